@@ -1,0 +1,131 @@
+//! Why an object cannot be built or written.
+
+use std::{fmt, io};
+
+use crate::limits;
+use crate::text::Quoted;
+use crate::wire::{CfgHash, Guid};
+
+/// An item that cannot go into an object, or an object that cannot be written.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {}", .0.0, .0.1)]
+pub struct Error(Box<(String, Cause)>);
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: &str, name: impl AsRef<[u8]>, cause: Cause) -> Self {
+        Self(Box::new((format!("{kind} {}", Quoted(name)), cause)))
+    }
+
+    #[cold]
+    pub(crate) fn in_object(cause: Cause) -> Self {
+        Self(Box::new(("object".to_owned(), cause)))
+    }
+
+    /// The item at fault, such as ``function `foo` ``.
+    pub fn item(&self) -> &str {
+        &self.0.0
+    }
+
+    /// What is wrong with it.
+    pub fn cause(&self) -> &Cause {
+        &self.0.1
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::in_object(Cause::Io(error))
+    }
+}
+
+/// What is wrong with the item that an [`Error`] names.
+///
+/// A `position` counts the item's probes, relocations or labels from 0, in the order given.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains it and its fields")]
+pub enum Cause {
+    #[error("a probe at offset {offset} is outside its {size} bytes of code")]
+    ProbeOutsideCode { position: usize, offset: u32, size: u64 },
+    #[error("a probe is inlined more than {} calls deep", limits::INLINE_DEPTH)]
+    InlinedTooDeep { position: usize },
+    #[error("a relocation at offset {offset} reaches outside its {size} bytes")]
+    RelocationOutside { position: usize, offset: u32, size: u64 },
+    #[error(
+        "a REL relocation has no addend field, and {addend} cannot be stored in the bytes at \
+         offset {offset}; encode it there yourself"
+    )]
+    AddendNotStorable { position: usize, offset: u32, addend: i64 },
+    #[error("the {field} of a relocation is too large for ELF32")]
+    RelocationTooLargeForElf32 { position: usize, field: &'static str },
+    #[error("the symbol {} at offset {offset} is outside its {size} bytes", Quoted(.name))]
+    LabelOutside { position: usize, name: String, offset: u64, size: u64 },
+    #[error("{} is already defined", Quoted(.name))]
+    DuplicateDefinition { name: String },
+    #[error("the descriptor of {} has CFG hash {first} already, not {second}", Quoted(.name))]
+    ConflictingDescriptors { name: String, first: CfgHash, second: CfgHash },
+    #[error("the descriptor is asked for both in its own group and in the shared section")]
+    ConflictingDescriptorPlacement,
+    #[error("it has probes of {}, which has no descriptor", Source(*.guid, .name))]
+    MissingDescriptor { guid: Guid, name: Option<String> },
+    #[error(
+        "its section has both probes and linker-relaxation relocations, and relaxation would move \
+         the code from under the probes; build it without relaxation"
+    )]
+    ProbesWithRelaxation,
+    #[error("its group signature is empty")]
+    EmptySignature,
+    #[error("group {} is asked for both as COMDAT and as not", Quoted(.signature))]
+    ConflictingGroup { signature: String },
+    #[error("it asks for another group than that of {owner}")]
+    GroupMismatch { owner: String },
+    #[error("its name is empty")]
+    EmptyName,
+    #[error("the name {} contains a NUL character", Quoted(.name))]
+    NulInName { name: String },
+    #[error("section {} exists with another type, flags or entry size", Quoted(.section))]
+    ConflictingSection { section: String },
+    #[error("offset {offset} is within the {used} bytes that its section holds already")]
+    Overlap { offset: u64, used: u64 },
+    #[error("offset {offset} is not a multiple of its alignment, {align}")]
+    MisalignedOffset { offset: u64, align: u64 },
+    #[error("alignment {align} is not a power of two from 1 to {}", limits::ALIGNMENT)]
+    BadAlignment { align: u64 },
+    #[error("a zero-filled section cannot hold other bytes, relocations or code")]
+    ContentsInZeroFilled,
+    #[error("mergeable data must be whole entries of {entry_size} bytes, and strings end in zero")]
+    BadMergeable { entry_size: u64 },
+    #[error("{what} must not be local")]
+    MustNotBeLocal { what: &'static str },
+    #[error("it needs {} to be defined in this object", Quoted(.name))]
+    UndefinedSymbol { name: String },
+    #[error("it refers to a section that has been declared but not added")]
+    UndefinedSection,
+    #[error("its handle stands for another section already")]
+    SectionHandleReused,
+    #[error("attached {0}")]
+    InAttached(Error),
+    #[error("its {field}, {value:#x}, is too large for ELF32")]
+    TooLargeForElf32 { field: &'static str, value: u64 },
+    #[error("only ARM has Thumb code")]
+    ThumbOffArm,
+    #[error("it uses a handle from another object")]
+    ForeignHandle,
+    #[error("it takes the object past the limit of {limit} {unit}")]
+    LimitExceeded { limit: u64, unit: &'static str },
+    #[error("cannot write: {0}")]
+    Io(io::Error),
+}
+
+/// A source function, by name where that is known.
+struct Source<'a>(Guid, &'a Option<String>);
+
+impl fmt::Display for Source<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.1 {
+            Some(name) => Quoted(name).fmt(f),
+            None => write!(f, "the function with GUID {}", self.0),
+        }
+    }
+}

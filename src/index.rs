@@ -1,0 +1,54 @@
+//! Indices into the crate's flat tables, and the hash that its maps use.
+
+use std::hash::{BuildHasherDefault, Hasher};
+use std::num::NonZeroU32;
+
+use twox_hash::XxHash3_64;
+
+macro_rules! index_types {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(NonZeroU32); // One more than the position: `Option` is free.
+
+        impl $name {
+            /// [`crate::limits::ITEMS`] keeps every position within 32 bits.
+            pub const fn new(position: usize) -> Self {
+                Self(NonZeroU32::MIN.saturating_add(position as u32))
+            }
+
+            pub const fn get(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+    )*};
+}
+
+index_types! {
+    /// A name, and the symbol that may go by it.
+    SymbolIndex;
+    /// A section of code or data, in order of first mention.
+    SectionIndex;
+    /// A group of such sections.
+    GroupIndex;
+    /// A probe descriptor.
+    DescriptorIndex;
+}
+
+/// xxHash3 for short keys. The library's streaming hasher costs more to set up than they to hash.
+#[derive(Default)]
+pub(crate) struct KeyHasher(u64);
+
+impl Hasher for KeyHasher {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = self.0.rotate_left(23) ^ XxHash3_64::oneshot(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+pub(crate) type Map<K, V> = indexmap::IndexMap<K, V, BuildHasherDefault<KeyHasher>>;
+pub(crate) type Set<K> = indexmap::IndexSet<K, BuildHasherDefault<KeyHasher>>;

@@ -1,0 +1,181 @@
+//! Writes what is in the sections.
+
+use object::write::elf::{Encoder, Rel, Sym};
+use object::write::{CountingBuffer, WritableBuffer, WritableBufferExt};
+use object::{Endian, elf};
+
+use super::Layout;
+use super::strtab::descriptor_signature_size;
+use super::symtab::Run;
+use crate::index::SymbolIndex;
+use crate::sections::Piece;
+use crate::symbols::Place;
+use crate::wire::encode;
+
+impl Layout<'_> {
+    /// The pieces of all sections, section by section.
+    #[inline]
+    fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        let store = &self.model.sections.store;
+        let position = |at: usize| self.piece_order.as_ref().map_or(at, |order| order[at] as usize);
+        (0..store.piece_count()).map(move |at| store.piece(position(at)))
+    }
+
+    pub(super) fn write_contents<E: Endian, W: WritableBuffer>(
+        &self,
+        encoder: Encoder<E>,
+        out: &mut CountingBuffer<W>,
+    ) {
+        let model = &self.model;
+        let mut pieces = self.pieces().peekable();
+        let mut cursor = self.areas.contents;
+        for (index, section) in model.sections.iter() {
+            out.resize(model.place_contents(index, section, &mut cursor));
+            if model.raw_group_size(index, section) > 0 {
+                let table = &model.sections.raw_groups[&index];
+                out.write_u32(encoder.endian(), u32::from(table.key.comdat));
+                for &member in &table.members {
+                    out.write_u32(encoder.endian(), self.file_index_of(member));
+                }
+            }
+            while let Some(piece) = pieces.next_if(|piece| piece.section == index) {
+                out.write_bytes(piece.bytes);
+            }
+        }
+    }
+
+    /// The file index of the section that defines `symbol`, or 0.
+    #[inline]
+    pub(super) fn file_index_of(&self, symbol: SymbolIndex) -> u32 {
+        self.model.symbols[symbol].section.map_or(0, |section| self.order.contents[section.get()])
+    }
+
+    pub(super) fn write_profile_data(&self, out: &mut impl WritableBuffer) {
+        let model = &self.model;
+        self.pieces().for_each(|piece| out.write_bytes(piece.probes));
+
+        let grouped = self.order.grouped_descriptors.iter().map(|entry| entry.0);
+        let mut head = Vec::new();
+        for index in grouped.chain(self.order.shared_descriptors.iter().copied()) {
+            let descriptor = model.sections.descriptors.get(index);
+            let name = model.symbols.name(descriptor.name);
+            head.clear();
+            encode::descriptor_head(
+                descriptor.guid,
+                descriptor.hash,
+                name,
+                model.target.byte_order,
+                &mut head,
+            );
+            out.write_bytes(&head);
+            out.write_bytes(name);
+        }
+    }
+
+    /// Returns the contents of `.symtab_shndx`, if it is needed.
+    pub(super) fn write_symbols<E: Endian>(
+        &self,
+        encoder: Encoder<E>,
+        out: &mut impl WritableBuffer,
+    ) -> Vec<u32> {
+        let Self { symtab, order, .. } = self;
+        let wanted = symtab.needs_extended_indices;
+        let mut extended = Vec::with_capacity(if wanted { symtab.count as usize } else { 0 });
+        let mut write = |symbol: Sym| {
+            let overflow = encoder.symbol(out, &symbol);
+            if wanted {
+                extended.push(overflow.unwrap_or(0));
+            }
+        };
+
+        write(local_symbol(0, elf::STT_NOTYPE, None));
+        symtab.in_run(Run::Files).for_each(|index| write(self.symbol(index)));
+        for (_, &section) in
+            symtab.section_symbols.iter().zip(&order.contents).filter(|pair| *pair.0 != 0)
+        {
+            write(local_symbol(0, elf::STT_SECTION, Some(section)));
+        }
+        symtab.in_run(Run::Locals).for_each(|index| write(self.symbol(index)));
+        let mut name = self.strings.first_descriptor_signature;
+        for &(descriptor, group) in &order.grouped_descriptors {
+            write(local_symbol(name, elf::STT_NOTYPE, Some(group)));
+            name += descriptor_signature_size(&self.model, descriptor) as u32 + 1;
+        }
+        symtab.in_run(Run::Globals).for_each(|index| write(self.symbol(index)));
+        extended
+    }
+
+    #[inline]
+    fn symbol(&self, index: SymbolIndex) -> Sym {
+        let entry = &self.model.symbols[index];
+        let st_name = self.strings.symbols[index.get()];
+        if entry.place == Place::Unclaimed
+            && let Some(&group) = self.symtab.bare_signatures.get(&index)
+        {
+            return local_symbol(st_name, elf::STT_NOTYPE, Some(group));
+        }
+        Sym {
+            section: entry.section.map(|section| self.order.contents[section.get()]),
+            st_name,
+            st_info: elf::SymbolInfo::new(
+                elf::SymbolBind(entry.binding as u8),
+                elf::SymbolType(entry.kind as u8),
+            ),
+            st_other: elf::SymbolOther(entry.other),
+            st_shndx: match entry.place {
+                Place::Absolute => elf::SHN_ABS,
+                Place::Common => elf::SHN_COMMON,
+                _ => elf::SHN_UNDEF,
+            },
+            st_value: entry.value,
+            st_size: entry.size,
+        }
+    }
+
+    pub(super) fn write_relocations<E: Endian>(
+        &self,
+        encoder: Encoder<E>,
+        out: &mut impl WritableBuffer,
+    ) {
+        for piece in self.pieces() {
+            let is_rela = self.model.is_rela(self.model.sections.get(piece.section));
+            for &relocation in piece.relocations {
+                let rel = Rel {
+                    r_offset: relocation.offset.into(),
+                    r_sym: self.symtab.of_referent(relocation.referent, &self.model),
+                    r_type: elf::RelocationType(relocation.kind.0),
+                    r_addend: relocation.addend,
+                };
+                encoder.relocation(out, is_rela, &rel);
+            }
+        }
+    }
+
+    /// Writes the sections made of 32-bit words: `.symtab_shndx` and the groups.
+    pub(super) fn write_words<E: Endian>(
+        &self,
+        encoder: Encoder<E>,
+        extended_indices: &[u32],
+        out: &mut impl WritableBuffer,
+    ) {
+        let mut write = |word: u32| out.write_u32(encoder.endian(), word);
+        extended_indices.iter().chain(&self.order.group_words).for_each(|&word| write(word));
+        for &(_, group) in &self.order.grouped_descriptors {
+            write(elf::GRP_COMDAT.0);
+            write(group + 1);
+        }
+    }
+}
+
+#[inline]
+fn local_symbol(st_name: u32, kind: elf::SymbolType, section: Option<u32>) -> Sym {
+    Sym {
+        section,
+        st_name,
+        st_info: elf::SymbolInfo::new(elf::STB_LOCAL, kind),
+        st_other: elf::SymbolOther(0),
+        st_shndx: elf::SHN_UNDEF,
+        st_value: 0,
+        st_size: 0,
+    }
+}

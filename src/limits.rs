@@ -1,0 +1,20 @@
+//! The sizes past which input is refused.
+
+/// How many inlined calls may enclose a probe.
+pub const INLINE_DEPTH: usize = 1024;
+
+/// The largest alignment, in bytes.
+pub const ALIGNMENT: u64 = 1 << 31;
+
+/// The bytes that one object may hold in code, data, relocations and probes together, and
+/// separately in names.
+pub const CONTENTS: u64 = 1 << 31;
+
+/// The bytes that one object may spend on padding and on zeros stored in the file.
+///
+/// A few bytes of input can ask for any amount of these. Zero-filled sections such as `.bss` take
+/// no room in the file and do not count.
+pub const FILL: u64 = 128 << 20;
+
+/// The number of names in one object, and separately of functions, data items and sections.
+pub const ITEMS: usize = 1 << 26;

@@ -1,0 +1,76 @@
+//! Choices that hold for a whole object.
+
+/// How an [`Object`](crate::Object) lays out its profile data.
+///
+/// ```
+/// use probelf::{Object, Options, ProbeNaming, Target};
+///
+/// let mut options = Options::default();
+/// options.probe_naming = ProbeNaming::Suffixed;
+/// let object = Object::with_options(Target::AARCH64, options);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// What a grouped probe section is called.
+    pub probe_naming: ProbeNaming,
+    /// What a descriptor's group is called.
+    pub descriptor_key: DescriptorKey,
+    /// Where the descriptors implied by [`Function::cfg_hash`](crate::Function::cfg_hash) go.
+    pub descriptor_placement: DescriptorPlacement,
+    /// Whether a probe whose function has no descriptor in this object is an error. On by default,
+    /// because llvm-profgen aborts on such a probe.
+    pub require_descriptors: bool,
+    /// Whether descriptors are marked `SHF_GNU_RETAIN`. On by default, unlike in clang: GNU ld's
+    /// `--gc-sections` otherwise drops descriptors that code inlined elsewhere still needs.
+    pub retain_descriptors: bool,
+    /// Whether to add `.note.GNU-stack`, which keeps the stack from being executable. On by default.
+    pub gnu_stack: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            probe_naming: ProbeNaming::default(),
+            descriptor_key: DescriptorKey::default(),
+            descriptor_placement: DescriptorPlacement::default(),
+            require_descriptors: true,
+            retain_descriptors: true,
+            gnu_stack: true,
+        }
+    }
+}
+
+/// What the probe section of grouped code is called.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ProbeNaming {
+    /// `.pseudo_probe`, however many there are, as in LLVM.
+    #[default]
+    Unique,
+    /// `.pseudo_probe.<group signature>`. Profilers see these only if a linker script merges them.
+    Suffixed,
+}
+
+/// The signature of a descriptor's group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DescriptorKey {
+    /// `.pseudo_probe_desc_<name>`, as in LLVM 22.
+    #[default]
+    Name,
+    /// `.pseudo_probe_desc_<name>.<CFG hash in hex>`, so that same-named functions with different
+    /// bodies each keep their descriptor through a link.
+    NameAndHash,
+}
+
+/// Which section holds a descriptor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DescriptorPlacement {
+    /// A section that is alone in a COMDAT group, so that a link keeps one copy.
+    #[default]
+    OwnGroup,
+    /// The object's one ungrouped descriptor section, as in clang without `-ffunction-sections`.
+    Shared,
+}

@@ -1,0 +1,154 @@
+//! The contents of all sections, in three flat arenas.
+
+use crate::error::Cause;
+use crate::index::{SectionIndex, SymbolIndex};
+use crate::limits;
+use crate::target::RelocationType;
+
+/// Items append to the arenas in the order they are added, and then seal what they appended as a
+/// piece of some section. Nothing is allocated per item.
+#[derive(Debug, Default)]
+pub(crate) struct Store {
+    pub bytes: Vec<u8>,
+    pub relocations: Vec<StoredRelocation>,
+    /// Already in the wire format.
+    pub probes: Vec<u8>,
+    pieces: Vec<(SectionIndex, Mark)>,
+    /// How much of `bytes` is padding and zeros.
+    filled: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
+pub(crate) struct StoredRelocation {
+    /// From the start of the section.
+    pub offset: u32,
+    pub kind: RelocationType,
+    pub referent: Referent,
+    pub addend: i64,
+}
+
+/// Nothing, a symbol, or the section symbol of the section that defines a symbol.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Referent(u32);
+
+impl Referent {
+    pub const NONE: Self = Self(0);
+
+    #[inline]
+    pub fn new(symbol: SymbolIndex, its_section: bool) -> Self {
+        Self((symbol.get() as u32 + 1) << 1 | u32::from(its_section))
+    }
+
+    /// The symbol, and whether its section is meant.
+    #[inline]
+    pub fn get(self) -> Option<(SymbolIndex, bool)> {
+        Some((SymbolIndex::new((self.0 >> 1).checked_sub(1)? as usize), self.0 & 1 != 0))
+    }
+}
+
+/// The lengths of the arenas at some moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Mark {
+    pub bytes: u32,
+    pub relocations: u32,
+    pub probes: u32,
+}
+
+/// What one item put into its section.
+pub(crate) struct Piece<'a> {
+    pub section: SectionIndex,
+    pub bytes: &'a [u8],
+    pub relocations: &'a [StoredRelocation],
+    pub probes: &'a [u8],
+}
+
+impl Store {
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark {
+            bytes: self.bytes.len() as u32,
+            relocations: self.relocations.len() as u32,
+            probes: self.probes.len() as u32,
+        }
+    }
+
+    /// Refuses `additional` bytes if they would take the store past its limits.
+    #[inline]
+    pub fn check_room(&self, additional: u64) -> Result<(), Cause> {
+        let used = self.bytes.len() + size_of_val(&self.relocations[..]) + self.probes.len();
+        if additional.saturating_add(used as u64) > limits::CONTENTS {
+            return Err(Cause::LimitExceeded {
+                limit: limits::CONTENTS,
+                unit: "bytes of contents",
+            });
+        }
+        if self.pieces.len() >= limits::ITEMS {
+            return Err(Cause::LimitExceeded { limit: limits::ITEMS as u64, unit: "items" });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn fill(&mut self, byte: u8, count: u64) -> Result<(), Cause> {
+        if count > limits::FILL - u64::from(self.filled) {
+            let unit = "bytes of padding and stored zeros";
+            return Err(Cause::LimitExceeded { limit: limits::FILL, unit });
+        }
+        self.filled += count as u32;
+        self.bytes.resize(self.bytes.len() + count as usize, byte);
+        Ok(())
+    }
+
+    /// The state that [`Self::roll_back`] returns to.
+    pub fn checkpoint(&self) -> (Mark, u32) {
+        (self.mark(), self.filled)
+    }
+
+    pub fn roll_back(&mut self, (mark, filled): (Mark, u32)) {
+        self.bytes.truncate(mark.bytes as usize);
+        self.relocations.truncate(mark.relocations as usize);
+        self.probes.truncate(mark.probes as usize);
+        self.filled = filled;
+    }
+
+    /// Gives `section` everything from the previous piece up to `end`, and returns that start.
+    #[inline]
+    pub fn seal(&mut self, section: SectionIndex, end: Mark) -> Mark {
+        let start = self.start_of(self.pieces.len());
+        if start != end {
+            self.pieces.push((section, end));
+        }
+        start
+    }
+
+    #[inline]
+    fn start_of(&self, piece: usize) -> Mark {
+        piece.checked_sub(1).map_or(Mark::default(), |previous| self.pieces[previous].1)
+    }
+
+    pub fn piece_count(&self) -> usize {
+        self.pieces.len()
+    }
+
+    #[inline]
+    pub fn piece(&self, position: usize) -> Piece<'_> {
+        let (start, (section, end)) = (self.start_of(position), self.pieces[position]);
+        Piece {
+            section,
+            bytes: &self.bytes[start.bytes as usize..end.bytes as usize],
+            relocations: &self.relocations[start.relocations as usize..end.relocations as usize],
+            probes: &self.probes[start.probes as usize..end.probes as usize],
+        }
+    }
+
+    /// The positions of the pieces in section order, or `None` if they are in that order already.
+    pub fn section_order(&self) -> Option<Vec<u32>> {
+        if self.pieces.is_sorted_by_key(|piece| piece.0) {
+            return None;
+        }
+        let mut order: Vec<u32> = (0..self.pieces.len() as u32).collect();
+        order.sort_by_key(|&position| self.pieces[position as usize].0);
+        Some(order)
+    }
+}

@@ -1,0 +1,155 @@
+//! The pseudo probe wire format. This module knows nothing of ELF.
+//!
+//! A probe marks a block or a call of a *source* function, and says where in the machine code it
+//! ended up. The probes of one function symbol form trees: each node is a source function, and
+//! its children are the functions inlined into it.
+//!
+//! | Record | Fields |
+//! |---|---|
+//! | node | GUID (8 bytes), probe count, child count, the probes, then each child after the index of its call site |
+//! | probe | index, one byte of [`info`], address, and a discriminator if flagged |
+//! | descriptor | GUID (8 bytes), CFG hash (8 bytes), name length, name |
+//!
+//! Counts and indices are ULEB128. An address is an SLEB128 distance from the probe before it, or
+//! from the function symbol at the start of a tree, so the data needs no relocations. A reader
+//! finds that symbol by hashing symbol names until one gives the root's GUID. Where none would
+//! (`foo.cold` holds probes of `foo`), the root opens with a *sentinel* probe, whose address field
+//! is the GUID of the symbol's name.
+
+pub(crate) mod decode;
+pub(crate) mod encode;
+
+use std::fmt;
+
+use md5::{Digest, Md5};
+
+/// The bits of a probe's info byte.
+mod info {
+    pub const KIND: u8 = 0x0f;
+    pub const RESERVED: u8 = 0x10;
+    pub const SENTINEL: u8 = 0x20;
+    pub const DISCRIMINATOR: u8 = 0x40;
+    pub const DELTA: u8 = 0x80;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ByteOrder {
+    Little,
+    Big,
+}
+
+impl ByteOrder {
+    #[inline]
+    pub fn u64_bytes(self, value: u64) -> [u8; 8] {
+        match self {
+            Self::Little => value.to_le_bytes(),
+            Self::Big => value.to_be_bytes(),
+        }
+    }
+
+    /// Reads an unsigned integer of up to eight bytes.
+    #[inline]
+    pub fn read(self, bytes: &[u8]) -> u64 {
+        let push = |value: u64, &byte: &u8| value << 8 | u64::from(byte);
+        match self {
+            Self::Little => bytes.iter().rev().fold(0, push),
+            Self::Big => bytes.iter().fold(0, push),
+        }
+    }
+
+    /// Overwrites up to eight bytes with the low end of `value`.
+    pub fn write(self, value: u64, bytes: &mut [u8]) {
+        bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
+        if self == Self::Big {
+            bytes.reverse();
+        }
+    }
+}
+
+/// Identifies a source function in probes, descriptors and profiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Guid(pub u64);
+
+impl Guid {
+    /// The GUID of the function with this linkage name: the low half of the name's MD5.
+    ///
+    /// ```
+    /// assert_eq!(probelf::Guid::of("foo").0, 6699318081062747564);
+    /// ```
+    pub fn of(name: impl AsRef<[u8]>) -> Self {
+        Self(u128::from_le_bytes(Md5::digest(name).into()) as u64)
+    }
+}
+
+impl fmt::Display for Guid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A checksum of a function's control-flow graph, by which a stale profile is recognised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CfgHash(pub u64);
+
+impl fmt::Display for CfgHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+/// What a probe marks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum ProbeKind {
+    /// A basic block.
+    #[default]
+    Block = 0,
+    /// A call through a pointer.
+    IndirectCall = 1,
+    /// A call to a known function.
+    DirectCall = 2,
+}
+
+/// A block or call of a source function, and its place in the machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Probe {
+    /// The number of the block or call within its source function.
+    pub index: u32,
+    /// Its distance in bytes from the function symbol. A call's probe belongs on the first byte of
+    /// the call instruction. An empty last block has the offset of the function's end.
+    pub offset: u32,
+    /// What it marks.
+    pub kind: ProbeKind,
+    /// Tells copies of one block apart; 0 for none.
+    pub discriminator: u32,
+    /// An attribute bit that has no meaning yet and is passed through.
+    pub reserved: bool,
+}
+
+impl Probe {
+    /// A probe of any kind.
+    pub const fn new(kind: ProbeKind, index: u32, offset: u32) -> Self {
+        Self { index, offset, kind, discriminator: 0, reserved: false }
+    }
+
+    /// The probe of block `index`, found at `offset`.
+    pub const fn block(index: u32, offset: u32) -> Self {
+        Self::new(ProbeKind::Block, index, offset)
+    }
+
+    /// The same probe with a discriminator.
+    pub const fn with_discriminator(self, discriminator: u32) -> Self {
+        Self { discriminator, ..self }
+    }
+}
+
+/// One step down an inline stack: `function` was inlined at its caller's probe `call_site`.
+// The field order is the order of siblings on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Inlinee {
+    /// The function that was inlined.
+    pub function: Guid,
+    /// The index of the call probe that it replaced.
+    pub call_site: u32,
+}

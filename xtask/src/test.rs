@@ -1,0 +1,18 @@
+//! `cargo xtask test`: every test, including those that plain `cargo test` shows as ignored.
+
+use xshell::{Shell, cmd};
+
+use crate::tools;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the tests whose names contain one of these
+    filters: Vec<String>,
+}
+
+pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
+    tools::ensure(shell, &[tools::LLVM, tools::FOR_TESTS].concat())?;
+    let filters = &args.filters;
+    cmd!(shell, "cargo test --workspace --features probelf/cli --no-fail-fast -- --include-ignored {filters...}").run()?;
+    Ok(())
+}

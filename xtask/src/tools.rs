@@ -1,0 +1,84 @@
+//! Finds the outside tools that tests and benchmarks need, and installs the missing ones.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use xshell::{Shell, cmd};
+
+/// Something a Debian package provides.
+#[derive(Clone, Copy)]
+pub enum Tool {
+    /// A program in LLVM 22's folder, and its package.
+    Llvm(&'static str, &'static str),
+    /// A program on the `PATH`, and its package.
+    Program(&'static str, &'static str),
+    /// A file, and its package.
+    File(&'static str, &'static str),
+}
+
+use Tool::{File, Llvm, Program};
+
+pub const LLVM: &[Tool] = &[Llvm("llvm-readelf", "llvm-22"), Llvm("llvm-mc", "llvm-22")];
+
+pub const FOR_TESTS: &[Tool] = &[
+    Llvm("llvm-profgen", "llvm-22"),
+    Llvm("clang++", "clang-22"),
+    Llvm("ld.lld", "lld-22"),
+    Program("clang++-14", "clang-14"),
+    Program("clang++-16", "clang-16"),
+    Program("g++", "g++"),
+    Program("ld.bfd", "binutils"),
+    File("/usr/include/stdio.h", "libc6-dev"),
+];
+
+/// Where LLVM 22's programs are. The tests read the same variable.
+pub fn llvm_bin() -> PathBuf {
+    std::env::var_os("PROBELF_LLVM_BIN").map_or("/usr/lib/llvm-22/bin".into(), PathBuf::from)
+}
+
+fn missing_packages(tools: &[Tool]) -> Vec<&'static str> {
+    let missing = tools.iter().filter_map(|tool| match *tool {
+        Llvm(name, package) => (!llvm_bin().join(name).exists()).then_some(package),
+        Program(name, package) => which::which(name).is_err().then_some(package),
+        File(path, package) => (!Path::new(path).exists()).then_some(package),
+    });
+    let mut packages: Vec<_> = missing.collect();
+    packages.sort_unstable();
+    packages.dedup();
+    packages
+}
+
+/// Installs whichever of `tools` are missing, or fails saying what to install.
+pub fn ensure(shell: &Shell, tools: &[Tool]) -> anyhow::Result<()> {
+    let advice = |packages: &[&str]| {
+        format!(
+            "install these Debian packages, or their equivalents: {}\n\
+             If LLVM 22 is not in {}, set PROBELF_LLVM_BIN to the folder of its programs.",
+            packages.join(" "),
+            llvm_bin().display(),
+        )
+    };
+    let packages = missing_packages(tools);
+    if !packages.is_empty() {
+        eprintln!("Installing missing tools: {}", packages.join(" "));
+        install(shell, &packages).with_context(|| advice(&packages))?;
+        let packages = missing_packages(tools);
+        ensure!(packages.is_empty(), advice(&packages));
+    }
+    let version = shell.cmd(llvm_bin().join("llvm-readelf")).arg("--version").read()?;
+    ensure!(version.contains("version 22."), "{} is not LLVM 22", llvm_bin().display());
+    Ok(())
+}
+
+fn install(shell: &Shell, packages: &[&str]) -> anyhow::Result<()> {
+    which::which("apt-get").context("there is no apt-get here")?;
+    let is_root = cmd!(shell, "id -u").read()? == "0";
+    let apt = || {
+        let env = if is_root { shell.cmd("env") } else { shell.cmd("sudo").arg("env") };
+        env.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet"])
+    };
+    // One unreachable source fails the update, though the others may have all we need.
+    apt().arg("update").ignore_status().run()?;
+    apt().args(["install", "--yes", "--no-install-recommends"]).args(packages).run()?;
+    Ok(())
+}
