@@ -39,6 +39,16 @@ impl From<io::Error> for Error {
     }
 }
 
+/// Gives back the I/O error if it is one, for callers that only write.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        match *error.0 {
+            (_, Cause::Io(error)) => error,
+            other => Self::other(Error(Box::new(other))),
+        }
+    }
+}
+
 /// What is wrong with the item that an [`Error`] names.
 ///
 /// A `position` counts the item's probes, relocations or labels from 0, in the order given.

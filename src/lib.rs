@@ -24,9 +24,13 @@ mod error;
 pub mod groups;
 mod index;
 mod layout;
+#[cfg(feature = "spec")]
+pub mod lift;
 pub mod limits;
 mod options;
 mod sections;
+#[cfg(feature = "spec")]
+pub mod spec;
 mod symbols;
 mod target;
 mod text;

@@ -43,6 +43,11 @@ impl Default for Options {
 
 /// What the probe section of grouped code is called.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
 #[non_exhaustive]
 pub enum ProbeNaming {
     /// `.pseudo_probe`, however many there are, as in LLVM.
@@ -54,6 +59,11 @@ pub enum ProbeNaming {
 
 /// The signature of a descriptor's group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
 #[non_exhaustive]
 pub enum DescriptorKey {
     /// `.pseudo_probe_desc_<name>`, as in LLVM 22.

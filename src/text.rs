@@ -1,4 +1,4 @@
-//! Shows users' text in messages.
+//! Reads users' text from files, and shows it in messages.
 
 use std::fmt::{self, Write};
 
@@ -23,5 +23,18 @@ pub(crate) struct Quoted<T>(pub T);
 impl<T: AsRef<[u8]>> fmt::Display for Quoted<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}`", Escaped(&self.0))
+    }
+}
+
+#[cfg(feature = "spec")]
+pub(crate) const NOT_TEXT: &str = "this is not UTF-8 text; save the file as UTF-8";
+
+/// The text of a file in UTF-8, or in UTF-16 after a byte-order mark. The error is the text before
+/// the first bad byte.
+#[cfg(feature = "spec")]
+pub(crate) fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, _, true) => Err(text.split(char::REPLACEMENT_CHARACTER).take(1).collect()),
     }
 }

@@ -4,13 +4,14 @@ mod container;
 
 pub(crate) use container::for_each_file;
 use object::elf::{self, FileHeader32, FileHeader64};
-use object::read::elf::{FileHeader as _, SectionHeader as _, SectionTable, SymbolTable};
+use object::read::elf::{SectionHeader as _, SectionTable, SymbolTable};
 pub(crate) use object::write::elf::{FileHeader, Rel, SectionHeader, Sym};
 use object::{Endian, Endianness, SectionIndex, SymbolIndex};
 
 use crate::sections::name;
 use crate::text::{Escaped, Quoted};
 use crate::wire::ByteOrder;
+use crate::wire::decode::Malformed;
 
 /// A file that cannot be read. The message gives the place in the file and the cause, and leaves
 /// the file's name to the caller.
@@ -23,6 +24,11 @@ impl ReadError {
     pub(crate) fn at(self, place: impl std::fmt::Display) -> Self {
         Self(format!("{place}: {}", self.0))
     }
+
+    /// For probe or descriptor data.
+    pub(crate) fn malformed_in(section: &Section, error: &Malformed) -> Self {
+        Self(format!("{section}, {error}"))
+    }
 }
 
 /// Not a `From`, which would put a type of the `object` crate in the public API.
@@ -32,6 +38,7 @@ fn malformed(error: object::Error) -> ReadError {
 
 pub(crate) struct File<'a> {
     pub header: FileHeader,
+    pub section_names_index: u32,
     data: &'a [u8],
     endian: Endianness,
     class: Class<'a>,
@@ -99,6 +106,26 @@ pub(crate) struct Symbol<'a> {
     pub sym: Sym,
 }
 
+impl Symbol<'_> {
+    pub fn kind(&self) -> elf::SymbolType {
+        self.sym.st_info.st_type()
+    }
+
+    pub fn is_function(&self) -> bool {
+        matches!(self.kind(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.sym.st_info.st_bind() == elf::STB_LOCAL
+    }
+}
+
+impl std::fmt::Display for Symbol<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "symbol {} {}", self.index, Quoted(self.name))
+    }
+}
+
 /// The contents of a group section.
 pub(crate) struct Group<'a> {
     pub flags: u32,
@@ -144,7 +171,18 @@ impl<'a> File<'a> {
         let sections = header.sections(endian, data)?;
         let symbols = sections.symbols(endian, data, elf::SHT_SYMTAB)?;
         let class = class(Tables { sections, symbols });
-        Ok(Self { header: FileHeader::from_raw(endian, header), data, endian, class })
+        let section_names_index = header.shstrndx(endian, data).unwrap_or(0);
+        Ok(Self {
+            header: FileHeader::from_raw(endian, header),
+            section_names_index,
+            data,
+            endian,
+            class,
+        })
+    }
+
+    pub fn size(&self) -> usize {
+        self.data.len()
     }
 
     pub fn is_64(&self) -> bool {
@@ -258,8 +296,8 @@ impl<'a> File<'a> {
 
     /// Where a symbol's code or data starts: the low bit of an ARM function only marks Thumb.
     pub fn address_of(&self, symbol: &Symbol) -> u64 {
-        let is_code = matches!(symbol.sym.st_info.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
-        symbol.sym.st_value & !u64::from(is_code && self.header.e_machine == elf::EM_ARM)
+        symbol.sym.st_value
+            & !u64::from(symbol.is_function() && self.header.e_machine == elf::EM_ARM)
     }
 }
 

@@ -20,6 +20,11 @@ pub struct SectionId(pub(crate) SymbolId);
 
 /// Which other objects see a symbol, and what a second definition means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
 #[non_exhaustive]
 pub enum Binding {
     /// Seen by this object only.
@@ -34,6 +39,11 @@ pub enum Binding {
 
 /// Whether a symbol is seen outside the linked module.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
 #[non_exhaustive]
 pub enum Visibility {
     /// Exported, and may be preempted.

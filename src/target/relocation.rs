@@ -13,6 +13,11 @@ pub struct RelocationType(pub u32);
 
 /// Where a relocation's addend is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
 #[non_exhaustive]
 pub enum RelocationFormat {
     /// In the bytes that are relocated.

@@ -41,6 +41,15 @@ impl ProbeList {
         self.entries.iter().map(|entry| (&entry.probe, entry.stack.len()))
     }
 
+    /// Each probe with the root of its tree and its stack below that.
+    #[cfg(feature = "spec")]
+    pub fn with_paths(&self, source: Guid) -> impl Iterator<Item = (&Probe, Guid, &[Inlinee])> {
+        self.entries.iter().enumerate().map(move |(position, entry)| {
+            let (root, stack) = self.path(position, source);
+            (&entry.probe, root, stack)
+        })
+    }
+
     #[inline]
     fn path(&self, position: usize, source: Guid) -> (Guid, &[Inlinee]) {
         let entry = &self.entries[position];

@@ -99,6 +99,11 @@ impl fmt::Display for CfgHash {
 
 /// What a probe marks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
 #[non_exhaustive]
 pub enum ProbeKind {
     /// A basic block.

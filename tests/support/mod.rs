@@ -38,9 +38,12 @@ impl Sandbox {
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let program = words.next().unwrap();
-        let is_llvm = program.starts_with("llvm-") || ["clang", "clang++", "ld.lld", "yaml2obj"].contains(&program);
+        let is_llvm = program.starts_with("llvm-")
+            || ["clang", "clang++", "ld.lld", "yaml2obj"].contains(&program);
         let mut command = Command::new(match program {
-            "probelf" => option_env!("CARGO_BIN_EXE_probelf").expect("needs the cli feature").into(),
+            "probelf" => {
+                option_env!("CARGO_BIN_EXE_probelf").expect("needs the cli feature").into()
+            }
             _ if is_llvm => llvm_bin().join(program),
             _ if program.starts_with("./") => self.path(program),
             _ => program.into(),
@@ -107,7 +110,9 @@ pub struct Outcome {
 pub fn outcome(command: &mut Command) -> Outcome {
     let Output { status, stdout, stderr } = match command.output() {
         Ok(output) => output,
-        Err(error) => panic!("cannot run {command:?}: {error}\n`cargo xtask test` installs the tools"),
+        Err(error) => {
+            panic!("cannot run {command:?}: {error}\n`cargo xtask test` installs the tools")
+        }
     };
     let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
     Outcome { code: status.code(), stdout: text(stdout), stderr: text(stderr) }

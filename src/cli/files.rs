@@ -1,0 +1,119 @@
+//! The files that commands read and write.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use atomic_write_file::AtomicWriteFile;
+use memmap2::Mmap;
+
+fn is_standard_stream(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// A path in a message, with its control characters escaped.
+struct Shown<'a>(&'a Path);
+
+impl fmt::Display for Shown<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.to_string_lossy().chars().try_for_each(|c| match c.is_control() {
+            true => c.escape_debug().fmt(f),
+            false => c.fmt(f),
+        })
+    }
+}
+
+/// The bytes of a file or of stdin. It displays as its name.
+pub struct Input {
+    /// `<stdin>` for `-`.
+    pub path: PathBuf,
+    bytes: Box<dyn Deref<Target = [u8]>>,
+}
+
+impl Input {
+    /// Past this, a pipe or device is taken to be endless. A regular file may be any size.
+    const STREAM_LIMIT: u64 = 512 << 20;
+
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let (path, bytes) = match is_standard_stream(path) {
+            true => (Path::new("<stdin>"), Self::drain(io::stdin())),
+            false => (path, File::open(path).and_then(Self::map)),
+        };
+        let bytes = bytes.with_context(|| format!("cannot read {}", Shown(path)))?;
+        Ok(Self { path: path.to_owned(), bytes })
+    }
+
+    #[allow(unsafe_code, reason = "there is no safe way to map a file")]
+    fn map(file: File) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+        if !file.metadata()?.is_file() {
+            return Self::drain(file);
+        }
+        // SAFETY: as for any linker, the file must not change while the command runs. Our own
+        // outputs replace a file by renaming, which leaves the mapped one as it was.
+        Ok(Box::new(unsafe { Mmap::map(&file)? }))
+    }
+
+    fn drain(stream: impl Read) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+        let mut bytes = Vec::new();
+        if stream.take(Self::STREAM_LIMIT).read_to_end(&mut bytes)? as u64 == Self::STREAM_LIMIT {
+            let limit = Self::STREAM_LIMIT >> 20;
+            return Err(io::Error::other(format!(
+                "a stream must be under {limit} MiB; use a file"
+            )));
+        }
+        Ok(Box::new(bytes))
+    }
+
+    /// Refuses to write over this input, under whatever name.
+    pub fn check_is_not(&self, output: &Path) -> anyhow::Result<()> {
+        let is_same =
+            output.is_file() && self.path.is_file() && same_file::is_same_file(&self.path, output)?;
+        ensure!(!is_same, "{self}: the output would overwrite the input");
+        Ok(())
+    }
+}
+
+impl Deref for Input {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Shown(&self.path).fmt(f)
+    }
+}
+
+/// Writes to stdout. A reader that stops early, such as `head`, is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}
+
+/// Writes to `path`, which keeps its old contents unless all of the new ones are written.
+pub fn write(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    if is_standard_stream(path) {
+        return print(write);
+    }
+    let result = if path.exists() && !path.is_file() {
+        // Renaming over `/dev/null` or a pipe would destroy it.
+        File::create(path).and_then(|mut file| write(&mut file))
+    } else {
+        // Write through a symbolic link, not over it.
+        let file = AtomicWriteFile::open(fs::canonicalize(path).as_deref().unwrap_or(path));
+        file.and_then(|mut file| write(&mut file).and_then(|()| file.commit()))
+    };
+    result.with_context(|| format!("cannot write {}", Shown(path)))
+}

@@ -1,0 +1,26 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use probelf::groups::Dump;
+
+use super::files::{self, Input};
+
+/// Print section groups exactly as `llvm-readelf -g` does
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  probelf groups foo.o")]
+pub struct Args {
+    /// ELF files or archives
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let read = |path: &PathBuf| {
+        let input = Input::open(path)?;
+        Dump::of_binary(&input.path, &input).with_context(|| input.to_string())
+    };
+    let dumps: Vec<_> = args.files.iter().map(read).collect::<Result<_, _>>()?;
+    files::print(|out| Dump::write_all(&dumps, out))?;
+    Ok(ExitCode::SUCCESS)
+}

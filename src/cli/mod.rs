@@ -1,0 +1,46 @@
+//! The command line. Each command has a module with its arguments and its `run`.
+
+mod emit;
+mod files;
+mod groups;
+mod lift;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Writes, reads and checks ELF objects with LLVM pseudo probes.
+#[derive(Parser)]
+#[command(name = "probelf", version, after_help = AFTER_HELP)]
+enum Command {
+    Emit(emit::Args),
+    Lift(lift::Args),
+    Groups(groups::Args),
+}
+
+const AFTER_HELP: &str = "\
+`-` means stdin or stdout. The exit status is 0 for success, 1 for a difference or an error-level
+finding, and 2 for bad input or usage.
+
+Example:
+  probelf emit foo.toml -o foo.o && probelf groups foo.o";
+
+const BAD_INPUT: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Emit(args) => emit::run(&args),
+        Command::Lift(args) => lift::run(&args),
+        Command::Groups(args) => groups::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        diagnose("error", format_args!("{error:#}"));
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+/// Unlike `eprintln!`, does not panic when stderr is closed.
+fn diagnose(level: &str, message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{level}: {message}");
+}

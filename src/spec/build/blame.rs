@@ -1,0 +1,85 @@
+//! Finds the key behind an error from the library.
+
+use super::probes::{ProbeReader, call_site};
+use crate::spec::fault::Fault;
+use crate::spec::model::{Item, Kind, list};
+use crate::text::Quoted;
+use crate::{Cause, Error, Guid};
+
+/// For an error from adding `item`.
+pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
+    let at = |key| Fault::at(key, error);
+    let group_key = if item.group.is_some() { "group" } else { "comdat" };
+    let label = |name: &str| list(&item.symbols).iter().rposition(|label| &*label.name == name);
+    match error.cause() {
+        Cause::ProbeOutsideCode { position, .. } => at("offset").in_list("probes", *position),
+        Cause::InlinedTooDeep { position } => at("inlined-at").in_list("probes", *position),
+        Cause::RelocationOutside { position, .. } => at("offset").in_list("relocations", *position),
+        Cause::AddendNotStorable { position, .. } => at("addend").in_list("relocations", *position),
+        Cause::RelocationTooLargeForElf32 { position, field } => {
+            at(field).in_list("relocations", *position)
+        }
+        Cause::LabelOutside { position, .. } => at("offset").in_list("symbols", *position),
+        Cause::DuplicateDefinition { name } => match label(name) {
+            Some(position) => at("name").in_list("symbols", position),
+            None => at("name"),
+        },
+        Cause::NulInName { name } if item.section.as_deref() == Some(name) => at("section"),
+        Cause::EmptyName | Cause::NulInName { .. } => at("name"),
+        Cause::ConflictingDescriptors { .. } => at("cfg-hash"),
+        Cause::ConflictingDescriptorPlacement
+        | Cause::EmptySignature
+        | Cause::ConflictingGroup { .. }
+        | Cause::GroupMismatch { .. } => at(group_key),
+        Cause::ProbesWithRelaxation if item.probes.is_some() => at("probes"),
+        Cause::ProbesWithRelaxation => at("relocations"),
+        Cause::UndefinedSection => Fault::at("section", "its section item must come before it"),
+        Cause::ConflictingSection { .. } => at("section"),
+        Cause::ContentsInZeroFilled if item.section.is_some() => at("section"),
+        Cause::Overlap { .. } | Cause::MisalignedOffset { .. } => at("offset"),
+        Cause::BadAlignment { .. } => at("align"),
+        Cause::BadMergeable { .. } => at("bytes"),
+        Cause::MustNotBeLocal { .. } => at("binding"),
+        Cause::UndefinedSymbol { .. } => at("alias-of"),
+        Cause::ThumbOffArm => at("thumb"),
+        Cause::TooLargeForElf32 { field: "value", .. } => at("value"),
+        Cause::TooLargeForElf32 { field: "flags", .. } => at("flags"),
+        Cause::TooLargeForElf32 { field: "entry size", .. } => at("entry-size"),
+        Cause::TooLargeForElf32 { .. } | Cause::LimitExceeded { .. } => {
+            let sizes = [("size", item.size), ("offset", item.offset), ("align", item.align)];
+            let largest = sizes.into_iter().filter_map(|(key, value)| Some((value?.0, key))).max();
+            largest.map_or_else(|| Fault::new(error), |(_, key)| at(key))
+        }
+        _ => Fault::new(error),
+    }
+}
+
+/// For an error that shows only when all items are in.
+pub(super) fn in_finished_object<'s>(
+    error: &Error,
+    items: &'s [Item],
+    reader: &mut ProbeReader<'s>,
+) -> Fault {
+    let Cause::MissingDescriptor { guid, .. } = *error.cause() else { return Fault::new(error) };
+    for (position, item) in items.iter().enumerate().filter(|entry| entry.1.kind == Kind::Function)
+    {
+        let source = item.source.as_deref().unwrap_or(&item.name);
+        for (at, probe) in list(&item.probes).iter().enumerate() {
+            let callers = list(&probe.inlined_at).iter().filter_map(|frame| call_site(frame).ok());
+            let mut functions =
+                callers.map(|frame| frame.0).chain([probe.function.as_deref().unwrap_or(source)]);
+            if let Some(name) =
+                functions.find(|name| reader.guid(name) == guid || Guid::of(name) == guid)
+            {
+                let message = format!(
+                    "{} has probes of {}, which has no descriptor; give that a `cfg-hash` or a \
+                     descriptor item, or set `require-descriptors = false`",
+                    error.item(),
+                    Quoted(name),
+                );
+                return Fault::new(message).in_list("probes", at).in_list("item", position);
+            }
+        }
+    }
+    Fault::new(error)
+}

@@ -1,0 +1,79 @@
+//! Turns a spec's probes, which name functions, into the library's, which hash them.
+
+use crate::index::Map;
+use crate::spec::fault::Fault;
+use crate::spec::model::{self, list};
+use crate::text::Quoted;
+use crate::{Guid, Inlinee, Probe};
+
+#[derive(Default)]
+pub(super) struct ProbeReader<'s> {
+    guids: Map<&'s str, Guid>,
+    stack: Vec<Inlinee>,
+}
+
+/// The GUID in `#123`, which stands for a name that is not known.
+pub(crate) fn literal_guid(name: &str) -> Option<Guid> {
+    let digits =
+        name.strip_prefix('#').filter(|digits| digits.starts_with(|c: char| c.is_ascii_digit()))?;
+    digits.parse().ok().map(Guid)
+}
+
+/// Splits `caller:index` at its last colon, since the caller's name may have others.
+pub(super) fn call_site(frame: &str) -> Result<(&str, u32), String> {
+    let parts = frame.rsplit_once(':').filter(|parts| !parts.0.is_empty());
+    parts.and_then(|(caller, index)| Some((caller, index.trim().parse().ok()?))).ok_or_else(|| {
+        format!(
+            "{} is not a caller, a colon and a 32-bit call-site index, as in `foo:2`",
+            Quoted(frame)
+        )
+    })
+}
+
+impl<'s> ProbeReader<'s> {
+    pub fn guid(&mut self, name: &'s str) -> Guid {
+        literal_guid(name)
+            .unwrap_or_else(|| *self.guids.entry(name).or_insert_with(|| Guid::of(name)))
+    }
+
+    /// The probe, and the name of its tree's root if it gives one. `source` is its function if it
+    /// names none.
+    #[inline]
+    pub fn read(
+        &mut self,
+        probe: &'s model::Probe,
+        source: impl FnOnce(&mut Self) -> Guid,
+    ) -> Result<(Probe, Option<&'s str>), Fault> {
+        let mut root = probe.function.as_deref();
+        self.stack.clear();
+        for (position, frame) in list(&probe.inlined_at).iter().enumerate() {
+            let (caller, call_site) = call_site(frame)
+                .map_err(|message| Fault::new(message).in_list("inlined-at", position))?;
+            // Each frame names the function that the frame before it called.
+            match position.checked_sub(1) {
+                Some(previous) => self.stack[previous].function = self.guid(caller),
+                None => root = Some(caller),
+            }
+            self.stack.push(Inlinee { function: Guid(0), call_site });
+        }
+        if let Some(last) = self.stack.len().checked_sub(1) {
+            self.stack[last].function = match probe.function.as_deref() {
+                Some(function) => self.guid(function),
+                None => source(self),
+            };
+        }
+        let read = Probe {
+            index: probe.index.0,
+            offset: probe.offset.0,
+            kind: probe.kind.unwrap_or_default(),
+            discriminator: probe.discriminator.unwrap_or_default().0,
+            reserved: probe.reserved.unwrap_or_default(),
+        };
+        Ok((read, root))
+    }
+
+    /// The stack below the root of the probe last read.
+    pub fn stack(&self) -> &[Inlinee] {
+        &self.stack
+    }
+}

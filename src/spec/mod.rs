@@ -1,0 +1,89 @@
+//! Spec files: objects described in TOML or JSON. `docs/spec.md` lists the keys.
+//!
+//! ```
+//! use probelf::spec::{Format, Spec};
+//!
+//! let text = r#"
+//!     target = "x86_64"
+//!
+//!     [[item]]
+//!     kind = "function"
+//!     name = "foo"
+//!     comdat = true
+//!     code = "c3"
+//!     cfg-hash = 1
+//!     probes = [{ index = 1, offset = 0 }]
+//! "#;
+//! let object = Spec::new(text.as_bytes(), Format::Toml).build()?;
+//! assert!(object.to_bytes()?.starts_with(b"\x7fELF"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub(crate) mod build;
+mod fault;
+mod locate;
+pub(crate) mod model;
+mod parse;
+pub(crate) mod render;
+pub(crate) mod scalars;
+pub(crate) mod vocabulary;
+
+use std::path::Path;
+
+pub use fault::SpecError;
+
+use crate::{Object, ProbeNaming};
+
+/// The syntax of a spec file. The keys are the same in both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// TOML.
+    Toml,
+    /// JSON, which is much faster to read.
+    Json,
+}
+
+impl Format {
+    /// JSON for a name that ends in `.json`, and TOML for any other.
+    pub fn of_path(path: &Path) -> Self {
+        match path.extension() {
+            Some(extension) if extension.eq_ignore_ascii_case("json") => Self::Json,
+            _ => Self::Toml,
+        }
+    }
+}
+
+/// The contents of a spec file, and how to read them.
+#[derive(Clone, Debug)]
+pub struct Spec<'a> {
+    bytes: &'a [u8],
+    format: Format,
+    probe_naming: Option<ProbeNaming>,
+}
+
+impl<'a> Spec<'a> {
+    /// `bytes` are UTF-8, or UTF-16 after a byte-order mark.
+    pub fn new(bytes: &'a [u8], format: Format) -> Self {
+        Self { bytes, format, probe_naming: None }
+    }
+
+    /// Overrides the spec's `probe-naming`.
+    pub fn probe_naming(self, naming: ProbeNaming) -> Self {
+        Self { probe_naming: Some(naming), ..self }
+    }
+
+    /// Builds the object. Writing it can then fail only for reasons of I/O.
+    ///
+    /// # Errors
+    ///
+    /// At the first mistake in the spec.
+    pub fn build(&self) -> Result<Object, SpecError> {
+        let text = parse::decode(self.bytes)?;
+        let mut document = parse::document(&text, self.format)?;
+        if let Some(naming) = self.probe_naming {
+            document.probe_naming = Some(naming);
+        }
+        build::object(&document).map_err(|fault| fault.locate(&text, self.format))
+    }
+}

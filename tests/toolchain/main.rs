@@ -1,0 +1,13 @@
+//! Tests that outside tools judge. They are ignored unless run by `cargo xtask test`, which
+//! installs the tools.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod assembler;
+mod groups;
+mod ledger;
+mod many_sections;
+mod round_trip;
+mod snapshot;
+mod targets;
