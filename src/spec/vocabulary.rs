@@ -122,6 +122,6 @@ pub(crate) fn flag_letters(flags: SectionFlags) -> NameOrNumber<'static> {
     if set().fold(SectionFlags(0), |all, known| all | known.1) == flags {
         NameOrNumber::Name(set().map(|known| known.0).collect::<String>().into())
     } else {
-        NameOrNumber::Name(format!("{:#x}", flags.0).into())
+        NameOrNumber::Number(Number(flags.0))
     }
 }

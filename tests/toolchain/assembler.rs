@@ -30,6 +30,8 @@ const INLINED: [&str; 4] = ["leaf", "twig", "_ZN4tree6branchEv", "bough.__uniq.7
 struct Program {
     rng: Rng,
     relocation: &'static str,
+    /// On ARM the `@` of an inline stack starts a comment, so llvm-mc cannot be given one.
+    inlines: bool,
     items: Vec<Value>,
     assembly: String,
     /// Source functions with a `cfg-hash`.
@@ -93,7 +95,7 @@ impl Program {
         if rng.u8(..10) == 0 {
             stack = vec![(rng.choice(INLINED).unwrap().to_owned(), 0)];
         }
-        for _ in 0..rng.choice([0, 0, 0, 1, 1, 2, 12]).unwrap() {
+        for _ in 0..rng.choice([0, 0, 0, 1, 1, 2, 12]).filter(|_| self.inlines).unwrap_or(0) {
             stack.last_mut().unwrap().1 = number(rng);
             stack.push((rng.choice(INLINED).unwrap().to_owned(), 0));
         }
@@ -175,8 +177,9 @@ fn random_specs_match_llvm_mc() {
     for (seed, (target, relocation, flags)) in (0..120).zip(TARGETS.into_iter().cycle()) {
         let (items, described) = Default::default();
         let assembly = ".text\n.p2align 2\n".to_owned();
+        let inlines = !target.starts_with("arm");
         let mut program =
-            Program { rng: Rng::with_seed(seed), relocation, items, assembly, described };
+            Program { rng: Rng::with_seed(seed), relocation, inlines, items, assembly, described };
         program.fill();
         sandbox.write("case.s", &program.assembly);
         sandbox.write(

@@ -7,7 +7,7 @@ use crate::support::{Sandbox, assert_contains};
 /// An object of exactly `count` sections, not counting `.symtab_shndx`. Its last few hold a
 /// program that exits with 42 only if every symbol is found in its own section.
 fn program(count: usize) -> Vec<u8> {
-    const OTHER_SECTIONS: usize = 20;
+    const OTHER_SECTIONS: usize = 19;
     let target = Target::X86_64;
     let (pc32, plt32) =
         (target.relocation("R_X86_64_PC32").unwrap(), target.relocation("R_X86_64_PLT32").unwrap());
@@ -40,7 +40,7 @@ fn program(count: usize) -> Vec<u8> {
 /// Slides the program over `boundary`, so that each of its sections has that index once.
 fn sweep(boundary: usize) {
     let sandbox = Sandbox::new();
-    for count in boundary - 2..boundary + 19 {
+    for count in boundary - 2..boundary + 18 {
         sandbox.write("many.o", program(count));
         let header = sandbox.run("llvm-readelf -h many.o");
         let counted =

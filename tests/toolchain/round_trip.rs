@@ -30,7 +30,11 @@ fn assert_round_trip(sandbox: &Sandbox, name: &str, format: &str, identify: Iden
 /// The listing with the probes of each instruction in a fixed order.
 fn probes(sandbox: &Sandbox, program: &str) -> Vec<String> {
     let listing = ledger::profgen_listing(sandbox, program);
-    let mut lines: Vec<_> = listing.lines().map(str::to_owned).collect();
+    let mut lines: Vec<_> = listing
+        .lines()
+        .filter(|line| !line.starts_with("Disassembly of "))
+        .map(str::to_owned)
+        .collect();
     let is_probe = |line: &String| line.contains("[Probe]");
     lines.chunk_by_mut(|a, b| is_probe(a) && is_probe(b)).for_each(<[_]>::sort);
     assert!(lines.iter().filter(|line| is_probe(line)).count() > 20);
@@ -104,7 +108,7 @@ fn every_target_that_clang_can_probe() {
                 "clang++ --target={target} {flags} -fpseudo-probe-for-profiling"
             ));
             assert_round_trip(&sandbox, "unit.o", "toml", Identify::ByIndex);
-            assert_contains(&sandbox.read_text("spec.toml"), "type = \"direct-call\"");
+            assert_contains(&sandbox.read_text("spec.toml"), "{ index = 1, offset = ");
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Development commands, run as `cargo xtask COMMAND`. Each has a module.
 
+#[cfg(feature = "bench")]
+mod bench;
 mod bless;
 mod test;
 mod tools;
@@ -16,6 +18,15 @@ enum Command {
     Test(test::Args),
     /// Rewrite the dumps in golden/ from llvm-readelf
     Bless,
+    /// Measure speed and memory against the alternatives, in a release build
+    Bench {
+        /// Run only these suites
+        suites: Vec<String>,
+    },
+    /// Take one of `bench`'s measurements, in a process of its own
+    #[cfg(feature = "bench")]
+    #[command(hide = true)]
+    Measure(bench::Measure),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -25,5 +36,14 @@ fn main() -> anyhow::Result<()> {
     match command {
         Command::Test(args) => test::run(&shell, &args),
         Command::Bless => bless::run(&shell),
+        #[cfg(not(feature = "bench"))]
+        Command::Bench { suites } => {
+            let rebuilt = "run --release --package xtask --features bench -- bench".split(' ');
+            Ok(shell.cmd("cargo").args(rebuilt).args(suites).run()?)
+        }
+        #[cfg(feature = "bench")]
+        Command::Bench { suites } => bench::run(&shell, &suites),
+        #[cfg(feature = "bench")]
+        Command::Measure(measure) => measure.run(),
     }
 }

@@ -1,0 +1,93 @@
+//! The library's build and write, against the limit, the `object` crate and llvm-mc.
+
+use std::hint::black_box;
+
+use anyhow::ensure;
+use probelf::Guid;
+use xshell::cmd;
+
+use super::meter::{self, Sample};
+use super::workload::Workload;
+use super::{Bench, print_table, row};
+use crate::tools;
+
+pub fn measure(case: &str, functions: usize, output_size: usize) -> anyhow::Result<Sample> {
+    let workload = Workload::new(functions);
+    match case {
+        // What no writer can avoid: hashing the names, and filling a buffer.
+        "limit" => meter::sample(|| {
+            workload.names.iter().for_each(|name| _ = black_box(Guid::of(name)));
+            Ok(vec![black_box(1_u8); output_size])
+        }),
+        "memory" => meter::sample(|| Ok(workload.with_probelf()?.to_bytes()?)),
+        "stream" => meter::sample(|| Ok(workload.with_probelf()?.write(std::io::sink())?)),
+        "object" => meter::sample(|| workload.with_object_crate()),
+        _ => anyhow::bail!("no case {case}"),
+    }
+}
+
+struct Column {
+    functions: usize,
+    size: f64,
+    limit: Sample,
+    memory: Sample,
+    stream: Sample,
+    object: Sample,
+    llvm_seconds: f64,
+    llvm_size: f64,
+}
+
+/// Writes `ours.o` and `llvm.o`, checks that they agree, and returns llvm-mc's time.
+pub fn assemble(bench: &Bench, workload: &Workload, rounds: usize) -> anyhow::Result<f64> {
+    let (shell, llvm) = (bench.shell, tools::llvm_bin());
+    shell.write_file("ours.o", workload.with_probelf()?.to_bytes()?)?;
+    shell.write_file("llvm.s", workload.assembly()?)?;
+    let seconds = meter::time(
+        cmd!(shell, "{llvm}/llvm-mc -triple=x86_64-linux -filetype=obj llvm.s -o llvm.o"),
+        rounds,
+    )?;
+    let dump = |file| {
+        cmd!(shell, "{llvm}/llvm-readelf -g -x .pseudo_probe -x .pseudo_probe_desc {file}").read()
+    };
+    ensure!(dump("ours.o")? == dump("llvm.o")?, "llvm-mc was given different work");
+    Ok(seconds)
+}
+
+fn column(bench: &Bench, functions: usize) -> anyhow::Result<Column> {
+    let llvm_seconds = assemble(bench, &Workload::new(functions), 3)?;
+    let [size, llvm_size] = ["ours.o", "llvm.o"]
+        .map(|file| bench.shell.read_binary_file(file).map(|bytes| bytes.len()));
+    let (size, llvm_size) = (size?, llvm_size? as f64);
+    let [limit, memory, stream, object] =
+        meter::fastest(["limit", "memory", "stream", "object"], 11, functions, size)?;
+    Ok(Column {
+        functions,
+        size: size as f64,
+        limit,
+        memory,
+        stream,
+        object,
+        llvm_seconds,
+        llvm_size,
+    })
+}
+
+pub fn report(bench: &Bench) -> anyhow::Result<()> {
+    let columns = [column(bench, 1_000)?, column(bench, 10_000)?, column(bench, 100_000)?];
+    let line = |title, value: fn(&Column) -> f64| {
+        row(title, &columns, |column| format!("{:.2}", value(column)))
+    };
+    print_table(&[
+        row("functions", &columns, |c| c.functions.to_string()),
+        line("build and write to memory, ms", |c| c.memory.seconds * 1e3),
+        line("the limit, ms", |c| c.limit.seconds * 1e3),
+        line("time over the limit", |c| c.memory.seconds / c.limit.seconds),
+        line("speed-up over object::write::Object", |c| c.object.seconds / c.memory.seconds),
+        line("speed-up over llvm-mc", |c| c.llvm_seconds / c.memory.seconds),
+        line("peak memory over output size, to memory", |c| c.memory.peak_bytes / c.size),
+        line("peak memory over output size, streamed", |c| c.stream.peak_bytes / c.size),
+        row("allocations", &columns, |c| c.memory.allocations.to_string()),
+        row("object size over llvm-mc's", &columns, |c| format!("{:.4}", c.size / c.llvm_size)),
+    ]);
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Takes measurements.
+//!
+//! Library calls are measured in a new process each time. Touching fresh memory is a large part of
+//! their cost, and an allocator that has been warmed up would hide it.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+
+use super::emitter;
+
+struct Counting;
+
+static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn count() {
+    // Not an atomic addition, which would slow whoever allocates most. One thread is measured.
+    ALLOCATIONS.store(ALLOCATIONS.load(Relaxed) + 1, Relaxed);
+}
+
+// SAFETY: every call goes to the system allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count();
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        count();
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        count();
+        unsafe { System.realloc(pointer, layout, size) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sample {
+    pub seconds: f64,
+    /// Growth of the resident set.
+    pub peak_bytes: f64,
+    pub allocations: f64,
+}
+
+/// Measures `work`. What it returns is dropped afterwards.
+pub fn sample<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<Sample> {
+    let status = |field: &str| -> anyhow::Result<f64> {
+        let status = std::fs::read_to_string("/proc/self/status")?;
+        let line =
+            status.lines().find_map(|line| line.strip_prefix(field)).context("no such field")?;
+        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
+    };
+    std::fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak resident set")?;
+    let (resident, allocations, start) =
+        (status("VmRSS:")?, ALLOCATIONS.load(Relaxed), Instant::now());
+    let result = std::hint::black_box(work()?);
+    let (seconds, allocations) =
+        (start.elapsed().as_secs_f64(), ALLOCATIONS.load(Relaxed) - allocations);
+    let peak_bytes = status("VmHWM:")? - resident;
+    drop(result);
+    Ok(Sample { seconds, peak_bytes, allocations: allocations as f64 })
+}
+
+#[derive(clap::Args)]
+pub struct Measure {
+    case: String,
+    functions: usize,
+    output_size: usize,
+}
+
+impl Measure {
+    pub fn run(&self) -> anyhow::Result<()> {
+        let Sample { seconds, peak_bytes, allocations } =
+            emitter::measure(&self.case, self.functions, self.output_size)?;
+        println!("{seconds} {peak_bytes} {allocations}");
+        Ok(())
+    }
+}
+
+/// The fastest of `rounds` runs of each case. The cases take turns, so that noise hits all alike.
+pub fn fastest<const N: usize>(
+    cases: [&str; N],
+    rounds: usize,
+    functions: usize,
+    output_size: usize,
+) -> anyhow::Result<[Sample; N]> {
+    let mut best = [Sample { seconds: f64::INFINITY, ..Sample::default() }; N];
+    for _ in 0..rounds {
+        for (case, best) in cases.iter().zip(&mut best) {
+            let mut command = Command::new(std::env::current_exe()?);
+            command.args(["measure", case, &functions.to_string(), &output_size.to_string()]);
+            let printed = String::from_utf8(command.stderr(Stdio::inherit()).output()?.stdout)?;
+            let numbers: Vec<f64> =
+                printed.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
+            let [seconds, peak_bytes, allocations] = numbers[..] else {
+                anyhow::bail!("{case} failed")
+            };
+            if seconds < best.seconds {
+                *best = Sample { seconds, peak_bytes, allocations };
+            }
+        }
+    }
+    Ok(best)
+}
+
+/// The seconds that the fastest of `rounds` runs of a program takes.
+pub fn time(command: xshell::Cmd, rounds: usize) -> anyhow::Result<f64> {
+    let mut command = Command::from(command);
+    command.stdout(Stdio::null());
+    (0..rounds).try_fold(f64::INFINITY, |best, _| {
+        let start = Instant::now();
+        ensure!(command.status()?.success(), "{command:?} failed");
+        Ok(best.min(start.elapsed().as_secs_f64()))
+    })
+}
