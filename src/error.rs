@@ -118,6 +118,14 @@ pub enum Cause {
     InAttached(Error),
     #[error("its {field}, {value:#x}, is too large for ELF32")]
     TooLargeForElf32 { field: &'static str, value: u64 },
+    #[error("it asks for 0 counters")]
+    NoCounters,
+    #[error("its counters need a CFG hash")]
+    CountersWithoutHash,
+    #[error("the counters of a local function need the object's unit name")]
+    NoUnitName,
+    #[error("the profile name {} holds byte 0 or 1, which a profile cannot", Quoted(.name))]
+    BadProfileName { name: String },
     #[error("only ARM has Thumb code")]
     ThumbOffArm,
     #[error("it uses a handle from another object")]

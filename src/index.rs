@@ -42,7 +42,7 @@ pub(crate) struct KeyHasher(u64);
 impl Hasher for KeyHasher {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        self.0 = self.0.rotate_left(23) ^ XxHash3_64::oneshot(bytes);
+        self.0 = self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ XxHash3_64::oneshot(bytes);
     }
 
     fn finish(&self) -> u64 {

@@ -36,10 +36,10 @@ mod target;
 mod text;
 mod wire;
 
-pub use builder::{Data, Function, Object, Reference, Relocation, Section, SectionRef};
+pub use builder::{Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef};
 pub use elf::ReadError;
 pub use error::{Cause, Error};
-pub use options::{DescriptorKey, DescriptorPlacement, Options, ProbeNaming};
+pub use options::{CounterLinkage, DescriptorKey, DescriptorPlacement, Options, ProbeNaming};
 pub use sections::{DataKind, Group, SectionFlags, SectionType};
 pub use symbols::{Binding, Definition, SectionId, Symbol, SymbolId, SymbolKind, Visibility};
 pub use target::{Architecture, RelocationFormat, RelocationType, Target, UnknownTarget};

@@ -26,6 +26,11 @@ pub struct Options {
     pub retain_descriptors: bool,
     /// Whether to add `.note.GNU-stack`, which keeps the stack from being executable. On by default.
     pub gnu_stack: bool,
+    /// How [`Counters`](crate::Counters) survive the removal of duplicate functions.
+    pub counter_linkage: CounterLinkage,
+    /// The name of this unit, such as its source file. The counters of a local function appear in
+    /// profiles as `<unit>:<function>`, apart from those of its namesakes in other units.
+    pub unit_name: Option<String>,
 }
 
 impl Default for Options {
@@ -37,6 +42,8 @@ impl Default for Options {
             require_descriptors: true,
             retain_descriptors: true,
             gnu_stack: true,
+            counter_linkage: CounterLinkage::default(),
+            unit_name: None,
         }
     }
 }
@@ -83,4 +90,22 @@ pub enum DescriptorPlacement {
     OwnGroup,
     /// The object's one ungrouped descriptor section, as in clang without `-ffunction-sections`.
     Shared,
+}
+
+/// Where counters and their records go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
+#[non_exhaustive]
+pub enum CounterLinkage {
+    /// In a group per function, apart from the function's own, since inlined copies of it may count
+    /// too. A comdat function's is COMDAT; any other function's counters are local.
+    #[default]
+    Comdat,
+    /// Local, in ungrouped and retained sections that all functions share. Every copy stays, which
+    /// costs bytes but asks nothing of the linker.
+    Private,
 }

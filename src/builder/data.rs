@@ -30,7 +30,7 @@ use crate::symbols::{Symbol, SymbolKind};
 #[derive(Clone, Debug)]
 pub struct Data {
     placement: Placement,
-    contents: Contents,
+    pub(super) contents: Contents,
     kind: Option<DataKind>,
 }
 

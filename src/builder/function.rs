@@ -1,6 +1,7 @@
 //! Functions, with their probes and attached sections.
 
 use super::contents::{Contents, Placement, contents_setters, placement_setters};
+use super::counters::{Counted, Counters};
 use super::staging::Request;
 use super::{Object, Section};
 use crate::error::{Cause, Error};
@@ -8,7 +9,7 @@ use crate::index::SymbolIndex;
 use crate::limits;
 use crate::sections::name::Prefix;
 use crate::sections::{Descriptor, Destination, Header, SectionType};
-use crate::symbols::{Symbol, SymbolId, SymbolKind};
+use crate::symbols::{Binding, Symbol, SymbolId, SymbolKind};
 use crate::target::Architecture;
 use crate::wire::encode::ProbeList;
 use crate::wire::{CfgHash, Guid, Inlinee, Probe};
@@ -44,6 +45,7 @@ pub struct Function {
     attached: Vec<Section>,
     source: Option<SymbolId>,
     cfg_hash: Option<CfgHash>,
+    counters: Option<Counters>,
     thumb: bool,
 }
 
@@ -57,6 +59,7 @@ impl Function {
             attached: Vec::new(),
             source: None,
             cfg_hash: None,
+            counters: None,
             thumb: false,
         }
     }
@@ -68,7 +71,7 @@ impl Function {
         self.contents.clear();
         self.probes.clear();
         self.attached.clear();
-        (self.source, self.cfg_hash, self.thumb) = (None, None, false);
+        (self.source, self.cfg_hash, self.counters, self.thumb) = (None, None, None, false);
         self
     }
 
@@ -99,6 +102,13 @@ impl Function {
     #[inline]
     pub fn cfg_hash(&mut self, hash: CfgHash) -> &mut Self {
         self.cfg_hash = Some(hash);
+        self
+    }
+
+    /// Defines the function's profile counters. They need its [`cfg_hash`](Self::cfg_hash), and if
+    /// it is local, [`Options::unit_name`](crate::Options::unit_name).
+    pub fn counters(&mut self, counters: Counters) -> &mut Self {
+        self.counters = Some(counters);
         self
     }
 
@@ -178,6 +188,13 @@ impl Object {
         let value = offset | u64::from(function.thumb);
         self.stage_item_symbol(placement.symbol, SymbolKind::Function, value, contents.size())?;
         self.stage_attached(function, &destination)?;
+        if let Some(counters) = function.counters {
+            let Descriptor { name: source, hash, .. } =
+                described.ok_or(Cause::CountersWithoutHash)?;
+            let is_local = placement.symbol.binding == Some(Binding::Local);
+            let counted = Counted { symbol, source, is_local, group: destination.group, hash };
+            self.stage_counters(counters, &counted)?;
+        }
         Ok((offset, described))
     }
 

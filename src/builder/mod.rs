@@ -1,6 +1,7 @@
 //! The builder: what an object holds.
 
 mod contents;
+mod counters;
 mod data;
 mod function;
 mod section;
@@ -9,6 +10,7 @@ mod staging;
 use std::io;
 
 pub use contents::{Reference, Relocation, SectionRef};
+pub use counters::Counters;
 pub use data::Data;
 pub use function::Function;
 pub use section::Section;
@@ -40,6 +42,7 @@ pub struct Object {
     lists: SymbolLists,
     stage: Stage,
     encoder: TreeEncoder,
+    counter_scratch: counters::Scratch,
 }
 
 impl Object {
@@ -52,8 +55,8 @@ impl Object {
     pub fn with_options(target: Target, options: Options) -> Self {
         let mut symbols = SymbolTable::new();
         let sections = SectionManager::new(&mut symbols);
-        let (lists, stage, encoder) = Default::default();
-        Self { target, options, symbols, sections, lists, stage, encoder }
+        let (lists, stage, encoder, counter_scratch) = Default::default();
+        Self { target, options, symbols, sections, lists, stage, encoder, counter_scratch }
     }
 
     /// The target it is for.

@@ -63,6 +63,10 @@ impl<'a> Request<'a> {
     pub fn raw(contents: &'a Contents) -> Self {
         Self { contents, offset: None, default_align: 1, retain: false, owner: None }
     }
+
+    pub fn retained(self) -> Self {
+        Self { retain: true, ..self }
+    }
 }
 
 impl Object {
@@ -212,7 +216,10 @@ impl Object {
         store.bytes.extend_from_slice(&contents.bytes);
         store.fill(0, contents.zeros)?;
 
-        let (target, size) = (self.target, contents.size());
+        // Relocations apply to the uncompressed bytes, which are not here to check or to change.
+        let is_compressed = header.flags.contains(SectionFlags::COMPRESSED);
+        let size = if is_compressed { u64::from(u32::MAX) - offset } else { contents.size() };
+        let target = self.target;
         let format = header.relocation_format.unwrap_or(target.relocation_format);
         let mut relaxes = false;
         for (position, relocation) in contents.relocations.iter().enumerate() {
@@ -229,7 +236,8 @@ impl Object {
                 }
             }
             if format == RelocationFormat::Rel && addend != 0 {
-                let bytes = &mut self.sections.store.bytes[start + at as usize..];
+                let bytes = self.sections.store.bytes.get_mut(start + at as usize..);
+                let bytes = bytes.filter(|_| !is_compressed).unwrap_or_default();
                 let unstorable = Cause::AddendNotStorable { position, offset: at, addend };
                 target.add_in_place(kind, addend, bytes).ok_or(unstorable)?;
                 addend = 0;

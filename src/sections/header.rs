@@ -51,6 +51,8 @@ impl SectionFlags {
     pub const GROUP: Self = Self(0x200);
     /// Thread-local.
     pub const TLS: Self = Self(0x400);
+    /// The contents are compressed.
+    pub const COMPRESSED: Self = Self(0x800);
     /// Never garbage-collected.
     pub const RETAIN: Self = Self(0x20_0000);
     /// Left out of linked files.

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::scalars::{Bits, Hash, Hex, NameOrNumber, Number, Signature, Text};
-use crate::{Binding, DescriptorKey, ProbeKind, ProbeNaming, RelocationFormat, Visibility};
+use crate::{
+    Binding, CounterLinkage, DescriptorKey, ProbeKind, ProbeNaming, RelocationFormat, Visibility,
+};
 
 /// The newest format version. Every older one must keep opening.
 pub(crate) const VERSION: u32 = 1;
@@ -62,6 +64,11 @@ table! {
         retain_descriptors: bool,
         /// Whether to add `.note.GNU-stack`. The default is true.
         gnu_stack: bool,
+        /// Where counters go. The default is `comdat`.
+        counter_linkage: CounterLinkage,
+        /// Qualifies local functions in counter profiles. The default is the name of the `file`
+        /// symbol, or else a hash that tells this spec from others.
+        unit_name: Text<'a>,
         /// Writes `.llvm_addrsig` with these entries.
         address_significant: Vec<Significant<'a>>,
         /// What the object holds, in the order of its sections.
@@ -164,6 +171,8 @@ item! {
     source "source": Text<'a> = Function,
     /// The checksum in the source function's descriptor.
     cfg_hash "cfg-hash": Hash = Function | Descriptor,
+    /// How many profile counters it has. Its code reaches them through `__profc_<name>`.
+    counters "counters": Number<u32> = Function,
     /// The value of an absolute symbol.
     value "value": Bits = Symbol,
     /// Whether it is a common symbol.

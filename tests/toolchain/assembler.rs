@@ -21,7 +21,7 @@ const TARGETS: [(&str, &str, u32); 12] = [
     ("riscv64", "R_RISCV_32", 0),
     ("s390x", "R_390_32", 0),
     ("ppc64", "R_PPC64_ADDR32", 0),
-    ("ppc64le", "R_PPC64_ADDR32", 2),
+    ("ppc64le", "R_PPC64_ADDR32", 0),
     ("loongarch64", "R_LARCH_32", 0x43),
 ];
 

@@ -3,6 +3,7 @@
 use super::probes::{ProbeReader, call_site};
 use crate::spec::fault::Fault;
 use crate::spec::model::{Item, Kind, list};
+use crate::spec::scalars::Number;
 use crate::text::Quoted;
 use crate::{Cause, Error, Guid};
 
@@ -41,12 +42,19 @@ pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
         Cause::BadMergeable { .. } => at("bytes"),
         Cause::MustNotBeLocal { .. } => at("binding"),
         Cause::UndefinedSymbol { .. } => at("alias-of"),
+        Cause::CountersWithoutHash => Fault::at("counters", format!("{error}; add `cfg-hash`")),
+        Cause::BadProfileName { .. } => at("counters"),
         Cause::ThumbOffArm => at("thumb"),
         Cause::TooLargeForElf32 { field: "value", .. } => at("value"),
         Cause::TooLargeForElf32 { field: "flags", .. } => at("flags"),
         Cause::TooLargeForElf32 { field: "entry size", .. } => at("entry-size"),
         Cause::TooLargeForElf32 { .. } | Cause::LimitExceeded { .. } => {
-            let sizes = [("size", item.size), ("offset", item.offset), ("align", item.align)];
+            let sizes = [
+                ("size", item.size),
+                ("offset", item.offset),
+                ("align", item.align),
+                ("counters", item.counters.map(|count| Number(u64::from(count.0) * 8))),
+            ];
             let largest = sizes.into_iter().filter_map(|(key, value)| Some((value?.0, key))).max();
             largest.map_or_else(|| Fault::new(error), |(_, key)| at(key))
         }

@@ -89,6 +89,9 @@ impl<'s> Builder<'s> {
         if item.thumb == Some(true) {
             function.thumb();
         }
+        if let Some(Number(count)) = item.counters {
+            function.counters(self.names.counters(id, count, &mut self.object)?);
+        }
         self.set_probes(item, &mut function)?;
         self.object.add_function(&function).map_err(|error| blame::in_item(&error, item))?;
         self.spare_function = Some(function);

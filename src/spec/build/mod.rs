@@ -5,11 +5,15 @@ mod items;
 mod names;
 mod probes;
 
+use std::hash::Hasher;
+
 use super::fault::Fault;
 use super::model::{Document, Item, Kind, list};
 use super::scalars::Signature;
+use super::vocabulary;
+use crate::index::KeyHasher;
 use crate::sections::name;
-use crate::{DescriptorPlacement, Function, Object, Options, Target};
+use crate::{Binding, DescriptorPlacement, Function, Object, Options, SymbolKind, Target};
 use names::Names;
 use probes::ProbeReader;
 pub(crate) use probes::literal_guid;
@@ -29,7 +33,7 @@ pub(crate) fn object(document: &Document) -> Result<Object, Fault> {
 
 /// Takes the items apart from their document, as `lift` keeps them.
 pub(crate) fn object_of(document: &Document, items: &[Item]) -> Result<Object, Fault> {
-    let options = options(document);
+    let options = options(document, items);
     let descriptor_placement = options.descriptor_placement;
     let mut object = Object::with_options(target(document)?, options);
     let names = Names::new(items, &mut object)?;
@@ -63,8 +67,6 @@ pub(crate) fn object_of(document: &Document, items: &[Item]) -> Result<Object, F
 }
 
 fn is_plain_text_section(item: &Item) -> bool {
-    let is_unset =
-        |signature: &Option<Signature>| matches!(signature, None | Some(Signature::Own(false)));
     item.kind == Kind::Section
         && &*item.name == name::TEXT
         && is_unset(&item.comdat)
@@ -85,7 +87,7 @@ fn target(document: &Document) -> Result<Target, Fault> {
     Ok(target)
 }
 
-fn options(document: &Document) -> Options {
+fn options(document: &Document, items: &[Item]) -> Options {
     let default = Options::default();
     Options {
         probe_naming: document.probe_naming.unwrap_or(default.probe_naming),
@@ -96,7 +98,44 @@ fn options(document: &Document) -> Options {
         require_descriptors: document.require_descriptors.unwrap_or(default.require_descriptors),
         retain_descriptors: document.retain_descriptors.unwrap_or(default.retain_descriptors),
         gnu_stack: document.gnu_stack.unwrap_or(default.gnu_stack),
+        counter_linkage: document.counter_linkage.unwrap_or(default.counter_linkage),
+        unit_name: document
+            .unit_name
+            .as_deref()
+            .map(str::to_owned)
+            .or_else(|| default_unit_name(items)),
     }
+}
+
+/// Objects that link together define different global symbols, so those identify a unit, and still
+/// do after its code is edited. A unit with none is known by all of its names and code.
+fn default_unit_name(items: &[Item]) -> Option<String> {
+    items.iter().find(|item| item.counters.is_some())?;
+    let is_file = |item: &&Item| {
+        item.elf_type.as_ref().map(vocabulary::symbol_type) == Some(Ok(SymbolKind::File))
+    };
+    if let Some(file) = items.iter().find(is_file) {
+        return Some(file.name.to_string());
+    }
+    let is_global = |item: &&Item| {
+        matches!(item.kind, Kind::Function | Kind::Data)
+            && matches!(item.binding, None | Some(Binding::Global))
+            && is_unset(&item.comdat)
+    };
+    let mut hasher = KeyHasher::default();
+    if items.iter().any(|item| is_global(&item)) {
+        items.iter().filter(is_global).for_each(|item| hasher.write(item.name.as_bytes()));
+    } else {
+        for item in items {
+            hasher.write(item.name.as_bytes());
+            item.code.iter().for_each(|code| hasher.write(&code.0));
+        }
+    }
+    Some(format!("unit-{:016x}", hasher.finish()))
+}
+
+fn is_unset(signature: &Option<Signature>) -> bool {
+    matches!(signature, None | Some(Signature::Own(false)))
 }
 
 fn placement(grouped: bool) -> DescriptorPlacement {

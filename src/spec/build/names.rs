@@ -4,7 +4,7 @@ use crate::index::{Map, Set};
 use crate::spec::fault::{Fault, unknown};
 use crate::spec::model::{Item, Kind, list};
 use crate::text::Quoted;
-use crate::{Binding, Object, SectionId, SectionRef, SymbolId};
+use crate::{Binding, Counters, Object, SectionId, SectionRef, SymbolId};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Handle {
@@ -34,6 +34,8 @@ pub(super) struct Names<'s> {
     ids: Map<&'s str, Handle>,
     /// Local symbols that have an id, unless one without an id has the same name.
     distinct_symbols: Candidates<'s, SymbolId>,
+    /// Those of functions that have an id, which `__profc_<id>` reaches too.
+    counters: Map<SymbolId, Counters>,
     /// By the item's position.
     section_handles: Map<usize, SectionId>,
     /// What `section = "name"` may mean, made on first use.
@@ -84,8 +86,9 @@ fn definitions<'s>(items: &'s [Item<'s>]) -> impl Iterator<Item = Definition<'s>
 
 impl<'s> Names<'s> {
     pub fn new(items: &'s [Item<'s>], object: &mut Object) -> Result<Self, Fault> {
-        let (ids, distinct_symbols, section_handles) = Default::default();
-        let mut names = Self { items, ids, distinct_symbols, section_handles, sections: None };
+        let (ids, distinct_symbols, counters, section_handles) = Default::default();
+        let mut names =
+            Self { items, ids, distinct_symbols, counters, section_handles, sections: None };
         let taken = |id| format!("the id {} is taken", Quoted(id));
 
         for (position, item) in
@@ -107,6 +110,14 @@ impl<'s> Names<'s> {
                 return Err(definition.blame("id", taken(id)));
             }
             nominate(&mut names.distinct_symbols, name, handle);
+            if let Some(count) =
+                items[definition.item].counters.filter(|_| definition.label.is_none())
+            {
+                let counters = object.declare_counters(handle, count.0);
+                names
+                    .counters
+                    .insert(handle, counters.map_err(|error| definition.blame("counters", error))?);
+            }
         }
         if !names.distinct_symbols.is_empty() {
             for definition in definitions(items).filter(|definition| definition.id.is_none()) {
@@ -137,6 +148,21 @@ impl<'s> Names<'s> {
         }
     }
 
+    /// The counters of a function item.
+    pub fn counters(
+        &self,
+        function: SymbolId,
+        count: u32,
+        object: &mut Object,
+    ) -> Result<Counters, Fault> {
+        match self.counters.get(&function) {
+            Some(&declared) => Ok(declared),
+            None => object
+                .declare_counters(function, count)
+                .map_err(|error| Fault::at("counters", error)),
+        }
+    }
+
     pub fn section_handle(&self, position: usize) -> SectionId {
         self.section_handles[&position]
     }
@@ -154,6 +180,14 @@ impl<'s> Names<'s> {
     pub fn symbol(&self, name: &str, object: &mut Object) -> Result<SymbolId, Fault> {
         if let Some(&Handle::Symbol(handle)) = self.ids.get(name) {
             return Ok(handle);
+        }
+        if !self.counters.is_empty()
+            && let Some(function) = name.strip_prefix("__profc_")
+        {
+            let function = self.symbol(function, object)?;
+            if let Some(counters) = self.counters.get(&function) {
+                return Ok(counters.symbol());
+            }
         }
         match self.distinct_symbols.get(name) {
             Some(&candidate) => only(candidate, name),
