@@ -28,6 +28,7 @@ mod layout;
 pub mod lift;
 pub mod limits;
 mod options;
+pub mod probes;
 mod sections;
 #[cfg(feature = "spec")]
 pub mod spec;

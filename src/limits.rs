@@ -22,3 +22,6 @@ pub const ITEMS: usize = 1 << 26;
 /// The frames of all inline stacks in an object that is lifted. A spec spells out the whole stack
 /// of every probe, so it can be far larger than its object.
 pub const LIFTED_FRAMES: u64 = 1 << 22;
+
+/// The probes, and separately the inlined calls, that are decoded from one file.
+pub const DECODED_PROBES: usize = 1 << 29;

@@ -188,10 +188,14 @@ impl Object {
             Architecture::I686 => elf::R_386_PC32,
             Architecture::Aarch64 => elf::R_AARCH64_PREL64,
             Architecture::Arm => elf::R_ARM_REL32,
-            Architecture::Riscv32 => elf::R_RISCV_32_PCREL,
+
             Architecture::S390x => elf::R_390_PC64,
             Architecture::Ppc64 => elf::R_PPC64_REL64,
             Architecture::LoongArch64 => elf::R_LARCH_64_PCREL,
+            Architecture::Riscv32 => {
+                relocate(elf::R_RISCV_ADD32, counters.symbol, 0);
+                return relocate(elf::R_RISCV_SUB32, counters.record, 0);
+            }
             Architecture::Riscv64 => {
                 relocate(elf::R_RISCV_ADD64, counters.symbol, 0);
                 return relocate(elf::R_RISCV_SUB64, counters.record, 0);

@@ -14,15 +14,12 @@ fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-/// A path in a message, with its control characters escaped.
+/// A path in a message.
 struct Shown<'a>(&'a Path);
 
 impl fmt::Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string_lossy().chars().try_for_each(|c| match c.is_control() {
-            true => c.escape_debug().fmt(f),
-            false => c.fmt(f),
-        })
+        super::Escaped(&self.0.to_string_lossy()).fmt(f)
     }
 }
 

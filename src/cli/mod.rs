@@ -4,6 +4,7 @@ mod emit;
 mod files;
 mod groups;
 mod lift;
+mod probes;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -17,6 +18,7 @@ enum Command {
     Emit(emit::Args),
     Lift(lift::Args),
     Groups(groups::Args),
+    Probes(probes::Args),
 }
 
 const AFTER_HELP: &str = "\
@@ -33,6 +35,7 @@ pub fn main() -> ExitCode {
         Command::Emit(args) => emit::run(&args),
         Command::Lift(args) => lift::run(&args),
         Command::Groups(args) => groups::run(&args),
+        Command::Probes(args) => probes::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         diagnose("error", format_args!("{error:#}"));
@@ -43,4 +46,17 @@ pub fn main() -> ExitCode {
 /// Unlike `eprintln!`, does not panic when stderr is closed.
 fn diagnose(level: &str, message: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "{level}: {message}");
+}
+
+/// Users' text with its control characters escaped, so that it cannot drive a terminal.
+struct Escaped<'a>(&'a str);
+
+impl std::fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        for part in self.0.split_inclusive(char::is_control) {
+            let plain = part.trim_end_matches(char::is_control);
+            write!(f, "{plain}{}", part[plain.len()..].escape_debug())?;
+        }
+        Ok(())
+    }
 }

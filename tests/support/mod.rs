@@ -130,6 +130,14 @@ pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "expected to find\n  {part}\nin\n  {text}");
 }
 
+/// The probes that `probelf probes --json` prints for these arguments.
+#[cfg(feature = "cli")]
+#[track_caller]
+pub fn decoded(sandbox: &Sandbox, arguments: &str) -> Vec<serde_json::Value> {
+    let lines = sandbox.run(&format!("probelf probes --json {arguments}"));
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -5,6 +5,9 @@
 mod support;
 
 mod assembler;
+mod counters;
+mod decode_linked;
+mod decode_profgen;
 mod groups;
 mod ledger;
 mod many_sections;

@@ -75,7 +75,7 @@ ledger_tests! {
     cpp_at_o2_with_both: "-O2 -g -ffunction-sections",
 }
 
-fn compile_freestanding(compiler_and_flags: &str) -> Sandbox {
+pub fn compile_freestanding(compiler_and_flags: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.copy_program("freestanding.cpp");
     sandbox.run(&format!("{compiler_and_flags} -c freestanding.cpp -o unit.o"));

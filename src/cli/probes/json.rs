@@ -1,0 +1,66 @@
+//! `--json`: one object per line. A GUID is a string, since many readers round large numbers.
+
+use std::io::{self, Write};
+
+use probelf::ProbeKind;
+use probelf::probes::{ProbedSymbol, Summary};
+use serde::Serialize;
+use serde_json::json;
+
+use super::names::Names;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    address: u64,
+    symbol: &'a str,
+    function: &'a str,
+    guid: String,
+    index: u32,
+    #[serde(rename = "type")]
+    kind: ProbeKind,
+    discriminator: u32,
+    inlined_at: Vec<String>,
+}
+
+pub fn probes(mut symbol: ProbedSymbol, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
+    let name = names.symbol(symbol.name);
+    let mut text = Vec::new();
+    symbol.probes.sort_by_key(|probe| probe.address());
+    for probe in symbol.probes {
+        let context = probe.inline_context().into_iter();
+        let line = Line {
+            address: probe.address(),
+            symbol: &name,
+            function: &names.function(probe.function()),
+            guid: probe.function().to_string(),
+            index: probe.index(),
+            kind: probe.kind(),
+            discriminator: probe.discriminator(),
+            inlined_at: context
+                .map(|site| format!("{}:{}", names.function(site.caller), site.index))
+                .collect(),
+        };
+        text.clear();
+        serde_json::to_writer(&mut text, &line)?;
+        text.push(b'\n');
+        out.write_all(&text)?;
+    }
+    Ok(())
+}
+
+pub fn summary(summary: &Summary, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
+    let discarded = summary.discarded.iter().map(|it| {
+        let function = names.function(it.function);
+        json!({"function": *function, "reason": it.reason.to_string(), "probes": it.probes, "bytes": it.bytes})
+    });
+    let object = json!({
+        "probes": summary.probes,
+        "symbols": summary.symbols,
+        "descriptors": summary.descriptors,
+        "probe_bytes": summary.probe_bytes,
+        "descriptor_bytes": summary.descriptor_bytes,
+        "undescribed": summary.undescribed.len(),
+        "discarded": discarded.collect::<Vec<_>>(),
+    });
+    writeln!(out, "{object}")
+}

@@ -1,0 +1,78 @@
+//! The names that `probes` shows.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::{self, Write};
+use std::rc::Rc;
+
+use probelf::probes::Probes;
+use probelf::{Guid, ProbeKind};
+
+pub struct Names<'a> {
+    pub probes: &'a Probes<'a>,
+    demangle: bool,
+    /// The names met lately. A few functions are inlined everywhere, and demangling is slow.
+    recent: HashMap<Guid, Rc<str>>,
+}
+
+impl<'a> Names<'a> {
+    const RECENT: usize = 1 << 12;
+
+    pub fn new(probes: &'a Probes<'a>, demangle: bool) -> Self {
+        Self { probes, demangle, recent: HashMap::new() }
+    }
+
+    pub fn symbol<'n>(&self, name: &'n [u8]) -> Cow<'n, str> {
+        let name = String::from_utf8_lossy(name);
+        self.demangle.then(|| demangled(&name)).flatten().map_or(name, Cow::Owned)
+    }
+
+    pub fn function(&mut self, guid: Guid) -> Rc<str> {
+        if let Some(name) = self.recent.get(&guid) {
+            return name.clone();
+        } else if self.recent.len() >= Self::RECENT {
+            self.recent.clear();
+        }
+        let name: Rc<str> = match self.probes.descriptor(guid) {
+            Some(descriptor) => self.symbol(descriptor.name).into(),
+            None => format!("#{guid}").into(),
+        };
+        self.recent.insert(guid, name.clone());
+        name
+    }
+}
+
+/// As in a spec.
+pub fn kind(kind: ProbeKind) -> &'static str {
+    match kind {
+        ProbeKind::DirectCall => "direct-call",
+        ProbeKind::IndirectCall => "indirect-call",
+        _ => "block",
+    }
+}
+
+fn demangled(name: &str) -> Option<String> {
+    let mut text = Bounded(String::new());
+    // Rust's older mangling is valid C++ too, and is told by the hash at its end.
+    let has_hash =
+        name.rsplit_once("17h").is_some_and(|parts| parts.1.as_bytes().get(16) == Some(&b'E'));
+    match rustc_demangle::try_demangle(name) {
+        Ok(rust) if has_hash || name.starts_with("_R") => write!(text, "{rust:#}").ok()?,
+        // Without the prefix, a C function called `f` would be read as the type `float`.
+        _ if !name.starts_with("_Z") => return None,
+        _ => cpp_demangle::Symbol::new(name)
+            .ok()?
+            .structured_demangle(&mut text, &Default::default())
+            .ok()?,
+    }
+    Some(text.0)
+}
+
+/// Back-references let a short name demangle to an exponentially long one.
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() > 1 << 16 { Err(fmt::Error) } else { self.0.write_str(text) }
+    }
+}
