@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use atomic_write_file::AtomicWriteFile;
 use memmap2::Mmap;
+use same_file::Handle;
 
 fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
@@ -28,19 +29,25 @@ pub struct Input {
     /// `<stdin>` for `-`.
     pub path: PathBuf,
     bytes: Box<dyn Deref<Target = [u8]>>,
+    /// Unset for a pipe or device, which opening again could block.
+    identity: Option<Handle>,
 }
 
 impl Input {
     /// Past this, a pipe or device is taken to be endless. A regular file may be any size.
-    const STREAM_LIMIT: u64 = 512 << 20;
+    const STREAM_LIMIT: u64 = 256 << 20;
 
     pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let identity = match is_standard_stream(path) {
+            true => Handle::stdin().ok(),
+            false => path.is_file().then(|| Handle::from_path(path).ok()).flatten(),
+        };
         let (path, bytes) = match is_standard_stream(path) {
             true => (Path::new("<stdin>"), Self::drain(io::stdin())),
             false => (path, File::open(path).and_then(Self::map)),
         };
         let bytes = bytes.with_context(|| format!("cannot read {}", Shown(path)))?;
-        Ok(Self { path: path.to_owned(), bytes })
+        Ok(Self { path: path.to_owned(), bytes, identity })
     }
 
     #[allow(unsafe_code, reason = "there is no safe way to map a file")]
@@ -66,8 +73,9 @@ impl Input {
 
     /// Refuses to write over this input, under whatever name.
     pub fn check_is_not(&self, output: &Path) -> anyhow::Result<()> {
-        let is_same =
-            output.is_file() && self.path.is_file() && same_file::is_same_file(&self.path, output)?;
+        let is_same = self.identity.is_some()
+            && output.is_file()
+            && Handle::from_path(output).ok() == self.identity;
         ensure!(!is_same, "{self}: the output would overwrite the input");
         Ok(())
     }

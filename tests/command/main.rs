@@ -1,1 +1,10 @@
-//! x
+//! Tests of the command that need nothing but Rust.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod files;
+mod lift;
+mod probes;
+mod spec_errors;
+mod spec_forms;

@@ -1,0 +1,172 @@
+//! Inputs and outputs that go wrong, and those that are not plain files.
+#![cfg(target_os = "linux")]
+
+use std::fs::File;
+use std::os::unix::fs::{FileTypeExt, symlink};
+use std::process::Stdio;
+
+use crate::support::{Sandbox, assert_contains, outcome, repository, succeed};
+
+const PROBELF: &str = env!("CARGO_BIN_EXE_probelf");
+
+fn with_object() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.emit("a", &std::fs::read_to_string(repository("golden/comdat-pair.toml")).unwrap());
+    sandbox
+}
+
+fn names(sandbox: &Sandbox) -> Vec<String> {
+    let entries = sandbox.path("").read_dir().unwrap();
+    let mut names: Vec<_> =
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+/// Runs probelf under limits set by shell commands.
+fn limited(sandbox: &Sandbox, limits: &str, arguments: &str) -> crate::support::Outcome {
+    outcome(sandbox.command("sh -c").arg(format!("{limits}; exec \"$0\" {arguments}")).arg(PROBELF))
+}
+
+#[test]
+fn standard_streams() {
+    let sandbox = with_object();
+    let piped = "\"$0\" lift - < a.o | \"$0\" emit - -o - | \"$0\" groups -";
+    assert_eq!(
+        succeed(sandbox.command("sh -c").args([piped, PROBELF])),
+        sandbox.run("probelf groups a.o")
+    );
+}
+
+#[test]
+fn a_bad_spec_or_a_full_disk_leaves_the_old_file() {
+    let sandbox = with_object();
+    let old = sandbox.read("a.o");
+    sandbox.write("bad.toml", "target = 'x86_64'\n[[item]]");
+    sandbox.refused("probelf emit bad.toml -o a.o");
+    // A limit on file size fails a write half way, as a full disk does.
+    let full = limited(
+        &sandbox,
+        "trap '' XFSZ; ulimit -f 1",
+        "emit a.toml -o a.o --probe-naming suffixed",
+    );
+    assert_eq!(full.code, Some(2));
+    assert_contains(&full.stderr, "error: cannot write a.o: File too large");
+    assert_eq!(
+        (sandbox.read("a.o"), names(&sandbox)),
+        (old, ["a.o", "a.toml", "bad.toml"].map(String::from).to_vec())
+    );
+}
+
+#[test]
+fn outputs_that_cannot_be_written() {
+    let sandbox = with_object();
+    assert_contains(
+        &sandbox.refused("probelf emit a.toml -o missing/a.o"),
+        "cannot write missing/a.o: No such file",
+    );
+    assert_contains(&sandbox.refused("probelf lift a.o -o ."), "cannot write .: Is a directory");
+    assert_contains(
+        &sandbox.refused("probelf emit a.toml -o /dev/full"),
+        "cannot write /dev/full: No space left",
+    );
+    for line in ["emit a.toml -o -", "lift a.o", "groups a.o", "probes a.o"] {
+        let full = outcome(
+            sandbox.command(&format!("probelf {line}")).stdout(File::create("/dev/full").unwrap()),
+        );
+        assert_eq!(full.code, Some(2), "{line}");
+        assert_contains(&full.stderr, "cannot write to stdout: No space left");
+
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let closed =
+            outcome(sandbox.command(&format!("probelf {line}")).stdout(Stdio::from(writer)));
+        assert_eq!((closed.code, &*closed.stderr), (Some(0), ""), "{line}");
+    }
+}
+
+#[test]
+fn an_input_is_never_overwritten() {
+    let sandbox = with_object();
+    let before = [sandbox.read("a.toml"), sandbox.read("a.o")];
+    symlink("a.toml", sandbox.path("link")).unwrap();
+    for line in ["emit a.toml -o a.toml", "emit a.toml -o ./link", "lift ./a.o -o a.o"] {
+        assert_contains(
+            &sandbox.refused(&format!("probelf {line}")),
+            "the output would overwrite the input",
+        );
+    }
+    assert_contains(
+        &limited(&sandbox, ":", "emit - -o a.toml < a.toml").stderr,
+        "the output would overwrite the input",
+    );
+    assert_eq!([sandbox.read("a.toml"), sandbox.read("a.o")], before);
+}
+
+#[test]
+fn links_and_pipes_are_written_through() {
+    let sandbox = with_object();
+    sandbox.write("real.o", "old");
+    symlink("real.o", sandbox.path("link.o")).unwrap();
+    sandbox.run("probelf emit a.toml -o link.o");
+    assert!(sandbox.path("link.o").is_symlink() && sandbox.read("real.o") == sandbox.read("a.o"));
+
+    sandbox.run("mkfifo pipe");
+    let pipe = sandbox.path("pipe");
+    let reader = std::thread::spawn(|| std::fs::read(pipe).unwrap());
+    sandbox.run("probelf emit a.toml -o pipe");
+    assert_eq!(reader.join().unwrap(), sandbox.read("a.o"));
+    assert!(sandbox.path("pipe").metadata().unwrap().file_type().is_fifo());
+}
+
+#[test]
+fn inputs_that_cannot_be_read() {
+    let sandbox = with_object();
+    sandbox.write("empty", "");
+    sandbox.write("cut.o", &sandbox.read("a.o")[..200]);
+    for command in ["lift", "groups", "probes"] {
+        for (file, cause) in [
+            ("nothing", "cannot read nothing: No such file"),
+            (".", "cannot read .: Is a directory"),
+            ("empty", "empty: not an ELF file: it is empty"),
+            ("a.toml", "a.toml: not an ELF file"),
+            ("cut.o", "cut.o: malformed or cut off"),
+        ] {
+            assert_contains(&sandbox.refused(&format!("probelf {command} {file}")), cause);
+        }
+    }
+    sandbox.refused("probelf groups a.o cut.o");
+}
+
+#[test]
+fn a_small_spec_cannot_ask_for_much() {
+    let sandbox = Sandbox::new();
+    let emit = |keys: &str| {
+        let first = "[[item]]\nkind = 'data'\nname = 'a'\nsection = '.data'\nbytes = '01'";
+        sandbox
+            .write("a.toml", format!("target = 'x86_64'\n{first}\n[[item]]\nname = 'b'\n{keys}"));
+        limited(&sandbox, "ulimit -v 1048576", "emit a.toml -o a.o")
+    };
+    for keys in [
+        "kind = 'data'\nsection = '.data'\nsize = 0x7fff_ffff_ffff",
+        "kind = 'data'\nsection = '.data'\nsize = 1\nalign = 0x8000_0000",
+        "kind = 'data'\nsection = '.data'\nsize = '0xffffffffffffffff'",
+        "kind = 'function'\ncode = 'c3'\noffset = 0x1_0000_0000",
+        "kind = 'function'\ncode = 'c3'\ncfg-hash = 1\ncounters = 4_000_000_000",
+        "kind = 'section'\nsize = 0x1_0000_0000",
+    ] {
+        let refused = emit(keys);
+        assert_eq!(refused.code, Some(2), "{keys}");
+        assert_contains(&refused.stderr, "past the limit of");
+    }
+    // These take no room in the file.
+    for keys in [
+        "kind = 'data'\nsize = 0x7fff_ffff_ffff",
+        "kind = 'function'\ncode = 'c3'\nalign = 0x8000_0000",
+    ] {
+        assert_eq!(emit(keys).code, Some(0), "{keys}");
+        assert!(sandbox.read("a.o").len() < 1000);
+    }
+    let endless = limited(&sandbox, "ulimit -v 1048576", "groups /dev/zero");
+    assert_contains(&endless.stderr, "cannot read /dev/zero: a stream must be under 256 MiB");
+}

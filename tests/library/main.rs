@@ -1,0 +1,5 @@
+//! Tests of the library that need nothing but Rust.
+
+mod building;
+mod decoding;
+mod refusals;
