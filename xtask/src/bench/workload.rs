@@ -201,6 +201,9 @@ impl Workload {
             }
         }
         for number in (0..self.functions).chain(self.all_helpers()) {
+                        if number == self.all_helpers().start {
+                writeln!(text, ".section .note.GNU-stack,\"\",@progbits")?;
+            }
             let name = &self.names[number];
             writeln!(
                 text,
@@ -213,7 +216,7 @@ impl Workload {
                 hash(number)
             )?;
         }
-        Ok(text + ".section .note.GNU-stack,\"\",@progbits\n")
+        Ok(text)
     }
 }
 
