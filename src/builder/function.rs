@@ -212,13 +212,10 @@ impl Object {
         let code_size = function.contents.size();
         let size = function.placement.symbol.size.filter(|&size| size > 0);
         let size = size.map_or(code_size, |size| size.min(code_size));
-        for (position, (probe, depth)) in function.probes.iter().enumerate() {
-            if u64::from(probe.offset) > size {
-                return Err(Cause::ProbeOutsideCode { position, offset: probe.offset, size });
-            }
-            if depth > limits::INLINE_DEPTH {
-                return Err(Cause::InlinedTooDeep { position });
-            }
+        if let Some((position, offset)) = function.probes.first_beyond(size) {
+            return Err(Cause::ProbeOutsideCode { position, offset, size });
+        } else if let Some(position) = function.probes.first_deeper_than(limits::INLINE_DEPTH) {
+            return Err(Cause::InlinedTooDeep { position });
         }
 
         let descriptors = &self.sections.descriptors;

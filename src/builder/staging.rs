@@ -188,7 +188,9 @@ impl Object {
         let end = self.sections.store.mark();
         let addition = Addition { end, section_size, align, retain, relaxes, owner };
         self.stage.additions.push((destination, addition));
-        self.stage_labels(contents, offset, &destination.header)?;
+        if !contents.labels.is_empty() {
+            self.stage_labels(contents, offset, &destination.header)?;
+        }
         Ok(offset)
     }
 
@@ -224,7 +226,8 @@ impl Object {
         let mut relaxes = false;
         for (position, relocation) in contents.relocations.iter().enumerate() {
             let (at, kind, mut addend) = (relocation.offset, relocation.kind, relocation.addend);
-            if u64::from(at) + target.relocated_size(kind) > size {
+            // No relocation is wider than 8 bytes, so most need not be looked up.
+            if u64::from(at) + 8 > size && u64::from(at) + target.relocated_size(kind) > size {
                 return Err(Cause::RelocationOutside { position, offset: at, size });
             }
             if !target.is_64() {
@@ -244,12 +247,7 @@ impl Object {
             }
             relaxes |= target.relaxes(kind);
             let (offset, referent) = (offset as u32 + at, self.referent(relocation.to)?);
-            self.sections.store.relocations.push(StoredRelocation {
-                offset,
-                kind,
-                referent,
-                addend,
-            });
+            self.sections.store.push_relocation(offset, referent, kind, addend);
         }
         Ok(relaxes)
     }
@@ -263,7 +261,6 @@ impl Object {
         })
     }
 
-    #[inline]
     fn stage_labels(
         &mut self,
         contents: &Contents,

@@ -7,7 +7,6 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use atomic_write_file::AtomicWriteFile;
 use memmap2::Mmap;
 use same_file::Handle;
 
@@ -117,8 +116,15 @@ pub fn write(
         File::create(path).and_then(|mut file| write(&mut file))
     } else {
         // Write through a symbolic link, not over it.
-        let file = AtomicWriteFile::open(fs::canonicalize(path).as_deref().unwrap_or(path));
-        file.and_then(|mut file| write(&mut file).and_then(|()| file.commit()))
+        replace(fs::canonicalize(path).as_deref().unwrap_or(path), write)
     };
     result.with_context(|| format!("cannot write {}", Shown(path)))
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    // Opened by us, so that it gets an ordinary file's permissions and an error omits its name.
+    let beside = path.parent().unwrap_or(path);
+    let mut file = tempfile::Builder::new().make_in(beside, |path| File::create_new(path))?;
+    write(file.as_file_mut())?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
 }

@@ -52,7 +52,10 @@ impl Layout<'_> {
 
     pub(super) fn write_profile_data(&self, out: &mut impl WritableBuffer) {
         let model = &self.model;
-        self.pieces().for_each(|piece| out.write_bytes(piece.probes));
+        match self.piece_order {
+            Some(_) => self.pieces().for_each(|piece| out.write_bytes(piece.probes)),
+            None => out.write_bytes(&model.sections.store.probes),
+        }
 
         let grouped = self.order.grouped_descriptors.iter().map(|entry| entry.0);
         let mut head = Vec::new();
@@ -139,12 +142,13 @@ impl Layout<'_> {
     ) {
         for piece in self.pieces() {
             let is_rela = self.model.is_rela(self.model.sections.get(piece.section));
-            for &relocation in piece.relocations {
+            for relocation in piece.relocations {
+                let (kind, r_addend) = self.model.sections.store.detail(relocation);
                 let rel = Rel {
                     r_offset: relocation.offset.into(),
                     r_sym: self.symtab.of_referent(relocation.referent, &self.model),
-                    r_type: elf::RelocationType(relocation.kind.0),
-                    r_addend: relocation.addend,
+                    r_type: elf::RelocationType(kind.0),
+                    r_addend,
                 };
                 encoder.relocation(out, is_rela, &rel);
             }

@@ -65,11 +65,9 @@ impl SymbolOrder {
         let blame = |section: SectionIndex, cause| {
             Error::new("section", sections.get(section).name().spelled(symbols), cause)
         };
-        for piece in (0..sections.store.piece_count()).map(|at| sections.store.piece(at)) {
-            for relocation in piece.relocations {
-                self.want(relocation.referent, model)
-                    .map_err(|cause| blame(piece.section, cause))?;
-            }
+        for (position, relocation) in sections.store.relocations.iter().enumerate() {
+            self.want(relocation.referent, model)
+                .map_err(|cause| blame(sections.store.section_of_relocation(position), cause))?;
         }
         for &referent in lists.address_significant.iter().flatten().chain(&lists.kept) {
             self.want(referent, model).map_err(Error::in_object)?;

@@ -56,15 +56,13 @@ pub(crate) struct SectionRecord {
     pub relocations: u32,
     pub probe_bytes: u32,
     pub group: Option<GroupIndex>,
-    // The halves of the name are kept apart so that the record packs into 40 bytes.
+    // The halves of the name are kept apart so that the record packs into 32 bytes.
     stem: SymbolIndex,
     prefix: name::Prefix,
     header: u32,
     align_log2: u8,
     pub retained: bool,
     pub relaxed: bool,
-    /// Its header was given outright, so items join it whatever they would have chosen.
-    pub raw: bool,
 }
 
 impl SectionRecord {
@@ -113,7 +111,9 @@ pub(crate) struct Addition {
 pub(crate) struct SectionManager {
     /// In order of first mention, which is their order in the file.
     sections: Vec<SectionRecord>,
-    headers: Vec<Header>,
+    /// Each with whether it was given outright, in which case items join its section whatever they
+    /// would have chosen.
+    headers: Vec<(Header, bool)>,
     pub groups: Vec<GroupKey>,
     pub raw_groups: Map<SectionIndex, RawGroup>,
     /// Finds a section to share. One named after its first symbol is found through that symbol
@@ -157,7 +157,7 @@ impl SectionManager {
 
     #[inline]
     pub fn header(&self, section: &SectionRecord) -> &Header {
-        &self.headers[section.header as usize]
+        &self.headers[section.header as usize].0
     }
 
     pub fn len(&self) -> usize {
@@ -186,7 +186,8 @@ impl SectionManager {
         }
         let Some(index) = self.find(name, group_index, symbols) else { return Ok(new) };
         let existing = self.destination(index);
-        if insists && !self.get(index).raw && existing.header != header {
+        if insists && !self.headers[self.get(index).header as usize].1 && existing.header != header
+        {
             return Err(Cause::ConflictingSection { section: name.spelled(symbols) });
         }
         Ok(existing)
@@ -318,13 +319,14 @@ impl SectionManager {
     fn record(&mut self, destination: &Destination, group: Option<GroupIndex>) -> SectionRecord {
         // A handful of headers recur all the time, and a repeat in the list does no harm.
         let mut recent = self.headers.iter().enumerate().rev().take(8);
-        let header = match recent.find(|(_, header)| **header == destination.header) {
-            Some((position, _)) => position,
-            None => {
-                self.headers.push(destination.header);
-                self.headers.len() - 1
-            }
-        };
+        let header =
+            match recent.find(|(_, header)| **header == (destination.header, destination.raw)) {
+                Some((position, _)) => position,
+                None => {
+                    self.headers.push((destination.header, destination.raw));
+                    self.headers.len() - 1
+                }
+            };
         SectionRecord {
             size: 0,
             relocations: 0,
@@ -336,7 +338,6 @@ impl SectionManager {
             align_log2: 0,
             retained: destination.header.flags.contains(SectionFlags::RETAIN),
             relaxed: false,
-            raw: destination.raw,
         }
     }
 

@@ -11,6 +11,7 @@ use crate::target::RelocationType;
 pub(crate) struct Store {
     pub bytes: Vec<u8>,
     pub relocations: Vec<StoredRelocation>,
+    wide_relocations: Vec<(RelocationType, i64)>,
     /// Already in the wire format.
     pub probes: Vec<u8>,
     pieces: Vec<(SectionIndex, Mark)>,
@@ -19,13 +20,17 @@ pub(crate) struct Store {
 }
 
 #[derive(Clone, Copy, Debug)]
-#[repr(C, packed(4))]
 pub(crate) struct StoredRelocation {
     /// From the start of the section.
     pub offset: u32,
-    pub kind: RelocationType,
     pub referent: Referent,
-    pub addend: i64,
+    /// The addend above the type above a clear bit, where they fit, as nearly all do. Otherwise a
+    /// position among the store's wide relocations, above a set bit.
+    detail: i32,
+}
+
+impl StoredRelocation {
+    const TYPE_BITS: u32 = 10;
 }
 
 /// Nothing, a symbol, or the section symbol of the section that defines a symbol.
@@ -91,7 +96,9 @@ impl Store {
 
     #[inline]
     pub fn fill(&mut self, byte: u8, count: u64) -> Result<(), Cause> {
-        if count > limits::FILL - u64::from(self.filled) {
+        if count == 0 {
+            return Ok(());
+        } else if count > limits::FILL - u64::from(self.filled) {
             let unit = "bytes of padding and stored zeros";
             return Err(Cause::LimitExceeded { limit: limits::FILL, unit });
         }
@@ -100,12 +107,47 @@ impl Store {
         Ok(())
     }
 
-    /// The state that [`Self::roll_back`] returns to.
-    pub fn checkpoint(&self) -> (Mark, u32) {
-        (self.mark(), self.filled)
+    #[inline]
+    pub fn push_relocation(
+        &mut self,
+        offset: u32,
+        referent: Referent,
+        kind: RelocationType,
+        addend: i64,
+    ) {
+        let packed = i32::try_from(addend)
+            .ok()
+            .and_then(|addend| addend.checked_mul(2 << StoredRelocation::TYPE_BITS));
+        let detail = match packed {
+            Some(packed) if kind.0 < 1 << StoredRelocation::TYPE_BITS => {
+                packed | (kind.0 as i32) << 1
+            }
+            _ => {
+                self.wide_relocations.push((kind, addend));
+                (self.wide_relocations.len() as i32 - 1) << 1 | 1
+            }
+        };
+        self.relocations.push(StoredRelocation { offset, referent, detail });
     }
 
-    pub fn roll_back(&mut self, (mark, filled): (Mark, u32)) {
+    /// A relocation's type and addend.
+    #[inline]
+    pub fn detail(&self, relocation: &StoredRelocation) -> (RelocationType, i64) {
+        let (is_wide, rest) = (relocation.detail & 1 != 0, relocation.detail >> 1);
+        if is_wide {
+            return self.wide_relocations[rest as usize];
+        }
+        let bits = StoredRelocation::TYPE_BITS;
+        (RelocationType(rest as u32 & ((1 << bits) - 1)), (rest >> bits).into())
+    }
+
+    /// The state that [`Self::roll_back`] returns to.
+    pub fn checkpoint(&self) -> (Mark, u32, usize) {
+        (self.mark(), self.filled, self.wide_relocations.len())
+    }
+
+    pub fn roll_back(&mut self, (mark, filled, wide): (Mark, u32, usize)) {
+        self.wide_relocations.truncate(wide);
         self.bytes.truncate(mark.bytes as usize);
         self.relocations.truncate(mark.relocations as usize);
         self.probes.truncate(mark.probes as usize);
@@ -127,11 +169,15 @@ impl Store {
         piece.checked_sub(1).map_or(Mark::default(), |previous| self.pieces[previous].1)
     }
 
+    pub fn section_of_relocation(&self, position: usize) -> SectionIndex {
+        self.pieces[self.pieces.partition_point(|piece| piece.1.relocations as usize <= position)].0
+    }
+
     pub fn piece_count(&self) -> usize {
         self.pieces.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn piece(&self, position: usize) -> Piece<'_> {
         let (start, (section, end)) = (self.start_of(position), self.pieces[position]);
         Piece {

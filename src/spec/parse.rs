@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_path_to_error::{Path, Segment};
 
 use super::fault::{Fault, Step, unknown};
-use super::model::{Document, VERSION};
+use super::model::{Document, Item, VERSION};
 use super::{Format, SpecError, locate};
 use crate::text;
 
@@ -21,7 +21,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, SpecError> {
 
 pub(super) fn document(text: &str, format: Format) -> Result<Document<'_>, SpecError> {
     let document: Option<Document> = match format {
-        Format::Toml => toml::from_str(text).ok(),
+        Format::Toml => toml_in_batches(text).or_else(|| toml::from_str(text).ok()),
         Format::Json => serde_json::from_str(text).ok(),
     };
     // A newer version's keys are not mistakes, so the version is checked first.
@@ -33,6 +33,36 @@ pub(super) fn document(text: &str, format: Format) -> Result<Document<'_>, SpecE
             Err(Fault::at("version", message).locate(text, format))
         }
     }
+}
+
+/// Reads a long TOML spec a few items at a time. The parser makes a tree many times the size of its
+/// input, and is twice as fast while that stays in the cache.
+///
+/// A cut inside a string or list leaves a batch that does not parse. That, like any other failure,
+/// is for a reading of the whole to judge.
+fn toml_in_batches(text: &str) -> Option<Document<'_>> {
+    const HEADING: &str = "\n[[item]]";
+    const BATCH_BYTES: usize = 1 << 13;
+
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Batch<'a> {
+        #[serde(borrow)]
+        item: Vec<Item<'a>>,
+    }
+
+    // The newline stays with its line, whose end may be a carriage return.
+    let (head, mut rest) = text.split_at(text.find(HEADING)? + 1);
+    let mut document = toml::from_str::<Document>(head).ok().filter(|head| head.item.is_none())?;
+    let items = document.item.insert(Vec::new());
+    while !rest.is_empty() {
+        let least = rest.floor_char_boundary(BATCH_BYTES);
+        let batch;
+        (batch, rest) =
+            rest.split_at(rest[least..].find(HEADING).map_or(rest.len(), |more| least + more + 1));
+        items.append(&mut toml::from_str::<Batch>(batch).ok()?.item);
+    }
+    Some(document)
 }
 
 fn version(text: &str, format: Format) -> Option<u32> {

@@ -97,7 +97,8 @@ impl SymbolTable {
             RawEntryMut::Occupied(entry) => Ok(SymbolIndex::new(entry.index())),
             RawEntryMut::Vacant(entry) => {
                 room?;
-                if bytes.contains(&0) {
+                // Not `contains`, which is slow to start on short text.
+                if bytes.iter().fold(false, |found, &byte| found | (byte == 0)) {
                     return Err(Cause::NulInName { name: name.to_owned() });
                 }
                 let span = Span { start: text.len() as u32, end: (text.len() + name.len()) as u32 };

@@ -1,71 +1,112 @@
 //! Turns a flat list of probes into the trees of the wire format.
 
+use std::ops::Range;
+
 use super::{ByteOrder, CfgHash, Guid, Inlinee, Probe, info};
 
 /// The probes of one function symbol, each with its inline stack.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ProbeList {
-    entries: Vec<Entry>,
-    stacks: Vec<Inlinee>,
+    /// Each with the position of its path.
+    probes: Vec<(Probe, usize)>,
+    /// A path may be listed more than once.
+    paths: Vec<Path>,
+    frames: Vec<Inlinee>,
 }
 
+/// The way from a root down to a node.
 #[derive(Clone, Debug)]
-struct Entry {
-    probe: Probe,
-    /// The root of its tree, unless that is the function's own source.
+struct Path {
+    /// `None` for the function's own source.
     root: Option<Guid>,
-    stack: std::ops::Range<usize>,
+    frames: Range<usize>,
+    probes: usize,
 }
 
 impl ProbeList {
+    /// Code moves among a few nodes at a time, so most probes are on one of the latest paths.
+    const RECENT_PATHS: usize = 4;
+
     #[inline]
     pub fn push(&mut self, probe: Probe, root: Option<Guid>, stack: &[Inlinee]) {
-        if !self.stacks.ends_with(stack) {
-            self.stacks.extend_from_slice(stack);
-        }
-        let end = self.stacks.len();
-        self.entries.push(Entry { probe, root, stack: end - stack.len()..end });
+        let is_it = |path: &Path| {
+            path.frames.len() == stack.len()
+                && path.root == root
+                && self.frames[path.frames.clone()] == *stack
+        };
+        let oldest = self.paths.len().saturating_sub(Self::RECENT_PATHS);
+        let position = match self.paths[oldest..].iter().rposition(is_it) {
+            Some(recent) => oldest + recent,
+            None => self.add_path(root, stack),
+        };
+        self.paths[position].probes += 1;
+        self.probes.push((probe, position));
     }
 
+    #[inline]
+    fn add_path(&mut self, root: Option<Guid>, stack: &[Inlinee]) -> usize {
+        let start = self.frames.len();
+        self.frames.extend_from_slice(stack);
+        self.paths.push(Path { root, frames: start..self.frames.len(), probes: 0 });
+        self.paths.len() - 1
+    }
+
+    #[inline]
     pub fn clear(&mut self) {
-        self.entries.clear();
-        self.stacks.clear();
+        self.probes.clear();
+        self.paths.clear();
+        self.frames.clear();
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.probes.is_empty()
     }
 
-    /// Each probe with the depth of its inline stack.
-    pub fn iter(&self) -> impl Iterator<Item = (&Probe, usize)> {
-        self.entries.iter().map(|entry| (&entry.probe, entry.stack.len()))
+    /// The position and offset of the first probe past `size`.
+    #[inline]
+    pub fn first_beyond(&self, size: u64) -> Option<(usize, u32)> {
+        self.probes
+            .iter()
+            .map(|entry| entry.0.offset)
+            .enumerate()
+            .find(|entry| u64::from(entry.1) > size)
+    }
+
+    /// The position of the first probe whose stack is deeper than `depth`.
+    #[inline]
+    pub fn first_deeper_than(&self, depth: usize) -> Option<usize> {
+        let path = self.paths.iter().position(|path| path.frames.len() > depth)?;
+        self.probes.iter().position(|entry| entry.1 == path)
     }
 
     /// Each probe with the root of its tree and its stack below that.
     #[cfg(feature = "spec")]
     pub fn with_paths(&self, source: Guid) -> impl Iterator<Item = (&Probe, Guid, &[Inlinee])> {
-        self.entries.iter().enumerate().map(move |(position, entry)| {
-            let (root, stack) = self.path(position, source);
-            (&entry.probe, root, stack)
+        self.probes.iter().map(move |(probe, path)| {
+            let (root, stack) = self.path(*path, source);
+            (probe, root, stack)
         })
     }
 
     #[inline]
     fn path(&self, position: usize, source: Guid) -> (Guid, &[Inlinee]) {
-        let entry = &self.entries[position];
-        (entry.root.unwrap_or(source), &self.stacks[entry.stack.clone()])
+        let path = &self.paths[position];
+        (path.root.unwrap_or(source), &self.frames[path.frames.clone()])
     }
 }
 
 /// Encodes probe lists, reusing its memory from one to the next.
 #[derive(Debug, Default)]
 pub(crate) struct TreeEncoder {
-    /// Positions in the list, in the order they are written.
-    order: Vec<usize>,
+    /// Positions of paths, depth first.
+    paths: Vec<usize>,
     /// Depth first.
     nodes: Vec<Node>,
     /// The nodes from a root down to the one being filled.
     open: Vec<usize>,
+    node_of_path: Vec<usize>,
+    /// Positions of probes, in the order they are written.
+    order: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -73,7 +114,8 @@ struct Node {
     function: Guid,
     /// `None` for a root.
     call_site: Option<u32>,
-    probes: usize,
+    /// Its part of the order, which grows as the probes are dealt out.
+    probes: Range<usize>,
     children: usize,
 }
 
@@ -88,7 +130,13 @@ impl TreeEncoder {
         out: &mut Vec<u8>,
     ) {
         self.build_trees(list, source);
-        let mut probes = self.order.iter().map(|&position| &list.entries[position].probe);
+        self.order.resize(list.probes.len(), 0);
+        for (position, &(_, path)) in list.probes.iter().enumerate() {
+            let probes = &mut self.nodes[self.node_of_path[path]].probes;
+            self.order[probes.end] = position;
+            probes.end += 1;
+        }
+
         let mut previous_offset = 0;
         for node in &self.nodes {
             match node.call_site {
@@ -97,13 +145,14 @@ impl TreeEncoder {
             }
             let sentinel = node.call_site.is_none() && node.function != symbol;
             out.extend_from_slice(&byte_order.u64_bytes(node.function.0));
-            unsigned(out, node.probes as u64 + u64::from(sentinel));
+            unsigned(out, node.probes.len() as u64 + u64::from(sentinel));
             unsigned(out, node.children as u64);
             if sentinel {
                 out.extend_from_slice(&[0, info::SENTINEL]);
                 out.extend_from_slice(&byte_order.u64_bytes(symbol.0));
             }
-            for probe in probes.by_ref().take(node.probes) {
+            for &position in &self.order[node.probes.clone()] {
+                let probe = &list.probes[position].0;
                 encode_probe(probe, previous_offset, out);
                 previous_offset = probe.offset;
             }
@@ -115,19 +164,25 @@ impl TreeEncoder {
         self.nodes.iter().map(|node| node.function)
     }
 
-    /// Sorting probes by their path from the root puts them in depth-first order, with siblings
-    /// ascending as the format wants.
+    /// Sorting the paths puts them in depth-first order, with siblings ascending as the format wants.
     fn build_trees(&mut self, list: &ProbeList, source: Guid) {
-        let Self { order, nodes, open } = self;
-        order.clear();
+        let Self { paths, nodes, open, node_of_path, .. } = self;
+        paths.clear();
         nodes.clear();
-        open.clear();
-        order.extend(0..list.entries.len());
-        order.sort_unstable_by_key(|&position| (list.path(position, source), position));
+        paths.extend(0..list.paths.len());
+        paths.sort_unstable_by_key(|&position| list.path(position, source));
+        node_of_path.resize(paths.len(), 0);
 
         let mut previous: Option<(Guid, &[Inlinee])> = None;
-        for &position in order.iter() {
+        let mut dealt = 0;
+        for &position in paths.iter() {
             let (root, stack) = list.path(position, source);
+            let node = |function, call_site| Node {
+                function,
+                call_site,
+                probes: dealt..dealt,
+                children: 0,
+            };
             let shared = match previous {
                 Some((previous_root, previous_stack)) if previous_root == root => {
                     stack.iter().zip(previous_stack).take_while(|(a, b)| a == b).count()
@@ -135,19 +190,20 @@ impl TreeEncoder {
                 _ => {
                     open.clear();
                     open.push(nodes.len());
-                    nodes.push(Node { function: root, call_site: None, probes: 0, children: 0 });
+                    nodes.push(node(root, None));
                     0
                 }
             };
             open.truncate(shared + 1);
             let mut current = open[shared];
-            for &Inlinee { function, call_site } in &stack[shared..] {
+            for frame in &stack[shared..] {
                 nodes[current].children += 1;
                 current = nodes.len();
                 open.push(current);
-                nodes.push(Node { function, call_site: Some(call_site), probes: 0, children: 0 });
+                nodes.push(node(frame.function, Some(frame.call_site)));
             }
-            nodes[current].probes += 1;
+            node_of_path[position] = current;
+            dealt += list.paths[position].probes;
             previous = Some((root, stack));
         }
     }
@@ -155,16 +211,14 @@ impl TreeEncoder {
 
 #[inline]
 fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
-    let mut info = info::DELTA | probe.kind as u8;
-    if probe.reserved {
-        info |= info::RESERVED;
-    }
-    if probe.discriminator != 0 {
-        info |= info::DISCRIMINATOR;
+    let info = info::DELTA | probe.kind as u8 | if probe.reserved { info::RESERVED } else { 0 };
+    let delta = i64::from(probe.offset) - i64::from(previous_offset);
+    // Most probes are three numbers of one byte each.
+    if probe.index < 0x80 && (-0x40..0x40).contains(&delta) && probe.discriminator == 0 {
+        return out.extend_from_slice(&[probe.index as u8, info, delta as u8 & 0x7f]);
     }
     unsigned(out, probe.index.into());
-    out.push(info);
-    let delta = i64::from(probe.offset) - i64::from(previous_offset);
+    out.push(if probe.discriminator == 0 { info } else { info | info::DISCRIMINATOR });
     leb128::write::signed(out, delta).expect("a Vec takes any write");
     if probe.discriminator != 0 {
         unsigned(out, probe.discriminator.into());
@@ -194,5 +248,8 @@ pub(crate) fn descriptor_size(name: &[u8]) -> u64 {
 /// Appends a ULEB128 number.
 #[inline]
 pub(crate) fn unsigned(out: &mut Vec<u8>, value: u64) {
-    leb128::write::unsigned(out, value).expect("a Vec takes any write");
+    match u8::try_from(value) {
+        Ok(byte @ ..0x80) => out.push(byte),
+        _ => drop(leb128::write::unsigned(out, value).expect("a Vec takes any write")),
+    }
 }

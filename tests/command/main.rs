@@ -5,6 +5,7 @@ mod support;
 
 mod files;
 mod lift;
+mod mutations;
 mod probes;
 mod spec_errors;
 mod spec_forms;

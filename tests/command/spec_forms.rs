@@ -94,6 +94,17 @@ fn items_that_spell_out_what_is_implied() {
 }
 
 #[test]
+fn a_long_spec_whose_strings_look_like_headings() {
+    let items = |quote: fn(usize) -> String| {
+        let item =
+            |number| format!("[[item]]\nkind = 'data'\nsize = 1\nname = {}\n", quote(number));
+        (0..1000).map(item).collect::<String>()
+    };
+    let escaped = items(|number| format!("\"a\\n[[item]]\\n{number}\""));
+    all_the_same("@", &[&escaped, &items(|number| format!("'''a\n[[item]]\n{number}'''"))]);
+}
+
+#[test]
 fn toml_in_any_shape() {
     let tables =
         format!("{FUNCTION}code = 'c3'\ncfg-hash = 1\n[[item.probes]]\nindex = 1\noffset = 0\n");

@@ -3,6 +3,7 @@
 #[cfg(feature = "bench")]
 mod bench;
 mod bless;
+mod fuzz;
 mod test;
 mod tools;
 
@@ -18,6 +19,9 @@ enum Command {
     Test(test::Args),
     /// Rewrite the dumps in golden/ from llvm-readelf
     Bless,
+    /// Fuzz the parsers with cargo-fuzz
+    Fuzz(fuzz::Args),
+
     /// Measure speed and memory against the alternatives, in a release build
     Bench {
         /// Run only these suites
@@ -36,6 +40,8 @@ fn main() -> anyhow::Result<()> {
     match command {
         Command::Test(args) => test::run(&shell, &args),
         Command::Bless => bless::run(&shell),
+        Command::Fuzz(args) => fuzz::run(&shell, &args),
+
         #[cfg(not(feature = "bench"))]
         Command::Bench { suites } => {
             let rebuilt = "run --release --package xtask --features bench -- bench".split(' ');

@@ -16,11 +16,13 @@ enum Rival {
 }
 
 const COMMANDS: &[(&str, Rival)] = &[
-    ("lift ours.o -o spec.json", Rival::None),
-    ("lift ours.o -o spec.toml", Rival::None),
+    ("lift ours.o -o lifted.json", Rival::None),
+    ("lift ours.o -o lifted.toml", Rival::None),
     ("emit spec.json -o again.o", Rival::Assembler),
     ("emit spec.toml -o again.o", Rival::Assembler),
     ("groups ours.o", Rival::Readelf),
+    ("probes ours.o", Rival::None),
+    ("probes ours.o --json", Rival::None),
 ];
 
 /// The seconds of each command, and of its rival.
@@ -29,8 +31,16 @@ fn times(
     functions: usize,
     rounds: usize,
 ) -> anyhow::Result<Vec<(f64, Option<f64>)>> {
-    let (shell, llvm) = (bench.shell, tools::llvm_bin());
-    let assembler = emitter::assemble(bench, &Workload::new(functions), rounds)?;
+    let (shell, llvm, probelf) = (bench.shell, tools::llvm_bin(), &bench.probelf);
+    let workload = Workload::new(functions);
+    let assembler = emitter::assemble(bench, &workload, rounds)?;
+    for (name, spec) in ["spec.json", "spec.toml"].into_iter().zip(workload.specs()) {
+        shell.write_file(name, spec)?;
+        cmd!(shell, "{probelf} emit {name} -o again.o").quiet().run()?;
+        let dump = |file| cmd!(shell, "{probelf} groups {file}").read();
+        anyhow::ensure!(dump("again.o")? == dump("ours.o")?, "{name} is not the workload");
+    }
+
     let readelf = time(cmd!(shell, "{llvm}/llvm-readelf -g ours.o"), rounds)?;
     let both = |&(arguments, rival): &(&str, Rival)| {
         let rival = match rival {
@@ -38,7 +48,7 @@ fn times(
             Rival::Assembler => Some(assembler),
             Rival::Readelf => Some(readelf),
         };
-        Ok((time(shell.cmd(&bench.probelf).args(arguments.split(' ')), rounds)?, rival))
+        Ok((time(shell.cmd(probelf).args(arguments.split(' ')), rounds)?, rival))
     };
     COMMANDS.iter().map(both).collect()
 }

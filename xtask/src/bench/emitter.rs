@@ -59,7 +59,7 @@ fn column(bench: &Bench, functions: usize) -> anyhow::Result<Column> {
         .map(|file| bench.shell.read_binary_file(file).map(|bytes| bytes.len()));
     let (size, llvm_size) = (size?, llvm_size? as f64);
     let [limit, memory, stream, object] =
-        meter::fastest(["limit", "memory", "stream", "object"], 11, functions, size)?;
+        meter::fastest(bench.shell, ["limit", "memory", "stream", "object"], 11, functions, size)?;
     Ok(Column {
         functions,
         size: size as f64,

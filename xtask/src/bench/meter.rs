@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 
-use super::emitter;
+use super::{decoder, emitter};
 
 struct Counting;
 
@@ -49,7 +49,7 @@ unsafe impl GlobalAlloc for Counting {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample {
     pub seconds: f64,
-    /// Growth of the resident set.
+    /// Growth of the resident set, not counting mapped files such as the program itself.
     pub peak_bytes: f64,
     pub allocations: f64,
 }
@@ -64,11 +64,11 @@ pub fn sample<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<Sam
     };
     std::fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak resident set")?;
     let (resident, allocations, start) =
-        (status("VmRSS:")?, ALLOCATIONS.load(Relaxed), Instant::now());
+        (status("RssAnon:")?, ALLOCATIONS.load(Relaxed), Instant::now());
     let result = std::hint::black_box(work()?);
     let (seconds, allocations) =
         (start.elapsed().as_secs_f64(), ALLOCATIONS.load(Relaxed) - allocations);
-    let peak_bytes = status("VmHWM:")? - resident;
+    let peak_bytes = status("VmHWM:")? - status("RssFile:")? - resident;
     drop(result);
     Ok(Sample { seconds, peak_bytes, allocations: allocations as f64 })
 }
@@ -82,8 +82,10 @@ pub struct Measure {
 
 impl Measure {
     pub fn run(&self) -> anyhow::Result<()> {
-        let Sample { seconds, peak_bytes, allocations } =
-            emitter::measure(&self.case, self.functions, self.output_size)?;
+        let Sample { seconds, peak_bytes, allocations } = match &*self.case {
+            "decode" => decoder::measure(self.functions)?,
+            case => emitter::measure(case, self.functions, self.output_size)?,
+        };
         println!("{seconds} {peak_bytes} {allocations}");
         Ok(())
     }
@@ -91,6 +93,8 @@ impl Measure {
 
 /// The fastest of `rounds` runs of each case. The cases take turns, so that noise hits all alike.
 pub fn fastest<const N: usize>(
+    shell: &xshell::Shell,
+
     cases: [&str; N],
     rounds: usize,
     functions: usize,
@@ -99,7 +103,7 @@ pub fn fastest<const N: usize>(
     let mut best = [Sample { seconds: f64::INFINITY, ..Sample::default() }; N];
     for _ in 0..rounds {
         for (case, best) in cases.iter().zip(&mut best) {
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = Command::from(shell.cmd(std::env::current_exe()?));
             command.args(["measure", case, &functions.to_string(), &output_size.to_string()]);
             let printed = String::from_utf8(command.stderr(Stdio::inherit()).output()?.stdout)?;
             let numbers: Vec<f64> =

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: every figure is a ratio between things measured in the same run.
 
 mod commands;
+mod decoder;
 mod emitter;
 mod meter;
 mod workload;
@@ -16,7 +17,8 @@ use crate::tools;
 
 type Suite = fn(&Bench) -> anyhow::Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[("emitter", emitter::report), ("commands", commands::report)];
+const SUITES: &[(&str, Suite)] =
+    &[("emitter", emitter::report), ("decoder", decoder::report), ("commands", commands::report)];
 
 /// What the suites share.
 pub struct Bench<'a> {

@@ -168,6 +168,87 @@ impl Workload {
         Ok(object.write()?)
     }
 
+    /// As a spec in JSON and in TOML.
+    pub fn specs(&self) -> [String; 2] {
+        [":", " = "].map(|is| {
+            let json = is == ":";
+            let pairs = |pairs: &[(&str, String)], between: &str| {
+                let quote = if json { "\"" } else { "" };
+                let spelled =
+                    pairs.iter().map(|(key, value)| format!("{quote}{key}{quote}{is}{value}"));
+                spelled.collect::<Vec<_>>().join(between)
+            };
+            let list = |tables: &mut dyn Iterator<Item = Vec<(&str, String)>>| {
+                format!(
+                    "[{}]",
+                    tables
+                        .map(|table| format!("{{{}}}", pairs(&table, ",")))
+                        .collect::<Vec<_>>()
+                        .join(",")
+                )
+            };
+            let item = |number: usize| {
+                let mut keys = vec![
+                    ("name", format!("{:?}", self.names[number])),
+                    ("cfg-hash", hash(number).0.to_string()),
+                ];
+                if number >= self.functions {
+                    keys.push(("kind", "\"descriptor\"".into()));
+                } else {
+                    keys.extend([
+                        ("kind", "\"function\"".into()),
+                        ("comdat", "true".into()),
+                        ("code", format!("\"{}\"", "90".repeat(CODE.len()))),
+                        ("relocations", list(&mut self.relocation_tables(number))),
+                        ("probes", list(&mut self.probe_tables(number))),
+                    ]);
+                }
+                pairs(&keys, if json { "," } else { "\n" })
+            };
+            let items: Vec<_> = (0..self.functions).chain(self.all_helpers()).map(item).collect();
+            match json {
+                true => {
+                    format!("{{\"target\":\"x86_64\",\"item\":[\n{{{}}}]}}\n", items.join("},\n{"))
+                }
+                false => format!("target = \"x86_64\"\n[[item]]\n{}\n", items.join("\n[[item]]\n")),
+            }
+        })
+    }
+
+    fn relocation_tables(&self, function: usize) -> impl Iterator<Item = Vec<(&str, String)>> {
+        RELOCATION_OFFSETS.into_iter().zip(self.callees(function)).map(|(offset, callee)| {
+            let (kind, symbol) = ("\"R_X86_64_PLT32\"".into(), format!("{:?}", self.names[callee]));
+            vec![
+                ("offset", offset.to_string()),
+                ("type", kind),
+                ("symbol", symbol),
+                ("addend", "-4".into()),
+            ]
+        })
+    }
+
+    fn probe_tables(&self, function: usize) -> impl Iterator<Item = Vec<(&str, String)>> {
+        let [outer, inner] =
+            Self::helpers(function).map(|helper| self.all_helpers().start + helper);
+        let path = [function, outer, inner].map(|name| &self.names[name]);
+        PROBES.into_iter().map(move |(probe, depth)| {
+            let mut keys =
+                vec![("index", probe.index.to_string()), ("offset", probe.offset.to_string())];
+            keys.extend(
+                (probe.kind != ProbeKind::Block).then(|| ("type", "\"direct-call\"".into())),
+            );
+            if depth > 0 {
+                let stack: Vec<_> =
+                    (0..depth).map(|at| format!("{}:{}", path[at], CALL_SITES[at])).collect();
+                keys.extend([
+                    ("function", format!("{:?}", path[depth])),
+                    ("inlined-at", format!("{stack:?}")),
+                ]);
+            }
+            keys
+        })
+    }
+
     /// For llvm-mc.
     pub fn assembly(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
@@ -201,7 +282,7 @@ impl Workload {
             }
         }
         for number in (0..self.functions).chain(self.all_helpers()) {
-                        if number == self.all_helpers().start {
+            if number == self.all_helpers().start {
                 writeln!(text, ".section .note.GNU-stack,\"\",@progbits")?;
             }
             let name = &self.names[number];

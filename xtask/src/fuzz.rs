@@ -1,0 +1,91 @@
+//! `cargo xtask fuzz`: runs libFuzzer on each parser, starting from real inputs.
+
+use std::path::Path;
+
+use xshell::{Shell, cmd};
+
+use crate::tools;
+
+/// Each parser in `tests/support/exercise.rs`, and the extensions of the seeds that suit it.
+const PARSERS: &[(&str, &[&str])] =
+    &[("spec", &["toml", "json"]), ("lift", &["o"]), ("probes", &["o", "so"])];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The parsers to fuzz; all by default
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(PARSERS.iter().map(|parser| parser.0)))]
+    parsers: Vec<String>,
+    /// How long to fuzz each
+    #[arg(long, default_value_t = 300)]
+    seconds: u32,
+}
+
+pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
+    tools::ensure(shell, &[tools::LLVM, tools::FOR_TESTS].concat())?;
+    if which::which("cargo-fuzz").is_err() {
+        cmd!(shell, "cargo install cargo-fuzz").run()?;
+    }
+    let work = shell.create_dir("target/fuzz")?;
+    let seeds = shell.create_dir(work.join("seeds"))?;
+    make_seeds(shell, &seeds)?;
+
+    let is_chosen =
+        |name: &str| args.parsers.is_empty() || args.parsers.iter().any(|it| it == name);
+    for &(name, extensions) in PARSERS.iter().filter(|parser| is_chosen(parser.0)) {
+        let corpus = shell.create_dir(work.join(name))?;
+        for seed in shell.read_dir(&seeds)? {
+            if extensions.iter().any(|&extension| seed.extension() == Some(extension.as_ref())) {
+                shell.copy_file(seed, &corpus)?;
+            }
+        }
+        // The parsers are safe Rust, so overflow checks find more than a sanitizer would.
+        let seconds = args.seconds.to_string();
+        cmd!(shell, "cargo fuzz run --fuzz-dir xtask/fuzz --target-dir {work} --sanitizer none --debug-assertions --release parsers {corpus}")
+            .args(["--", &format!("-max_total_time={seconds}"), "-timeout=10", "-rss_limit_mb=1024", "-max_len=32768"])
+            .arg(format!("-artifact_prefix={}/{name}-", work.display()))
+            .env("PROBELF_FUZZ", name)
+            .run()?;
+    }
+    Ok(())
+}
+
+/// The goldens and their objects, and compiler output in both encodings, linked and lifted.
+fn make_seeds(shell: &Shell, seeds: &Path) -> anyhow::Result<()> {
+    let probelf = || cmd!(shell, "cargo run --quiet --bin probelf --").quiet();
+    for file in shell.read_dir("golden")? {
+        shell.copy_file(&file, seeds)?;
+        if let Some(name) = file.file_name().filter(|_| file.extension() != Some("groups".as_ref()))
+        {
+            probelf()
+                .arg("emit")
+                .arg(&file)
+                .arg("-o")
+                .arg(seeds.join(name).with_extension("o"))
+                .run()?;
+        }
+    }
+    let llvm = tools::llvm_bin();
+    let compilers = [
+        ("new", llvm.join("clang++")),
+        ("unlinked", "clang++-16".into()),
+        ("absolute", "clang++-14".into()),
+    ];
+    for (name, compiler) in compilers {
+        let object = seeds.join(name).with_extension("o");
+        cmd!(shell, "{compiler} -O2 -fPIC -fpseudo-probe-for-profiling -c tests/programs/freestanding.cpp -o {object}").quiet().run()?;
+        for (suffix, linker) in [
+            ("lld.so", llvm.join("ld.lld")),
+            ("gold.so", "ld.gold".into()),
+            ("mold.so", "mold".into()),
+        ] {
+            let library = object.with_extension(suffix);
+            cmd!(shell, "{linker} -shared -z muldefs {object} {object} -o {library}")
+                .quiet()
+                .run()?;
+        }
+    }
+    for spec in ["new.toml", "new.json"] {
+        probelf().arg("lift").arg(seeds.join("new.o")).arg("-o").arg(seeds.join(spec)).run()?;
+    }
+    Ok(())
+}
