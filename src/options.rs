@@ -55,6 +55,7 @@ impl Default for Options {
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum ProbeNaming {
     /// `.pseudo_probe`, however many there are, as in LLVM.
@@ -71,6 +72,7 @@ pub enum ProbeNaming {
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum DescriptorKey {
     /// `.pseudo_probe_desc_<name>`, as in LLVM 22.
@@ -99,6 +101,7 @@ pub enum DescriptorPlacement {
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum CounterLinkage {
     /// In a group per function, apart from the function's own, since inlined copies of it may count

@@ -1,5 +1,6 @@
 //! The command line. Each command has a module with its arguments and its `run`.
 
+mod editor;
 mod emit;
 mod files;
 mod groups;
@@ -19,6 +20,8 @@ enum Command {
     Lift(lift::Args),
     Groups(groups::Args),
     Probes(probes::Args),
+    Schema(editor::SchemaArgs),
+    Completions(editor::CompletionsArgs),
 }
 
 const AFTER_HELP: &str = "\
@@ -36,6 +39,8 @@ pub fn main() -> ExitCode {
         Command::Lift(args) => lift::run(&args),
         Command::Groups(args) => groups::run(&args),
         Command::Probes(args) => probes::run(&args),
+        Command::Schema(_) => editor::schema(),
+        Command::Completions(args) => editor::completions(&args),
     };
     outcome.unwrap_or_else(|error| {
         diagnose("error", format_args!("{error:#}"));

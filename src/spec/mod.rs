@@ -26,11 +26,15 @@ pub(crate) mod model;
 mod parse;
 pub(crate) mod render;
 pub(crate) mod scalars;
+#[cfg(feature = "schema")]
+mod schema;
 pub(crate) mod vocabulary;
 
 use std::path::Path;
 
 pub use fault::SpecError;
+#[cfg(feature = "schema")]
+pub use schema::json_schema;
 
 use crate::{Object, ProbeNaming};
 

@@ -22,6 +22,7 @@ macro_rules! table {
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+                #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[serde(rename_all = "kebab-case", deny_unknown_fields, bound(deserialize = "'de: 'a"))]
         #[serde(expecting = "a table")]
         pub(crate) struct $name<'a> {
@@ -78,6 +79,7 @@ table! {
 
 /// What an item is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
     /// Code, with its relocations and probes.
@@ -94,6 +96,10 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    #[cfg(feature = "schema")]
+    pub const ALL: [Self; 5] =
+        [Self::Function, Self::Data, Self::Descriptor, Self::Section, Self::Symbol];
+
     pub fn name(self) -> &'static str {
         ["function", "data", "descriptor", "section", "symbol"][self as usize]
     }

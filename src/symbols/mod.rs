@@ -25,6 +25,7 @@ pub struct SectionId(pub(crate) SymbolId);
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Binding {
     /// Seen by this object only.
@@ -44,6 +45,7 @@ pub enum Binding {
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Visibility {
     /// Exported, and may be preempted.

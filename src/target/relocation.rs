@@ -18,6 +18,7 @@ pub struct RelocationType(pub u32);
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum RelocationFormat {
     /// In the bytes that are relocated.

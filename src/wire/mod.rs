@@ -104,6 +104,7 @@ impl fmt::Display for CfgHash {
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum ProbeKind {
     /// A basic block.

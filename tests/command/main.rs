@@ -5,6 +5,7 @@ mod support;
 
 mod files;
 mod lift;
+mod manual;
 mod mutations;
 mod probes;
 mod spec_errors;

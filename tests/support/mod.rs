@@ -142,6 +142,6 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-fn llvm_bin() -> PathBuf {
+pub fn llvm_bin() -> PathBuf {
     std::env::var_os("PROBELF_LLVM_BIN").map_or("/usr/lib/llvm-22/bin".into(), PathBuf::from)
 }

@@ -32,6 +32,8 @@ pub const FOR_TESTS: &[Tool] = &[
     File("/usr/lib32/libc.so", "libc6-dev-i386"),
     File("/usr/lib/gcc/x86_64-linux-gnu/12/32/libgcc.a", "lib32gcc-12-dev"),
     Program("mold", "mold"),
+    File("/usr/bin/jsonschema", "python3-jsonschema"),
+    Program("git", "git"),
     Program("g++", "g++"),
     Program("ld.bfd", "binutils"),
     File("/usr/include/stdio.h", "libc6-dev"),

@@ -1,0 +1,54 @@
+//! The schema and the completions, in the hands of a validator and a shell.
+
+use crate::support::{Sandbox, repository, succeed};
+
+#[test]
+#[ignore = "needs python3-jsonschema; run `cargo xtask test`"]
+fn the_schema_takes_good_specs_and_refuses_bad_ones() {
+    let sandbox =
+        crate::round_trip::compile_freestanding("clang++ -O2 -g -fpseudo-probe-for-profiling");
+    sandbox.write("schema.json", sandbox.run("probelf schema"));
+    sandbox.run("probelf lift unit.o -o lifted.json");
+    let mut validate = "/usr/bin/jsonschema schema.json -i lifted.json".to_owned();
+    for path in repository("golden").read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let text = std::fs::read_to_string(&path).unwrap();
+        let spec: serde_json::Value = match path.extension().unwrap().to_str().unwrap() {
+            "toml" => toml::from_str(&text).unwrap(),
+            "json" => serde_json::from_str(&text).unwrap(),
+            _ => continue,
+        };
+        let name = format!("{}.json", path.file_stem().unwrap().display());
+        sandbox.write(&name, spec.to_string());
+        validate += &format!(" -i {name}");
+    }
+    sandbox.run(&validate);
+
+    for keys in [
+        r#""comdt": true"#,
+        r#""bytes": "00""#,
+        r#""binding": "week""#,
+        r#""align": -1"#,
+        r#""code": "zz""#,
+    ] {
+        sandbox.write(
+            "bad.json",
+            format!(
+                r#"{{"target": "arm", "item": [{{"kind": "function", "name": "f", {keys}}}]}}"#
+            ),
+        );
+        assert_eq!(
+            sandbox.attempt("/usr/bin/jsonschema schema.json -i bad.json").code,
+            Some(1),
+            "{keys}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs bash; run `cargo xtask test`"]
+fn bash_completes_a_flag() {
+    let sandbox = Sandbox::new();
+    sandbox.write("probelf.bash", sandbox.run("probelf completions bash"));
+    let script = ". ./probelf.bash; COMP_WORDS=(probelf emit --pro); COMP_CWORD=2; _probelf probelf --pro emit; echo $COMPREPLY";
+    assert_eq!(succeed(sandbox.command("bash -c").arg(script)), "--probe-naming\n");
+}
