@@ -119,7 +119,7 @@ pub(super) fn unknown<'k>(what: &str, word: &str, known: impl Iterator<Item = &'
     let likeness = |candidate: &str| {
         let candidate = plain(&candidate[..candidate.floor_char_boundary(LONGEST_COMPARED)]);
         let edits = strsim::normalized_damerau_levenshtein(&typed, &candidate);
-        // `PC32` and `nobits` are far from their full names in edits, but mean them.
+        // `PC32` is far from its full name in edits, but means it.
         let is_part =
             typed.len() > 2 && (candidate.contains(&typed) || typed.starts_with(&candidate));
         if is_part { 0.6 + 0.4 * edits } else { edits }

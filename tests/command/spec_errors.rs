@@ -80,8 +80,8 @@ fn mistakes_in_a_function() {
             "9:1: item[1].flags: unknown flag `z`; the letters are awxMSoGTRe",
         ),
         (
-            "[[item]]\nkind = 'section'\nname = 's'\ntype = 'nobits'",
-            "9:1: item[1].type: unknown section type `nobits`; did you mean `SHT_NOBITS`?",
+            "[[item]]\nkind = 'section'\nname = 's'\ntype = 'SHT_NOBIT'",
+            "9:1: item[1].type: unknown section type `SHT_NOBIT`; did you mean `SHT_NOBITS`?",
         ),
     ] {
         assert_eq!(message("bad.toml", format!("{FUNCTION}{keys}\n")), expected);

@@ -51,6 +51,11 @@ fn numbers_and_hex() {
 }
 
 #[test]
+fn section_types() {
+    all_the_same("[[item]]\nkind = 'section'\nname = 's'\ntype = @", &["'SHT_NOBITS'", "'nobits'", "8", "'0x8'"]);
+}
+
+#[test]
 fn references() {
     let relocation =
         format!("{FUNCTION}id = 'first'\ncode = '00000000'\nrelocations = [{{ offset = 0, @ }}]");
