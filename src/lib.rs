@@ -19,6 +19,8 @@
 //! Start at [`Object`].
 
 mod builder;
+pub mod check;
+pub mod diff;
 mod elf;
 mod error;
 pub mod groups;

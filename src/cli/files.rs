@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use memmap2::Mmap;
 use same_file::Handle;
 
-fn is_standard_stream(path: &Path) -> bool {
+pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 

@@ -1,10 +1,14 @@
 //! The command line. Each command has a module with its arguments and its `run`.
 
+mod check;
+mod colour;
+mod diff;
 mod editor;
 mod emit;
 mod files;
 mod groups;
 mod lift;
+mod linker_script;
 mod probes;
 
 use std::io::{self, Write};
@@ -20,6 +24,9 @@ enum Command {
     Lift(lift::Args),
     Groups(groups::Args),
     Probes(probes::Args),
+    Diff(diff::Args),
+    Check(check::Args),
+    LinkerScript(linker_script::Args),
     Schema(editor::SchemaArgs),
     Completions(editor::CompletionsArgs),
 }
@@ -39,6 +46,9 @@ pub fn main() -> ExitCode {
         Command::Lift(args) => lift::run(&args),
         Command::Groups(args) => groups::run(&args),
         Command::Probes(args) => probes::run(&args),
+        Command::Diff(args) => diff::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::LinkerScript(args) => linker_script::run(&args),
         Command::Schema(_) => editor::schema(),
         Command::Completions(args) => editor::completions(&args),
     };

@@ -53,7 +53,7 @@ fn read_thin_member(archive: &Path, name: &[u8]) -> Result<Vec<u8>, ReadError> {
 }
 
 /// What a file that is not ELF seems to be, as the end of a sentence.
-pub(super) fn what_else(data: &[u8]) -> &'static str {
+pub(crate) fn what_else(data: &[u8]) -> &'static str {
     match data {
         [] => ": it is empty",
         _ if is_archive(data) => " but an archive",

@@ -1,8 +1,12 @@
 //! Reads ELF files of either width and byte order through one type.
 
+mod budget;
 mod container;
 
+pub(crate) use budget::Budget;
 pub(crate) use container::for_each_file;
+#[cfg(feature = "spec")]
+pub(crate) use container::{is_archive, what_else};
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{SectionHeader as _, SectionTable, SymbolTable};
 pub(crate) use object::write::elf::{FileHeader, Rel, SectionHeader, Sym};
@@ -113,6 +117,10 @@ impl Symbol<'_> {
 
     pub fn is_function(&self) -> bool {
         matches!(self.kind(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
+    }
+
+    pub fn is_weak(&self) -> bool {
+        self.sym.st_info.st_bind() == elf::STB_WEAK
     }
 
     pub fn is_local(&self) -> bool {
@@ -292,6 +300,21 @@ impl<'a> File<'a> {
     /// Every symbol of `.symtab` but the null one.
     pub fn symbols(&self) -> impl Iterator<Item = Result<Symbol<'a>, ReadError>> {
         (1..self.symbol_count()).map(|index| self.symbol(index))
+    }
+
+    /// The symbol that names a group, if the group's header leads to one.
+    pub fn signature(&self, group: &Section) -> Option<Symbol<'a>> {
+        self.symbol(group.header.sh_info)
+            .ok()
+            .filter(|_| group.header.sh_link == self.symtab_index())
+    }
+
+    /// A section symbol has no name of its own, and goes by its section's.
+    pub fn name_of(&self, symbol: &Symbol<'a>) -> &'a [u8] {
+        let is_unnamed = symbol.kind() == elf::STT_SECTION && symbol.name.is_empty();
+        let section =
+            symbol.sym.section.filter(|_| is_unnamed).and_then(|at| self.section(at).ok());
+        section.map_or(symbol.name, |section| section.name)
     }
 
     /// Where a symbol's code or data starts: the low bit of an ARM function only marks Thumb.

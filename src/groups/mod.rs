@@ -12,13 +12,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "spec")]
+mod lines;
+#[cfg(feature = "spec")]
+mod parse;
 mod print;
+#[cfg(feature = "spec")]
+mod read;
+#[cfg(feature = "spec")]
+mod rewrite;
 
 use std::path::Path;
 
 use object::elf;
 
-use crate::elf::{File, ReadError, for_each_file};
+#[cfg(feature = "spec")]
+pub use read::DumpError;
+
+use crate::elf::{Budget, File, ReadError, for_each_file};
 
 /// The groups of one or more files.
 ///
@@ -28,43 +39,51 @@ use crate::elf::{File, ReadError, for_each_file};
 pub struct Dump {
     /// Every name, back to back. A large object has too many to allocate one by one.
     text: Vec<u8>,
-    files: Vec<FileGroups>,
+    pub(crate) files: Vec<FileGroups>,
+    /// Text keeps less of a name than an object does, which a comparison must allow for.
+    pub(crate) is_from_text: bool,
 }
 
 /// A name in a [`Dump`]'s text.
-#[derive(Clone, Copy, Debug)]
-struct Name {
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Span {
     start: usize,
     end: usize,
 }
 
-#[derive(Clone, Debug)]
-struct FileGroups {
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FileGroups {
     /// The path, with `(member)` after it in an archive.
-    title: Name,
-    in_archive: bool,
-    groups: Vec<Group>,
-    members: Vec<Member>,
+    pub title: Span,
+    /// Whether the title is printed even when this is the only input, as in an archive.
+    pub is_titled: bool,
+    pub groups: Vec<Group>,
+    pub members: Vec<Member>,
 }
 
 #[derive(Clone, Debug)]
-struct Group {
-    index: u32,
-    name: Name,
-    signature: Name,
-    comdat: bool,
+pub(crate) struct Group {
+    pub index: u32,
+    pub name: Span,
+    /// The name of the signature symbol, which is empty for a section symbol.
+    pub symbol: Span,
+    /// What a linker goes by: `symbol`, or the name of a section symbol's section.
+    pub signature: Span,
+    pub comdat: bool,
     /// Positions among the file's members.
-    members: std::ops::Range<usize>,
+    pub members: std::ops::Range<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Member {
-    index: u32,
-    name: Name,
+pub(crate) struct Member {
+    pub index: u32,
+    pub name: Span,
 }
 
 /// What llvm-readelf prints for a name that it cannot read.
 const UNREADABLE: &[u8] = b"<?>";
+
+const NO_GROUPS: &str = "There are no section groups in this file.";
 
 impl Dump {
     /// The groups of an ELF file, or of each ELF member of an archive. `path` gives the titles,
@@ -86,37 +105,44 @@ impl Dump {
         Ok(dump)
     }
 
-    fn add_file(&mut self, title: Name, in_archive: bool, file: &File) -> Result<(), ReadError> {
+    fn add_file(&mut self, title: Span, is_titled: bool, file: &File) -> Result<(), ReadError> {
+        let mut budget = Budget::of(file);
+        let mut keep = |name: &[u8]| budget.spend(name.len() + 4).map(|()| self.name(name));
         let (mut groups, mut members) = (Vec::new(), Vec::new());
         for section in file.sections_of_type(elf::SHT_GROUP) {
             let section = section?;
             let group = file.group(&section)?;
             let first = members.len();
             for index in group.members() {
-                let name = self.name(file.section(index).map_or(UNREADABLE, |member| member.name));
+                let name = keep(file.section(index).map_or(UNREADABLE, |member| member.name))?;
                 members.push(Member { index, name });
             }
-            let signature = file.symbol(section.header.sh_info).ok();
-            let signature = signature.filter(|_| section.header.sh_link == file.symtab_index());
+            let found = file.signature(&section);
+            let symbol = keep(found.as_ref().map_or(UNREADABLE, |symbol| symbol.name))?;
+            let signature = match found {
+                Some(unnamed) if unnamed.name.is_empty() => keep(file.name_of(&unnamed))?,
+                _ => symbol,
+            };
             groups.push(Group {
                 index: section.index,
-                name: self.name(section.name),
-                signature: self.name(signature.map_or(UNREADABLE, |symbol| symbol.name)),
+                name: keep(section.name)?,
+                symbol,
+                signature,
                 comdat: group.is_comdat(),
                 members: first..members.len(),
             });
         }
-        self.files.push(FileGroups { title, in_archive, groups, members });
+        self.files.push(FileGroups { title, is_titled, groups, members });
         Ok(())
     }
 
-    fn name(&mut self, name: &[u8]) -> Name {
+    fn name(&mut self, name: &[u8]) -> Span {
         let start = self.text.len();
         self.text.extend_from_slice(name);
-        Name { start, end: self.text.len() }
+        Span { start, end: self.text.len() }
     }
 
-    fn text(&self, name: Name) -> &[u8] {
+    pub(crate) fn text(&self, name: Span) -> &[u8] {
         &self.text[name.start..name.end]
     }
 }

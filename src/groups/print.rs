@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::{self, BufWriter, Write};
 
-use super::{Dump, FileGroups};
+use super::{Dump, FileGroups, NO_GROUPS};
 
 impl Dump {
     /// Writes what `llvm-readelf -g` prints when given this one file.
@@ -24,7 +24,7 @@ impl Dump {
         let mut out = BufWriter::with_capacity(1 << 16, out);
         for dump in dumps {
             for file in &dump.files {
-                if file.in_archive || dumps.len() > 1 {
+                if file.is_titled || dumps.len() > 1 {
                     write_parts(&mut out, [b"\nFile: ", dump.text(file.title), b"\n"])?;
                 }
                 dump.write_groups(file, &mut out)?;
@@ -35,12 +35,12 @@ impl Dump {
 
     fn write_groups(&self, file: &FileGroups, out: &mut impl Write) -> io::Result<()> {
         if file.groups.is_empty() {
-            return out.write_all(b"There are no section groups in this file.\n");
+            return writeln!(out, "{NO_GROUPS}");
         }
         for group in &file.groups {
             let kind = if group.comdat { "COMDAT" } else { "(unknown)" };
             write!(out, "\n{kind} group section [{:5}] `", group.index)?;
-            write_parts(out, [self.text(group.name), b"' [", self.text(group.signature)])?;
+            write_parts(out, [self.text(group.name), b"' [", self.text(group.symbol)])?;
             writeln!(out, "] contains {} sections:\n   [Index]    Name", group.members.len())?;
             for member in &file.members[group.members.clone()] {
                 write!(out, "   [{:5}]   ", member.index)?;

@@ -1,0 +1,157 @@
+//! What can be found, how much it matters, and what to do about it.
+
+use std::fmt;
+
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Level {
+    /// Some links or profiles go wrong. Compilers' ordinary output can have these.
+    Warning,
+    /// The file is broken.
+    Error,
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+macro_rules! rules {
+    ($($(#[$doc:meta])* $rule:ident: $level:ident, $name:literal, $fix:literal;)*) => {
+        /// A kind of finding. It displays as its [name](Self::name).
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Rule {
+            $($(#[$doc])* $rule,)*
+        }
+
+        impl Rule {
+            /// Every rule, errors first.
+            pub const ALL: &[Self] = &[$(Self::$rule),*];
+
+            /// A name that scripts can rely on, such as `probes-outside-group`.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$rule => $name,)* }
+            }
+
+            /// The level of its findings.
+            pub const fn level(self) -> Level {
+                match self { $(Self::$rule => Level::$level,)* }
+            }
+
+            /// What to do about it.
+            pub const fn fix(self) -> &'static str {
+                match self { $(Self::$rule => $fix,)* }
+            }
+        }
+    };
+}
+
+rules! {
+    /// Probes and their code are not in one group, so a linker deduplicates them apart.
+    ProbesOutsideGroup: Error, "probes-outside-group",
+        "give each section of code its own probe section, in the same group as the code";
+    /// A relocation section is not in the group of the section that it applies to.
+    RelocationsOutsideGroup: Error, "relocations-outside-group",
+        "put a relocation section in the same group as the section that it applies to";
+    /// A section has `SHF_LINK_ORDER` but no `sh_link`, so lld's `--gc-sections` drops it.
+    LinkOrderWithoutLink: Error, "link-order-without-link",
+        "set sh_link to the section that it describes, or clear SHF_LINK_ORDER";
+    /// A probe section is linked to other code than its own, and lives and dies with that.
+    ProbesLinkedElsewhere: Error, "probes-linked-elsewhere",
+        "give each section of code its own probe section, with sh_link set to the code";
+    /// A section is listed by two groups, or twice by one.
+    SectionInTwoGroups: Error, "section-in-two-groups",
+        "list each section once, in one group";
+    /// A section has `SHF_GROUP`, but no group lists it.
+    GroupFlagWithoutGroup: Error, "group-flag-without-group",
+        "list the section in its group, or clear SHF_GROUP";
+    /// A group has no signature, so a linker takes all such groups for copies of one.
+    EmptySignature: Error, "empty-signature",
+        "set the group's sh_info to a named symbol of the table in its sh_link";
+    /// A group lists something that cannot be a member.
+    InvalidGroupMember: Error, "invalid-group-member",
+        "list only the indices of sections that exist and are not groups";
+    /// A descriptor is dropped with a function's code, though inlined copies still need it.
+    DescriptorInFunctionGroup: Error, "descriptor-in-function-group",
+        "put each descriptor alone in a COMDAT group named .pseudo_probe_desc_<function>";
+    /// Probes or descriptors cannot be decoded.
+    MalformedProbes: Error, "malformed-probes",
+        "write whole records back to back, with no header or padding";
+    /// A probe lies before the start or past the end of its function.
+    ProbeBeyondFunction: Error, "probe-beyond-function",
+        "count probe offsets from the function symbol, and give the symbol its full size";
+    /// Allocated code or data refers to a local symbol in a COMDAT group that it is not in. The
+    /// link fails when another file's copy of the group wins.
+    ReferenceIntoGroup: Warning, "reference-into-group",
+        "refer to a weak or global symbol of the group, or move the referring section into it";
+    /// Probes name a function that none of the files describes. llvm-profgen aborts on them.
+    MissingDescriptor: Warning, "missing-descriptor",
+        "emit a descriptor for every function that has probes, inlined ones included";
+    /// One function is described with different CFG hashes.
+    ConflictingCfgHash: Warning, "conflicting-cfg-hash",
+        "build every copy from the same source and options, or give different functions different names";
+    /// A weak function outside a COMDAT group has another definition, so the losing copy's probes
+    /// stay.
+    WeakDuplicate: Warning, "weak-duplicate",
+        "put every copy, with its probes, in a COMDAT group named after the function";
+    /// A counter record outside a COMDAT group points at weak counters, which are then counted
+    /// once for each record.
+    WeakCounters: Warning, "weak-counters",
+        "make the counters local, or put them in one COMDAT group with their record";
+    /// Probes count from a symbol that their object does not define.
+    ProbesWithoutSymbol: Warning, "probes-without-symbol",
+        "keep the function's symbol, and if it is renamed, name it in a sentinel probe";
+    /// A linked file has probes that do not fit their function, as a discarded copy's may not.
+    StaleProbes: Warning, "stale-probes",
+        "run `probelf check` on the inputs of the link to find the duplicate";
+    /// A linked file still has `.pseudo_probe.*` sections, which profilers ignore.
+    UnmergedProbeSections: Warning, "unmerged-probe-sections",
+        "link with the script from `probelf linker-script`, or use unique probe naming";
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Something wrong with a file. Control characters in its names are escaped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Its name, level and fix.
+    pub rule: Rule,
+    /// The path, with `(member)` after it in an archive.
+    pub file: String,
+    /// The section, symbol or function at fault, as the start of a sentence.
+    pub culprit: String,
+    /// The rest of that sentence.
+    pub problem: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rule, file, culprit, problem } = self;
+        write!(f, "{file}: {}[{rule}]: {culprit} {problem}\n  fix: {}", rule.level(), rule.fix())
+    }
+}
+
+#[cfg(feature = "spec")]
+impl serde::Serialize for Finding {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([
+            ("name", self.rule.name()),
+            ("level", &self.rule.level().to_string()),
+            ("file", &self.file),
+            ("culprit", &self.culprit),
+            ("problem", &self.problem),
+            ("fix", self.rule.fix()),
+        ])
+    }
+}

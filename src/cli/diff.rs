@@ -1,0 +1,92 @@
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anstyle::AnsiColor::{Green, Red, Yellow};
+use anyhow::ensure;
+use probelf::diff::{self, Change, Diff, Options};
+use probelf::groups::Dump;
+
+use super::colour;
+use super::files::{self, Input, is_standard_stream};
+
+/// Compare the section groups of two objects, archives, specs or dumps
+#[derive(clap::Args)]
+#[command(after_help = "\
+The exit status is 0 if they are equal, 1 if they differ, and 2 for bad input.
+
+Example:
+  probelf diff foo.groups foo.o --bless
+  probelf diff foo.groups foo.o --ignore-indices")]
+pub struct Args {
+    /// What the groups should be: usually a dump from `llvm-readelf -g`
+    expected: PathBuf,
+    /// What they are
+    actual: PathBuf,
+    /// Ignore section indices, and the order of groups and members
+    #[arg(long)]
+    ignore_indices: bool,
+    /// Treat .pseudo_probe.SIGNATURE as .pseudo_probe
+    #[arg(long)]
+    ignore_naming: bool,
+    /// Print every change as JSON
+    #[arg(long)]
+    json: bool,
+    /// Rewrite or create the dump EXPECTED so that it equals ACTUAL
+    #[arg(long, conflicts_with = "json")]
+    bless: bool,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    if args.bless {
+        return bless(&args.expected, &args.actual);
+    }
+    let from_stdin = [&args.expected, &args.actual].map(|path| is_standard_stream(path));
+    ensure!(from_stdin != [true; 2], "only one side can be stdin");
+    let (expected, actual) = (read(&args.expected)?, read(&args.actual)?);
+    let options =
+        Options::default().ignore_indices(args.ignore_indices).ignore_naming(args.ignore_naming);
+    let diff = Diff::new(&expected, &actual, options);
+    files::print(|out| if args.json { write_json(&diff, out) } else { write_text(&diff, out) })?;
+    Ok(if diff.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read(path: &Path) -> anyhow::Result<Dump> {
+    let input = Input::open(path)?;
+    Ok(Dump::read(&input.path, &input)?)
+}
+
+fn bless(expected: &Path, actual: &Path) -> anyhow::Result<ExitCode> {
+    let is_special = is_standard_stream(expected) || expected.exists() && !expected.is_file();
+    ensure!(!is_special, "--bless needs EXPECTED to be a regular file");
+    let input = Input::open(actual)?;
+    input.check_is_not(expected)?;
+    let actual = Dump::read(&input.path, &input)?;
+    let old = expected.exists().then(|| Input::open(expected)).transpose()?;
+    if let Some(new) = diff::bless(expected, old.as_deref().unwrap_or_default(), &actual)? {
+        files::write(expected, |out| out.write_all(&new))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_text(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    let [missing, added, changed] = colour::styles([Red, Green, Yellow]);
+    diff.to_string().lines().try_for_each(|line| {
+        let style = match line.as_bytes() {
+            [b'-', ..] => missing,
+            [b'+', ..] => added,
+            _ => changed,
+        };
+        writeln!(out, "{style}{line}{style:#}")
+    })
+}
+
+fn write_json(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    #[derive(serde::Serialize)]
+    struct Report<'a> {
+        equal: bool,
+        changes: &'a [Change<'a>],
+    }
+    serde_json::to_writer(&mut *out, &Report { equal: diff.is_empty(), changes: diff.changes() })?;
+    writeln!(out)
+}
