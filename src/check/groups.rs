@@ -40,7 +40,10 @@ fn check_table(
         let count = &mut listings[section.index as usize];
         *count = count.saturating_add(1);
         if let (2, Some(first)) = (*count, subject.group_of(section)) {
-            let problem = format_args!("is listed by {first} and again by {group}");
+            let problem = match first.index == group.index {
+                true => format!("is listed twice by {group}"),
+                false => format!("is listed by both {first} and {group}"),
+            };
             report.add(Rule::SectionInTwoGroups, section, problem)?;
         }
     }

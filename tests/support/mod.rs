@@ -39,7 +39,7 @@ impl Sandbox {
         let mut words = line.split_whitespace();
         let program = words.next().unwrap();
         let is_llvm = program.starts_with("llvm-")
-            || ["clang", "clang++", "ld.lld", "yaml2obj"].contains(&program);
+            || ["clang", "clang++", "ld.lld", "obj2yaml", "yaml2obj"].contains(&program);
         let mut command = Command::new(match program {
             "probelf" => {
                 option_env!("CARGO_BIN_EXE_probelf").expect("needs the cli feature").into()

@@ -5,13 +5,16 @@
 mod support;
 
 mod assembler;
+mod check;
 mod counters;
 mod decode_linked;
 mod decode_profgen;
+mod diff;
 mod docs;
 mod editors;
 mod groups;
 mod ledger;
+mod linkers;
 mod many_sections;
 mod package;
 mod round_trip;

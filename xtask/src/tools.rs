@@ -36,6 +36,14 @@ pub const FOR_TESTS: &[Tool] = &[
     Program("git", "git"),
     Program("g++", "g++"),
     Program("ld.bfd", "binutils"),
+    Program("ld.gold", "binutils"),
+    Program("ld.mold", "mold"),
+    Program("clang++-19", "clang-19"),
+    Program("qemu-aarch64", "qemu-user"),
+    Program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
+    Program("riscv64-linux-gnu-gcc", "gcc-riscv64-linux-gnu"),
+    File("/usr/aarch64-linux-gnu/lib/crt1.o", "libc6-dev-arm64-cross"),
+    File("/usr/riscv64-linux-gnu/lib/crt1.o", "libc6-dev-riscv64-cross"),
     File("/usr/include/stdio.h", "libc6-dev"),
 ];
 
