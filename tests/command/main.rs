@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod check;
+mod diff;
 mod files;
 mod lift;
 mod manual;

@@ -138,6 +138,12 @@ pub fn decoded(sandbox: &Sandbox, arguments: &str) -> Vec<serde_json::Value> {
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// An archive of one member, made without `ar`.
+pub fn archive_of(name: &str, contents: &[u8]) -> Vec<u8> {
+    let header = format!("!<arch>\n{:48}{:<10}`\n", format!("{name}/"), contents.len());
+    [header.as_bytes(), contents].concat()
+}
+
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
