@@ -110,9 +110,9 @@ rules! {
     /// A linked file has probes that do not fit their function, as a discarded copy's may not.
     StaleProbes: Warning, "stale-probes",
         "run `probelf check` on the inputs of the link to find the duplicate";
-    /// A linked file still has `.pseudo_probe.*` sections, which profilers ignore.
+    /// A linked file has probes outside its first `.pseudo_probe` section, where profilers miss them.
     UnmergedProbeSections: Warning, "unmerged-probe-sections",
-        "link with the script from `probelf linker-script`, or use unique probe naming";
+        "link with lld or GNU ld, and the script from `probelf linker-script`";
 }
 
 impl fmt::Display for Rule {

@@ -158,11 +158,14 @@ fn stray_offset(run: &Run, function: &Function) -> Option<i64> {
     [run.lowest, run.highest].into_iter().find(|&offset| !is_within(offset))
 }
 
+/// Besides suffixed sections, there may be several of the plain name: mold keeps apart those
+/// whose flags differ.
 fn check_merged(subject: &Subject, report: &mut Report) -> Result<(), ReadError> {
-    let is_suffixed =
-        |section: &&Section| section.holds_probes() && section.name != PROBES.as_bytes();
-    let mut suffixed = subject.sections.iter().filter(is_suffixed);
-    let Some(first) = suffixed.next() else { return Ok(()) };
-    let problem = format!("is not merged into `{PROBES}`{}", super::and_others(suffixed.count()));
+    let all = || subject.sections.iter().filter(|section| section.holds_probes());
+    let merged =
+        all().find(|section| section.name == PROBES.as_bytes()).map(|section| section.index);
+    let mut others = all().filter(|section| Some(section.index) != merged);
+    let Some(first) = others.next() else { return Ok(()) };
+    let problem = format!("is not merged into one `{PROBES}`{}", super::and_others(others.count()));
     report.add(Rule::UnmergedProbeSections, first, problem)
 }

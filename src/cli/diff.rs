@@ -1,6 +1,8 @@
 use std::io::{self, Write};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::thread;
 
 use anstyle::AnsiColor::{Green, Red, Yellow};
 use anyhow::ensure;
@@ -43,7 +45,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let from_stdin = [&args.expected, &args.actual].map(|path| is_standard_stream(path));
     ensure!(from_stdin != [true; 2], "only one side can be stdin");
-    let (expected, actual) = (read(&args.expected)?, read(&args.actual)?);
+    let (expected, actual) = thread::scope(|scope| {
+        let actual = scope.spawn(|| read(&args.actual));
+        (read(&args.expected), actual.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    });
+    let (expected, actual) = (expected?, actual?);
     let options =
         Options::default().ignore_indices(args.ignore_indices).ignore_naming(args.ignore_naming);
     let diff = Diff::new(&expected, &actual, options);

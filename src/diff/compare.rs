@@ -10,11 +10,8 @@ pub(super) fn dumps<'a>(expected: &'a Dump, actual: &'a Dump, options: Options) 
     let dumps = [expected, actual];
     let name =
         |side: usize, file: usize| Name(file_name(dumps[side].text(dumps[side].files[file].title)));
-    let mut files = Pairing::new(dumps.map(|dump| dump.files.len()));
     let is_one_file = expected.files.len() == 1 && actual.files.len() == 1;
-    if is_one_file {
-        files.join([(0, 0)]);
-    }
+    let mut files = Pairing::new(dumps.map(|dump| dump.files.len()), is_one_file.then_some((0, 0)));
     files.join_by(|side, file| Some(name(side, file)));
 
     let mut changes = Vec::new();

@@ -55,16 +55,16 @@ impl<'a> Side<'a> {
 
 /// Among groups of one signature, those most alike go together.
 pub(super) fn groups(sides: &[Side; 2]) -> Pairing {
-    let mut groups = Pairing::new(sides.each_ref().map(|side| side.file.groups.len()));
     let signature = |side: usize, group: usize| sides[side].signatures[group];
     let comdat = |side: usize, group: usize| sides[side].file.groups[group].comdat;
 
     // Most comparisons find nothing, and need no hashing.
     let whole =
         |side, group| (signature(side, group), comdat(side, group), sides[side].names_in(group));
-    let common = 0..sides[EXPECTED].signatures.len().min(sides[ACTUAL].signatures.len());
-    groups
-        .join(common.take_while(|&at| whole(EXPECTED, at) == whole(ACTUAL, at)).map(|at| (at, at)));
+    let counts = sides.each_ref().map(|side| side.signatures.len());
+    let abreast = (0..counts[EXPECTED]).zip(0..counts[ACTUAL]);
+    let obvious = abreast.take_while(|&(old, new)| whole(EXPECTED, old) == whole(ACTUAL, new));
+    let mut groups = Pairing::new(counts, obvious);
 
     groups.join_by(|side, at| {
         Some((signature(side, at), sides[side].contents(at), comdat(side, at)))
@@ -77,7 +77,6 @@ pub(super) fn groups(sides: &[Side; 2]) -> Pairing {
 
 /// Pairs the members that stayed, then those that moved, then those that were renamed.
 pub(super) fn members(sides: &[Side; 2], groups: &Pairing) -> Pairing {
-    let mut members = Pairing::new(sides.each_ref().map(|side| side.names.len()));
     let name = |side: usize, member: usize| &*sides[side].names[member];
     let index = |side: usize, member: usize| sides[side].file.members[member].index;
     // A group that both sides have, by its expected position.
@@ -86,12 +85,10 @@ pub(super) fn members(sides: &[Side; 2], groups: &Pairing) -> Pairing {
         groups.partner(side, group).map(|partner| if side == EXPECTED { group } else { partner })
     };
 
-    let [expected, actual] = sides;
-    let unchanged =
-        groups.pairs().filter(|&(old, new)| expected.names_in(old) == actual.names_in(new));
-    members.join(unchanged.flat_map(|(old, new)| {
-        expected.file.groups[old].members.clone().zip(actual.file.groups[new].members.clone())
-    }));
+    let list = |side: usize, group: usize| sides[side].file.groups[group].members.clone();
+    let abreast = groups.pairs().flat_map(|(old, new)| list(EXPECTED, old).zip(list(ACTUAL, new)));
+    let obvious = abreast.filter(|&(old, new)| name(EXPECTED, old) == name(ACTUAL, new));
+    let mut members = Pairing::new(sides.each_ref().map(|side| side.names.len()), obvious);
     members.join_by(|side, at| Some((home(side, at)?, name(side, at))));
 
     let is_probes = |side, at| crate::elf::is_probe_section(name(side, at));

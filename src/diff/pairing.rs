@@ -1,6 +1,7 @@
 //! Pairs the items of two lists by a series of ever looser keys.
 
 use std::hash::Hash;
+use std::num::NonZeroUsize;
 
 use crate::index::Map;
 
@@ -9,30 +10,33 @@ pub(super) const ACTUAL: usize = 1;
 
 /// Items are positions in their lists. Arrays hold [`EXPECTED`], then [`ACTUAL`].
 pub(super) struct Pairing {
-    partners: [Vec<Option<usize>>; 2],
+    /// One more than the partner's position, so that `Option` is free.
+    partners: [Vec<Option<NonZeroUsize>>; 2],
     /// Ascending.
     unpaired: [Vec<usize>; 2],
 }
 
 impl Pairing {
-    pub fn new(lengths: [usize; 2]) -> Self {
-        Self {
-            partners: lengths.map(|length| vec![None; length]),
-            unpaired: lengths.map(|length| (0..length).collect()),
-        }
+    /// Starts from the `obvious` pairs, which are usually nearly all.
+    pub fn new(lengths: [usize; 2], obvious: impl IntoIterator<Item = (usize, usize)>) -> Self {
+        let partners = lengths.map(|length| vec![None; length]);
+        let mut this = Self { partners, unpaired: Default::default() };
+        this.join(obvious);
+        this.unpaired = [EXPECTED, ACTUAL].map(|side| {
+            (0..lengths[side]).filter(|&item| this.partner(side, item).is_none()).collect()
+        });
+        this
     }
 
     /// The item on the other side that `item` of `side` is paired with.
     pub fn partner(&self, side: usize, item: usize) -> Option<usize> {
-        self.partners[side][item]
+        self.partners[side][item].map(|partner| partner.get() - 1)
     }
 
     /// In the order of the expected side.
     pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.partners[EXPECTED]
-            .iter()
-            .enumerate()
-            .filter_map(|(item, &partner)| Some((item, partner?)))
+        let items = 0..self.partners[EXPECTED].len();
+        items.filter_map(|item| Some((item, self.partner(EXPECTED, item)?)))
     }
 
     pub fn unpaired(&self, side: usize) -> &[usize] {
@@ -41,8 +45,8 @@ impl Pairing {
 
     pub fn join(&mut self, pairs: impl IntoIterator<Item = (usize, usize)>) {
         for (expected, actual) in pairs {
-            self.partners[EXPECTED][expected] = Some(actual);
-            self.partners[ACTUAL][actual] = Some(expected);
+            self.partners[EXPECTED][expected] = NonZeroUsize::new(actual + 1);
+            self.partners[ACTUAL][actual] = NonZeroUsize::new(expected + 1);
         }
         for (unpaired, partners) in self.unpaired.iter_mut().zip(&self.partners) {
             unpaired.retain(|&item| partners[item].is_none());

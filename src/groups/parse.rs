@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use super::lines::{Heading, Kind, Line, lines};
 use super::{Dump, FileGroups, Group, Member};
-use crate::text::Quoted;
+use crate::text::{Escaped, Quoted};
 
 pub(super) struct Mistake {
     pub line: usize,
@@ -64,7 +64,9 @@ impl<'a> Parser<'a> {
                 self.in_other_text = true;
             }
             Kind::BrokenHeading => {
-                return Err(Mistake::at(line, "this group heading is cut off or malformed"));
+                let message =
+                    format!("this group heading is cut off or malformed: {}", Escaped(line.text));
+                return Err(Mistake::at(line, &message));
             }
             Kind::Title(title) => {
                 self.close_file()?;

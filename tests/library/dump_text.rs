@@ -128,7 +128,8 @@ fn damage_is_refused_with_its_line() {
         ),
         (
             with_checks("# CHECK").replace("[    3]", "[[[#]]]"),
-            ":2: this group heading is cut off or malformed; write FileCheck",
+            ":2: this group heading is cut off or malformed: COMDAT group section [[[#]]] `.group' \
+             [foo] contains 3 sections:; write FileCheck",
         ),
         (
             String::new(),

@@ -1,4 +1,4 @@
-//! Suffixed probe sections, and the script that merges them.
+//! Which probe sections a linker merges, by itself and with the script.
 
 use super::{LINKERS, function, link_and_run, probes, sandbox_with_main, spec};
 use crate::support::{Sandbox, assert_contains};
@@ -31,7 +31,7 @@ fn no_linker_merges_suffixed_sections_by_itself() {
         assert_eq!(probes(&sandbox, "program"), ["plain+0 plain:1"], "{linker}");
         let report = sandbox.run("probelf check program");
         assert_contains(&report, "warning[unmerged-probe-sections]");
-        assert_contains(&report, "is not merged into `.pseudo_probe` (and 1 more like it)");
+        assert_contains(&report, "is not merged into one `.pseudo_probe` (and 1 more like it)");
     }
 }
 
@@ -67,5 +67,22 @@ fn gold_and_mold_need_the_sections_renamed() {
         assert_ne!(scripted.code, Some(0));
         assert_eq!(link_and_run(&sandbox, linker, "main.o renamed.o"), 7);
         assert_eq!(probes(&sandbox, "program"), ALL, "{linker}");
+    }
+}
+
+#[test]
+#[ignore = "needs clang 16, LLVM 22 and four linkers; run `cargo xtask test`"]
+fn only_mold_keeps_clang_16s_probes_apart_from_ours() {
+    let sandbox = in_both_namings();
+    sandbox.write("old.c", "int old(void) { return 0; }");
+    sandbox.run("clang-16 -O1 -fpseudo-probe-for-profiling -c old.c");
+    for linker in LINKERS {
+        assert_eq!(link_and_run(&sandbox, linker, "main.o old.o unique.o"), 7);
+        let report = sandbox.run("probelf check program");
+        if linker == "mold" {
+            assert_contains(&report, "warning[unmerged-probe-sections]");
+        } else {
+            assert_eq!((&*report, probes(&sandbox, "program").len()), ("", ALL.len() + 1));
+        }
     }
 }
