@@ -26,6 +26,6 @@ pub const LIFTED_FRAMES: u64 = 1 << 22;
 /// The probes, and separately the inlined calls, that are decoded from one file.
 pub const DECODED_PROBES: usize = 1 << 29;
 
-/// How many times its own size, plus 16 MiB, the names and contents read from an ELF file may add
-/// up to. Sections and symbols can share bytes, so a small file could otherwise take any time.
+/// How many times its own size, plus 16 MiB, the names and contents read from a file may add up
+/// to. Sections and symbols can share bytes, so a small file could otherwise take any time.
 pub const READ_FACTOR: usize = 32;

@@ -71,8 +71,11 @@ impl Checker {
     }
 
     fn add_file(&mut self, name: &str, file: &File) -> Result<(), ReadError> {
-        let report =
-            &mut Report { file: name, findings: &mut self.findings, budget: Budget::of(file) };
+        let report = &mut Report {
+            file: name,
+            findings: &mut self.findings,
+            budget: Budget::for_size(file.size()),
+        };
         let subject = &Subject::read(file, report)?;
         self.link.start_file(name);
         if file.is_relocatable() {

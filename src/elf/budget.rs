@@ -1,14 +1,14 @@
 //! Keeps the work done on a file in proportion to its size.
 
-use super::{File, ReadError};
+use super::ReadError;
 use crate::limits;
 
 /// The bytes that a reader may still go through. See [`limits::READ_FACTOR`].
 pub(crate) struct Budget(usize);
 
 impl Budget {
-    pub fn of(file: &File) -> Self {
-        Self(file.size().saturating_mul(limits::READ_FACTOR).saturating_add(16 << 20))
+    pub fn for_size(size: usize) -> Self {
+        Self(size.saturating_mul(limits::READ_FACTOR).saturating_add(16 << 20))
     }
 
     #[inline]
@@ -20,7 +20,7 @@ impl Budget {
     #[cold]
     fn exhausted() -> ReadError {
         ReadError(format!(
-            "names and sections overlap so much that they add up to over {} times the file's size",
+            "names or contents are used so often that they add up to over {} times the file's size",
             limits::READ_FACTOR
         ))
     }

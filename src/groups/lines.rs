@@ -57,8 +57,13 @@ pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
         let place = start..text.len().min(start + length + line_break);
         (start, number) = (place.end, number + 1);
 
+        let is_last = || text[place.end..].trim_ascii_start().is_empty();
         let (directive, text) = split_directive(&rest[..length]);
-        let kind = if directive.ends_with(b"-NOT") { Kind::Remark } else { classify(text) };
+        let kind = match classify(text) {
+            _ if expects_nothing(directive) => Kind::Remark,
+            Kind::Other if is_start_of_heading(text) && is_last() => Kind::BrokenHeading,
+            kind => kind,
+        };
         Some(Line { number, place, directive, text, kind })
     })
 }
@@ -73,16 +78,28 @@ fn is_comment_mark(c: char) -> bool {
 }
 
 fn split_directive(line: &[u8]) -> (&[u8], &[u8]) {
+    // Blessing repeats a directive on every line, so its length must be bounded.
+    const LONGEST: usize = 256;
     let word = line.trim_start_with(|c| c.is_whitespace() || is_comment_mark(c));
     let any_case = word.starts_with(b"CHECK");
     let after = word.trim_start_with(|c| match c {
         'a'..='z' => any_case,
         _ => matches!(c, 'A'..='Z' | '0'..='9' | '-' | '_' | '{' | '}'),
     });
+    let directive = &line[..line.len() - after.len()];
     match after.strip_prefix(b":") {
-        Some(text) if after.len() < word.len() => (&line[..line.len() - after.len()], trim(text)),
+        Some(text) if after.len() < word.len() && directive.len() <= LONGEST => {
+            (directive, trim(text))
+        }
         _ => (&[], trim(line)),
     }
+}
+
+/// A negative check, one of FileCheck's comments, or a command for lit.
+fn expects_nothing(directive: &[u8]) -> bool {
+    let word =
+        directive.rsplit(|&byte| byte.is_ascii_whitespace() || is_comment_mark(byte.into())).next();
+    directive.ends_with(b"-NOT") || matches!(word, Some(b"COM" | b"RUN"))
 }
 
 fn classify(text: &[u8]) -> Kind<'_> {
@@ -100,7 +117,7 @@ fn classify(text: &[u8]) -> Kind<'_> {
         Kind::NoGroups
     } else if is_comment_mark(text[0].into()) || is_warning(text) {
         Kind::Remark
-    } else if text.contains_str("group section [") || is_start_of_heading(text) {
+    } else if text.contains_str("group section [") {
         Kind::BrokenHeading
     } else {
         Kind::Other

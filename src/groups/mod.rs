@@ -85,6 +85,12 @@ const UNREADABLE: &[u8] = b"<?>";
 
 const NO_GROUPS: &str = "There are no section groups in this file.";
 
+/// What a group or member costs a [`Budget`] besides its name, since a report that mentions it
+/// also names its file and group.
+fn mention_size(title: Span, signature: Span) -> usize {
+    (title.end - title.start) + (signature.end - signature.start) + size_of::<u32>()
+}
+
 impl Dump {
     /// The groups of an ELF file, or of each ELF member of an archive. `path` gives the titles,
     /// and locates the members of a thin archive.
@@ -106,26 +112,28 @@ impl Dump {
     }
 
     fn add_file(&mut self, title: Span, is_titled: bool, file: &File) -> Result<(), ReadError> {
-        let mut budget = Budget::of(file);
-        let mut keep = |name: &[u8]| budget.spend(name.len() + 4).map(|()| self.name(name));
+        let mut budget = Budget::for_size(file.size());
+        let mut keep = |name: &[u8], context: usize| {
+            budget.spend(name.len() + context).map(|()| self.name(name))
+        };
         let (mut groups, mut members) = (Vec::new(), Vec::new());
         for section in file.sections_of_type(elf::SHT_GROUP) {
             let section = section?;
             let group = file.group(&section)?;
-            let first = members.len();
-            for index in group.members() {
-                let name = keep(file.section(index).map_or(UNREADABLE, |member| member.name))?;
-                members.push(Member { index, name });
-            }
             let found = file.signature(&section);
-            let symbol = keep(found.as_ref().map_or(UNREADABLE, |symbol| symbol.name))?;
+            let symbol = keep(found.as_ref().map_or(UNREADABLE, |symbol| symbol.name), 0)?;
             let signature = match found {
-                Some(unnamed) if unnamed.name.is_empty() => keep(file.name_of(&unnamed))?,
+                Some(unnamed) if unnamed.name.is_empty() => keep(file.name_of(&unnamed), 0)?,
                 _ => symbol,
             };
+            let (first, context) = (members.len(), mention_size(title, signature));
+            for index in group.members() {
+                let name = file.section(index).map_or(UNREADABLE, |member| member.name);
+                members.push(Member { index, name: keep(name, context)? });
+            }
             groups.push(Group {
                 index: section.index,
-                name: keep(section.name)?,
+                name: keep(section.name, context)?,
                 symbol,
                 signature,
                 comdat: group.is_comdat(),

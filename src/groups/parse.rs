@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use super::lines::{Heading, Kind, Line, lines};
-use super::{Dump, FileGroups, Group, Member};
+use super::{Dump, FileGroups, Group, Member, mention_size};
+use crate::elf::Budget;
 use crate::text::{Escaped, Quoted};
 
 pub(super) struct Mistake {
@@ -22,7 +23,16 @@ impl Mistake {
 /// `None` if no line of `text` belongs to a dump.
 pub(super) fn parse(text: &[u8]) -> Result<Option<Dump>, Mistake> {
     let mut parser = Parser::default();
-    lines(text).try_for_each(|line| parser.read(&line))?;
+    let mut budget = Budget::for_size(text.len());
+    for line in lines(text) {
+        parser.read(&line)?;
+        if let (Kind::Heading(_) | Kind::Row { .. }, Some(group)) =
+            (line.kind, parser.file.groups.last())
+        {
+            let spent = budget.spend(mention_size(parser.file.title, group.signature));
+            spent.map_err(|error| Mistake::at(&line, &error.to_string()))?;
+        }
+    }
     parser.finish()
 }
 

@@ -55,6 +55,7 @@ fn the_way_a_dump_is_kept_makes_no_difference() {
         with_checks("# CHECK"),
         with_checks("; CHECK-ELF"),
         with_checks("X86_64"),
+        format!("# COM: CHECK: COMDAT group section [ 1]\nCOMDAT\n{CLEAN}"),
         format!("// RUN: llvm-readelf -g %t | FileCheck %s\n{}", with_checks("  // CHECK")),
         with_checks("# CHECK") + "# CHECK-NOT: COMDAT group section [ 1]\n",
     ];
@@ -140,6 +141,16 @@ fn damage_is_refused_with_its_line() {
     for (text, message) in cases {
         assert_contains(&read(&text).unwrap_err(), &format!("x.groups{message}"));
     }
+}
+
+#[test]
+fn a_small_dump_cannot_ask_for_a_huge_report() {
+    let heading =
+        format!("group section [1] `.group' [{}] contains 1000 sections:\n", "x".repeat(100_000));
+    assert_contains(
+        &read(heading + &"[2] a\n".repeat(1000)).unwrap_err(),
+        "over 32 times the file's size",
+    );
 }
 
 fn blessed(old: &str, new: &str) -> Result<Option<String>, String> {
