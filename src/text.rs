@@ -1,6 +1,6 @@
 //! Reads users' text from files, and shows it in messages.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 /// Text with its control characters escaped, so that it cannot break a line or drive a terminal.
 pub(crate) struct Escaped<T>(pub T);
@@ -8,9 +8,12 @@ pub(crate) struct Escaped<T>(pub T);
 impl<T: AsRef<[u8]>> fmt::Display for Escaped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.as_ref().utf8_chunks() {
-            for c in chunk.valid().chars() {
-                if c.is_control() { write!(f, "{}", c.escape_debug()) } else { f.write_char(c) }?;
+            let mut rest = chunk.valid();
+            while let Some((at, c)) = rest.char_indices().find(|(_, c)| c.is_control()) {
+                write!(f, "{}{}", &rest[..at], c.escape_debug())?;
+                rest = &rest[at + c.len_utf8()..];
             }
+            f.write_str(rest)?;
             write!(f, "{}", chunk.invalid().escape_ascii())?;
         }
         Ok(())

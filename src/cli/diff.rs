@@ -6,8 +6,9 @@ use std::thread;
 
 use anstyle::AnsiColor::{Green, Red, Yellow};
 use anyhow::ensure;
-use probelf::diff::{self, Change, Diff, Options};
+use probelf::diff::{self, Diff, Options};
 use probelf::groups::Dump;
+use serde::Serializer;
 
 use super::colour;
 use super::files::{self, Input, is_standard_stream};
@@ -88,11 +89,7 @@ fn write_text(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn write_json(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    #[derive(serde::Serialize)]
-    struct Report<'a> {
-        equal: bool,
-        changes: &'a [Change<'a>],
-    }
-    serde_json::to_writer(&mut *out, &Report { equal: diff.is_empty(), changes: diff.changes() })?;
-    writeln!(out)
+    write!(out, r#"{{"equal":{},"changes":"#, diff.is_empty())?;
+    serde_json::Serializer::new(&mut *out).collect_seq(diff.changes())?;
+    writeln!(out, "}}")
 }

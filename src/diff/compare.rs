@@ -6,7 +6,12 @@ use super::spelling::{Spelling, file_name};
 use super::{Change, ChangeKind, Group, Name, Options};
 use crate::groups::Dump;
 
-pub(super) fn dumps<'a>(expected: &'a Dump, actual: &'a Dump, options: Options) -> Vec<Change<'a>> {
+/// The files that only one side has, and a comparison of each that both have.
+pub(super) fn dumps<'a>(
+    expected: &'a Dump,
+    actual: &'a Dump,
+    options: Options,
+) -> (Vec<Change<'a>>, Vec<Comparison<'a>>) {
     let dumps = [expected, actual];
     let name =
         |side: usize, file: usize| Name(file_name(dumps[side].text(dumps[side].files[file].title)));
@@ -20,19 +25,19 @@ pub(super) fn dumps<'a>(expected: &'a Dump, actual: &'a Dump, options: Options) 
         changes.extend(files.unpaired(side).iter().map(change));
     }
     let spelling = Spelling::common_to(dumps);
-    for (old, new) in files.pairs() {
+    let compare = |(old, new): (usize, usize)| {
         let sides = [(expected, old), (actual, new)]
             .map(|(dump, file)| Side::new(dump, &dump.files[file], spelling, options));
         let groups = matching::groups(&sides);
         let members = matching::members(&sides, &groups);
         let file = (!is_one_file).then(|| name(EXPECTED, old));
-        let comparison = Comparison { sides, groups, members, options };
-        comparison.report(&mut |kind| changes.push(Change { file, kind }));
-    }
-    changes
+        Comparison { file, sides, groups, members, options }
+    };
+    (changes, files.pairs().map(compare).collect())
 }
 
-struct Comparison<'a> {
+pub(super) struct Comparison<'a> {
+    file: Option<Name<'a>>,
     sides: [Side<'a>; 2],
     groups: Pairing,
     members: Pairing,
@@ -40,44 +45,46 @@ struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    fn report(&self, report: &mut impl FnMut(ChangeKind<'a>)) {
-        let [expected, actual] = &self.sides;
+    /// Worked out a group at a time, since one new section can change every index.
+    pub fn changes(&self) -> impl Iterator<Item = Change<'a>> {
         let mut order = Order::default();
-        for (position, old) in expected.file.groups.iter().enumerate() {
-            let group = self.group(EXPECTED, position);
-            let partner = self.groups.partner(EXPECTED, position);
-            if let Some(partner) = partner {
-                let new = &actual.file.groups[partner];
-                if old.comdat != new.comdat {
-                    report(ChangeKind::ComdatChanged { group, comdat: new.comdat });
-                }
-                let (from, to) =
-                    (Name(expected.dump.text(old.name)), Name(actual.dump.text(new.name)));
-                if from != to {
-                    report(ChangeKind::GroupSectionRenamed { group, from, to });
-                }
-                if !self.options.ignore_indices {
-                    order.next(group, None, [old.index, new.index], partner).map(&mut *report);
-                }
-                for member in self.unpaired_members(EXPECTED, position) {
-                    report(ChangeKind::MemberMissing { group, member });
-                }
-                for member in self.unpaired_members(ACTUAL, partner) {
-                    report(ChangeKind::MemberAdded { group, member });
-                }
-            } else {
-                let members = self.unpaired_members(EXPECTED, position).collect();
-                report(ChangeKind::GroupMissing { group, members });
-            }
-            self.report_paired_members(position, report);
-        }
-        for &position in self.groups.unpaired(ACTUAL) {
+        let of_expected = (0..self.sides[EXPECTED].file.groups.len()).flat_map(move |position| {
+            let mut changes = Vec::new();
+            self.compare_group(position, &mut order, &mut changes);
+            self.compare_paired_members(position, &mut changes);
+            changes
+        });
+        let added = self.groups.unpaired(ACTUAL).iter().map(|&position| {
             let members = self.unpaired_members(ACTUAL, position).collect();
-            report(ChangeKind::GroupAdded { group: self.group(ACTUAL, position), members });
-        }
+            ChangeKind::GroupAdded { group: self.group(ACTUAL, position), members }
+        });
+        of_expected.chain(added).map(|kind| Change { file: self.file, kind })
     }
 
-    fn report_paired_members(&self, position: usize, report: &mut impl FnMut(ChangeKind<'a>)) {
+    fn compare_group(&self, position: usize, order: &mut Order, changes: &mut Vec<ChangeKind<'a>>) {
+        let [expected, actual] = &self.sides;
+        let (group, missing) =
+            (self.group(EXPECTED, position), self.unpaired_members(EXPECTED, position));
+        let Some(partner) = self.groups.partner(EXPECTED, position) else {
+            return changes.push(ChangeKind::GroupMissing { group, members: missing.collect() });
+        };
+        let (old, new) = (&expected.file.groups[position], &actual.file.groups[partner]);
+        if old.comdat != new.comdat {
+            changes.push(ChangeKind::ComdatChanged { group, comdat: new.comdat });
+        }
+        let (from, to) = (Name(expected.dump.text(old.name)), Name(actual.dump.text(new.name)));
+        if from != to {
+            changes.push(ChangeKind::GroupSectionRenamed { group, from, to });
+        }
+        if !self.options.ignore_indices {
+            changes.extend(order.next(group, None, [old.index, new.index], partner));
+        }
+        let added = self.unpaired_members(ACTUAL, partner);
+        changes.extend(missing.map(|member| ChangeKind::MemberMissing { group, member }));
+        changes.extend(added.map(|member| ChangeKind::MemberAdded { group, member }));
+    }
+
+    fn compare_paired_members(&self, position: usize, changes: &mut Vec<ChangeKind<'a>>) {
         let [expected, actual] = &self.sides;
         let group = self.group(EXPECTED, position);
         let mut order = Order::default();
@@ -86,15 +93,19 @@ impl<'a> Comparison<'a> {
             let member = self.member(EXPECTED, old);
             if self.groups.partner(EXPECTED, position) != Some(actual.homes[new]) {
                 let to = self.group(ACTUAL, actual.homes[new]);
-                report(ChangeKind::MemberMoved { group, member, to });
+                changes.push(ChangeKind::MemberMoved { group, member, to });
                 continue;
             }
             if expected.names[old] != actual.names[new] {
-                report(ChangeKind::MemberRenamed { group, member, to: self.member(ACTUAL, new) });
+                changes.push(ChangeKind::MemberRenamed {
+                    group,
+                    member,
+                    to: self.member(ACTUAL, new),
+                });
             }
             if !self.options.ignore_indices {
                 let indices = [expected.file.members[old].index, actual.file.members[new].index];
-                order.next(group, Some(member), indices, new).map(&mut *report);
+                changes.extend(order.next(group, Some(member), indices, new));
             }
         }
     }

@@ -26,6 +26,7 @@ mod spelling;
 use std::fmt;
 
 pub use change::{Change, ChangeKind, Group, Name};
+use compare::Comparison;
 #[cfg(feature = "spec")]
 pub use golden::{assert_groups, bless};
 
@@ -54,49 +55,57 @@ impl Options {
 ///
 /// It displays as one line per change, which starts with `-`, `+` or `~`. One new section shifts
 /// every index after it, so changes of index are summed up.
-#[derive(Clone, Debug)]
 pub struct Diff<'a> {
-    changes: Vec<Change<'a>>,
+    unpaired_files: Vec<Change<'a>>,
+    files: Vec<Comparison<'a>>,
 }
 
 impl<'a> Diff<'a> {
     /// Compares two dumps, in time proportional to their size.
     pub fn new(expected: &'a Dump, actual: &'a Dump, options: Options) -> Self {
-        Self { changes: compare::dumps(expected, actual, options) }
+        let (unpaired_files, mut files) = compare::dumps(expected, actual, options);
+        files.retain(|file| file.changes().next().is_some());
+        Self { unpaired_files, files }
     }
 
     /// Whether the dumps are equal.
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty()
+        self.unpaired_files.is_empty() && self.files.is_empty()
     }
 
     /// Every change, each changed index included.
-    pub fn changes(&self) -> &[Change<'a>] {
-        &self.changes
+    pub fn changes(&self) -> impl Iterator<Item = Change<'a>> {
+        self.unpaired_files.iter().cloned().chain(self.files.iter().flat_map(Comparison::changes))
+    }
+}
+
+impl fmt::Debug for Diff<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.changes()).finish()
     }
 }
 
 impl fmt::Display for Diff<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const INDICES_SHOWN: usize = 5;
-        let is_index = |change: &&Change| matches!(change.kind, ChangeKind::IndexChanged { .. });
-        let indices = self.changes.iter().filter(is_index);
-        let count = indices.clone().count();
-        // Beside another change they are most likely its effect, and only their number is news.
-        let shown = match count {
-            1 => 1,
-            _ if count == self.changes.len() => count.min(INDICES_SHOWN),
-            _ => 0,
-        };
-        for change in
-            self.changes.iter().filter(|change| !is_index(change)).chain(indices.take(shown))
-        {
-            writeln!(f, "{change}")?;
+        let (mut shown, mut indices, mut has_others) = (Vec::new(), 0, false);
+        for change in self.changes() {
+            if let ChangeKind::IndexChanged { .. } = change.kind {
+                indices += 1;
+                shown.extend((indices <= INDICES_SHOWN).then_some(change));
+            } else {
+                has_others = true;
+                writeln!(f, "{change}")?;
+            }
         }
-        match (shown, count - shown) {
-            (_, 0) => Ok(()),
-            (0, _) => writeln!(f, "~ index changed: {count} sections"),
-            (_, more) => writeln!(f, "~ index changed: {more} more"),
+        // Beside another change they are most likely its effect, and only their number is news.
+        if has_others && indices > 1 {
+            return writeln!(f, "~ index changed: {indices} sections");
+        }
+        shown.iter().try_for_each(|change| writeln!(f, "{change}"))?;
+        match indices - shown.len() {
+            0 => Ok(()),
+            more => writeln!(f, "~ index changed: {more} more"),
         }
     }
 }

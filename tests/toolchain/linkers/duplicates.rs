@@ -25,17 +25,17 @@ fn copies(linkage: &str) -> Sandbox {
     let emit = |name: &str, items: &[&str]| {
         sandbox.emit(name, &(spec(items) + &forwarder(&format!("in_{name}"), "foo")));
     };
-    let foo = |code, keys| function("foo", code, &format!("{linkage}\n{keys}"));
+    let copy = |code, keys| function("foo", code, &format!("{linkage}\n{keys}"));
     let short = "cfg-hash = 1\nprobes = [{ index = 1, offset = 0 }, { index = 2, offset = 5 }]";
-    emit("short", &[&foo("b8 01000000  c3", short)]);
+    emit("short", &[&copy("b8 01000000  c3", short)]);
     let long = "cfg-hash = 2
         probes = [{ index = 3, offset = 1 }, { index = 4, offset = 2 }, { index = 5, offset = 7 }]";
-    emit("long", &[&foo("90  90  b8 02000000  c3", long)]);
+    emit("long", &[&copy("90  90  b8 02000000  c3", long)]);
     let hot = "cfg-hash = 3\nprobes = [{ index = 6, offset = 0 }]
         relocations = [{ offset = 1, type = 'R_X86_64_PC32', symbol = 'foo.cold', addend = -4 }]";
     let cold =
         "source = 'foo'\ncomdat = 'foo'\nbinding = 'local'\nprobes = [{ index = 7, offset = 5 }]";
-    emit("split", &[&foo("e9 00000000", hot), &function("foo.cold", "b8 03000000  c3", cold)]);
+    emit("split", &[&copy("e9 00000000", hot), &function("foo.cold", "b8 03000000  c3", cold)]);
     sandbox
 }
 

@@ -8,12 +8,12 @@ const ALL: [&str; 4] = ["bar+0 bar:1", "foo+0 foo:1", "foo+5 foo:2", "plain+0 pl
 /// `unique.o` and `suffixed.o`, of one spec.
 fn in_both_namings() -> Sandbox {
     let sandbox = sandbox_with_main();
-    let foo = "comdat = true\ncfg-hash = 1\nprobes = [{ index = 1, offset = 0 }, { index = 2, offset = 5 }]";
+    let keys = "comdat = true\ncfg-hash = 1\nprobes = [{ index = 1, offset = 0 }, { index = 2, offset = 5 }]";
     let probed = "cfg-hash = 2\nprobes = [{ index = 1, offset = 0 }]";
     let bar = function("bar", "90 c3", &format!("comdat = true\n{probed}"));
     sandbox.emit(
         "unique",
-        &spec(&[&function("foo", "b8 07000000  c3", foo), &bar, &function("plain", "c3", probed)]),
+        &spec(&[&function("foo", "b8 07000000  c3", keys), &bar, &function("plain", "c3", probed)]),
     );
     sandbox.run("probelf emit unique.toml --probe-naming suffixed -o suffixed.o");
     sandbox.write("probes.ld", sandbox.run("probelf linker-script"));
