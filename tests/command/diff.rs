@@ -156,3 +156,11 @@ fn a_closed_pipe_keeps_the_exit_status() {
         assert_eq!((ended.code, &*ended.stderr), (Some(code), ""), "{line}");
     }
 }
+
+#[test]
+fn the_help_has_an_example() {
+    for command in ["diff", "check", "linker-script"] {
+        let help = Sandbox::new().run(&format!("probelf {command} --help"));
+        assert_contains(&help, &format!("Example:\n  probelf {command} "));
+    }
+}

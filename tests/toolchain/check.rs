@@ -49,7 +49,7 @@ fn a_whole_cpp_program_has_no_errors() {
         sandbox.run(&format!("clang++ {objects} -Wl,--gc-sections -o program"));
         for files in [&*objects, "program"] {
             let found = warnings(&sandbox, files);
-            // Same-named local functions in two files have one GUID.
+            // Two files can give one name different bodies, such as their static initialisers.
             assert!(
                 found.iter().all(|name| name == "conflicting-cfg-hash"),
                 "{compiler}: {found:?}"

@@ -137,3 +137,18 @@ fn only_lld_and_gnu_ld_keep_the_layout_in_a_partial_link() {
         assert_contains(&report, "error[link-order-without-link]");
     }
 }
+
+#[test]
+#[ignore = "needs LLVM 22 and four linkers; run `cargo xtask test`"]
+fn gnu_ld_merges_ungrouped_probes_in_a_partial_link() {
+    let sandbox = Sandbox::new();
+    let probed = |name| function(name, "c3", "cfg-hash = 1\nprobes = [{ index = 1, offset = 0 }]");
+    sandbox.emit("unit", &spec(&[&probed("foo"), &probed("bar")]));
+    for (linker, sections) in [("lld", 2), ("bfd", 1)] {
+        sandbox.run(&format!("ld.{linker} -r unit.o -o partial.o"));
+        let table = sandbox.run("llvm-readelf -S partial.o");
+        assert_eq!(table.matches(" .pseudo_probe ").count(), sections, "{linker}");
+        let report = sandbox.attempt("probelf check partial.o").stdout;
+        assert_eq!(report.contains("error[probes-linked-elsewhere]"), sections == 1, "{report}");
+    }
+}
