@@ -31,6 +31,8 @@ pub mod lift;
 pub mod limits;
 mod options;
 pub mod probes;
+#[cfg(feature = "spec")]
+mod replace;
 mod sections;
 #[cfg(feature = "spec")]
 pub mod spec;
@@ -47,3 +49,10 @@ pub use sections::{DataKind, Group, SectionFlags, SectionType};
 pub use symbols::{Binding, Definition, SectionId, Symbol, SymbolId, SymbolKind, Visibility};
 pub use target::{Architecture, RelocationFormat, RelocationType, Target, UnknownTarget};
 pub use wire::{CfgHash, Guid, Inlinee, Probe, ProbeKind};
+
+/// The Rust examples in the README and the manual.
+#[cfg(all(doctest, feature = "spec"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/goldens.md")]
+#[allow(rustdoc::invalid_codeblock_attributes)]
+struct Manual;

@@ -19,9 +19,9 @@ pub const FILL: u64 = 128 << 20;
 /// The number of names in one object, and separately of functions, data items and sections.
 pub const ITEMS: usize = 1 << 26;
 
-/// The frames of all inline stacks in an object that is lifted. A spec spells out the whole stack
+/// The bytes that the inline stacks of a lifted object may take. A spec spells out the whole stack
 /// of every probe, so it can be far larger than its object.
-pub const LIFTED_FRAMES: u64 = 1 << 22;
+pub const LIFTED_STACKS: u64 = 512 << 20;
 
 /// The probes, and separately the inlined calls, that are decoded from one file.
 pub const DECODED_PROBES: usize = 1 << 29;

@@ -1,6 +1,7 @@
 //! The `probelf` command.
 
 mod cli;
+mod replace;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,7 +1,7 @@
 //! The files that commands read and write.
 
 use std::fmt;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -115,16 +115,7 @@ pub fn write(
         // Renaming over `/dev/null` or a pipe would destroy it.
         File::create(path).and_then(|mut file| write(&mut file))
     } else {
-        // Write through a symbolic link, not over it.
-        replace(fs::canonicalize(path).as_deref().unwrap_or(path), write)
+        crate::replace::replace(path, write)
     };
     result.with_context(|| format!("cannot write {}", Shown(path)))
-}
-
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    // Opened by us, so that it gets an ordinary file's permissions and an error omits its name.
-    let beside = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new().make_in(beside, |path| File::create_new(path))?;
-    write(file.as_file_mut())?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
 }

@@ -5,6 +5,7 @@ use std::{fs, io};
 
 use super::{Diff, Options};
 use crate::groups::{Dump, DumpError};
+use crate::replace::replace;
 
 /// The new contents for the golden dump at `path`, or `None` if `old` already equals `actual`.
 /// For a file that does not exist yet, `old` is empty. Nothing is written.
@@ -70,7 +71,8 @@ fn compare_or_bless(golden: &Path, object: &[u8], options: Options) -> Result<()
         }
     };
     if is_blessing {
-        let written = bless(golden, &old, &actual)?.map_or(Ok(()), |new| fs::write(golden, new));
+        let written = bless(golden, &old, &actual)?
+            .map_or(Ok(()), |new| replace(golden, |out| out.write_all(&new)));
         return written.map_err(|error| DumpError::new(golden, error));
     }
     let expected = Dump::read(golden, &old)?;

@@ -42,6 +42,7 @@ fn malformed(error: object::Error) -> ReadError {
 
 pub(crate) struct File<'a> {
     pub header: FileHeader,
+    #[cfg_attr(not(feature = "spec"), expect(dead_code, reason = "only `lift` asks"))]
     pub section_names_index: u32,
     data: &'a [u8],
     endian: Endianness,
@@ -220,6 +221,14 @@ impl<'a> File<'a> {
             let name = tables.sections.section_name(self.endian, raw);
             let name = name.map_err(|error| malformed(error).at(format_args!("section [{index}]")))?;
             Ok(Section { index, name, header: SectionHeader::from_raw(self.endian, raw) })
+        })
+    }
+
+    /// The flags of a section, or none if there is no such section. Its name is not read.
+    pub fn section_flags(&self, index: u32) -> elf::SectionFlags {
+        either_class!(self, tables => {
+            let raw = tables.sections.iter().as_slice().get(index as usize);
+            raw.map_or(elf::SectionFlags(0), |raw| raw.sh_flags(self.endian))
         })
     }
 

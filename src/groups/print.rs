@@ -38,19 +38,39 @@ impl Dump {
             return writeln!(out, "{NO_GROUPS}");
         }
         for group in &file.groups {
-            let kind = if group.comdat { "COMDAT" } else { "(unknown)" };
-            write!(out, "\n{kind} group section [{:5}] `", group.index)?;
-            write_parts(out, [self.text(group.name), b"' [", self.text(group.symbol)])?;
-            writeln!(out, "] contains {} sections:\n   [Index]    Name", group.members.len())?;
+            let kind: &[u8] = if group.comdat { b"\nCOMDAT" } else { b"\n(unknown)" };
+            write_parts(out, [kind, b" group section ["])?;
+            write_number(out, group.index as usize, INDEX_WIDTH)?;
+            write_parts(
+                out,
+                [b"] `", self.text(group.name), b"' [", self.text(group.symbol), b"] contains "],
+            )?;
+            write_number(out, group.members.len(), 1)?;
+            out.write_all(b" sections:\n   [Index]    Name\n")?;
             for member in &file.members[group.members.clone()] {
-                write!(out, "   [{:5}]   ", member.index)?;
-                write_parts(out, [self.text(member.name), b"\n"])?;
+                out.write_all(b"   [")?;
+                write_number(out, member.index as usize, INDEX_WIDTH)?;
+                write_parts(out, [b"]   ", self.text(member.name), b"\n"])?;
             }
         }
         Ok(())
     }
 }
 
+const INDEX_WIDTH: usize = 5;
+
+/// Right-aligned. `write!` would take as long as all the rest of the printing.
+#[inline]
+fn write_number(out: &mut impl Write, mut number: usize, width: usize) -> io::Result<()> {
+    let mut text = [b' '; 20];
+    let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
+    for digit in text.iter_mut().rev().take(digits) {
+        (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+    }
+    out.write_all(&text[text.len() - digits.max(width)..])
+}
+
+#[inline]
 fn write_parts<const N: usize>(out: &mut impl Write, parts: [&[u8]; N]) -> io::Result<()> {
     parts.iter().try_for_each(|part| out.write_all(part))
 }

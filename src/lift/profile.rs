@@ -24,8 +24,8 @@ pub(super) struct ProfileData<'a> {
     described: Map<Guid, &'a str>,
     /// The symbols that probes could count from, sorted by the hash of their names.
     symbols: Vec<(Guid, u32)>,
-    /// How many frames the probes' inline stacks have in all.
-    frames: u64,
+    /// The memory that the probes' inline stacks will take, spelled out.
+    stack_bytes: u64,
     pub naming: Option<ProbeNaming>,
     pub key: Option<DescriptorKey>,
     pub retained: Option<bool>,
@@ -159,17 +159,23 @@ impl<'a> ProfileData<'a> {
         let mut reader =
             ProbeReader::new(file.data(section)?, file.byte_order(), file.pointer_size());
         let (mut root, mut owner, mut stack) = (Guid(0), Guid(0), Vec::new());
-        let (mut symbol, mut offset) = (None, 0_i64);
+        // For each open node, the size of its stack in a spec.
+        let (mut symbol, mut offset, mut sizes) = (None, 0_i64, Vec::new());
         while let Some(record) =
             reader.next().map_err(|error| ReadError::malformed_in(section, &error))?
         {
             match record {
                 Record::Node { function, depth: 0, .. } => {
                     stack.clear();
+                    sizes = vec![self.frame_size(survey, function)];
+
                     (root, owner, symbol, offset) = (function, function, None, 0);
                 }
                 Record::Node { function, call_site, depth } => {
                     stack.truncate(depth - 1);
+                    sizes.truncate(depth);
+                    sizes.push(sizes[depth - 1] + self.frame_size(survey, function));
+
                     stack.push(Inlinee { function, call_site });
                 }
                 Record::Sentinel(guid) => (owner, symbol, offset) = (guid, None, 0),
@@ -189,7 +195,7 @@ impl<'a> ProfileData<'a> {
                         )
                     };
                     let offset = u32::try_from(offset).map_err(|_| outside())?;
-                    self.count_frames(stack.len(), section)?;
+                    self.count_stack(sizes.last().copied().unwrap_or(0), section)?;
                     let probe = Probe { index, offset, kind, discriminator, reserved };
                     self.probes.entry(found).or_default().push(probe, Some(root), &stack);
                 }
@@ -199,14 +205,18 @@ impl<'a> ProfileData<'a> {
     }
 
     /// A spec repeats the stack for every probe, so a small file could ask for a huge one.
-    fn count_frames(&mut self, depth: usize, section: &Section) -> Result<(), ReadError> {
-        self.frames += depth as u64;
-        if self.frames > limits::LIFTED_FRAMES {
+    fn count_stack(&mut self, size: u64, section: &Section) -> Result<(), ReadError> {
+        self.stack_bytes += size;
+        if self.stack_bytes > limits::LIFTED_STACKS {
             let what =
-                format_args!("inline stacks of more than {} frames in all", limits::LIFTED_FRAMES);
+                format_args!("inline stacks of more than {} bytes in all", limits::LIFTED_STACKS);
             return Err(unrepresentable(section, what));
         }
         Ok(())
+    }
+
+    fn frame_size(&self, survey: &Survey<'a>, function: Guid) -> u64 {
+        (self.name(survey, function).len() + 2 * size_of::<Text>()) as u64
     }
 
     fn symbols_hashing_to(&self, guid: Guid) -> impl Iterator<Item = u32> + Clone {

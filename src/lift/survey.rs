@@ -3,7 +3,7 @@
 use object::elf;
 
 use super::unrepresentable;
-use crate::elf::{File, ReadError, Rel, Section, Symbol};
+use crate::elf::{Budget, File, ReadError, Rel, Section, Symbol};
 use crate::sections::SectionType;
 use crate::{RelocationFormat, Target};
 
@@ -48,10 +48,11 @@ pub(super) struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(file: File<'a>) -> Result<Self, ReadError> {
         let (target_name, target) = target(&file)?;
-        let sections: Vec<_> =
-            (0..file.section_count()).map(|at| file.section(at)).collect::<Result<_, _>>()?;
-        let symbols: Vec<_> =
-            (0..file.symbol_count()).map(|at| file.symbol(at)).collect::<Result<_, _>>()?;
+        let mut budget = Budget::for_size(file.size());
+        let section = |at| file.section(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
+        let sections: Vec<_> = (0..file.section_count()).map(section).collect::<Result<_, _>>()?;
+        let symbol = |at| file.symbol(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
+        let symbols: Vec<_> = (0..file.symbol_count()).map(symbol).collect::<Result<_, _>>()?;
         if sections.is_empty() {
             return Err(ReadError("it has no section headers".to_owned()));
         }

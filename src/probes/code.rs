@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use object::elf;
 
 use crate::Guid;
-use crate::elf::{File, ReadError};
+use crate::elf::{Budget, File, ReadError};
 
 /// A named symbol in an executable section.
 #[derive(Clone, Copy, Debug)]
@@ -47,15 +47,16 @@ pub(super) struct Code {
 impl Code {
     pub fn read(file: &File) -> Result<Self, ReadError> {
         let mut candidates = Vec::new();
-        let mut units = 0;
+        let (mut units, mut budget) = (0, Budget::for_size(file.size()));
         for symbol in file.symbols() {
             let symbol = symbol?;
+            budget.spend(symbol.name.len())?;
+
             units += u32::from(symbol.kind() == elf::STT_FILE);
             let Some(section) = symbol.sym.section else { continue };
             // Hand-written assembly often gives a function no type; `$x` only marks code as such.
             let is_label = symbol.kind() == elf::STT_NOTYPE && !symbol.name.starts_with(b"$");
-            let is_code =
-                || file.section(section).is_ok_and(|section| section.has(elf::SHF_EXECINSTR));
+            let is_code = || file.section_flags(section).0 & elf::SHF_EXECINSTR.0 != 0;
             if !symbol.name.is_empty() && (symbol.is_function() || (is_label && is_code())) {
                 candidates.push(Candidate {
                     guid: Guid::of(symbol.name),

@@ -12,6 +12,10 @@ use super::Reason;
 use super::code::{Candidate, Code};
 use super::scan::{Fate, Record};
 use crate::elf::{File, ReadError};
+use crate::index::Map;
+
+/// The positions of records, and of the symbols that they could belong to.
+type Contest = (Vec<u32>, Vec<u32>);
 
 /// The order that a file's records are in, and where its symbols show the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,7 +103,7 @@ pub(super) fn settle(
 
 /// In a relocatable object, a probe section's link or group says where its code is.
 struct Homes {
-    group_of: crate::index::Map<u32, u32>,
+    group_of: Map<u32, u32>,
 }
 
 impl Homes {
@@ -124,8 +128,8 @@ impl Homes {
         matcher: &Matcher,
         records: &[u32],
         symbols: Vec<u32>,
-    ) -> Result<Vec<(Vec<u32>, Vec<u32>)>, ReadError> {
-        let mut sets: crate::index::Map<u32, (Vec<u32>, Vec<u32>)> = Default::default();
+    ) -> Result<Vec<Contest>, ReadError> {
+        let mut sets: Map<u32, Contest> = Map::default();
         if matcher.file.is_relocatable() {
             for &at in records {
                 let section = matcher.file.section(matcher.record(at).section)?;
@@ -270,8 +274,8 @@ impl Matcher<'_> {
         records.iter().for_each(|&record| self.discard(record, Reason::Duplicate));
         let mut marked_until = 0;
         for (window, _) in windows.iter().zip(&choices).filter(|pair| pair.1.is_none()) {
-            for at in marked_until.max(*window.start())..=*window.end() {
-                self.discard(records[at], Reason::Ambiguous);
+            for &record in &records[marked_until.max(*window.start())..window.end() + 1] {
+                self.discard(record, Reason::Ambiguous);
             }
             marked_until = window.end() + 1;
         }

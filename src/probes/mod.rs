@@ -35,7 +35,7 @@ use std::ops::{Bound, RangeBounds};
 pub use summary::{Discarded, Reason, Summary};
 pub use view::{CallSite, DecodedProbe, ProbedSymbol};
 
-use crate::elf::{File, ReadError};
+use crate::elf::{Budget, File, ReadError};
 use crate::index::Set;
 use crate::wire::decode;
 use crate::{CfgHash, Guid, ProbeKind, limits};
@@ -151,9 +151,11 @@ impl<'a> Probes<'a> {
 
     /// Reads the descriptors, and returns the indices of the probe sections.
     fn read_sections(&mut self, file: &File<'a>) -> Result<Vec<u32>, ReadError> {
-        let mut probe_sections = Vec::new();
+        let (mut probe_sections, mut budget) = (Vec::new(), Budget::for_size(file.size()));
         for section in file.sections() {
             let section = section?;
+            budget.spend(section.name.len())?;
+
             if !section.holds_probes() && !section.holds_descriptors() {
                 continue;
             }

@@ -81,11 +81,13 @@ fn section_types(target: Target) -> impl Iterator<Item = (&'static str, u32)> + 
 }
 
 pub(super) fn section_type(target: Target, value: &NameOrNumber) -> Result<SectionType, String> {
-        // Assemblers spell `SHT_NOBITS` as `nobits`.
+    // Assemblers spell `SHT_NOBITS` as `nobits`.
     let short = section_types(target).find(|known| {
         matches!(value, NameOrNumber::Name(name) if known.0["SHT_".len()..].eq_ignore_ascii_case(name))
     });
-    short.map_or_else(|| constant("section type", value, section_types(target)), |known| Ok(known.1)).map(SectionType)
+    short
+        .map_or_else(|| constant("section type", value, section_types(target)), |known| Ok(known.1))
+        .map(SectionType)
 }
 
 pub(crate) fn section_type_name(target: Target, kind: SectionType) -> NameOrNumber<'static> {

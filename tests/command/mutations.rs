@@ -10,18 +10,30 @@ use crate::support::repository;
 
 const ROUNDS: usize = 3000;
 
-fn golden(extensions: &[&str]) -> Vec<(Format, Vec<u8>)> {
-    let mut paths: Vec<_> =
-        repository("golden").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+fn samples(extensions: &[&str]) -> Vec<(Format, Vec<u8>)> {
+    let files = |folder| repository(folder).read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut paths: Vec<_> = files("golden").chain(files("tests/programs/broken")).collect();
     paths.sort();
     paths.retain(|path| extensions.iter().any(|&extension| path.extension().unwrap() == extension));
     paths.iter().map(|path| (Format::of_path(path), std::fs::read(path).unwrap())).collect()
 }
 
 fn seeds(parser: &str) -> Vec<Vec<u8>> {
-    let specs = golden(&["toml", "json"]).into_iter();
+    let specs = samples(&["toml", "json"]).into_iter();
     match parser {
         "spec" => specs.map(|spec| spec.1).collect(),
+        "dump" => {
+            let dumps =
+                samples(&["groups"]).into_iter().map(|dump| String::from_utf8(dump.1).unwrap());
+            let forms = |dump: String| {
+                [
+                    format!("File: a(b){dump}File: a(c){dump}"),
+                    dump.replace("\n ", "\r\n# CHECK: "),
+                    dump,
+                ]
+            };
+            dumps.flat_map(forms).map(String::into_bytes).collect()
+        }
         _ => specs
             .map(|(format, text)| Spec::new(&text, format).build().unwrap().to_bytes().unwrap())
             .collect(),
@@ -47,7 +59,7 @@ fn damage(input: &mut Vec<u8>, rng: &mut Rng) {
 fn no_damage_makes_a_parser_panic() {
     for &(parser, exercise) in exercise::ALL {
         let (seeds, rng) = (seeds(parser), &mut Rng::with_seed(1));
-        assert!(seeds.iter().all(|seed| exercise(seed)), "{parser}");
+
         let mut accepted = 0;
         for seed in seeds.iter().cycle().take(ROUNDS) {
             let mut input = seed.clone();

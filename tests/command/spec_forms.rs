@@ -52,7 +52,10 @@ fn numbers_and_hex() {
 
 #[test]
 fn section_types() {
-    all_the_same("[[item]]\nkind = 'section'\nname = 's'\ntype = @", &["'SHT_NOBITS'", "'nobits'", "8", "'0x8'"]);
+    all_the_same(
+        "[[item]]\nkind = 'section'\nname = 's'\ntype = @",
+        &["'SHT_NOBITS'", "'nobits'", "8", "'0x8'"],
+    );
 }
 
 #[test]

@@ -213,25 +213,3 @@ fn a_small_file_cannot_ask_for_unbounded_work() {
     assert_contains(&Checker::new().add(path, &bytes).unwrap_err().to_string(), refusal);
     assert_contains(&Dump::of_binary(path, &bytes).unwrap_err().to_string(), refusal);
 }
-
-#[test]
-fn mutated_objects_give_findings_or_errors() {
-    let mut random = fastrand::Rng::with_seed(3);
-    let mut samples: Vec<_> = rules_with_specs().map(|rule| object(&broken(rule))).collect();
-    samples.push(object(include_str!("../../golden/inlining.toml")));
-    let (mut refused, mut found) = (0, 0);
-    for _ in 0..10_000 {
-        let mut bytes = random.choice(&samples).unwrap().clone();
-        for _ in 0..random.usize(1..8) {
-            let at = random.usize(..bytes.len());
-            bytes[at] = [0, 0xff, random.u8(..20), random.u8(..)][random.usize(..4)];
-        }
-        let mut checker = Checker::new();
-        refused += usize::from(checker.add("x.o".as_ref(), &bytes).is_err());
-        for finding in checker.finish() {
-            assert_eq!(finding.to_string().matches(char::is_control).collect::<String>(), "\n");
-            found += 1;
-        }
-    }
-    assert!(refused > 1000 && found > 1000, "{refused} {found}");
-}

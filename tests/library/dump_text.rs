@@ -204,28 +204,3 @@ fn blessing_refuses_to_lose_text() {
         assert_contains(&blessed(&old, &new).unwrap_err(), message);
     }
 }
-
-#[test]
-fn mutated_dumps_are_refused_or_read_consistently() {
-    let mut random = fastrand::Rng::with_seed(3);
-    let samples =
-        [CLEAN.to_owned(), with_checks("# CHECK"), format!("File: a(b){CLEAN}File: a(c){CLEAN}")];
-    let (clean, mut accepted) = (read(CLEAN).unwrap(), 0);
-    for _ in 0..2000 {
-        let mut text = random.choice(&samples).unwrap().clone().into_bytes();
-        for _ in 0..random.usize(1..4) {
-            let at = random.usize(..text.len());
-            let end = text.len().min(at + random.usize(..4));
-            text.splice(at..end, random.choice(*b"[]():'` \r\n#09\xff\0"));
-        }
-        if let Ok(Some(new)) = bless("x.groups".as_ref(), &text, &clean) {
-            assert!(Diff::new(&read(new).unwrap(), &clean, Options::default()).is_empty());
-        }
-        let Ok(dump) = read(&text) else { continue };
-        accepted += 1;
-        let is_equal = |a, b| Diff::new(a, b, Options::default()).is_empty();
-        assert!(is_equal(&dump, &dump));
-        assert_eq!(is_equal(&dump, &clean), is_equal(&clean, &dump));
-    }
-    assert!((100..1900).contains(&accepted), "{accepted}");
-}

@@ -2,6 +2,8 @@
 //!
 //! Any answer will do but a panic, and whatever is accepted must hold together afterwards.
 
+use probelf::check::Checker;
+use probelf::diff::{Diff, Options, bless};
 use probelf::groups::Dump;
 use probelf::lift::Lifted;
 use probelf::probes::Probes;
@@ -10,7 +12,8 @@ use probelf::spec::{Format, Spec};
 /// Returns whether the input was accepted.
 pub type Exercise = fn(&[u8]) -> bool;
 
-pub const ALL: &[(&str, Exercise)] = &[("spec", spec), ("lift", lift), ("probes", probes)];
+pub const ALL: &[(&str, Exercise)] =
+    &[("spec", spec), ("lift", lift), ("probes", probes), ("check", check), ("dump", dump)];
 
 fn spec(input: &[u8]) -> bool {
     let format = if input.starts_with(b"{") { Format::Json } else { Format::Toml };
@@ -52,5 +55,35 @@ fn probes(input: &[u8]) -> bool {
             );
         }
     }
+    true
+}
+
+/// A thin archive would have the parser open whatever files it names.
+fn is_thin_archive(input: &[u8]) -> bool {
+    input.starts_with(b"!<thin>")
+}
+
+fn check(input: &[u8]) -> bool {
+    let mut checker = Checker::new();
+    let accepted = !is_thin_archive(input) && checker.add("a.o".as_ref(), input).is_ok();
+    for finding in checker.finish() {
+        assert_eq!(finding.to_string().matches(char::is_control).collect::<String>(), "\n");
+    }
+    accepted
+}
+
+fn dump(input: &[u8]) -> bool {
+    if is_thin_archive(input) {
+        return false;
+    }
+    let path = "a.groups".as_ref();
+    let other = Dump::read(path, include_bytes!("../../golden/comdat-pair.groups")).unwrap();
+    let is_equal = |a: &Dump, b: &Dump| Diff::new(a, b, Options::default()).to_string().is_empty();
+    if let Ok(Some(blessed)) = bless(path, input, &other) {
+        assert!(is_equal(&Dump::read(path, &blessed).unwrap(), &other));
+    }
+    let Ok(dump) = Dump::read(path, input) else { return false };
+    assert!(is_equal(&dump, &dump));
+    assert_eq!(is_equal(&dump, &other), is_equal(&other, &dump));
     true
 }

@@ -41,9 +41,7 @@ impl Sandbox {
         let is_llvm = program.starts_with("llvm-")
             || ["clang", "clang++", "ld.lld", "obj2yaml", "yaml2obj"].contains(&program);
         let mut command = Command::new(match program {
-            "probelf" => {
-                option_env!("CARGO_BIN_EXE_probelf").expect("needs the cli feature").into()
-            }
+            "probelf" => env!("CARGO_BIN_EXE_probelf").into(),
             _ if is_llvm => llvm_bin().join(program),
             _ if program.starts_with("./") => self.path(program),
             _ => program.into(),
@@ -131,7 +129,7 @@ pub fn assert_contains(text: &str, part: &str) {
 }
 
 /// The probes that `probelf probes --json` prints for these arguments.
-#[cfg(feature = "cli")]
+
 #[track_caller]
 pub fn decoded(sandbox: &Sandbox, arguments: &str) -> Vec<serde_json::Value> {
     let lines = sandbox.run(&format!("probelf probes --json {arguments}"));

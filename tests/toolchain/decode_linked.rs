@@ -250,19 +250,27 @@ fn absolute_addresses_beside_relative_ones_and_in_dropped_code() {
     sandbox
         .run("clang++-14 -x c -w -O0 -g -ffunction-sections -fpseudo-probe-for-profiling -c old.c");
     sandbox.run("clang -O0 -g -fpseudo-probe-for-profiling -c new.c");
-    for objects in ["old.o new.o", "new.o old.o"] {
-        sandbox.run(&format!("clang -fuse-ld=mold -Wl,--gc-sections {objects} -o program"));
+    // All but mold put both encodings in one section. Only mold keeps the probes of dropped code.
+    for (linker, objects) in [
+        ("lld", "old.o new.o"),
+        ("bfd", "new.o old.o"),
+        ("gold", "old.o new.o"),
+        ("mold", "-Wl,--gc-sections old.o new.o"),
+    ] {
+        sandbox.run(&format!("clang -fuse-ld={linker} {objects} -o program"));
         let mut probes: Vec<_> = decoded(&sandbox, "program")
             .iter()
             .map(|it| format!("{} {} {}", it["symbol"], it["function"], it["index"]))
             .collect();
         probes.sort();
+        let dead = probes.extract_if(.., |probe| probe.starts_with(r#""dead" "dead""#)).count();
+        assert_eq!(dead, if linker == "mold" { 0 } else { 4 });
         assert_eq!(probes, [r#""main" "main" 1"#, r#""main" "main" 2"#, r#""new" "new" 1"#]);
-        assert_contains(
-            &sandbox.run("probelf probes --summary program"),
-            "  dead: 4 probes in 1 records",
-        );
     }
+    assert_contains(
+        &sandbox.run("probelf probes --summary program"),
+        "  dead: 4 probes in 1 records",
+    );
 }
 
 #[test]

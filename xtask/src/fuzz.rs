@@ -7,8 +7,13 @@ use xshell::{Shell, cmd};
 use crate::tools;
 
 /// Each parser in `tests/support/exercise.rs`, and the extensions of the seeds that suit it.
-const PARSERS: &[(&str, &[&str])] =
-    &[("spec", &["toml", "json"]), ("lift", &["o"]), ("probes", &["o", "so"])];
+const PARSERS: &[(&str, &[&str])] = &[
+    ("spec", &["toml", "json"]),
+    ("lift", &["o"]),
+    ("probes", &["o", "so"]),
+    ("check", &["o", "so"]),
+    ("dump", &["groups"]),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +57,7 @@ pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
 /// The goldens and their objects, and compiler output in both encodings, linked and lifted.
 fn make_seeds(shell: &Shell, seeds: &Path) -> anyhow::Result<()> {
     let probelf = || cmd!(shell, "cargo run --quiet --bin probelf --").quiet();
-    for file in shell.read_dir("golden")? {
+    for file in [shell.read_dir("golden")?, shell.read_dir("tests/programs/broken")?].concat() {
         shell.copy_file(&file, seeds)?;
         if let Some(name) = file.file_name().filter(|_| file.extension() != Some("groups".as_ref()))
         {

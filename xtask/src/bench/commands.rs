@@ -21,6 +21,9 @@ const COMMANDS: &[(&str, Rival)] = &[
     ("emit spec.json -o again.o", Rival::Assembler),
     ("emit spec.toml -o again.o", Rival::Assembler),
     ("groups ours.o", Rival::Readelf),
+    ("diff ours.o llvm.o", Rival::Readelf),
+    ("diff ours.groups ours.o", Rival::Readelf),
+    ("check ours.o", Rival::None),
     ("probes ours.o", Rival::None),
     ("probes ours.o --json", Rival::None),
 ];
@@ -41,6 +44,7 @@ fn times(
         anyhow::ensure!(dump("again.o")? == dump("ours.o")?, "{name} is not the workload");
     }
 
+    shell.write_file("ours.groups", cmd!(shell, "{llvm}/llvm-readelf -g ours.o").read()?)?;
     let readelf = time(cmd!(shell, "{llvm}/llvm-readelf -g ours.o"), rounds)?;
     let both = |&(arguments, rival): &(&str, Rival)| {
         let rival = match rival {
