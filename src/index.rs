@@ -14,7 +14,7 @@ macro_rules! index_types {
         impl $name {
             /// [`crate::limits::ITEMS`] keeps every position within 32 bits.
             pub const fn new(position: usize) -> Self {
-                Self(NonZeroU32::MIN.saturating_add(position as u32))
+                Self(NonZeroU32::new(position as u32 + 1).expect("the position is within the limits"))
             }
 
             pub const fn get(self) -> usize {
@@ -43,6 +43,26 @@ impl Hasher for KeyHasher {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
         self.0 = self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ XxHash3_64::oneshot(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+/// For a GUID, which is a hash already. The multiplication spreads hand-written ones such as 1 and 2.
+#[derive(Default)]
+pub(crate) struct GuidHasher(u64);
+
+impl Hasher for GuidHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = XxHash3_64::oneshot(bytes);
+    }
+
+    #[inline]
+    fn write_u64(&mut self, guid: u64) {
+        let product = u128::from(guid) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = (product >> 64) as u64 ^ product as u64;
     }
 
     fn finish(&self) -> u64 {

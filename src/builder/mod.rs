@@ -235,6 +235,19 @@ impl Object {
         Ok(self.layout()?.to_bytes()?)
     }
 
+        /// The same as [`to_bytes`](Self::to_bytes), but it can reuse the memory that holds the code and
+    /// data, and so is faster.
+    ///
+    /// # Errors
+    ///
+    /// If something referred to was never added.
+    pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
+        match self.sections.take_ordered_contents() {
+            Some(contents) => Ok(self.layout()?.around(contents)?),
+            None => self.to_bytes(),
+        }
+    }
+
     pub(crate) fn layout(&self) -> Result<Layout<'_>, Error> {
         let Self { target, options, symbols, sections, lists, .. } = self;
         sections.descriptors.check_none_missing(symbols)?;

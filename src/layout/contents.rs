@@ -30,7 +30,10 @@ impl Layout<'_> {
         let mut pieces = self.pieces().peekable();
         let mut cursor = self.areas.contents;
         for (index, section) in model.sections.iter() {
-            out.resize(model.place_contents(index, section, &mut cursor));
+            let start = model.place_contents(index, section, &mut cursor);
+            if start > out.count() {
+                out.resize(start);
+            }
             if model.raw_group_size(index, section) > 0 {
                 let table = &model.sections.raw_groups[&index];
                 out.write_u32(encoder.endian(), u32::from(table.key.comdat));
@@ -39,8 +42,29 @@ impl Layout<'_> {
                 }
             }
             while let Some(piece) = pieces.next_if(|piece| piece.section == index) {
-                out.write_bytes(piece.bytes);
+                out.write_bytes(&model.sections.store.bytes[piece.bytes]);
             }
+        }
+    }
+
+            /// Turns the store's bytes into the start of the file, by opening the gaps between sections.
+    pub(super) fn spread_contents(&self, bytes: &mut Vec<u8>) {
+        let (model, stored) = (&self.model, bytes.len());
+        // Each run of sections without a gap: where it is in the store, and where in the file.
+        let (mut runs, mut source, mut cursor) = (Vec::new(), 0, self.areas.contents);
+        for (index, section) in model.sections.iter() {
+            let start = model.place_contents(index, section, &mut cursor) as usize;
+            if runs.last().is_none_or(|&(from, to)| start - source != to - from) {
+                runs.push((source, start));
+            }
+            source += cursor as usize - start;
+        }
+        bytes.resize(self.areas.probes as usize, 0);
+        let (mut source_end, mut file_end) = (stored, bytes.len());
+        for (from, to) in runs.into_iter().rev() {
+            bytes.copy_within(from..source_end, to);
+            bytes[to + (source_end - from)..file_end].fill(0);
+            (source_end, file_end) = (from, to);
         }
     }
 
@@ -58,20 +82,11 @@ impl Layout<'_> {
         }
 
         let grouped = self.order.grouped_descriptors.iter().map(|entry| entry.0);
-        let mut head = Vec::new();
+        
         for index in grouped.chain(self.order.shared_descriptors.iter().copied()) {
             let descriptor = model.sections.descriptors.get(index);
             let name = model.symbols.name(descriptor.name);
-            head.clear();
-            encode::descriptor_head(
-                descriptor.guid,
-                descriptor.hash,
-                name,
-                model.target.byte_order,
-                &mut head,
-            );
-            out.write_bytes(&head);
-            out.write_bytes(name);
+            encode::descriptor(descriptor.guid, descriptor.hash, name, model.target.byte_order, #[inline(always)] |part| out.write_bytes(part));
         }
     }
 

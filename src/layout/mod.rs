@@ -125,6 +125,22 @@ pub(crate) struct Layout<'a> {
     areas: Areas,
 }
 
+/// Evaluates `$body` with an encoder whose byte order is fixed at compile time.
+macro_rules! in_byte_order {
+    ($layout:expr, $encoder:ident => $body:expr) => {
+        match $layout.model.target.byte_order {
+            ByteOrder::Little => {
+                let $encoder = $layout.encoder(LittleEndian);
+                $body
+            }
+            ByteOrder::Big => {
+                let $encoder = $layout.encoder(BigEndian);
+                $body
+            }
+        }
+    };
+}
+
 impl<'a> Layout<'a> {
     pub fn new(model: Model<'a>) -> Result<Self, Error> {
         let order = Order::new(&model);
@@ -206,10 +222,24 @@ impl<'a> Layout<'a> {
         }
     }
 
+    fn make_room(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        let size = usize::try_from(self.areas.end).unwrap_or(usize::MAX);
+        Ok(bytes.try_reserve_exact(size - bytes.len())?)
+    }
+
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        bytes.try_reserve_exact(usize::try_from(self.areas.end).unwrap_or(usize::MAX))?;
-        Ok(self.write(bytes))
+        self.make_room(&mut bytes)?;
+        Ok(self.write_tables(self.write_start(bytes)))
+    }
+
+    /// Builds the file around `contents`, the bytes taken from a section manager that
+    /// [has them in order](SectionManager::take_ordered_contents).
+    pub fn around(&self, mut contents: Vec<u8>) -> io::Result<Vec<u8>> {
+        self.make_room(&mut contents)?;
+        self.spread_contents(&mut contents);
+        in_byte_order!(self, encoder => self.write_file_header(encoder, &mut &mut contents[..]));
+        Ok(self.write_tables(contents))
     }
 
     pub fn stream(&self, writer: impl io::Write) -> io::Result<()> {
@@ -218,34 +248,35 @@ impl<'a> Layout<'a> {
 
     /// Not generic, so that the writing code is compiled once, here.
     fn stream_erased(&self, writer: &mut dyn io::Write) -> io::Result<()> {
-        self.write(StreamingBuffer::new(BufWriter::with_capacity(1 << 16, writer))).flush()
+        let out = StreamingBuffer::new(BufWriter::with_capacity(1 << 16, writer));
+        self.write_tables(self.write_start(out)).flush()
     }
 
-    fn write<W: WritableBuffer>(&self, out: W) -> W {
+    /// Writes the file header and the contents.
+    fn write_start<W: WritableBuffer>(&self, out: W) -> W {
         let mut out = CountingBuffer::new(out);
-        match self.model.target.byte_order {
-            ByteOrder::Little => self.write_file(self.encoder(LittleEndian), &mut out),
-            ByteOrder::Big => self.write_file(self.encoder(BigEndian), &mut out),
-        }
-        debug_assert_eq!(out.count(), self.areas.end);
+        in_byte_order!(self, encoder => {
+            self.write_file_header(encoder, &mut out);
+            self.write_contents(encoder, &mut out);
+        });
+        debug_assert_eq!(out.count(), self.areas.probes);
         out.into_inner()
     }
 
-    fn write_file<E: Endian, W: WritableBuffer>(
-        &self,
-        encoder: Encoder<E>,
-        out: &mut CountingBuffer<W>,
-    ) {
-        self.write_file_header(encoder, out);
-        self.write_contents(encoder, out);
-        self.write_profile_data(out);
+    /// Writes all that follows the contents.
+    fn write_tables<W: WritableBuffer>(&self, mut out: W) -> W {
+        let Areas { strtab, symtab, descriptor_groups, headers, .. } = self.areas;
+        self.write_profile_data(&mut out);
         out.write_bytes(&self.address_significance);
-        self.strings.write(&self.model, &self.order, out);
-        out.resize(self.areas.symtab);
-        let extended_indices = self.write_symbols(encoder, out);
-        self.write_relocations(encoder, out);
-        self.write_words(encoder, &extended_indices, out);
-        out.resize(self.areas.headers);
-        self.write_section_headers(encoder, out);
+        self.strings.write(&self.model, &self.order, &mut out);
+        out.write_zeros(symtab - (strtab + self.strings.size));
+        in_byte_order!(self, encoder => {
+            let extended_indices = self.write_symbols(encoder, &mut out);
+            self.write_relocations(encoder, &mut out);
+            self.write_words(encoder, &extended_indices, &mut out);
+            out.write_zeros(headers - (descriptor_groups + self.order.grouped_descriptors.len() as u64 * 8));
+            self.write_section_headers(encoder, &mut out);
+        });
+        out
     }
 }

@@ -219,10 +219,10 @@ struct Appender<'a, W> {
 
 impl<W: WritableBuffer> Appender<'_, W> {
     /// Writes the string made of `parts`, unless it starts at an offset already passed.
-    #[inline]
+        #[inline(always)]
     fn string_at(&mut self, start: u32, parts: &[&[u8]]) {
         if start == self.position {
-            for part in parts {
+            for part in parts.iter().filter(|part| !part.is_empty()) {
                 self.out.write_bytes(part);
                 self.position += part.len() as u32;
             }

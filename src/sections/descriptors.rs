@@ -1,7 +1,9 @@
 //! The probe descriptors of an object, and the GUIDs that need one.
 
+use std::hash::BuildHasherDefault;
+
 use crate::error::{Cause, Error};
-use crate::index::{DescriptorIndex, Map, Set, SymbolIndex};
+use crate::index::{DescriptorIndex, GuidHasher, Set, SymbolIndex};
 use crate::options::DescriptorPlacement;
 use crate::symbols::SymbolTable;
 use crate::wire::{CfgHash, Guid};
@@ -14,7 +16,7 @@ pub(crate) struct Descriptors {
     pub explicit: Vec<(u32, DescriptorIndex)>,
     /// Probed functions not known to be described when they were added, with the first symbol
     /// that holds probes of each.
-    wanted: Map<Guid, SymbolIndex>,
+        wanted: indexmap::IndexMap<Guid, SymbolIndex, BuildHasherDefault<GuidHasher>>,
 }
 
 #[derive(Clone, Copy, Debug)]

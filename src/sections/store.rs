@@ -63,7 +63,8 @@ pub(crate) struct Mark {
 /// What one item put into its section.
 pub(crate) struct Piece<'a> {
     pub section: SectionIndex,
-    pub bytes: &'a [u8],
+        /// Within the store's bytes.
+    pub bytes: std::ops::Range<usize>,
     pub relocations: &'a [StoredRelocation],
     pub probes: &'a [u8],
 }
@@ -182,15 +183,19 @@ impl Store {
         let (start, (section, end)) = (self.start_of(position), self.pieces[position]);
         Piece {
             section,
-            bytes: &self.bytes[start.bytes as usize..end.bytes as usize],
+            bytes: start.bytes as usize..end.bytes as usize,
             relocations: &self.relocations[start.relocations as usize..end.relocations as usize],
             probes: &self.probes[start.probes as usize..end.probes as usize],
         }
     }
 
+        pub fn is_in_section_order(&self) -> bool {
+        self.pieces.is_sorted_by_key(|piece| piece.0)
+    }
+
     /// The positions of the pieces in section order, or `None` if they are in that order already.
     pub fn section_order(&self) -> Option<Vec<u32>> {
-        if self.pieces.is_sorted_by_key(|piece| piece.0) {
+        if self.is_in_section_order() {
             return None;
         }
         let mut order: Vec<u32> = (0..self.pieces.len() as u32).collect();

@@ -97,8 +97,7 @@ impl SymbolTable {
             RawEntryMut::Occupied(entry) => Ok(SymbolIndex::new(entry.index())),
             RawEntryMut::Vacant(entry) => {
                 room?;
-                // Not `contains`, which is slow to start on short text.
-                if bytes.iter().fold(false, |found, &byte| found | (byte == 0)) {
+                if has_nul(bytes) {
                     return Err(Cause::NulInName { name: name.to_owned() });
                 }
                 let span = Span { start: text.len() as u32, end: (text.len() + name.len()) as u32 };
@@ -190,5 +189,15 @@ impl IndexMut<SymbolIndex> for SymbolTable {
     #[inline]
     fn index_mut(&mut self, index: SymbolIndex) -> &mut Entry {
         &mut self.entries[index.get()]
+    }
+}
+
+/// Goes by whole vectors, the last of which overlaps. `contains` is several times slower on a name.
+#[inline]
+fn has_nul(bytes: &[u8]) -> bool {
+    let in_chunk = |chunk: &[u8; 16]| chunk.iter().fold(false, |found, &byte| found | (byte == 0));
+    match bytes.last_chunk() {
+        Some(last) => in_chunk(last) || bytes.as_chunks().0.iter().any(in_chunk),
+        None => bytes.contains(&0),
     }
 }

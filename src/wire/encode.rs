@@ -11,7 +11,10 @@ pub(crate) struct ProbeList {
     probes: Vec<(Probe, usize)>,
     /// A path may be listed more than once.
     paths: Vec<Path>,
-    frames: Vec<Inlinee>,
+        frames: Vec<Inlinee>,
+    /// The path of the function's own probes, which are the most common.
+    own_path: Option<usize>,
+    largest_offset: u32,
 }
 
 /// The way from a root down to a node.
@@ -29,24 +32,28 @@ impl ProbeList {
 
     #[inline]
     pub fn push(&mut self, probe: Probe, root: Option<Guid>, stack: &[Inlinee]) {
-        let is_it = |path: &Path| {
-            path.frames.len() == stack.len()
-                && path.root == root
-                && self.frames[path.frames.clone()] == *stack
-        };
-        let oldest = self.paths.len().saturating_sub(Self::RECENT_PATHS);
-        let position = match self.paths[oldest..].iter().rposition(is_it) {
-            Some(recent) => oldest + recent,
-            None => self.add_path(root, stack),
+        let position = match self.own_path {
+            Some(own) if root.is_none() && stack.is_empty() => own,
+            _ => self.find_path(root, stack),
         };
         self.paths[position].probes += 1;
         self.probes.push((probe, position));
+        self.largest_offset = self.largest_offset.max(probe.offset);
     }
 
-    #[inline]
-    fn add_path(&mut self, root: Option<Guid>, stack: &[Inlinee]) -> usize {
+    fn find_path(&mut self, root: Option<Guid>, stack: &[Inlinee]) -> usize {
+        let oldest = self.paths.len().saturating_sub(Self::RECENT_PATHS);
+        for (recent, path) in self.paths[oldest..].iter().enumerate() {
+            let Range { start, end } = path.frames;
+            if end - start == stack.len() && path.root == root && self.frames[start..end] == *stack {
+                return oldest + recent;
+            }
+        }
+        if root.is_none() && stack.is_empty() {
+            self.own_path = Some(self.paths.len());
+        }
         let start = self.frames.len();
-        self.frames.extend_from_slice(stack);
+                self.frames.extend(stack.iter().copied());
         self.paths.push(Path { root, frames: start..self.frames.len(), probes: 0 });
         self.paths.len() - 1
     }
@@ -55,7 +62,9 @@ impl ProbeList {
     pub fn clear(&mut self) {
         self.probes.clear();
         self.paths.clear();
-        self.frames.clear();
+                self.frames.clear();
+        (self.own_path, self.largest_offset) = (None, 0);
+
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,6 +74,10 @@ impl ProbeList {
     /// The position and offset of the first probe past `size`.
     #[inline]
     pub fn first_beyond(&self, size: u64) -> Option<(usize, u32)> {
+        if u64::from(self.largest_offset) <= size {
+            return None;
+        }
+
         self.probes
             .iter()
             .map(|entry| entry.0.offset)
@@ -130,7 +143,10 @@ impl TreeEncoder {
         out: &mut Vec<u8>,
     ) {
         self.build_trees(list, source);
-        self.order.resize(list.probes.len(), 0);
+                if self.order.len() < list.probes.len() {
+            self.order.resize(list.probes.len(), 0);
+        }
+
         for (position, &(_, path)) in list.probes.iter().enumerate() {
             let probes = &mut self.nodes[self.node_of_path[path]].probes;
             self.order[probes.end] = position;
@@ -144,9 +160,14 @@ impl TreeEncoder {
                 None => previous_offset = 0,
             }
             let sentinel = node.call_site.is_none() && node.function != symbol;
+            let (probes, children) = (node.probes.len() + usize::from(sentinel), node.children);
             out.extend_from_slice(&byte_order.u64_bytes(node.function.0));
-            unsigned(out, node.probes.len() as u64 + u64::from(sentinel));
-            unsigned(out, node.children as u64);
+            if probes | children < 0x80 {
+                out.extend_from_slice(&[probes as u8, children as u8]);
+            } else {
+                unsigned(out, probes as u64);
+                unsigned(out, children as u64);
+            }
             if sentinel {
                 out.extend_from_slice(&[0, info::SENTINEL]);
                 out.extend_from_slice(&byte_order.u64_bytes(symbol.0));
@@ -170,8 +191,11 @@ impl TreeEncoder {
         paths.clear();
         nodes.clear();
         paths.extend(0..list.paths.len());
-        paths.sort_unstable_by_key(|&position| list.path(position, source));
-        node_of_path.resize(paths.len(), 0);
+                paths.sort_unstable_by_key(|&position| list.path(position, source));
+        if node_of_path.len() < paths.len() {
+            node_of_path.resize(paths.len(), 0);
+        }
+
 
         let mut previous: Option<(Guid, &[Inlinee])> = None;
         let mut dealt = 0;
@@ -225,18 +249,16 @@ fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
     }
 }
 
-/// Appends what comes before the name in a descriptor.
+/// Writes a descriptor in parts.
 #[inline]
-pub(crate) fn descriptor_head(
-    guid: Guid,
-    hash: CfgHash,
-    name: &[u8],
-    byte_order: ByteOrder,
-    out: &mut Vec<u8>,
-) {
-    out.extend_from_slice(&byte_order.u64_bytes(guid.0));
-    out.extend_from_slice(&byte_order.u64_bytes(hash.0));
-    unsigned(out, name.len() as u64);
+pub(crate) fn descriptor(guid: Guid, hash: CfgHash, name: &[u8], byte_order: ByteOrder, mut write: impl FnMut(&[u8])) {
+    write([guid.0, hash.0].map(|word| byte_order.u64_bytes(word)).as_flattened());
+    let mut length = [0; 10];
+    match leb128::write::unsigned(&mut &mut length[..], name.len() as u64).expect("ten bytes hold any length") {
+        1 => write(&length[..1]),
+        size => write(&length[..size]),
+    }
+    write(name);
 }
 
 /// The length of a whole descriptor.

@@ -19,7 +19,7 @@ pub fn measure(case: &str, functions: usize, output_size: usize) -> anyhow::Resu
             workload.names.iter().for_each(|name| _ = black_box(Guid::of(name)));
             Ok(vec![black_box(1_u8); output_size])
         }),
-        "memory" => meter::sample(|| Ok(workload.with_probelf()?.to_bytes()?)),
+        "memory" => meter::sample(|| Ok(workload.with_probelf()?.into_bytes()?)),
         "stream" => meter::sample(|| Ok(workload.with_probelf()?.write(std::io::sink())?)),
         "object" => meter::sample(|| workload.with_object_crate()),
         _ => anyhow::bail!("no case {case}"),
