@@ -96,6 +96,8 @@ pub enum Cause {
     NulInName { name: String },
     #[error("section {} exists with another type, flags or entry size", Quoted(.section))]
     ConflictingSection { section: String },
+    #[error("section {} is, by its name, for other things", Quoted(.section))]
+    UnsuitableSection { section: String },
     #[error("offset {offset} is within the {used} bytes that its section holds already")]
     Overlap { offset: u64, used: u64 },
     #[error("offset {offset} is not a multiple of its alignment, {align}")]

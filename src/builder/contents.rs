@@ -125,6 +125,11 @@ impl Placement {
     }
 
     #[inline]
+    pub fn named_section(&self) -> Option<&str> {
+        matches!(self.section, SectionChoice::Named).then_some(&self.section_name)
+    }
+
+    #[inline]
     pub fn reset(&mut self, symbol: Symbol) {
         (self.symbol, self.section) = (symbol, SectionChoice::Own);
         (self.offset, self.retain) = (None, false);

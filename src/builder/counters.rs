@@ -64,7 +64,7 @@ impl Counters {
 /// What a function's counters take from the function.
 pub(super) struct Counted {
     pub symbol: SymbolIndex,
-    pub source: SymbolIndex,
+
     pub is_local: bool,
     pub group: Option<GroupKey>,
     pub hash: CfgHash,
@@ -153,13 +153,14 @@ impl Object {
         Ok(())
     }
 
-    /// A local function's name is qualified by its unit, as in clang.
+    /// The symbol's name and not the source function's, or the counters of `foo` and `foo.cold` would
+    /// be added up. A local function's is qualified by its unit, as in clang.
     fn profile_name(&self, function: &Counted, name: &mut String) -> Result<(), Cause> {
         name.clear();
         if function.is_local {
             name.extend([self.options.unit_name.as_deref().ok_or(Cause::NoUnitName)?, ":"]);
         }
-        name.push_str(&String::from_utf8_lossy(self.symbols.name(function.source)));
+        name.push_str(&String::from_utf8_lossy(self.symbols.name(function.symbol)));
         if name.bytes().any(|byte| byte <= NAME_SEPARATOR) {
             return Err(Cause::BadProfileName { name: name.clone() });
         }

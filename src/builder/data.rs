@@ -14,7 +14,7 @@ use crate::symbols::{Symbol, SymbolKind};
 /// A variable or constant.
 ///
 /// Without a [`kind`](Self::kind), it is what its section's name suggests (`.rodata`, `.tbss`,
-/// `.init_array`), or else writable.
+/// `.init_array`), or else writable, and thread-local if its symbol is.
 ///
 /// ```
 /// use probelf::{Data, DataKind, Object, Target};
@@ -93,14 +93,18 @@ impl Object {
 
     fn choose_data_section(&mut self, data: &Data) -> Result<Destination, Cause> {
         let Data { placement, contents, .. } = data;
-        let named = matches!(placement.section, SectionChoice::Named);
+        let named = placement.named_section().is_some();
         let only_zeros = contents.bytes.is_empty() && contents.relocations.is_empty();
-        let default = if only_zeros && !named { DataKind::ZeroFilled } else { DataKind::Writable };
+        let default = match (placement.symbol.kind == Some(SymbolKind::Tls), only_zeros && !named) {
+            (false, false) => DataKind::Writable,
+            (false, true) => DataKind::ZeroFilled,
+            (true, false) => DataKind::ThreadLocal,
+            (true, true) => DataKind::ThreadLocalZeroFilled,
+        };
         let kind = data.kind.unwrap_or(default);
 
         let mut header = kind.header();
-        if let Some(conventional) = Header::conventional(&placement.section_name).filter(|_| named)
-        {
+        if let Some(conventional) = placement.named_section().and_then(Header::conventional) {
             let special =
                 ![SectionType::PROGBITS, SectionType::NOBITS].contains(&conventional.kind);
             if data.kind.is_none() {

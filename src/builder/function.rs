@@ -179,7 +179,14 @@ impl Object {
         }
         let destination =
             self.choose_section(placement, contents, Prefix::Text, Header::TEXT, true)?;
-        if destination.header.kind == SectionType::NOBITS {
+        if destination.existing.is_none()
+            && placement
+                .named_section()
+                .and_then(Header::conventional)
+                .is_some_and(|usual| usual != Header::TEXT)
+        {
+            return Err(Cause::UnsuitableSection { section: placement.section_name.clone() });
+        } else if destination.header.kind == SectionType::NOBITS {
             return Err(Cause::ContentsInZeroFilled);
         }
         let described = self.stage_probes(symbol, function)?;
@@ -189,10 +196,9 @@ impl Object {
         self.stage_item_symbol(placement.symbol, SymbolKind::Function, value, contents.size())?;
         self.stage_attached(function, &destination)?;
         if let Some(counters) = function.counters {
-            let Descriptor { name: source, hash, .. } =
-                described.ok_or(Cause::CountersWithoutHash)?;
+            let hash = function.cfg_hash.ok_or(Cause::CountersWithoutHash)?;
             let is_local = placement.symbol.binding == Some(Binding::Local);
-            let counted = Counted { symbol, source, is_local, group: destination.group, hash };
+            let counted = Counted { symbol, is_local, group: destination.group, hash };
             self.stage_counters(counters, &counted)?;
         }
         Ok((offset, described))

@@ -235,7 +235,7 @@ impl Object {
         Ok(self.layout()?.to_bytes()?)
     }
 
-        /// The same as [`to_bytes`](Self::to_bytes), but it can reuse the memory that holds the code and
+    /// The same as [`to_bytes`](Self::to_bytes), but it can reuse the memory that holds the code and
     /// data, and so is faster.
     ///
     /// # Errors

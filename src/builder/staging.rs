@@ -9,7 +9,7 @@ use super::{Object, Reference};
 use crate::error::Cause;
 use crate::index::SymbolIndex;
 use crate::limits;
-use crate::sections::name::{Name, Prefix};
+use crate::sections::name::{self, Name, Prefix};
 use crate::sections::{
     Addition, Destination, GroupKey, Header, RawGroup, Referent, SectionFlags, SectionType,
     StoredRelocation,
@@ -143,6 +143,9 @@ impl Object {
         let group = self.group_of(contents)?;
         let name = match placement.section {
             SectionChoice::Own => Name { prefix, stem },
+            SectionChoice::Named if name::is_profile_data(&placement.section_name) => {
+                return Err(Cause::UnsuitableSection { section: placement.section_name.clone() });
+            }
             SectionChoice::Named => Name::intern(&placement.section_name, &mut self.symbols)?,
             SectionChoice::Exact(SectionId(handle)) => {
                 let section = self.symbols[self.symbols.resolve(handle)?].section;

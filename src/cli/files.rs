@@ -14,6 +14,11 @@ pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// Only a regular file is looked at, since opening a pipe could block.
+fn is_same_file(path: &Path, other: Option<&Handle>) -> bool {
+    other.is_some() && path.is_file() && Handle::from_path(path).ok().as_ref() == other
+}
+
 /// A path in a message.
 struct Shown<'a>(&'a Path);
 
@@ -72,10 +77,10 @@ impl Input {
 
     /// Refuses to write over this input, under whatever name.
     pub fn check_is_not(&self, output: &Path) -> anyhow::Result<()> {
-        let is_same = self.identity.is_some()
-            && output.is_file()
-            && Handle::from_path(output).ok() == self.identity;
-        ensure!(!is_same, "{self}: the output would overwrite the input");
+        ensure!(
+            !is_same_file(output, self.identity.as_ref()),
+            "{self}: the output would overwrite the input"
+        );
         Ok(())
     }
 }
@@ -94,13 +99,17 @@ impl fmt::Display for Input {
     }
 }
 
-/// Writes to stdout. A reader that stops early, such as `head`, is no error.
+/// Writes to stdout.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to stdout"),
-    }
+    unless_closed(write(&mut out).and_then(|()| out.flush())).context("cannot write to stdout")
+}
+
+/// A reader that stops early, such as `head`, is no error.
+fn unless_closed(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(
+        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+    )
 }
 
 /// Writes to `path`, which keeps its old contents unless all of the new ones are written.
@@ -108,12 +117,13 @@ pub fn write(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> anyhow::Result<()> {
-    if is_standard_stream(path) {
+    // `/dev/stdout` can lead to a file that the shell has opened, perhaps to append to.
+    if is_standard_stream(path) || is_same_file(path, Handle::stdout().ok().as_ref()) {
         return print(write);
     }
     let result = if path.exists() && !path.is_file() {
         // Renaming over `/dev/null` or a pipe would destroy it.
-        File::create(path).and_then(|mut file| write(&mut file))
+        unless_closed(File::create(path).and_then(|mut file| write(&mut file)))
     } else {
         crate::replace::replace(path, write)
     };

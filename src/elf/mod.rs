@@ -13,6 +13,7 @@ pub(crate) use object::write::elf::{FileHeader, Rel, SectionHeader, Sym};
 use object::{Endian, Endianness, SectionIndex, SymbolIndex};
 
 use crate::sections::name;
+pub(crate) use crate::sections::name::is_probe_section;
 use crate::text::{Escaped, Quoted};
 use crate::wire::ByteOrder;
 use crate::wire::decode::Malformed;
@@ -98,10 +99,6 @@ impl std::fmt::Display for Section<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "section [{}] {}", self.index, Quoted(self.name))
     }
-}
-
-pub(crate) fn is_probe_section(name: &[u8]) -> bool {
-    matches!(name.strip_prefix(name::PROBES.as_bytes()), Some([] | [b'.', ..]))
 }
 
 pub(crate) struct Symbol<'a> {

@@ -47,7 +47,7 @@ impl Layout<'_> {
         }
     }
 
-            /// Turns the store's bytes into the start of the file, by opening the gaps between sections.
+    /// Turns the store's bytes into the start of the file, by opening the gaps between sections.
     pub(super) fn spread_contents(&self, bytes: &mut Vec<u8>) {
         let (model, stored) = (&self.model, bytes.len());
         // Each run of sections without a gap: where it is in the store, and where in the file.
@@ -82,11 +82,18 @@ impl Layout<'_> {
         }
 
         let grouped = self.order.grouped_descriptors.iter().map(|entry| entry.0);
-        
+
         for index in grouped.chain(self.order.shared_descriptors.iter().copied()) {
             let descriptor = model.sections.descriptors.get(index);
             let name = model.symbols.name(descriptor.name);
-            encode::descriptor(descriptor.guid, descriptor.hash, name, model.target.byte_order, #[inline(always)] |part| out.write_bytes(part));
+            encode::descriptor(
+                descriptor.guid,
+                descriptor.hash,
+                name,
+                model.target.byte_order,
+                #[inline(always)]
+                |part| out.write_bytes(part),
+            );
         }
     }
 

@@ -219,7 +219,7 @@ struct Appender<'a, W> {
 
 impl<W: WritableBuffer> Appender<'_, W> {
     /// Writes the string made of `parts`, unless it starts at an offset already passed.
-        #[inline(always)]
+    #[inline(always)]
     fn string_at(&mut self, start: u32, parts: &[&[u8]]) {
         if start == self.position {
             for part in parts.iter().filter(|part| !part.is_empty()) {

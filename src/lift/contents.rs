@@ -81,7 +81,10 @@ pub(super) fn plan<'a>(
         let functions = functions(survey, profile, section);
         let plan = if let Some(&first) = functions.first() {
             let starts_late = survey.file.address_of(&survey.symbols[first as usize]) > 0;
-            let has_head = !is_ordinary || starts_late || bare != Header::TEXT;
+            let has_head = !is_ordinary
+                || starts_late
+                || bare != Header::TEXT
+                || Header::conventional(name).is_some_and(|usual| usual != bare);
             Plan { name, has_head, kind: Kind::Function, owners: functions }
         } else if let Some(variable) = sole_variable(survey, section)
             && is_ordinary

@@ -68,12 +68,12 @@ impl<'a> Keys<'a> {
                     && symbols_so_named() == 1
                     && !survey.is_referenced[symbol.index as usize]
             } else {
-                true
+                symbol.index != 0
             };
             if !seen.insert(group.signature) || !is_plain {
                 return Err(unrepresentable(
                     section,
-                    "a signature that another group or symbol shares",
+                    "a signature that is null, or that another group or symbol shares",
                 ));
             }
         }
@@ -125,7 +125,7 @@ impl<'a> Keys<'a> {
     ) -> Result<(Option<Text<'a>>, Option<Text<'a>>), ReadError> {
         let symbol = &survey.symbols[index as usize];
         Ok(match symbol.sym.section {
-            _ if index == 0 => (None, None),
+            _ if index == 0 => (Some("".into()), None),
             Some(section) if symbol.kind() == elf::STT_SECTION => {
                 (None, Some(self.of_section(survey, section)?))
             }

@@ -13,7 +13,7 @@ use crate::spec::scalars::{Bits, Hash, Number, Signature, Text};
 use crate::text::Quoted;
 use crate::wire::decode::{self, Address, ProbeReader, Record, WireProbe};
 use crate::wire::encode::ProbeList;
-use crate::{DescriptorKey, Guid, Inlinee, Probe, ProbeKind, ProbeNaming, limits};
+use crate::{CfgHash, DescriptorKey, Guid, Inlinee, Probe, ProbeKind, ProbeNaming, limits};
 
 #[derive(Default)]
 pub(super) struct ProfileData<'a> {
@@ -21,7 +21,8 @@ pub(super) struct ProfileData<'a> {
     descriptors: Map<u32, Vec<Item<'a>>>,
     /// By the index of their function symbol.
     probes: Map<u32, ProbeList>,
-    described: Map<Guid, &'a str>,
+    described: Map<Guid, (&'a str, CfgHash)>,
+    repeated_descriptors: usize,
     /// The symbols that probes could count from, sorted by the hash of their names.
     symbols: Vec<(Guid, u32)>,
     /// The memory that the probes' inline stacks will take, spelled out.
@@ -78,6 +79,12 @@ impl<'a> ProfileData<'a> {
                  link to their code, and each section of code now gets one with SHF_LINK_ORDER and sh_link"
             ));
         }
+        if this.repeated_descriptors > 0 {
+            this.notes.push(format!(
+                "left out {} exact repeats of descriptors",
+                this.repeated_descriptors
+            ));
+        }
         let empty = with_role(Role::Probes).chain(with_role(Role::Descriptors));
         for section in empty.filter(|section| section.header.sh_size == 0) {
             this.notes.push(format!("left out {section}, which is empty"));
@@ -109,8 +116,14 @@ impl<'a> ProfileData<'a> {
             };
             if descriptor.guid != Guid::of(name) {
                 return refuse("a GUID that is not the hash of the name");
-            } else if self.described.insert(descriptor.guid, name).is_some() {
-                return refuse("two descriptors of one function");
+            }
+            match self.described.insert(descriptor.guid, (name, descriptor.hash)) {
+                Some((_, hash)) if hash == descriptor.hash && group.is_none() => {
+                    self.repeated_descriptors += 1;
+                    continue;
+                }
+                Some(_) => return refuse("two descriptors of one function"),
+                None => {}
             }
             if let Some(group) = group {
                 let signature = survey
@@ -253,7 +266,7 @@ impl<'a> ProfileData<'a> {
         let of_symbol = || {
             str::from_utf8(survey.symbols[self.symbols_hashing_to(guid).next()? as usize].name).ok()
         };
-        match self.described.get(&guid).copied().or_else(of_symbol) {
+        match self.described.get(&guid).map(|described| described.0).or_else(of_symbol) {
             // A name that looks like a GUID would be read as one.
             Some(name) if literal_guid(name).is_none() => name.into(),
             _ => format!("#{guid}").into(),

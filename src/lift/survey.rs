@@ -56,6 +56,11 @@ impl<'a> Survey<'a> {
         if sections.is_empty() {
             return Err(ReadError("it has no section headers".to_owned()));
         }
+        if let Some(null) =
+            symbols.first().filter(|null| !null.name.is_empty() || null.sym.section.is_some())
+        {
+            return Err(unrepresentable(null, "a first symbol that is not null"));
+        }
         let mut by_section: Vec<_> =
             symbols.iter().filter(|s| s.sym.section.is_some()).map(|s| s.index).collect();
         by_section.sort_by_key(|&index| symbols[index as usize].sym.section);

@@ -10,44 +10,13 @@ use object::elf;
 
 use super::Reason;
 use super::code::{Candidate, Code};
+use super::order::{Gaps, Order};
 use super::scan::{Fate, Record};
 use crate::elf::{File, ReadError};
 use crate::index::Map;
 
 /// The positions of records, and of the symbols that they could belong to.
 type Contest = (Vec<u32>, Vec<u32>);
-
-/// The order that a file's records are in, and where its symbols show the same.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Order {
-    /// lld and GNU ld sort `SHF_LINK_ORDER` sections by the address of their code. GNU ld's symbol
-    /// table is in no useful order, so addresses are the best guide for its other files too.
-    Address,
-    /// Link order, as are the local symbols. Addresses are not: cold code may come first.
-    SymbolTable {
-        /// mold makes every unexported symbol local, and lists it with its file's.
-        lists_hidden_by_unit: bool,
-    },
-}
-
-fn order(file: &File, probe_sections: &[u32]) -> Result<Order, ReadError> {
-    if file.is_relocatable() || file.section(probe_sections[0])?.header.sh_link != 0 {
-        return Ok(Order::Address);
-    }
-    for section in file.sections() {
-        let section = section?;
-        let names_linker =
-            |line: &[u8]| line.starts_with(b"mold ") || line.starts_with(b"Linker: ");
-        if section.name == b".note.gnu.gold-version" {
-            return Ok(Order::SymbolTable { lists_hidden_by_unit: false });
-        } else if section.name == b".comment"
-            && file.data(&section)?.split(|&byte| byte == 0).any(names_linker)
-        {
-            return Ok(Order::SymbolTable { lists_hidden_by_unit: true });
-        }
-    }
-    Ok(Order::Address)
-}
 
 struct Matcher<'a> {
     file: &'a File<'a>,
@@ -56,6 +25,10 @@ struct Matcher<'a> {
     order: Order,
     /// For each record, the units that it can have come from. Empty if that is not known.
     units: Vec<RangeInclusive<u32>>,
+    /// Only if the linker sorted the records.
+    gaps: Option<Gaps>,
+    /// The end of the code that GNU ld moved ahead of the rest, if the records were not moved with it.
+    cold_end: Option<u64>,
 }
 
 /// Gives every open record its fate.
@@ -65,8 +38,9 @@ pub(super) fn settle(
     code: &Code,
     records: &mut [Record],
 ) -> Result<(), ReadError> {
-    let order = order(file, sections)?;
-    let mut matcher = Matcher { file, code, records, order, units: Vec::new() };
+    let order = Order::of(file, sections)?;
+    let mut matcher =
+        Matcher { file, code, records, order, units: Vec::new(), gaps: None, cold_end: None };
     let homes = Homes::new(file)?;
 
     let mut open: Vec<_> = (0..matcher.records.len() as u32)
@@ -89,6 +63,8 @@ pub(super) fn settle(
     }
     if !contested.is_empty() {
         matcher.units = matcher.bound_units().unwrap_or_default();
+        matcher.gaps = (order == Order::Sorted).then(|| Gaps::new(file, code)).transpose()?;
+        matcher.cold_end = order.unsorted_cold_end(code, matcher.records);
     }
     for (records, symbols) in contested {
         for (records, symbols) in
@@ -207,15 +183,23 @@ impl Matcher<'_> {
     }
 
     fn contest(&mut self, records: &[u32], mut symbols: Vec<u32>) -> Result<(), ReadError> {
-        if self.order == Order::Address || symbols.iter().any(|&at| self.symbol(at).unit.is_none())
+        if !matches!(self.order, Order::SymbolTable { .. })
+            || symbols.iter().any(|&at| self.symbol(at).unit.is_none())
         {
             symbols.sort_by_key(|&at| self.symbol(at).place());
         }
-        if self.order == Order::Address && symbols.len() > records.len() {
+        if self.order == Order::Sorted && symbols.len() > records.len() {
             // lld keeps a folded function's symbol and drops its probes.
             symbols.dedup_by_key(|at| self.symbol(*at).place());
         }
-        if records.len() > symbols.len() {
+        let is_cold = |&at: &u32| Some(self.symbol(at).address) < self.cold_end;
+        let order_misleads = symbols.iter().any(is_cold) && !symbols.iter().all(is_cold);
+        let count_misleads = records.len() < symbols.len()
+            && records.iter().any(|&at| self.record(at).may_be_several);
+        if order_misleads || count_misleads {
+            records.iter().for_each(|&record| self.discard(record, self.doubt(record, &symbols)));
+            return Ok(());
+        } else if records.len() > symbols.len() {
             return self.choose_records(records, &symbols);
         }
         let windows = embed(records.len(), symbols.len(), |record, symbol| {
@@ -244,7 +228,10 @@ impl Matcher<'_> {
             same_until[at - 1] = same_until[at];
         }
 
-        let fits = |symbol: usize, record: usize| self.fits(records[record], symbols[symbol]);
+        let leaves_room = self.leave_room_for_the_rest(records, symbols);
+        let fits = |symbol: usize, record: usize| {
+            leaves_room[record] && self.fits(records[record], symbols[symbol])
+        };
         let Some(windows) = embed(symbols.len(), records.len(), fits) else {
             records.iter().for_each(|&record| self.discard(record, self.doubt(record, symbols)));
             return Ok(());
@@ -283,6 +270,26 @@ impl Matcher<'_> {
             choice.into_iter().for_each(|at| self.place_if_fits(records[at], symbol));
         }
         Ok(())
+    }
+
+    /// Sorted records are those of code that is still there, a losing copy's without its symbol. So
+    /// a record can be the one symbol's only if the copies before and after it have somewhere to be.
+    fn leave_room_for_the_rest(&self, records: &[u32], symbols: &[u32]) -> Vec<bool> {
+        let mut possible = vec![true; records.len()];
+        if let (Some(gaps), &[symbol]) = (&self.gaps, symbols) {
+            let (before, after) = gaps.around(self.symbol(symbol).address);
+            let exceeds = |gap: u64| move |&at: &u32| u64::from(self.record(at).extent) > gap;
+            let last = records.iter().position(exceeds(before)).unwrap_or(records.len());
+            let first = records.iter().rposition(exceeds(after)).unwrap_or(0);
+            // With no answer at all, the premise is wrong: some records were not sorted.
+            if (first..=last)
+                .take_while(|&at| at < records.len())
+                .any(|at| self.fits(records[at], symbol))
+            {
+                possible = (0..records.len()).map(|at| (first..=last).contains(&at)).collect();
+            }
+        }
+        possible
     }
 
     fn doubt(&self, record: u32, symbols: &[u32]) -> Reason {

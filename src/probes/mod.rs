@@ -2,7 +2,7 @@
 //!
 //! A linker treats probe sections as opaque bytes, so a linked file can hold probes of code that is
 //! gone, and probes whose symbol's name fits several functions. These are set aside and counted in
-//! the [`Summary`], never put on other code. `docs/decoding.md` gives the rules.
+//! the [`Summary`]. `docs/decoding.md` gives the rules, and what no rule can tell.
 //!
 //! ```
 //! use probelf::probes::Probes;
@@ -25,6 +25,7 @@
 
 mod code;
 mod matching;
+mod order;
 mod place;
 mod scan;
 mod summary;

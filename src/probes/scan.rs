@@ -20,6 +20,8 @@ pub(super) struct Record {
     /// The largest offset of a probe from the symbol; `u32::MAX` if one is negative or larger.
     pub extent: u32,
     pub fate: Fate,
+    /// Whether it has several trees, none of them the symbol's own. They could be two namesakes'.
+    pub may_be_several: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +104,9 @@ struct Scanner<'a> {
     records: Vec<Record>,
     /// The root of the last tree.
     last_root: Guid,
+    /// Whether the last record has a tree of its symbol's own.
+    has_own_tree: bool,
+
     /// The roots that an absolute record puts in a function of their own name.
     at_home: Set<Guid>,
     /// Whether `at_home` is complete, from an earlier scan.
@@ -122,6 +127,7 @@ pub(super) fn records(
         code,
         records,
         last_root: Guid(0),
+        has_own_tree: false,
         at_home,
         knows_homes: false,
         nodes: 0,
@@ -170,6 +176,7 @@ impl Scanner<'_> {
                         probes: 0,
                         extent: 0,
                         fate: Fate::Open,
+                        may_be_several: false,
                     };
                     (tree, offset) =
                         (Some(Tree { record, root: function, has_sentinel: false }), 0);
@@ -222,9 +229,13 @@ impl Scanner<'_> {
                 _ => last.owner == tree.record.owner && self.last_root < tree.root,
             });
         self.last_root = tree.root;
+        self.has_own_tree = (continues && self.has_own_tree) || tree.root == tree.record.owner;
+
         match self.records.last_mut().filter(|_| continues) {
             Some(last) => {
                 last.end = tree.record.end;
+                last.may_be_several = !self.has_own_tree;
+
                 last.probes += tree.record.probes;
                 last.extent = last.extent.max(tree.record.extent);
             }

@@ -16,7 +16,7 @@ pub(crate) struct Descriptors {
     pub explicit: Vec<(u32, DescriptorIndex)>,
     /// Probed functions not known to be described when they were added, with the first symbol
     /// that holds probes of each.
-        wanted: indexmap::IndexMap<Guid, SymbolIndex, BuildHasherDefault<GuidHasher>>,
+    wanted: indexmap::IndexMap<Guid, SymbolIndex, BuildHasherDefault<GuidHasher>>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -341,9 +341,10 @@ impl SectionManager {
         }
     }
 
-        /// Gives up the store's bytes, if they are the sections' whole contents in the order of the file.
+    /// Gives up the store's bytes, if they are the sections' whole contents in the order of the file.
     pub fn take_ordered_contents(&mut self) -> Option<Vec<u8>> {
-        (self.raw_groups.is_empty() && self.store.is_in_section_order()).then(|| std::mem::take(&mut self.store.bytes))
+        (self.raw_groups.is_empty() && self.store.is_in_section_order())
+            .then(|| std::mem::take(&mut self.store.bytes))
     }
 
     /// Notes that a function or data item ends here, for the implied sections to follow.

@@ -13,6 +13,15 @@ pub(crate) const DESCRIPTORS: &str = ".pseudo_probe_desc";
 pub(crate) const DESCRIPTOR_SIGNATURE_PREFIX: &str = ".pseudo_probe_desc_";
 pub(crate) const GNU_STACK: &str = ".note.GNU-stack";
 
+/// In either naming.
+pub(crate) fn is_probe_section(name: &[u8]) -> bool {
+    matches!(name.strip_prefix(PROBES.as_bytes()), Some([] | [b'.', ..]))
+}
+
+pub(crate) fn is_profile_data(name: &str) -> bool {
+    is_probe_section(name.as_bytes()) || name == DESCRIPTORS
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Prefix {
     None,

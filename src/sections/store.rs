@@ -63,7 +63,7 @@ pub(crate) struct Mark {
 /// What one item put into its section.
 pub(crate) struct Piece<'a> {
     pub section: SectionIndex,
-        /// Within the store's bytes.
+    /// Within the store's bytes.
     pub bytes: std::ops::Range<usize>,
     pub relocations: &'a [StoredRelocation],
     pub probes: &'a [u8],
@@ -189,7 +189,7 @@ impl Store {
         }
     }
 
-        pub fn is_in_section_order(&self) -> bool {
+    pub fn is_in_section_order(&self) -> bool {
         self.pieces.is_sorted_by_key(|piece| piece.0)
     }
 

@@ -11,7 +11,7 @@ pub(crate) struct ProbeList {
     probes: Vec<(Probe, usize)>,
     /// A path may be listed more than once.
     paths: Vec<Path>,
-        frames: Vec<Inlinee>,
+    frames: Vec<Inlinee>,
     /// The path of the function's own probes, which are the most common.
     own_path: Option<usize>,
     largest_offset: u32,
@@ -45,7 +45,8 @@ impl ProbeList {
         let oldest = self.paths.len().saturating_sub(Self::RECENT_PATHS);
         for (recent, path) in self.paths[oldest..].iter().enumerate() {
             let Range { start, end } = path.frames;
-            if end - start == stack.len() && path.root == root && self.frames[start..end] == *stack {
+            if end - start == stack.len() && path.root == root && self.frames[start..end] == *stack
+            {
                 return oldest + recent;
             }
         }
@@ -53,7 +54,7 @@ impl ProbeList {
             self.own_path = Some(self.paths.len());
         }
         let start = self.frames.len();
-                self.frames.extend(stack.iter().copied());
+        self.frames.extend(stack.iter().copied());
         self.paths.push(Path { root, frames: start..self.frames.len(), probes: 0 });
         self.paths.len() - 1
     }
@@ -62,9 +63,8 @@ impl ProbeList {
     pub fn clear(&mut self) {
         self.probes.clear();
         self.paths.clear();
-                self.frames.clear();
+        self.frames.clear();
         (self.own_path, self.largest_offset) = (None, 0);
-
     }
 
     pub fn is_empty(&self) -> bool {
@@ -143,7 +143,7 @@ impl TreeEncoder {
         out: &mut Vec<u8>,
     ) {
         self.build_trees(list, source);
-                if self.order.len() < list.probes.len() {
+        if self.order.len() < list.probes.len() {
             self.order.resize(list.probes.len(), 0);
         }
 
@@ -191,11 +191,10 @@ impl TreeEncoder {
         paths.clear();
         nodes.clear();
         paths.extend(0..list.paths.len());
-                paths.sort_unstable_by_key(|&position| list.path(position, source));
+        paths.sort_unstable_by_key(|&position| list.path(position, source));
         if node_of_path.len() < paths.len() {
             node_of_path.resize(paths.len(), 0);
         }
-
 
         let mut previous: Option<(Guid, &[Inlinee])> = None;
         let mut dealt = 0;
@@ -251,10 +250,18 @@ fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
 
 /// Writes a descriptor in parts.
 #[inline]
-pub(crate) fn descriptor(guid: Guid, hash: CfgHash, name: &[u8], byte_order: ByteOrder, mut write: impl FnMut(&[u8])) {
+pub(crate) fn descriptor(
+    guid: Guid,
+    hash: CfgHash,
+    name: &[u8],
+    byte_order: ByteOrder,
+    mut write: impl FnMut(&[u8]),
+) {
     write([guid.0, hash.0].map(|word| byte_order.u64_bytes(word)).as_flattened());
     let mut length = [0; 10];
-    match leb128::write::unsigned(&mut &mut length[..], name.len() as u64).expect("ten bytes hold any length") {
+    match leb128::write::unsigned(&mut &mut length[..], name.len() as u64)
+        .expect("ten bytes hold any length")
+    {
         1 => write(&length[..1]),
         size => write(&length[..size]),
     }

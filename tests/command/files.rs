@@ -111,6 +111,26 @@ fn links_and_pipes_are_written_through() {
     sandbox.run("probelf emit a.toml -o link.o");
     assert!(sandbox.path("link.o").is_symlink() && sandbox.read("real.o") == sandbox.read("a.o"));
 
+    symlink("not-yet.o", sandbox.path("dangling.o")).unwrap();
+    sandbox.run("probelf emit a.toml -o dangling.o");
+    assert!(
+        sandbox.path("dangling.o").is_symlink() && sandbox.read("not-yet.o") == sandbox.read("a.o")
+    );
+
+    sandbox.run("chmod 600 real.o");
+    sandbox.run("probelf emit a.toml -o real.o");
+    assert_eq!(sandbox.run("stat -c %a real.o"), "600\n");
+
+    // A link of our own to stdout, as `/dev/stdout` is.
+    symlink("/proc/self/fd/1", sandbox.path("stdout")).unwrap();
+    let twice = "echo kept > log; { \"$0\" lift a.o -o stdout; \"$0\" lift a.o -o stdout; } >> log";
+    succeed(sandbox.command("sh -c").args([twice, PROBELF]));
+    assert_eq!(
+        sandbox.read_text("log"),
+        format!("kept\n{}", sandbox.run("probelf lift a.o").repeat(2))
+    );
+    assert!(sandbox.path("stdout").is_symlink());
+
     sandbox.run("mkfifo pipe");
     let pipe = sandbox.path("pipe");
     let reader = std::thread::spawn(|| std::fs::read(pipe).unwrap());

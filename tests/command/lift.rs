@@ -89,6 +89,31 @@ fn names_stay_text() {
 }
 
 #[test]
+fn a_repeated_descriptor_is_left_out_with_a_note() {
+    let sandbox = Sandbox::new();
+    let descriptor = "acbd18db4cc2f85c 0100000000000000 03 666f6f ".repeat(2);
+    sandbox.emit("a", &format!("target = 'x86_64'\n[[item]]\nkind = 'section'\nname = '.pseudo_probe_desc'\nbytes = '{descriptor}'"));
+    let lifted = sandbox.attempt("probelf lift a.o");
+    assert_eq!(lifted.stdout.matches("name = \"foo\"").count(), 1);
+    assert_eq!(lifted.stderr, "note: a.o: left out 1 exact repeats of descriptors\n");
+}
+
+#[test]
+fn a_group_whose_signature_is_the_null_symbol() {
+    let sandbox = Sandbox::new();
+    sandbox.emit(
+        "a",
+        "target = 'x86_64'\n[[item]]\nkind = 'data'\nname = 'd'\nsize = 1\ncomdat = true",
+    );
+    let mut bytes = sandbox.read("a.o");
+    let headers = u64::from_le_bytes(bytes[0x28..0x30].try_into().unwrap()) as usize;
+    let (group, info) = (3, 44);
+    bytes[headers + group * 64 + info] = 0;
+    sandbox.write("a.o", bytes);
+    assert_contains(&sandbox.refused("probelf lift a.o"), "a signature that is null");
+}
+
+#[test]
 fn broken_layouts_are_refused_by_name() {
     let function = "[[item]]\nkind = 'function'\nname = 'f'\ncomdat = true\ncode = 'c3'\n[[item]]\nkind = 'section'\n";
     let probes = |offset| {

@@ -41,6 +41,26 @@ fn mistakes_in_a_function() {
         ("padding = '00 é'", "6:11: item[0].padding: `é` is not hex"),
         ("padding = '0x1234'", "6:11: item[0].padding: `0x1234` must be one byte, or have no 0x"),
         (
+            "comdat = 'true'",
+            "6:1: item[0].comdat: this would name a group `true`; leave out the quotes",
+        ),
+        (
+            "section = '.data'",
+            "6:1: item[0].section: function `f`: section `.data` is, by its name, for other things",
+        ),
+        (
+            "section = '.pseudo_probe'",
+            "6:1: item[0].section: function `f`: section `.pseudo_probe` is, by its name, for other things",
+        ),
+        (
+            "relocations = [{ offset = 0, type = 14 }]",
+            "6:16: item[0].relocations[0]: missing key `symbol` or `section`; `symbol = \"\"` means none",
+        ),
+        (
+            "relocations = [{ offset = 0, type = 14, symbol = '.text.f' }]",
+            "6:41: item[0].relocations[0].symbol: `.text.f` is a section; refer to it with `section`",
+        ),
+        (
             "counters = 1",
             "6:1: item[0].counters: function `f`: its counters need a CFG hash; add `cfg-hash`",
         ),

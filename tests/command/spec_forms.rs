@@ -59,6 +59,25 @@ fn section_types() {
 }
 
 #[test]
+fn thread_local_data() {
+    let data = "[[item]]\nkind = 'data'\nname = 'd'\nsize = 4\n@";
+    all_the_same(data, &["section = '.tbss.d'", "type = 'tls'"]);
+}
+
+#[test]
+fn counters_of_a_function_with_an_id() {
+    let keys = "id = 'g'\nbinding = 'local'\ncode = 'c3'\ncfg-hash = 1\ncounters = 1";
+    let template =
+        format!("{FUNCTION}{keys}\nrelocations = [{{ offset = 0, type = 0, symbol = '@' }}]");
+    all_the_same(&template, &["__profc_f", "__profc_g"]);
+    let endless = "__profc_".repeat(100_000);
+    assert!(
+        emitted("a.toml", format!("target = 'x86_64'\n{}", template.replace('@', &endless))).len()
+            > endless.len()
+    );
+}
+
+#[test]
 fn references() {
     let relocation =
         format!("{FUNCTION}id = 'first'\ncode = '00000000'\nrelocations = [{{ offset = 0, @ }}]");

@@ -233,7 +233,7 @@ fn the_same_calls_give_the_same_bytes_on_any_thread_and_by_any_route() {
     };
     let mut streamed = Vec::new();
     build(true).write(&mut streamed).unwrap();
-        assert_eq!(streamed, build(false).to_bytes().unwrap());
+    assert_eq!(streamed, build(false).to_bytes().unwrap());
     assert_eq!(streamed, build(false).into_bytes().unwrap());
 }
 

@@ -19,7 +19,7 @@ fn spec(input: &[u8]) -> bool {
     let format = if input.starts_with(b"{") { Format::Json } else { Format::Toml };
     let Ok(object) = Spec::new(input, format).build() else { return false };
     let bytes = object.to_bytes().expect("an object that was built can be written");
-        assert!(object.into_bytes().unwrap() == bytes);
+    assert!(object.into_bytes().unwrap() == bytes);
     // Hand-written groups may be unreadable on purpose, but the file around them may not.
     if let Err(error) = Dump::of_binary("a.o".as_ref(), &bytes) {
         assert!(

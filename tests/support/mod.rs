@@ -129,7 +129,6 @@ pub fn assert_contains(text: &str, part: &str) {
 }
 
 /// The probes that `probelf probes --json` prints for these arguments.
-
 #[track_caller]
 pub fn decoded(sandbox: &Sandbox, arguments: &str) -> Vec<serde_json::Value> {
     let lines = sandbox.run(&format!("probelf probes --json {arguments}"));

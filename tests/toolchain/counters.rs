@@ -146,6 +146,17 @@ fn weak_counters_would_double_the_counts() {
     }
 }
 
+#[test]
+#[ignore = "needs LLVM 22 and its profile runtime; run `cargo xtask test`"]
+fn the_parts_of_a_split_function_count_apart() {
+    let sandbox = Sandbox::new();
+    sandbox.write("main.c", "void f(void), f_cold(void); int main(void) { f(); f(); f_cold(); }");
+    sandbox.run("clang -c main.c");
+    let parts = counted("x86_64", "f", "") + &counted("x86_64", "f_cold", "source = 'f'");
+    sandbox.emit("parts", &format!("target = 'x86_64'\n{parts}"));
+    assert_eq!(counts(&sandbox, "main.o parts.o"), ["f 2 4", "f_cold 1 2"]);
+}
+
 /// There is no runtime for the other targets here, so their records are compared with clang's.
 #[test]
 #[ignore = "needs LLVM 22; run `cargo xtask test`"]

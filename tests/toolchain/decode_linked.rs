@@ -225,6 +225,66 @@ fn weak_duplicates_count_once() {
 
 #[test]
 #[ignore = "needs the linkers; run `cargo xtask test`"]
+fn sorted_records_need_not_start_with_the_winner() {
+    let hook = |file, binding, number, size, section: &'static str| {
+        Unit::new(file)
+            .function("hook", binding, number, size, |function, _| _ = function.section(section))
+    };
+    let main = || Unit::new("main.c").global("main", 1, &["hook"]);
+    let cold_loser = [
+        hook("a.c", Binding::Weak, 11, 300, ".text"),
+        hook("b.c", Binding::Weak, 12, 6, ".text.unlikely"),
+        main(),
+    ];
+    let overridden = [
+        hook("a.c", Binding::Weak, 12, 6, ".text"),
+        hook("b.c", Binding::Global, 11, 300, ".text"),
+        main(),
+    ];
+    for linker in ["lld", "bfd"] {
+        link(&cold_loser, linker, "").has(&[("hook", 11), ("main", 1)], &["duplicate"]);
+        link(&overridden, linker, "").has(&[("hook", 11), ("main", 1)], &["duplicate"]);
+    }
+}
+
+#[test]
+#[ignore = "needs clang 16 and GNU ld; run `cargo xtask test`"]
+fn namesakes_whose_order_is_unknown_are_ambiguous() {
+    let sandbox = Sandbox::new();
+    for (name, placed) in [("main", ""), ("other", ", section(\".text.unlikely\")")] {
+        let helper = "static int helper(int x) { return x + v; }";
+        let source = format!(
+            "extern volatile int v; __attribute__((noinline{placed})) {helper} int {name}(int x) {{ return helper(x) + 1; }}"
+        );
+        sandbox.write(
+            format!("{name}.c"),
+            source + if name == "main" { "volatile int v;" } else { "" },
+        );
+    }
+    sandbox.run("clang++-16 -x c -w -O2 -ffunction-sections -fpseudo-probe-for-profiling -fno-unique-internal-linkage-names -c main.c other.c");
+    sandbox.run("clang -fuse-ld=bfd main.o other.o -o program");
+    assert_contains(
+        &sandbox.run("probelf probes --summary program"),
+        "  ambiguous: 2 probes in 2 records",
+    );
+
+    // Nothing but their order parts these two records, in one of the two orders.
+    let unit = |file, source, number| {
+        Unit::new(file).function("part.1", Binding::Local, number, 8, part_of(source))
+    };
+    for [first, second] in [["alpha", "beta"], ["beta", "alpha"]] {
+        sandbox.write("a.o", unit("a.c", first, 11).0.to_bytes().unwrap());
+        sandbox.write("b.o", unit("b.c", second, 12).0.to_bytes().unwrap());
+        sandbox.run("ld.lld -shared a.o b.o -o parts.so");
+        let probes = decoded(&sandbox, "parts.so");
+        let addresses: std::collections::HashSet<_> =
+            probes.iter().map(|probe| probe["address"].as_u64()).collect();
+        assert_eq!(addresses.len(), probes.len());
+    }
+}
+
+#[test]
+#[ignore = "needs the linkers; run `cargo xtask test`"]
 fn folded_functions_count_once() {
     let units = [Unit::new("a.c")
         .global("main", 1, &["one", "two"])

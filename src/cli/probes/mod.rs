@@ -119,8 +119,8 @@ fn remark(args: &Args, input: &Input, probes: &Probes, names: &mut Names) {
         diagnose(
             "warning",
             format_args!(
-                "{input}: left out {count} ambiguous records, the first of `{name}`, which could belong to \
-             several functions of one name; --summary lists them"
+                "{input}: left out {count} ambiguous records, the first of `{name}`, since several \
+                 functions had that name; --summary lists them"
             ),
         );
     }

@@ -35,7 +35,7 @@ pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
         Cause::ProbesWithRelaxation if item.probes.is_some() => at("probes"),
         Cause::ProbesWithRelaxation => at("relocations"),
         Cause::UndefinedSection => Fault::at("section", "its section item must come before it"),
-        Cause::ConflictingSection { .. } => at("section"),
+        Cause::ConflictingSection { .. } | Cause::UnsuitableSection { .. } => at("section"),
         Cause::ContentsInZeroFilled if item.section.is_some() => at("section"),
         Cause::Overlap { .. } | Cause::MisalignedOffset { .. } => at("offset"),
         Cause::BadAlignment { .. } => at("align"),

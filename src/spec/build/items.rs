@@ -318,6 +318,14 @@ impl<'s> Builder<'s> {
                 (Some(Signature::Own(true)), None) => {
                     self.names.symbol(&item.name, &mut self.object).map(Some)
                 }
+                (Some(Signature::Named(name)), _)
+                    if matches!(&**name, "true" | "false") && !self.names.is_defined(name) =>
+                {
+                    Err(Fault::new(format!(
+                        "this would name a group `{}`; leave out the quotes",
+                        &**name
+                    )))
+                }
                 (Some(Signature::Named(name)), _) => {
                     self.names.symbol(name, &mut self.object).map(Some)
                 }
@@ -336,6 +344,14 @@ impl<'s> Builder<'s> {
     fn relocation(&mut self, relocation: &model::Relocation) -> Result<Relocation, Fault> {
         let kind = vocabulary::relocation_type(self.object.target(), &relocation.kind);
         let kind = kind.map_err(|message| Fault::at("type", message))?;
+        if relocation.symbol.is_none()
+            && relocation.section.is_none()
+            && self.object.target().relocated_size(kind) > 0
+        {
+            return Err(Fault::new(
+                "missing key `symbol` or `section`; `symbol = \"\"` means none",
+            ));
+        }
         let to = self.reference(relocation.symbol.as_deref(), relocation.section.as_deref())?;
         Ok(Relocation::new(
             relocation.offset.0,
@@ -353,13 +369,10 @@ impl<'s> Builder<'s> {
     ) -> Result<Reference, Fault> {
         let Self { names, object, .. } = self;
         match (symbol, section) {
-            (None, None) => Ok(Reference::None),
-            (Some(""), None) => {
-                Err(Fault::at("symbol", "the name is empty; for no symbol, leave the key out"))
-            }
-            (Some(name), None) if names.section_by_id(name).is_some() => Err(Fault::at(
+            (None | Some(""), None) => Ok(Reference::None),
+            (Some(name), None) if names.is_only_a_section(name, object)? => Err(Fault::at(
                 "symbol",
-                format!("{} is a section's id; use `section`", Quoted(name)),
+                format!("{} is a section; refer to it with `section`", Quoted(name)),
             )),
             (Some(name), None) => {
                 names.symbol(name, object).map(Into::into).map_err(|fault| fault.under("symbol"))

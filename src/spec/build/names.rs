@@ -1,5 +1,8 @@
 //! Resolves the names and ids by which a spec's items refer to one another.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
 use crate::index::{Map, Set};
 use crate::spec::fault::{Fault, unknown};
 use crate::spec::model::{Item, Kind, list};
@@ -13,10 +16,16 @@ enum Handle {
 }
 
 /// What a name stands for; `None` if for several things.
-type Candidates<'s, T> = Map<&'s str, Option<T>>;
+type Candidates<'s, T> = Map<Cow<'s, str>, Option<T>>;
+type Sections<'s> = Candidates<'s, SectionRef>;
 
-fn nominate<'s, T: PartialEq>(candidates: &mut Candidates<'s, T>, name: &'s str, new: T) {
-    match candidates.get_mut(name) {
+fn nominate<'s, T: PartialEq>(
+    candidates: &mut Candidates<'s, T>,
+    name: impl Into<Cow<'s, str>>,
+    new: T,
+) {
+    let name = name.into();
+    match candidates.get_mut(&name) {
         Some(old) if old.as_ref() != Some(&new) => *old = None,
         Some(_) => {}
         None => drop(candidates.insert(name, Some(new))),
@@ -39,7 +48,9 @@ pub(super) struct Names<'s> {
     /// By the item's position.
     section_handles: Map<usize, SectionId>,
     /// What `section = "name"` may mean, made on first use.
-    sections: Option<Candidates<'s, SectionRef>>,
+    sections: Option<Sections<'s>>,
+    /// The names of all symbols that items define, made on first use.
+    defined: OnceCell<Set<&'s str>>,
 }
 
 /// A symbol that an item defines, as itself or as one of its labels.
@@ -87,8 +98,15 @@ fn definitions<'s>(items: &'s [Item<'s>]) -> impl Iterator<Item = Definition<'s>
 impl<'s> Names<'s> {
     pub fn new(items: &'s [Item<'s>], object: &mut Object) -> Result<Self, Fault> {
         let (ids, distinct_symbols, counters, section_handles) = Default::default();
-        let mut names =
-            Self { items, ids, distinct_symbols, counters, section_handles, sections: None };
+        let mut names = Self {
+            items,
+            ids,
+            distinct_symbols,
+            counters,
+            section_handles,
+            sections: None,
+            defined: OnceCell::new(),
+        };
         let taken = |id| format!("the id {} is taken", Quoted(id));
 
         for (position, item) in
@@ -178,21 +196,38 @@ impl<'s> Names<'s> {
     /// The symbol with this id or else this name, defined or not.
     #[inline]
     pub fn symbol(&self, name: &str, object: &mut Object) -> Result<SymbolId, Fault> {
-        if let Some(&Handle::Symbol(handle)) = self.ids.get(name) {
-            return Ok(handle);
-        }
         if !self.counters.is_empty()
+            && !self.ids.contains_key(name)
             && let Some(function) = name.strip_prefix("__profc_")
+            && let Some(counters) = self.counters.get(&self.plain_symbol(function, object)?)
         {
-            let function = self.symbol(function, object)?;
-            if let Some(counters) = self.counters.get(&function) {
-                return Ok(counters.symbol());
-            }
+            return Ok(counters.symbol());
         }
-        match self.distinct_symbols.get(name) {
-            Some(&candidate) => only(candidate, name),
-            None => object.symbol(name).map_err(Fault::new),
+        self.plain_symbol(name, object)
+    }
+
+    #[inline]
+    fn plain_symbol(&self, name: &str, object: &mut Object) -> Result<SymbolId, Fault> {
+        match (self.ids.get(name), self.distinct_symbols.get(name)) {
+            (Some(&Handle::Symbol(handle)), _) => Ok(handle),
+            (_, Some(&candidate)) => only(candidate, name),
+            _ => object.symbol(name).map_err(Fault::new),
         }
+    }
+
+    /// Whether some item or label has this name.
+    pub fn is_defined(&self, name: &str) -> bool {
+        self.defined
+            .get_or_init(|| definitions(self.items).map(|it| it.name).collect())
+            .contains(name)
+    }
+
+    /// Whether a name that is given as a symbol's can only be meant as a section's.
+    pub fn is_only_a_section(&mut self, name: &str, object: &mut Object) -> Result<bool, Fault> {
+        Ok(self.section_by_id(name).is_some()
+            || (name.starts_with('.')
+                && !self.is_defined(name)
+                && self.sections(object)?.contains_key(name)))
     }
 
     /// The section of the item with this id or name, or else the section with this name.
@@ -202,29 +237,24 @@ impl<'s> Names<'s> {
             Some(&Handle::Symbol(handle)) => return Ok(SectionRef::of(handle)),
             None => {}
         }
-        let sections = match self.sections.take() {
-            Some(sections) => sections,
-            None => self.index_sections(object)?,
-        };
-        let sections = &*self.sections.insert(sections);
-        // `.text.foo` is foo's unless it says otherwise.
-        let of_function = || {
-            let function = name.strip_prefix(".text.")?;
-            let is_it = |item: &Item| {
-                item.kind == Kind::Function && &*item.name == function && item.section.is_none()
-            };
-            self.items.iter().any(is_it).then(|| sections.get(function))?
-        };
-        match sections.get(name).or_else(of_function) {
+        let sections = self.sections(object)?;
+        match sections.get(name) {
             Some(&candidate) => only(candidate, name),
-            None => Err(Fault::new(unknown("item or section", name, sections.keys().copied()))),
+            None => {
+                Err(Fault::new(unknown("item or section", name, sections.keys().map(|key| &**key))))
+            }
         }
     }
 
+    fn sections(&mut self, object: &mut Object) -> Result<&Sections<'s>, Fault> {
+        let sections = self.sections.take().map_or_else(|| self.index_sections(object), Ok)?;
+        Ok(self.sections.insert(sections))
+    }
+
     /// Each kind of name hides the kinds after it.
-    fn index_sections(&self, object: &mut Object) -> Result<Candidates<'s, SectionRef>, Fault> {
-        let [mut plain_sections, mut symbols, mut sections_with_ids, mut mentioned] =
-            [(); 4].map(|()| Map::default());
+    fn index_sections(&self, object: &mut Object) -> Result<Sections<'s>, Fault> {
+        let [mut plain_sections, mut symbols, mut sections_with_ids, mut mentioned, mut own_text] =
+            [(); 5].map(|()| Map::default());
         let mut seen = Set::default();
         for (position, item) in self.items.iter().enumerate() {
             match item.kind {
@@ -234,13 +264,16 @@ impl<'s> Names<'s> {
                     } else {
                         &mut sections_with_ids
                     };
-                    nominate(tier, &item.name, self.section_handle(position).into());
+                    nominate(tier, &*item.name, self.section_handle(position).into());
                 }
                 Kind::Function | Kind::Data => {
                     let handle = self.defined(&item.name, item.id.as_deref(), object);
                     let section =
                         SectionRef::of(handle.map_err(|fault| Fault::new(fault.message))?);
-                    nominate(&mut symbols, &item.name, section);
+                    nominate(&mut symbols, &*item.name, section);
+                    if item.kind == Kind::Function && item.section.is_none() {
+                        nominate(&mut own_text, format!(".text.{}", &*item.name), section);
+                    }
                     // Items of one section name share a section unless their groups differ.
                     let is_grouped = item.comdat.is_some() || item.group.is_some();
                     if let Some(name) =
@@ -252,7 +285,8 @@ impl<'s> Names<'s> {
                 Kind::Descriptor | Kind::Symbol => {}
             }
         }
-        mentioned.extend(sections_with_ids.into_iter().chain(symbols).chain(plain_sections));
-        Ok(mentioned)
+        own_text
+            .extend([mentioned, sections_with_ids, symbols, plain_sections].into_iter().flatten());
+        Ok(own_text)
     }
 }
