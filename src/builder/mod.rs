@@ -21,7 +21,7 @@ use crate::layout::{Layout, Model, SymbolLists};
 use crate::options::{DescriptorPlacement, Options};
 use crate::sections::{Descriptor, SectionManager};
 use crate::symbols::{
-    Binding, Definition, Entry, Place, Symbol, SymbolId, SymbolKind, SymbolTable,
+    Binding, Definition, Entry, Place, Symbol, SymbolId, SymbolKind, SymbolTable, Visibility,
 };
 use crate::target::Target;
 use crate::wire::CfgHash;
@@ -159,6 +159,29 @@ impl Object {
         self.check_fits("value", entry.value)?;
         self.check_fits("size", entry.size)?;
         Ok(Entry { group, descriptor, other: symbol.other, ..entry })
+    }
+
+    /// Changes who sees a symbol that has been added, for a front end that learns of an export
+    /// only after the definition.
+    ///
+    /// # Errors
+    ///
+    /// If the symbol is not defined in this object.
+    pub fn set_linkage(
+        &mut self,
+        symbol: SymbolId,
+        binding: Binding,
+        visibility: Visibility,
+    ) -> Result<(), Error> {
+        let index = self.symbols.resolve(symbol).map_err(Error::in_object)?;
+        let entry = &mut self.symbols[index];
+        if !matches!(entry.place, Place::InSection | Place::Absolute) {
+            let name = self.symbols.owned_name(index);
+            return Err(Error::in_object(Cause::UndefinedSymbol { name }));
+        }
+        entry.binding = binding;
+        entry.other = Symbol::new(symbol).other(entry.other).visibility(visibility).other;
+        Ok(())
     }
 
     /// Adds the descriptor of a source function, which gives profilers its name and checksum.
