@@ -33,6 +33,7 @@ mod options;
 pub mod probes;
 #[cfg(feature = "spec")]
 mod replace;
+pub mod profile;
 mod sections;
 #[cfg(feature = "spec")]
 pub mod spec;
