@@ -21,6 +21,8 @@
 mod builder;
 pub mod check;
 pub mod diff;
+#[cfg(feature = "cranelift")]
+pub mod cranelift;
 mod elf;
 mod error;
 pub mod groups;

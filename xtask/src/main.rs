@@ -3,6 +3,7 @@
 #[cfg(feature = "bench")]
 mod bench;
 mod bless;
+mod callgrind;
 mod fuzz;
 mod test;
 mod tools;
@@ -21,7 +22,8 @@ enum Command {
     Bless,
     /// Fuzz the parsers with cargo-fuzz
     Fuzz(fuzz::Args),
-
+    /// Print a callgrind file as the input of `llvm-profgen --unsymbolized-profile`
+    Callgrind(callgrind::Args),
     /// Measure speed and memory against the alternatives, in a release build
     Bench {
         /// Run only these suites
@@ -41,7 +43,7 @@ fn main() -> anyhow::Result<()> {
         Command::Test(args) => test::run(&shell, &args),
         Command::Bless => bless::run(&shell),
         Command::Fuzz(args) => fuzz::run(&shell, &args),
-
+        Command::Callgrind(args) => callgrind::run(&args),
         #[cfg(not(feature = "bench"))]
         Command::Bench { suites } => {
             let rebuilt = "run --release --package xtask --features bench -- bench".split(' ');

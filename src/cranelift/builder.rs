@@ -1,0 +1,117 @@
+//! The choices that hold for a whole module.
+
+use cranelift_codegen::ir::LibCall;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
+use cranelift_module::ModuleResult;
+
+use super::error::{Problem, backend};
+use super::probes::without_optimization;
+use crate::{Architecture, Options, Target};
+
+pub(super) type LibcallNames = Box<dyn Fn(LibCall) -> String + Send + Sync>;
+
+/// Configures an [`ObjectModule`](super::ObjectModule).
+pub struct ObjectBuilder {
+    pub(super) isa: OwnedTargetIsa,
+    /// Compiles a function that `isa` has optimized already.
+    pub(super) lowering_isa: OwnedTargetIsa,
+    pub(super) target: Target,
+    pub(super) name: String,
+    pub(super) libcall_names: LibcallNames,
+    pub(super) options: Options,
+    pub(super) per_function_section: bool,
+    pub(super) per_data_object_section: bool,
+    pub(super) unwind_info: bool,
+    pub(super) probes: bool,
+    pub(super) unique_local_names: bool,
+}
+
+impl ObjectBuilder {
+    /// Starts a module for `isa`.
+    ///
+    /// `name`, usually the source file's, must differ between the units of a program: it is what
+    /// keeps their anonymous functions apart in a profile. For `libcall_names`,
+    /// [`default_libcall_names`](cranelift_module::default_libcall_names) usually does.
+    ///
+    /// # Errors
+    ///
+    /// If the target does not use ELF.
+    pub fn new(
+        isa: OwnedTargetIsa,
+        name: impl Into<Vec<u8>>,
+        libcall_names: Box<dyn Fn(LibCall) -> String + Send + Sync>,
+    ) -> ModuleResult<Self> {
+        Ok(Self {
+            target: target_of(&*isa)?,
+            lowering_isa: without_optimization(&*isa)?,
+            isa,
+            name: String::from_utf8_lossy(&name.into()).into_owned(),
+            libcall_names,
+            options: Options::default(),
+            per_function_section: true,
+            per_data_object_section: true,
+            unwind_info: true,
+            probes: true,
+            unique_local_names: false,
+        })
+    }
+
+    /// Whether each function gets a section, so that a linker can drop it with its probes. On by
+    /// default. A comdat function always does.
+    pub fn per_function_section(&mut self, enable: bool) -> &mut Self {
+        self.per_function_section = enable;
+        self
+    }
+
+    /// Whether each data object gets a section. On by default.
+    pub fn per_data_object_section(&mut self, enable: bool) -> &mut Self {
+        self.per_data_object_section = enable;
+        self
+    }
+
+    /// Whether to write `.eh_frame`. On by default. Cranelift's own `unwind_info` setting must be
+    /// on too, as it is by default.
+    pub fn unwind_info(&mut self, enable: bool) -> &mut Self {
+        self.unwind_info = enable;
+        self
+    }
+
+    /// Whether to record a pseudo probe for each block and call. On by default.
+    pub fn probes(&mut self, enable: bool) -> &mut Self {
+        self.probes = enable;
+        self
+    }
+
+    /// Whether a local function `f` is called `f.__uniq.<hash of the module's name>`, so that its
+    /// profile does not merge with that of another unit's `f`. Off by default.
+    pub fn unique_local_names(&mut self, enable: bool) -> &mut Self {
+        self.unique_local_names = enable;
+        self
+    }
+
+    /// Sets how the object lays out its profile data.
+    pub fn options(&mut self, options: Options) -> &mut Self {
+        self.options = options;
+        self
+    }
+}
+
+fn target_of(isa: &dyn TargetIsa) -> ModuleResult<Target> {
+    let triple = isa.triple();
+    let target: Target = triple.to_string().parse().map_err(backend)?;
+    // A bare architecture, as in `.clif` files, has no format of its own.
+    let format = triple.binary_format.to_string();
+    if !["elf", "unknown"].contains(&format.as_str()) {
+        return Err(Problem::NotElf { format }.in_item("target", &triple.to_string()));
+    }
+    if target.architecture() != Architecture::Riscv64 {
+        return Ok(target);
+    }
+    // Cranelift has one float ABI whatever the triple says, and a setting for compression.
+    const DOUBLE_FLOAT_ABI: u32 = 0x4;
+    const COMPRESSED: u32 = 0x1;
+    let flags = isa.isa_flags();
+    let compresses =
+        flags.iter().any(|flag| flag.name == "has_zca" && flag.as_bool() == Some(true));
+    Ok(target.with_flags(DOUBLE_FLOAT_ABI | if compresses { COMPRESSED } else { 0 }))
+}

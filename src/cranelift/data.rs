@@ -1,0 +1,135 @@
+//! Adds data objects and exception tables to the object.
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_module::{DataDescription, DataId, FuncId, FuncOrDataId, Init, ModuleResult};
+
+use super::ObjectModule;
+use super::error::{Problem, backend};
+use crate::{Binding, Cause, Data, DataKind, Section, SectionFlags, Symbol};
+
+impl ObjectModule {
+    pub(super) fn add_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {
+        let item = FuncOrDataId::Data(id);
+        let symbol = self.items.definable(item)?;
+        let mut data = self.contents(item, symbol, from)?;
+
+        let declaration = self.items.declarations.get_data_decl(id);
+        let (kind, shared_section) = kind_of(from, declaration.writable, declaration.tls);
+        let group = self.items.data[id].group;
+        let shares = !self.config.per_data_object_section && !from.used && group.is_none();
+        let section = from.custom_section.as_deref().or(shares.then_some(shared_section));
+        data.kind(kind);
+        if let Some(section) = section {
+            data.section(section);
+        }
+
+        let offset = match (self.object.add_data(&data), section) {
+            // Linkers join same-named sections with different flags, such as a table of
+            // constants and pointers; one section of an object cannot have both sets.
+            (Err(error), Some(name))
+                if matches!(error.cause(), Cause::ConflictingSection { .. }) =>
+            {
+                let mut section = Section::new(name);
+                section.flags(flags_of(kind));
+                if let Some(group) = group {
+                    section.group(group);
+                }
+                let section = self.object.add_section(&section).map_err(backend)?;
+                self.object.add_data(data.in_section(section))
+            }
+            (added, _) => added,
+        };
+        self.items.set_defined(item, offset.map_err(backend)?, from.init.size())
+    }
+
+    /// Gives a defined function the table of its exception handlers, which unwinding passes to the
+    /// function `personality`. The table is kept or dropped with the function's code.
+    ///
+    /// Its format is the personality's own. Its offsets come from the `call_sites` of the
+    /// `Context::compiled_code` that defining the function leaves behind.
+    ///
+    /// # Errors
+    ///
+    /// If the function has no `.eh_frame` entry, or has a table already.
+    pub fn define_exception_table(
+        &mut self,
+        function: FuncId,
+        personality: FuncId,
+        table: &DataDescription,
+    ) -> ModuleResult<()> {
+        let item = FuncOrDataId::Func(function);
+        self.items.get(item)?;
+        self.unwind.check_lacks_table(function).map_err(|it| self.items.blame(item, it))?;
+        let personality = self.reference(FuncOrDataId::Func(personality))?;
+
+        let name = format!(".Lexception{}", function.as_u32());
+        let symbol = self.object.distinct_symbol(&name).map_err(backend)?;
+        let mut data = self.contents(item, Symbol::new(symbol).binding(Binding::Local), table)?;
+        // Pointers to type information need the loader, which cannot write to read-only memory.
+        let (kind, family) = if has_relocations(table) {
+            (DataKind::RelocatedReadOnly, ".data.rel.ro.gcc_except_table")
+        } else {
+            (DataKind::ReadOnly, ".gcc_except_table")
+        };
+        data.kind(kind).section(&format!("{family}.{}", self.symbol_name(function)));
+        let offset = self.object.add_data(&data).map_err(backend)?;
+        self.unwind.set_table(function, personality, symbol, offset);
+        Ok(())
+    }
+
+    /// The bytes and relocations of `description`, in the group of `owner`.
+    fn contents(
+        &mut self,
+        owner: FuncOrDataId,
+        symbol: Symbol,
+        description: &DataDescription,
+    ) -> ModuleResult<Data> {
+        let mut data = Data::new(symbol);
+        match &description.init {
+            Init::Uninitialized => return Err(self.items.blame(owner, Problem::Uninitialized)),
+            Init::Zeros { size } => data.zeros(*size as u64),
+            Init::Bytes { contents } => data.bytes(contents),
+        };
+        for relocation in description.all_relocs(Reloc::Abs8) {
+            data.relocation(self.relocation(owner, &relocation)?);
+        }
+        data.align(description.align.unwrap_or(1).max(self.config.isa.symbol_alignment()));
+        if let Some(group) = self.items.get(owner)?.group {
+            data.group(group);
+        }
+        if description.used {
+            data.retain();
+        }
+        Ok(data)
+    }
+}
+
+fn has_relocations(description: &DataDescription) -> bool {
+    !description.function_relocs.is_empty() || !description.data_relocs.is_empty()
+}
+
+/// What a data object is, and the section that such objects share.
+fn kind_of(description: &DataDescription, writable: bool, tls: bool) -> (DataKind, &'static str) {
+    let relocated = has_relocations(description);
+    let zero_filled = matches!(description.init, Init::Zeros { .. })
+        && !relocated
+        && description.custom_section.is_none();
+    match (tls, zero_filled) {
+        (true, true) => (DataKind::ThreadLocalZeroFilled, ".tbss"),
+        (true, false) => (DataKind::ThreadLocal, ".tdata"),
+        (false, true) => (DataKind::ZeroFilled, ".bss"),
+        (false, false) if writable => (DataKind::Writable, ".data"),
+        (false, false) if relocated => (DataKind::RelocatedReadOnly, ".data.rel.ro"),
+        (false, false) => (DataKind::ReadOnly, ".rodata"),
+    }
+}
+
+fn flags_of(kind: DataKind) -> SectionFlags {
+    match kind {
+        DataKind::ReadOnly => SectionFlags::ALLOC,
+        DataKind::ThreadLocal | DataKind::ThreadLocalZeroFilled => {
+            SectionFlags::ALLOC | SectionFlags::WRITE | SectionFlags::TLS
+        }
+        _ => SectionFlags::ALLOC | SectionFlags::WRITE,
+    }
+}

@@ -1,0 +1,55 @@
+//! The failures that Cranelift's `ModuleError` has no variant for.
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::gimli;
+use cranelift_module::{Linkage, ModuleError};
+
+use crate::text::Quoted;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("its objects are {format}, not ELF")]
+    NotElf { format: String },
+    #[error("it is declared with {0:?} linkage but never defined")]
+    NeverDefined(Linkage),
+    #[error("it is not defined in this module")]
+    NotDefined,
+    #[error("it has no contents; call `define` or `define_zeroinit` on its description")]
+    Uninitialized,
+    #[error("it is declared both as thread-local and as not")]
+    ThreadLocalMismatch,
+    #[error("its comdat group must be set before it is defined")]
+    ComdatAfterDefinition,
+    #[error("it is local, so it cannot give its name to a comdat group that other units share")]
+    LocalComdat,
+    #[error("it refers to {}, which is not declared in this module", Quoted(.0))]
+    UnknownReference(String),
+    #[error("the relocation {kind:?} at offset {offset} does not exist in ELF for this target")]
+    UnsupportedRelocation { kind: Reloc, offset: u32 },
+    #[error("it has no unwind entry to point to an exception table")]
+    NoUnwindEntry,
+    #[error("it has an exception table already")]
+    SecondExceptionTable,
+    #[error("cannot write unwind entries: {0}")]
+    Unwind(gimli::write::Error),
+    #[error("its numbering {0}")]
+    BadNumbering(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{kind} {}: {problem}", Quoted(.name))]
+struct ItemError {
+    kind: &'static str,
+    name: String,
+    problem: Problem,
+}
+
+impl Problem {
+    pub fn in_item(self, kind: &'static str, name: &str) -> ModuleError {
+        backend(ItemError { kind, name: name.to_owned(), problem: self })
+    }
+}
+
+pub(super) fn backend(error: impl std::error::Error + Send + Sync + 'static) -> ModuleError {
+    ModuleError::Backend(error.into())
+}

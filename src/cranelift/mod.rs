@@ -1,0 +1,28 @@
+//! A Cranelift [`Module`](module::Module) with comdat groups, pseudo probes and profiles.
+//!
+//! [`ObjectBuilder`], [`ObjectModule`] and [`ObjectProduct`] stand in for their namesakes in
+//! `cranelift-object` on ELF targets.
+
+// The signatures are Cranelift's.
+#![allow(clippy::result_large_err)]
+
+mod builder;
+mod counts;
+mod data;
+mod error;
+mod functions;
+mod items;
+mod numbering;
+mod object_module;
+mod probes;
+mod product;
+mod relocations;
+mod unwind;
+
+pub use builder::ObjectBuilder;
+pub use counts::Counts;
+pub use cranelift_codegen as codegen;
+pub use cranelift_module as module;
+pub use numbering::Numbering;
+pub use object_module::ObjectModule;
+pub use product::ObjectProduct;

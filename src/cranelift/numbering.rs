@@ -1,0 +1,136 @@
+//! Gives each block and call of a function the index by which profiles know it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cranelift_codegen::ir::{self, Block, Inst};
+use cranelift_module::ModuleResult;
+use twox_hash::XxHash3_64;
+
+use super::error::Problem;
+use crate::CfgHash;
+
+/// The probe indices of a function's blocks and calls, and the checksum that vouches for them.
+///
+/// Take it from the function as the front end built it, before inlining or optimization, both when
+/// compiling for a profile and when using one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Numbering {
+    hash: CfgHash,
+    pub(super) blocks: BTreeMap<Block, u32>,
+    pub(super) calls: BTreeMap<Inst, u32>,
+}
+
+impl Numbering {
+    /// Numbers the blocks from 1 in layout order, then the calls.
+    ///
+    /// The checksum covers each block's successors and the kinds of its calls. It ignores all
+    /// else, so a profile stays valid when constants, entity numbers or cold marks change.
+    pub fn of(function: &ir::Function) -> Self {
+        let (layout, dfg) = (&function.layout, &function.dfg);
+        let blocks = BTreeMap::from_iter(layout.blocks().zip(1..));
+        let calls = BTreeMap::from_iter(calls_of(function).zip(blocks.len() as u32 + 1..));
+
+        // A list of successors, then a code per call, then a 0: no two graphs read the same.
+        const DIRECT_CALL: u32 = u32::MAX;
+        const INDIRECT_CALL: u32 = u32::MAX - 1;
+        let mut shape = Vec::new();
+        for block in layout.blocks() {
+            let indices = successors(function, block).filter_map(|to| blocks.get(&to).copied());
+            let calls = layout.block_insts(block).filter(|&inst| is_call(function, inst));
+            let kinds = calls.map(|call| callee(dfg, call).map_or(INDIRECT_CALL, |_| DIRECT_CALL));
+            shape.extend(indices.chain(kinds).chain([0]).flat_map(u32::to_le_bytes));
+        }
+        // LLVM's tools keep flags in the top four bits.
+        Self { hash: CfgHash(XxHash3_64::oneshot(&shape) >> 4), blocks, calls }
+    }
+
+    /// A front end's own numbering, such as one that follows its source text. Blocks and calls
+    /// that it leaves out get no probe.
+    ///
+    /// # Errors
+    ///
+    /// Unless the entry block has index 1, every other index is larger and used once, and every
+    /// block and call is one of `function`.
+    pub fn custom(
+        function: &ir::Function,
+        hash: CfgHash,
+        blocks: impl IntoIterator<Item = (Block, u32)>,
+        calls: impl IntoIterator<Item = (Inst, u32)>,
+    ) -> ModuleResult<Self> {
+        let (blocks, calls) = (BTreeMap::from_iter(blocks), BTreeMap::from_iter(calls));
+        let numbering = Self { hash, blocks, calls };
+        let blame = |problem: Problem| problem.in_item("function", &function.name.to_string());
+        numbering.check(function).map_err(blame)?;
+        Ok(numbering)
+    }
+
+    /// The checksum.
+    pub fn cfg_hash(&self) -> CfgHash {
+        self.hash
+    }
+
+    /// The index of a block.
+    pub fn block(&self, block: Block) -> Option<u32> {
+        self.blocks.get(&block).copied()
+    }
+
+    /// The index of a call instruction.
+    pub fn call(&self, call: Inst) -> Option<u32> {
+        self.calls.get(&call).copied()
+    }
+
+    pub(super) fn check(&self, function: &ir::Function) -> Result<(), Problem> {
+        let refuse = |why: String| Err(Problem::BadNumbering(why));
+        let layout = &function.layout;
+        if layout.entry_block().is_some_and(|entry| self.block(entry) != Some(1)) {
+            return refuse("must give the entry block index 1".to_owned());
+        }
+        if let Some(block) = self.blocks.keys().find(|&&block| !layout.is_block_inserted(block)) {
+            return refuse(format!("has {block}, which is not in the function"));
+        }
+        let is_own_call = |call| layout.inst_block(call).is_some() && is_call(function, call);
+        if let Some(call) = self.calls.keys().find(|&&call| !is_own_call(call)) {
+            return refuse(format!("has {call}, which is not a call in the function"));
+        }
+        let mut seen = BTreeSet::new();
+        match self
+            .blocks
+            .values()
+            .chain(self.calls.values())
+            .find(|&&it| it == 0 || !seen.insert(it))
+        {
+            Some(0) => refuse("has index 0; indices start at 1".to_owned()),
+            Some(index) => refuse(format!("has index {index} twice")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn is_call(function: &ir::Function, inst: Inst) -> bool {
+    function.dfg.insts[inst].opcode().is_call()
+}
+
+/// The call instructions, in layout order.
+pub(super) fn calls_of(function: &ir::Function) -> impl Iterator<Item = Inst> {
+    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+    insts.filter(|&inst| is_call(function, inst))
+}
+
+/// The function that a direct call names.
+pub(super) fn callee(dfg: &ir::DataFlowGraph, call: Inst) -> Option<ir::FuncRef> {
+    use ir::InstructionData::{Call, TryCall};
+    match dfg.insts[call] {
+        Call { func_ref, .. } | TryCall { func_ref, .. } => Some(func_ref),
+        _ => None,
+    }
+}
+
+/// The blocks that a block's last instruction names, repeats included.
+pub(super) fn successors(function: &ir::Function, block: Block) -> impl Iterator<Item = Block> {
+    let dfg = &function.dfg;
+    let last = function.layout.last_inst(block).into_iter();
+    last.flat_map(|last| {
+        dfg.insts[last].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+    })
+    .map(|destination| destination.block(&dfg.value_lists))
+}

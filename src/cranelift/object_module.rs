@@ -1,0 +1,203 @@
+//! The module: declarations, and the way from it to a product.
+
+use std::borrow::Cow;
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{Context, ir};
+use cranelift_module::{
+    DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
+    ModuleReloc, ModuleResult,
+};
+use twox_hash::XxHash3_64;
+
+use super::error::{Problem, backend};
+use super::items::{Item, Items};
+use super::probes::Sources;
+use super::unwind::UnwindTable;
+use super::{ObjectBuilder, ObjectProduct};
+use crate::{Definition, Function, Object, Symbol, SymbolId, SymbolKind};
+
+/// A Cranelift [`Module`] that writes a relocatable ELF object, with pseudo probes.
+///
+/// Each definition goes into the object at once, so [`finish`](Self::finish) has little left to do.
+pub struct ObjectModule {
+    pub(super) config: ObjectBuilder,
+    pub(super) object: Object,
+    pub(super) items: Items,
+    pub(super) sources: Sources,
+    pub(super) unwind: UnwindTable,
+    /// The last function defined, kept for its memory.
+    pub(super) spare_function: Option<Function>,
+}
+
+impl ObjectModule {
+    /// An empty module.
+    pub fn new(builder: ObjectBuilder) -> Self {
+        Self {
+            object: Object::with_options(builder.target, builder.options.clone()),
+            config: builder,
+            items: Items::default(),
+            sources: Sources::default(),
+            unwind: UnwindTable::default(),
+            spare_function: None,
+        }
+    }
+
+    /// Puts a function, with its probes and exception table, in the COMDAT group `signature`, which
+    /// is usually the function's own name. A link keeps one of the groups that share a signature.
+    ///
+    /// # Errors
+    ///
+    /// If the function is defined already, or is local and the signature is its name.
+    pub fn set_function_comdat(&mut self, function: FuncId, signature: &str) -> ModuleResult<()> {
+        self.items.set_comdat(FuncOrDataId::Func(function), signature, &mut self.object)
+    }
+
+    /// Like [`set_function_comdat`](Self::set_function_comdat), for a data object.
+    ///
+    /// # Errors
+    ///
+    /// If the data is defined already, or is local and the signature is its name.
+    pub fn set_data_comdat(&mut self, data: DataId, signature: &str) -> ModuleResult<()> {
+        self.items.set_comdat(FuncOrDataId::Data(data), signature, &mut self.object)
+    }
+
+    /// Ends the module. What is wrong with it as a whole, such as a function that was never
+    /// defined, is reported when the product is written.
+    pub fn finish(mut self) -> ObjectProduct {
+        let outcome = self.finish_object();
+        ObjectProduct { object: self.object, items: self.items, outcome }
+    }
+
+    fn finish_object(&mut self) -> ModuleResult<()> {
+        let file = self.object.distinct_symbol(&self.config.name).map_err(backend)?;
+        let file = Symbol::new(file).kind(SymbolKind::File);
+        self.object.add_symbol(file, Definition::Absolute(0)).map_err(backend)?;
+        self.items.finish(&mut self.object)?;
+        std::mem::take(&mut self.unwind).finish(&*self.config.isa, &mut self.object)
+    }
+
+    /// What a function is called in the symbol table, and so in profiles.
+    pub(super) fn symbol_name(&self, id: FuncId) -> Cow<'_, str> {
+        let declaration = self.items.declarations.get_function_decl(id);
+        let defined = self.items.functions.get(id).and_then(|item| item.definition);
+        let is_local = defined.map_or(declaration.linkage, |it| it.linkage) == Linkage::Local;
+        // LLVM's tools and demanglers know this suffix, and its decimal digits.
+        let unique = |name: &str| {
+            format!("{name}.__uniq.{}", XxHash3_64::oneshot(self.config.name.as_bytes())).into()
+        };
+        match &declaration.name {
+            Some(name) if is_local && self.config.unique_local_names => unique(name),
+            // Linkers drop the usual `.L` names, and profilers find probes by symbol.
+            None if self.config.probes => unique(&format!("anonymous.{}", id.as_u32())),
+            _ => declaration.linkage_name(id),
+        }
+    }
+
+    fn function_symbol(&mut self, id: FuncId) -> ModuleResult<SymbolId> {
+        let name = self.symbol_name(id).into_owned();
+        self.object.symbol(&name).map_err(backend)
+    }
+
+    /// Follows a function's change from or to local linkage with its symbol.
+    fn rename(&mut self, id: FuncId, plain: SymbolId) -> ModuleResult<()> {
+        let symbol = self.function_symbol(id)?;
+        let is_local = self.items.linkage(FuncOrDataId::Func(id)) == Linkage::Local;
+        let item = &mut self.items.functions[id];
+        if item.symbol != symbol {
+            let former = std::mem::replace(&mut item.symbol, symbol);
+            item.other_name = item.referenced.then_some(former);
+        } else if symbol != plain && !is_local {
+            item.other_name = Some(plain);
+        }
+        Ok(())
+    }
+}
+
+impl Module for ObjectModule {
+    fn isa(&self) -> &dyn TargetIsa {
+        &*self.config.isa
+    }
+
+    fn declarations(&self) -> &ModuleDeclarations {
+        &self.items.declarations
+    }
+
+    fn declare_function(
+        &mut self,
+        name: &str,
+        linkage: Linkage,
+        signature: &ir::Signature,
+    ) -> ModuleResult<FuncId> {
+        let symbol = self.object.symbol(name).map_err(backend)?;
+        let declared = self.items.declarations.declare_function(name, linkage, signature);
+        let (id, _) = declared?;
+        if !self.items.functions.is_valid(id) {
+            self.items.functions.push(Item::new(symbol));
+        }
+        if self.config.unique_local_names {
+            self.rename(id, symbol)?;
+        }
+        Ok(id)
+    }
+
+    fn declare_anonymous_function(&mut self, signature: &ir::Signature) -> ModuleResult<FuncId> {
+        let id = self.items.declarations.declare_anonymous_function(signature)?;
+        let name = self.symbol_name(id).into_owned();
+        let symbol = self.object.distinct_symbol(&name).map_err(backend)?;
+        Ok(self.items.functions.push(Item::new(symbol)))
+    }
+
+    fn declare_data(
+        &mut self,
+        name: &str,
+        linkage: Linkage,
+        writable: bool,
+        tls: bool,
+    ) -> ModuleResult<DataId> {
+        let symbol = self.object.symbol(name).map_err(backend)?;
+        // Cranelift would panic.
+        if let Some(earlier @ FuncOrDataId::Data(id)) = self.get_name(name)
+            && self.items.declarations.get_data_decl(id).tls != tls
+        {
+            return Err(self.items.blame(earlier, Problem::ThreadLocalMismatch));
+        }
+        let (id, _) = self.items.declarations.declare_data(name, linkage, writable, tls)?;
+        if !self.items.data.is_valid(id) {
+            self.items.data.push(Item::new(symbol));
+        }
+        Ok(id)
+    }
+
+    fn declare_anonymous_data(&mut self, writable: bool, tls: bool) -> ModuleResult<DataId> {
+        let id = self.items.declarations.declare_anonymous_data(writable, tls)?;
+        let name = self.items.name(FuncOrDataId::Data(id));
+        let symbol = self.object.distinct_symbol(&name).map_err(backend)?;
+        Ok(self.items.data.push(Item::new(symbol)))
+    }
+
+    fn define_function_with_control_plane(
+        &mut self,
+        id: FuncId,
+        context: &mut Context,
+        control_plane: &mut ControlPlane,
+    ) -> ModuleResult<()> {
+        self.compile_function(id, context, control_plane)
+    }
+
+    fn define_function_bytes(
+        &mut self,
+        id: FuncId,
+        alignment: u64,
+        bytes: &[u8],
+        relocations: &[ModuleReloc],
+    ) -> ModuleResult<()> {
+        let function = self.start_function(id)?;
+        self.add_function(id, function, alignment, bytes, relocations)
+    }
+
+    fn define_data(&mut self, id: DataId, description: &DataDescription) -> ModuleResult<()> {
+        self.add_data(id, description)
+    }
+}

@@ -1,0 +1,69 @@
+//! Finds the first byte of a call instruction, which is where a profiler looks for its probe.
+//!
+//! Cranelift reports where each call ends. It emits only a few forms of call, so their lengths can
+//! be told from the bytes. Anything else is not recognised, and then gets no probe.
+
+use std::ops::Range;
+
+use cranelift_codegen::CompiledCode;
+
+use crate::Architecture;
+
+pub(super) struct Calls<'a> {
+    architecture: Architecture,
+    code: &'a [u8],
+    /// Ascending.
+    ends: Vec<u32>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(code: &'a CompiledCode, architecture: Architecture) -> Self {
+        let ends = code.buffer.call_sites().map(|site| site.ret_addr).collect();
+        Self { architecture, code: code.code_buffer(), ends }
+    }
+
+    /// The offset of the last call in a stretch that holds the code of one CLIF call. An earlier
+    /// one is a `memcpy` of its arguments.
+    pub fn start_of_last(&self, stretch: Range<u32>, is_tail: bool) -> Option<u32> {
+        let bytes_until = |end: u32| self.code.get(stretch.start as usize..end as usize);
+        if is_tail && self.architecture == Architecture::Riscv64 {
+            return Some(stretch.start + riscv_register_jump(bytes_until(stretch.end)?)?);
+        }
+        let end = *self.ends[..self.ends.partition_point(|&end| end <= stretch.end)].last()?;
+        Some(end - length_of_call(self.architecture, bytes_until(end)?)?)
+    }
+}
+
+/// The length of the call or tail call that `bytes` end with. A direct one has a displacement of
+/// zero, which is left to the linker.
+fn length_of_call(architecture: Architecture, bytes: &[u8]) -> Option<u32> {
+    use Architecture::{Aarch64, Riscv64, S390x, X86_64};
+    Some(match (architecture, bytes) {
+        (X86_64, [.., 0xe8 | 0xe9, 0, 0, 0, 0]) => 5,
+        // `call` or `jmp` through a register, with a REX prefix for r8 to r15. That 0x41 cannot be
+        // the end of another instruction: these bytes hold only moves between registers, aligned
+        // stack slots and relocated addresses.
+        (X86_64, [.., 0x41, 0xff, 0xd0..=0xd7 | 0xe0..=0xe7]) => 3,
+        (X86_64, [.., 0xff, 0xd0..=0xd7 | 0xe0..=0xe7]) => 2,
+        (Aarch64, [.., _, _, _, _]) => 4,
+        // `jalr`, whose upper half is a zero offset and part of a register; or `c.jalr`.
+        (Riscv64, [.., 0x67 | 0xe7, _, 0..16, 0]) => 4,
+        (Riscv64, [.., 0x02 | 0x82, 0x90..=0x9f]) => 2,
+        // `brasl` or `brcl`; `basr` or `bcr`.
+        (S390x, [.., 0xc0, _, 0, 0, 0, 0]) => 6,
+        (S390x, [.., 0x0d | 0x07, _]) => 2,
+        _ => return None,
+    })
+}
+
+/// The offset of the `jr` or `c.jr` in `bytes`: Cranelift does not report where a RISC-V tail call
+/// ends. A constant could look like one, so there must be no second.
+fn riscv_register_jump(bytes: &[u8]) -> Option<u32> {
+    let is_jump = |&offset: &usize| match bytes[offset..] {
+        [0x67, 0 | 0x80, 0..16, 0, ..] => true,
+        [low @ (0x02 | 0x82), high @ 0x80..=0x8f, ..] => (low, high) != (0x02, 0x80),
+        _ => false,
+    };
+    let mut jumps = (0..bytes.len()).step_by(2).filter(is_jump);
+    jumps.next().filter(|_| jumps.next().is_none()).map(|offset| offset as u32)
+}

@@ -1,0 +1,202 @@
+//! Asks Cranelift for offsets with sequence points, and keeps those that are exact.
+//!
+//! A profiler counts a probe each time the instruction at its address runs. A block's probe must
+//! therefore sit on an instruction that runs exactly when the block does. Its first one will do,
+//! unless that is a jump: Cranelift sends branches past a block that holds nothing else, and may
+//! delete it, so that the address belongs to some other block.
+
+use std::collections::BTreeMap;
+
+use cranelift_codegen::CompiledCode;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
+
+use super::call_start::Calls;
+use super::marks::{Marks, Site};
+use crate::cranelift::numbering::{callee, successors};
+use crate::{Architecture, ProbeKind};
+
+/// The first tag of a marker. Its position in [`Markers`] follows.
+const MARKER: u32 = u32::from_be_bytes(*b"\xffoff");
+
+/// The sequence points in a function. Each starts a stretch of code, which the next one ends.
+pub(super) struct Markers(Vec<(Inst, Stretch)>);
+
+#[derive(Clone, Copy)]
+enum Stretch {
+    /// The start of a block.
+    Block(Block),
+    /// A call, with the code that passes its arguments.
+    Call(Inst),
+    /// The rest of a block, after a call.
+    Rest,
+    /// The jump that ends a block.
+    Jump,
+}
+
+pub(super) struct Placed {
+    pub site: Site,
+    pub kind: ProbeKind,
+    pub offset: u32,
+}
+
+impl Markers {
+    pub fn insert(function: &mut ir::Function, marks: &Marks) -> Self {
+        let mut markers = Self(Vec::new());
+        let mut cursor = FuncCursor::new(function);
+        while let Some(block) = cursor.next_block() {
+            let mut follows_call = false;
+            while let Some(inst) = cursor.next_inst() {
+                let opcode = cursor.func.dfg.insts[inst].opcode();
+                if cursor.func.layout.first_inst(block) == Some(inst) {
+                    markers.add(&mut cursor, Stretch::Block(block));
+                }
+                let is_probed_call = !marks.stacks_at(Site::Call(inst)).is_empty();
+                if is_probed_call {
+                    markers.add(&mut cursor, Stretch::Call(inst));
+                } else if opcode == Opcode::Jump {
+                    markers.add(&mut cursor, Stretch::Jump);
+                } else if follows_call {
+                    markers.add(&mut cursor, Stretch::Rest);
+                }
+                follows_call = is_probed_call;
+            }
+        }
+        markers
+    }
+
+    /// Adds a marker before the cursor's instruction.
+    fn add(&mut self, cursor: &mut FuncCursor, stretch: Stretch) {
+        // The moves that follow a marker take its source location, so it must not blank that.
+        if let Some(next) = cursor.current_inst() {
+            cursor.set_srcloc(cursor.func.srcloc(next));
+        }
+        let point = cursor.ins().sequence_point();
+        cursor.func.debug_tags.set(point, [MARKER, self.0.len() as u32].map(DebugTag::User));
+        self.0.push((point, stretch));
+    }
+
+    pub fn remove(&self, function: &mut ir::Function) {
+        for &(point, _) in &self.0 {
+            function.debug_tags.set(point, []);
+            if function.layout.inst_block(point).is_some() {
+                function.layout.remove_inst(point);
+            }
+        }
+    }
+
+    /// Ascending. A marker in code that Cranelift deleted may be missing.
+    fn offsets(&self, code: &CompiledCode) -> impl Iterator<Item = (u32, Stretch)> {
+        code.buffer.debug_tags().filter_map(|list| match *list.tags {
+            [DebugTag::User(MARKER), DebugTag::User(at)] => {
+                Some((list.offset, self.0.get(at as usize)?.1))
+            }
+            _ => None,
+        })
+    }
+
+    /// The start of the first block after each jump table.
+    pub fn after_jump_tables(&self, function: &ir::Function, code: &CompiledCode) -> Vec<u32> {
+        let blocks =
+            Vec::from_iter(self.offsets(code).filter_map(|(offset, stretch)| match stretch {
+                Stretch::Block(block) => Some((offset, terminator(function, block))),
+                _ => None,
+            }));
+        let after_tables = blocks.windows(2).filter(|pair| pair[0].1 == Some(Opcode::BrTable));
+        after_tables.map(|pair| pair[1].0).collect()
+    }
+
+    /// The sites whose offsets are certain, ascending by offset.
+    pub fn place(
+        &self,
+        function: &ir::Function,
+        code: &CompiledCode,
+        architecture: Architecture,
+    ) -> Vec<Placed> {
+        let starts = Vec::from_iter(self.offsets(code));
+        let ends = starts.iter().skip(1).map(|next| next.0).chain([code.buffer.total_size()]);
+
+        let calls = Calls::new(code, architecture);
+        let mut blocks = BTreeMap::new();
+        let mut placed = Vec::new();
+        let mut current = None;
+        for (&(start, stretch), end) in starts.iter().zip(ends) {
+            match stretch {
+                // The prologue is code of the entry block too.
+                Stretch::Block(block)
+                    if start > 0 && Some(block) == function.layout.entry_block() =>
+                {
+                    blocks.insert(block, 0);
+                    current = None;
+                }
+                Stretch::Block(block) => current = Some(block),
+                Stretch::Jump => current = None,
+                Stretch::Rest => {}
+                Stretch::Call(call) => {
+                    let is_tail = function.dfg.insts[call].opcode().is_return();
+                    let kind = callee(&function.dfg, call)
+                        .map_or(ProbeKind::IndirectCall, |_| ProbeKind::DirectCall);
+                    let offset = calls.start_of_last(start..end, is_tail);
+                    placed.extend(offset.map(|offset| Placed {
+                        site: Site::Call(call),
+                        kind,
+                        offset,
+                    }));
+                }
+            }
+            if let Some(block) = current.take_if(|_| start < end) {
+                blocks.insert(block, start);
+            }
+        }
+
+        // The optimizer turns branches to such a block into conditional traps, which bypass it.
+        blocks.retain(|&block, _| !only_traps(function, block));
+        share_with_empty_predecessors(function, &mut blocks);
+        let kind = ProbeKind::Block;
+        let blocks =
+            blocks.into_iter().map(|(it, offset)| Placed { site: Site::Block(it), kind, offset });
+        placed.splice(..0, blocks);
+        placed.sort_by_key(|placed| placed.offset);
+        placed
+    }
+}
+
+fn terminator(function: &ir::Function, block: Block) -> Option<Opcode> {
+    function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
+}
+
+fn only_traps(function: &ir::Function, block: Block) -> bool {
+    let first = function.layout.first_inst(block);
+    Some(block) != function.layout.entry_block()
+        && first.is_some_and(|first| function.dfg.insts[first].opcode() == Opcode::Trap)
+}
+
+/// A block with no code that is the only way into its successor runs exactly as often as that, and
+/// can share its address. Inlining a call at the start of a block leaves such a one.
+fn share_with_empty_predecessors(function: &ir::Function, offsets: &mut BTreeMap<Block, u32>) {
+    #[derive(Clone, Copy, Default)]
+    enum WaysIn {
+        #[default]
+        None,
+        OneJump(Block),
+        Others,
+    }
+    let mut ways_in = SecondaryMap::<Block, WaysIn>::new();
+    for block in function.layout.blocks() {
+        let jumps = terminator(function, block) == Some(Opcode::Jump);
+        for successor in successors(function, block) {
+            let is_first = matches!(ways_in[successor], WaysIn::None);
+            ways_in[successor] =
+                if jumps && is_first { WaysIn::OneJump(block) } else { WaysIn::Others };
+        }
+    }
+    for (mut block, offset) in offsets.clone() {
+        while let WaysIn::OneJump(predecessor) = ways_in[block]
+            && !offsets.contains_key(&predecessor)
+        {
+            offsets.insert(predecessor, offset);
+            block = predecessor;
+        }
+    }
+}

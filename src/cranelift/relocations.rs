@@ -1,0 +1,126 @@
+//! Translates Cranelift's relocations to ELF's.
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::KnownSymbol;
+use cranelift_module::{
+    DataId, FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult,
+};
+
+use super::ObjectModule;
+use super::error::{Problem, backend};
+use crate::{Architecture, Relocation, RelocationType, SymbolId, Target};
+
+/// The namespaces of Cranelift's user-defined names, as `cranelift_module` uses them.
+pub(super) const FUNCTIONS: u32 = 0;
+const DATA: u32 = 1;
+
+impl ObjectModule {
+    /// Translates a relocation of the item `owner`.
+    pub(super) fn relocation(
+        &mut self,
+        owner: FuncOrDataId,
+        relocation: &ModuleReloc,
+    ) -> ModuleResult<Relocation> {
+        let kind = self.relocation_type(owner, relocation)?;
+        let mut addend = relocation.addend;
+        let declared = |module: &mut Self, id| module.reference(id).ok();
+        let symbol = match relocation.name {
+            ModuleRelocTarget::User { namespace: FUNCTIONS, index } => {
+                declared(self, FuncOrDataId::Func(FuncId::from_bits(index)))
+            }
+            ModuleRelocTarget::User { namespace: DATA, index } => {
+                declared(self, FuncOrDataId::Data(DataId::from_bits(index)))
+            }
+            ModuleRelocTarget::FunctionOffset(function, offset) => {
+                addend = addend.wrapping_add(offset.into());
+                declared(self, FuncOrDataId::Func(function))
+            }
+            ModuleRelocTarget::LibCall(libcall) => {
+                Some(self.named(&(self.config.libcall_names)(libcall))?)
+            }
+            ModuleRelocTarget::KnownSymbol(KnownSymbol::ElfGlobalOffsetTable) => {
+                Some(self.named("_GLOBAL_OFFSET_TABLE_")?)
+            }
+            ModuleRelocTarget::User { .. } | ModuleRelocTarget::KnownSymbol(_) => None,
+        };
+        let unknown = || Problem::UnknownReference(relocation.name.to_string());
+        let symbol = symbol.ok_or_else(|| self.items.blame(owner, unknown()))?;
+        Ok(Relocation::new(relocation.offset, kind, symbol, addend))
+    }
+
+    pub(super) fn relocation_type(
+        &self,
+        owner: FuncOrDataId,
+        &ModuleReloc { kind, offset, .. }: &ModuleReloc,
+    ) -> ModuleResult<RelocationType> {
+        elf_type(self.config.target, kind)
+            .ok_or_else(|| self.items.blame(owner, Problem::UnsupportedRelocation { kind, offset }))
+    }
+
+    /// The symbol of an item that something now refers to.
+    pub(super) fn reference(&mut self, id: FuncOrDataId) -> ModuleResult<SymbolId> {
+        let item = self.items.get_mut(id)?;
+        item.referenced = true;
+        Ok(item.symbol)
+    }
+
+    /// A symbol that Cranelift refers to of its own accord, and that the module may define.
+    fn named(&mut self, name: &str) -> ModuleResult<SymbolId> {
+        match self.items.declarations.get_name(name) {
+            Some(id) => self.reference(id),
+            None => self.object.symbol(name).map_err(backend),
+        }
+    }
+}
+
+pub(super) fn elf_type(target: Target, kind: Reloc) -> Option<RelocationType> {
+    use Architecture::{Aarch64, Riscv64, S390x, X86_64};
+    target.relocation(match (target.architecture(), kind) {
+        (X86_64, Reloc::Abs4) => "R_X86_64_32",
+        (X86_64, Reloc::Abs8) => "R_X86_64_64",
+        (X86_64, Reloc::X86PCRel4) => "R_X86_64_PC32",
+        // The first is also used for nearby data, where linkers treat PLT32 as PC32.
+        (X86_64, Reloc::X86CallPCRel4 | Reloc::X86CallPLTRel4) => "R_X86_64_PLT32",
+        (X86_64, Reloc::X86GOTPCRel4) => "R_X86_64_GOTPCREL",
+        (X86_64, Reloc::ElfX86_64TlsGd) => "R_X86_64_TLSGD",
+
+        (Aarch64, Reloc::Abs4) => "R_AARCH64_ABS32",
+        (Aarch64, Reloc::Abs8) => "R_AARCH64_ABS64",
+        (Aarch64, Reloc::Arm64Call) => "R_AARCH64_CALL26",
+        (Aarch64, Reloc::Aarch64AdrPrelPgHi21) => "R_AARCH64_ADR_PREL_PG_HI21",
+        (Aarch64, Reloc::Aarch64AddAbsLo12Nc) => "R_AARCH64_ADD_ABS_LO12_NC",
+        (Aarch64, Reloc::Aarch64AdrGotPage21) => "R_AARCH64_ADR_GOT_PAGE",
+        (Aarch64, Reloc::Aarch64Ld64GotLo12Nc) => "R_AARCH64_LD64_GOT_LO12_NC",
+        (Aarch64, Reloc::Aarch64TlsDescAdrPage21) => "R_AARCH64_TLSDESC_ADR_PAGE21",
+        (Aarch64, Reloc::Aarch64TlsDescLd64Lo12) => "R_AARCH64_TLSDESC_LD64_LO12",
+        (Aarch64, Reloc::Aarch64TlsDescAddLo12) => "R_AARCH64_TLSDESC_ADD_LO12",
+        (Aarch64, Reloc::Aarch64TlsDescCall) => "R_AARCH64_TLSDESC_CALL",
+
+        (Riscv64, Reloc::Abs4) => "R_RISCV_32",
+        (Riscv64, Reloc::Abs8) => "R_RISCV_64",
+        (Riscv64, Reloc::RiscvCallPlt) => "R_RISCV_CALL_PLT",
+        (Riscv64, Reloc::RiscvGotHi20) => "R_RISCV_GOT_HI20",
+        (Riscv64, Reloc::RiscvPCRelHi20) => "R_RISCV_PCREL_HI20",
+        (Riscv64, Reloc::RiscvPCRelLo12I) => "R_RISCV_PCREL_LO12_I",
+        (Riscv64, Reloc::RiscvTlsGdHi20) => "R_RISCV_TLS_GD_HI20",
+
+        (S390x, Reloc::Abs4) => "R_390_32",
+        (S390x, Reloc::Abs8) => "R_390_64",
+        (S390x, Reloc::S390xPCRel32Dbl) => "R_390_PC32DBL",
+        (S390x, Reloc::S390xPLTRel32Dbl) => "R_390_PLT32DBL",
+        (S390x, Reloc::S390xTlsGd64) => "R_390_TLS_GD64",
+        (S390x, Reloc::S390xTlsGdCall) => "R_390_TLS_GDCALL",
+        _ => return None,
+    })
+}
+
+/// The relocation of a 32-bit distance, for which Cranelift has no name.
+pub(super) fn relative_32(target: Target) -> Option<RelocationType> {
+    target.relocation(match target.architecture() {
+        Architecture::X86_64 => "R_X86_64_PC32",
+        Architecture::Aarch64 => "R_AARCH64_PREL32",
+        Architecture::Riscv64 => "R_RISCV_32_PCREL",
+        Architecture::S390x => "R_390_PC32",
+        _ => return None,
+    })
+}

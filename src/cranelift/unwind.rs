@@ -1,0 +1,162 @@
+//! Writes `.eh_frame`.
+//!
+//! The section is shared and in no group: linkers take it apart, and drop each entry whose code
+//! they drop. They tell which that is from the entry's relocation, so it must name the code's
+//! *section*. A comdat function's symbol would resolve to the copy that survives.
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::gimli::write::{
+    Address, EhFrame, EndianVec, FrameTable, RelocateWriter, RelocationTarget,
+};
+use cranelift_codegen::gimli::{self, DwEhPe, RunTimeEndian};
+use cranelift_codegen::ir::Endianness;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::isa::unwind::{UnwindInfo, systemv};
+use cranelift_module::{FuncId, ModuleResult};
+use indexmap::IndexMap;
+
+use super::error::{Problem, backend};
+use super::items::Item;
+use super::relocations::{elf_type, relative_32};
+use crate::{Binding, Data, DataKind, Object, Reference, Relocation, Section, SectionRef};
+use crate::{Symbol, SymbolId};
+
+const NAME: &str = ".eh_frame";
+
+/// Pointers are distances, so that the section needs no run-time relocation.
+const RELATIVE: DwEhPe = DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
+const INDIRECT: DwEhPe = DwEhPe(RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
+
+#[derive(Default)]
+pub(super) struct UnwindTable {
+    entries: IndexMap<FuncId, Entry>,
+}
+
+struct Entry {
+    code: Place,
+    info: systemv::UnwindInfo,
+    /// The personality function, and the table that it reads.
+    handlers: Option<(SymbolId, Place)>,
+}
+
+/// An offset in the section that defines a symbol.
+#[derive(Clone, Copy)]
+struct Place(SymbolId, u64);
+
+impl UnwindTable {
+    pub fn add_function(&mut self, id: FuncId, item: &Item, info: UnwindInfo) {
+        if let (UnwindInfo::SystemV(info), Some(defined)) = (info, item.definition) {
+            let code = Place(item.symbol, defined.offset);
+            self.entries.insert(id, Entry { code, info, handlers: None });
+        }
+    }
+
+    pub fn check_lacks_table(&self, id: FuncId) -> Result<(), Problem> {
+        match self.entries.get(&id) {
+            None => Err(Problem::NoUnwindEntry),
+            Some(Entry { handlers: Some(_), .. }) => Err(Problem::SecondExceptionTable),
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub fn set_table(&mut self, id: FuncId, personality: SymbolId, table: SymbolId, offset: u64) {
+        self.entries[&id].handlers = Some((personality, Place(table, offset)));
+    }
+
+    pub fn finish(self, isa: &dyn TargetIsa, object: &mut Object) -> ModuleResult<()> {
+        let (Some(mut plain), Some(relative), false) =
+            (isa.create_systemv_cie(), relative_32(object.target()), self.entries.is_empty())
+        else {
+            return Ok(());
+        };
+        plain.fde_address_encoding = RELATIVE;
+
+        let mut table = FrameTable::default();
+        let plain_id = table.add_cie(plain.clone());
+        let mut with_personality = IndexMap::new();
+        let mut referents = Referents::default();
+        for Entry { code, info, handlers } in self.entries.into_values() {
+            let mut entry = info.to_fde(referents.address(code));
+            let Some((personality, handlers)) = handlers else {
+                table.add_fde(plain_id, entry);
+                continue;
+            };
+            if !with_personality.contains_key(&personality) {
+                let pointer = add_pointer(personality, with_personality.len(), object)?;
+                let mut common = plain.clone();
+                common.personality = Some((INDIRECT, referents.address(pointer)));
+                common.lsda_encoding = Some(RELATIVE);
+                with_personality.insert(personality, table.add_cie(common));
+            }
+            entry.lsda = Some(referents.address(handlers));
+            table.add_fde(with_personality[&personality], entry);
+        }
+
+        let mut written = EhFrame(Recorder::new(isa));
+        let blame = |error| Problem::Unwind(error).in_item("section", NAME);
+        table.write_eh_frame(&mut written).map_err(blame)?;
+        let mut section = Section::new(NAME);
+        section.align(8).bytes(written.0.bytes.slice());
+        for relocation in &written.0.relocations {
+            if let RelocationTarget::Symbol(index) = relocation.target {
+                let (offset, to) = (relocation.offset as u32, referents.0[index]);
+                section.relocation(Relocation::new(offset, relative, to, relocation.addend));
+            }
+        }
+        object.add_section(&section).map(drop).map_err(backend)
+    }
+}
+
+/// Adds a pointer to a personality function, which may be in a shared library and so out of the
+/// reach of a distance.
+fn add_pointer(personality: SymbolId, number: usize, object: &mut Object) -> ModuleResult<Place> {
+    let symbol = object.distinct_symbol(&format!(".Lpersonality{number}")).map_err(backend)?;
+    let mut pointer = Data::new(Symbol::new(symbol).binding(Binding::Local));
+    pointer.kind(DataKind::RelocatedReadOnly).zeros(8).align(8);
+    if let Some(absolute) = elf_type(object.target(), Reloc::Abs8) {
+        pointer.relocation(Relocation::new(0, absolute, personality, 0));
+    }
+    Ok(Place(symbol, object.add_data(&pointer).map_err(backend)?))
+}
+
+/// What gimli's symbol numbers stand for.
+#[derive(Default)]
+struct Referents(Vec<Reference>);
+
+impl Referents {
+    fn address(&mut self, Place(symbol, offset): Place) -> Address {
+        self.0.push(SectionRef::of(symbol).into());
+        Address::Symbol { symbol: self.0.len() - 1, addend: offset as i64 }
+    }
+}
+
+struct Recorder {
+    bytes: EndianVec<RunTimeEndian>,
+    relocations: Vec<gimli::write::Relocation>,
+}
+
+impl Recorder {
+    fn new(isa: &dyn TargetIsa) -> Self {
+        let byte_order = match isa.endianness() {
+            Endianness::Little => RunTimeEndian::Little,
+            Endianness::Big => RunTimeEndian::Big,
+        };
+        Self { bytes: EndianVec::new(byte_order), relocations: Vec::new() }
+    }
+}
+
+impl RelocateWriter for Recorder {
+    type Writer = EndianVec<RunTimeEndian>;
+
+    fn writer(&self) -> &Self::Writer {
+        &self.bytes
+    }
+
+    fn writer_mut(&mut self) -> &mut Self::Writer {
+        &mut self.bytes
+    }
+
+    fn relocate(&mut self, relocation: gimli::write::Relocation) {
+        self.relocations.push(relocation);
+    }
+}
