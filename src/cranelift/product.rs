@@ -47,8 +47,8 @@ impl ObjectProduct {
     /// A relocation that fills the eight bytes `at` an offset of your section with the address
     /// `offset` bytes into a function.
     ///
-    /// It means this object's copy of a comdat function. If that is dropped, the linker marks the
-    /// address as dead rather than point it at another unit's code.
+    /// It means this object's copy of a comdat function. If that is dropped, the linker can tell,
+    /// and does not take the address for one in another unit's code of a different size.
     ///
     /// # Errors
     ///
