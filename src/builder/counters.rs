@@ -106,6 +106,28 @@ impl Object {
         declare().map_err(|cause| Error::new("function", self.symbols.name(function), cause))
     }
 
+    /// Defines the counters of a function that this object holds only inlined. They are local, and
+    /// the profile has them under the function's name, qualified if `function` is local.
+    ///
+    /// # Errors
+    ///
+    /// If they are defined already.
+    pub fn add_counters(
+        &mut self,
+        counters: Counters,
+        function: impl Into<Symbol>,
+        hash: CfgHash,
+    ) -> Result<(), Error> {
+        let function = function.into();
+        let symbol = self.symbols.resolve(function.id).map_err(Error::in_object)?;
+        let is_local = function.binding == Some(Binding::Local);
+        let counted = Counted { symbol, source: symbol, is_local, group: None, hash };
+        self.transact(|object| object.stage_counters(counters, &counted))
+            .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
+        self.sections.end_item();
+        Ok(())
+    }
+
     pub(super) fn stage_counters(
         &mut self,
         counters: Counters,
