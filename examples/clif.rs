@@ -35,6 +35,9 @@ struct Args {
     /// Move rarely run blocks out of the way, going by this text profile
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
+    /// Count every block; link with `clang -fprofile-instr-generate`
+    #[arg(long)]
+    counters: bool,
 }
 
 /// Settings that suit a Linux program, for those that the file does not `set`.
@@ -87,8 +90,9 @@ fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>
     })?;
     let isa = choose_isa(&file, text).context(input.clone())?;
     let name = args.input.as_os_str().as_encoded_bytes();
-    let builder = ObjectBuilder::new(isa, name, default_libcall_names())
+    let mut builder = ObjectBuilder::new(isa, name, default_libcall_names())
         .map_err(|error| anyhow!("{input}: {error}"))?;
+    builder.counters(args.counters);
     let mut module = ObjectModule::new(builder);
 
     let mut functions = Vec::new();

@@ -23,6 +23,7 @@ pub struct ObjectBuilder {
     pub(super) per_data_object_section: bool,
     pub(super) unwind_info: bool,
     pub(super) probes: bool,
+    pub(super) counters: bool,
     pub(super) unique_local_names: bool,
 }
 
@@ -30,7 +31,7 @@ impl ObjectBuilder {
     /// Starts a module for `isa`.
     ///
     /// `name`, usually the source file's, must differ between the units of a program: it is what
-    /// keeps their anonymous functions apart in a profile. For `libcall_names`,
+    /// keeps their local functions apart in a profile. For `libcall_names`,
     /// [`default_libcall_names`](cranelift_module::default_libcall_names) usually does.
     ///
     /// # Errors
@@ -52,6 +53,7 @@ impl ObjectBuilder {
             per_data_object_section: true,
             unwind_info: true,
             probes: true,
+            counters: false,
             unique_local_names: false,
         })
     }
@@ -82,6 +84,13 @@ impl ObjectBuilder {
         self
     }
 
+    /// Whether each numbered block increments a counter, for an exact profile with no sampling.
+    /// Off by default. The program must be linked with `clang -fprofile-instr-generate`.
+    pub fn counters(&mut self, enable: bool) -> &mut Self {
+        self.counters = enable;
+        self
+    }
+
     /// Whether a local function `f` is called `f.__uniq.<hash of the module's name>`, so that its
     /// profile does not merge with that of another unit's `f`. Off by default.
     pub fn unique_local_names(&mut self, enable: bool) -> &mut Self {
@@ -89,10 +98,20 @@ impl ObjectBuilder {
         self
     }
 
-    /// Sets how the object lays out its profile data.
+    /// Sets how the object lays out its profile data. [`Options::unit_name`] defaults to the
+    /// module's name.
     pub fn options(&mut self, options: Options) -> &mut Self {
         self.options = options;
         self
+    }
+
+    pub(super) fn is_profiled(&self) -> bool {
+        self.probes || self.counters
+    }
+
+    /// What tells this unit's local functions from their namesakes in a profile.
+    pub(super) fn unit_name(&self) -> &str {
+        self.options.unit_name.as_deref().unwrap_or(&self.name)
     }
 }
 

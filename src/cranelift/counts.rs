@@ -9,7 +9,7 @@ use cranelift_codegen::loop_analysis::LoopAnalysis;
 use cranelift_module::FuncId;
 
 use super::{Numbering, ObjectModule};
-use crate::profile::{FunctionProfile, Profile, StaleProfile};
+use crate::profile::{FunctionProfile, Profile, ProfileKind, StaleProfile};
 
 /// A block is cold if what encloses it runs more than this many times as often.
 const COLD_RATIO: u64 = 20;
@@ -19,6 +19,8 @@ const COLD_RATIO: u64 = 20;
 pub struct Counts<'a> {
     profile: &'a FunctionProfile,
     numbering: &'a Numbering,
+    /// The index of the block that each counter counts. `None` for samples.
+    counted_blocks: Option<Vec<u32>>,
 }
 
 impl ObjectModule {
@@ -37,23 +39,39 @@ impl ObjectModule {
         if self.items.function(function).is_err() {
             return Ok(None);
         }
-        let found = profile.function(&self.symbol_name(function), numbering.cfg_hash())?;
-        Ok(found.map(|profile| Counts { profile, numbering }))
+        let has_counters = profile.kind() == ProfileKind::Counters;
+        let mut name = self.profiled_name(function);
+        if has_counters && self.items.is_local(function) {
+            name = format!("{}:{name}", self.config.unit_name()).into();
+        }
+        let counted_blocks = has_counters.then(|| numbering.block_indices());
+        let found = profile.function(&name, numbering.cfg_hash())?;
+        Ok(found.map(|profile| Counts { profile, numbering, counted_blocks }))
     }
 }
 
 impl<'a> Counts<'a> {
     /// How often a block was entered.
     pub fn block(&self, block: Block) -> Option<u64> {
-        self.profile.count(self.numbering.block(block)?)
+        let index = self.numbering.block(block)?;
+        self.profile.count(match &self.counted_blocks {
+            Some(indices) => indices.binary_search(&index).ok()? as u32 + 1,
+            None => index,
+        })
     }
 
-    /// How often a call was made.
+    /// How often a call was made. Counters know only how often its block was entered, which is
+    /// more if an earlier call in the block did not return.
     pub fn call(&self, call: Inst) -> Option<u64> {
-        self.profile.count(self.numbering.call(call)?)
+        let call = self.numbering.calls.get(&call)?;
+        match self.counted_blocks {
+            Some(_) => self.block(call.block?),
+            None => self.profile.count(call.index),
+        }
     }
 
-    /// The symbols that a call reached and how often, the most frequent first.
+    /// The symbols that a call reached and how often, the most frequent first. Only samples
+    /// tell.
     pub fn call_targets(&self, call: Inst) -> Vec<(&'a str, u64)> {
         self.numbering.call(call).map_or_else(Vec::new, |index| self.profile.call_targets(index))
     }

@@ -4,6 +4,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::gimli;
 use cranelift_module::{Linkage, ModuleError};
 
+use crate::CfgHash;
 use crate::text::Quoted;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +35,8 @@ pub(super) enum Problem {
     Unwind(gimli::write::Error),
     #[error("its numbering {0}")]
     BadNumbering(String),
+    #[error("it was numbered differently before: with checksum {first}, and now with {second}")]
+    Renumbered { first: CfgHash, second: CfgHash },
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::ObjectModule;
 use super::error::{Problem, backend};
+use super::marks::Marks;
 use crate::{Function, Relocation};
 
 impl ObjectModule {
@@ -18,8 +19,9 @@ impl ObjectModule {
         control_plane: &mut ControlPlane,
     ) -> ModuleResult<()> {
         let mut function = self.start_function(id)?;
+        let marks = self.instrument(id, context, &mut function)?;
         if self.config.probes {
-            self.compile_with_probes(id, context, control_plane, &mut function)?;
+            self.compile_with_probes(id, context, control_plane, &marks, &mut function)?;
         } else {
             context.compile(&*self.config.isa, control_plane)?;
         }
@@ -37,7 +39,32 @@ impl ObjectModule {
         if let Some(info) = unwind_info {
             self.unwind.add_function(id, &self.items.functions[id], info);
         }
+        if let Some(source) = self.sources.get_mut(id) {
+            source.is_compiled = true;
+        }
         Ok(())
+    }
+
+    /// Gives `output` its checksum and counters, and returns the marks from which probes are made.
+    fn instrument(
+        &mut self,
+        id: FuncId,
+        context: &mut Context,
+        output: &mut Function,
+    ) -> ModuleResult<Marks> {
+        if !self.config.is_profiled() {
+            return Ok(Marks::default());
+        }
+        context.verify_if(&*self.config.isa)?;
+        let (marks, hash) = self.take_marks(id, &mut context.func)?;
+        output.cfg_hash(hash);
+        if self.config.counters
+            && let Some(counters) = self.counters_of(id)?
+        {
+            self.insert_increments(&mut context.func, &marks);
+            output.counters(counters);
+        }
+        Ok(marks)
     }
 
     /// An empty function with the symbol, group and section of `id`.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use cranelift_codegen::entity::{EntityRef, PrimaryMap};
+use cranelift_codegen::entity::PrimaryMap;
 use cranelift_module::{
     DataId, FuncId, FuncOrDataId, Linkage, ModuleDeclarations, ModuleError, ModuleResult,
 };
@@ -88,6 +88,19 @@ impl Items {
         }
     }
 
+    /// Whether a function is local, or was when it was defined.
+    pub fn is_local(&self, id: FuncId) -> bool {
+        let defined = self.functions.get(id).and_then(|item| item.definition);
+        defined.map_or_else(|| self.linkage(FuncOrDataId::Func(id)), |it| it.linkage)
+            == Linkage::Local
+    }
+
+    /// The item's symbol, with the linkage declared so far.
+    pub fn symbol(&self, id: FuncOrDataId) -> ModuleResult<Symbol> {
+        let item = self.get(id)?;
+        Ok(item.with_linkage(item.symbol, self.linkage(id)))
+    }
+
     pub fn name(&self, id: FuncOrDataId) -> Cow<'_, str> {
         match id {
             FuncOrDataId::Func(id) => self.declarations.get_function_decl(id).linkage_name(id),
@@ -108,7 +121,7 @@ impl Items {
         } else if item.definition.is_some() {
             Err(ModuleError::DuplicateDefinition(self.name(id).into_owned()))
         } else {
-            Ok(item.with_linkage(item.symbol, linkage))
+            self.symbol(id)
         }
     }
 
@@ -190,6 +203,6 @@ impl Items {
     }
 }
 
-fn undeclared(id: impl EntityRef + std::fmt::Display) -> ModuleError {
+fn undeclared(id: impl std::fmt::Display) -> ModuleError {
     ModuleError::Undeclared(id.to_string())
 }

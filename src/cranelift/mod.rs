@@ -7,16 +7,19 @@
 #![allow(clippy::result_large_err)]
 
 mod builder;
+mod counters;
 mod counts;
 mod data;
 mod error;
 mod functions;
 mod items;
+mod marks;
 mod numbering;
 mod object_module;
 mod probes;
 mod product;
 mod relocations;
+mod sources;
 mod unwind;
 
 pub use builder::ObjectBuilder;

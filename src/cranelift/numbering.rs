@@ -17,7 +17,13 @@ use crate::CfgHash;
 pub struct Numbering {
     hash: CfgHash,
     pub(super) blocks: BTreeMap<Block, u32>,
-    pub(super) calls: BTreeMap<Inst, u32>,
+    pub(super) calls: BTreeMap<Inst, Call>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Call {
+    pub index: u32,
+    pub block: Option<Block>,
 }
 
 impl Numbering {
@@ -28,7 +34,7 @@ impl Numbering {
     pub fn of(function: &ir::Function) -> Self {
         let (layout, dfg) = (&function.layout, &function.dfg);
         let blocks = BTreeMap::from_iter(layout.blocks().zip(1..));
-        let calls = BTreeMap::from_iter(calls_of(function).zip(blocks.len() as u32 + 1..));
+        let calls = locate(function, calls_of(function).zip(blocks.len() as u32 + 1..));
 
         // A list of successors, then a code per call, then a 0: no two graphs read the same.
         const DIRECT_CALL: u32 = u32::MAX;
@@ -57,7 +63,7 @@ impl Numbering {
         blocks: impl IntoIterator<Item = (Block, u32)>,
         calls: impl IntoIterator<Item = (Inst, u32)>,
     ) -> ModuleResult<Self> {
-        let (blocks, calls) = (BTreeMap::from_iter(blocks), BTreeMap::from_iter(calls));
+        let (blocks, calls) = (BTreeMap::from_iter(blocks), locate(function, calls));
         let numbering = Self { hash, blocks, calls };
         let blame = |problem: Problem| problem.in_item("function", &function.name.to_string());
         numbering.check(function).map_err(blame)?;
@@ -76,7 +82,14 @@ impl Numbering {
 
     /// The index of a call instruction.
     pub fn call(&self, call: Inst) -> Option<u32> {
-        self.calls.get(&call).copied()
+        self.calls.get(&call).map(|call| call.index)
+    }
+
+    /// Ascending, which is the order of their counters.
+    pub(super) fn block_indices(&self) -> Vec<u32> {
+        let mut indices = Vec::from_iter(self.blocks.values().copied());
+        indices.sort_unstable();
+        indices
     }
 
     pub(super) fn check(&self, function: &ir::Function) -> Result<(), Problem> {
@@ -93,17 +106,21 @@ impl Numbering {
             return refuse(format!("has {call}, which is not a call in the function"));
         }
         let mut seen = BTreeSet::new();
-        match self
-            .blocks
-            .values()
-            .chain(self.calls.values())
-            .find(|&&it| it == 0 || !seen.insert(it))
-        {
+        let mut indices = self.blocks.values().chain(self.calls.values().map(|call| &call.index));
+        match indices.find(|&&index| index == 0 || !seen.insert(index)) {
             Some(0) => refuse("has index 0; indices start at 1".to_owned()),
             Some(index) => refuse(format!("has index {index} twice")),
             None => Ok(()),
         }
     }
+}
+
+fn locate(
+    function: &ir::Function,
+    calls: impl IntoIterator<Item = (Inst, u32)>,
+) -> BTreeMap<Inst, Call> {
+    let located = |(call, index)| (call, Call { index, block: function.layout.inst_block(call) });
+    calls.into_iter().map(located).collect()
 }
 
 fn is_call(function: &ir::Function, inst: Inst) -> bool {

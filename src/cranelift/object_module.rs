@@ -13,7 +13,7 @@ use twox_hash::XxHash3_64;
 
 use super::error::{Problem, backend};
 use super::items::{Item, Items};
-use super::probes::Sources;
+use super::sources::Sources;
 use super::unwind::UnwindTable;
 use super::{ObjectBuilder, ObjectProduct};
 use crate::{Definition, Function, Object, Symbol, SymbolId, SymbolKind};
@@ -34,8 +34,10 @@ pub struct ObjectModule {
 impl ObjectModule {
     /// An empty module.
     pub fn new(builder: ObjectBuilder) -> Self {
+        let mut options = builder.options.clone();
+        options.unit_name = Some(builder.unit_name().to_owned());
         Self {
-            object: Object::with_options(builder.target, builder.options.clone()),
+            object: Object::with_options(builder.target, options),
             config: builder,
             items: Items::default(),
             sources: Sources::default(),
@@ -75,23 +77,31 @@ impl ObjectModule {
         let file = Symbol::new(file).kind(SymbolKind::File);
         self.object.add_symbol(file, Definition::Absolute(0)).map_err(backend)?;
         self.items.finish(&mut self.object)?;
+        self.finish_counters()?;
         std::mem::take(&mut self.unwind).finish(&*self.config.isa, &mut self.object)
     }
 
-    /// What a function is called in the symbol table, and so in profiles.
+    /// What a function is called in the symbol table.
     pub(super) fn symbol_name(&self, id: FuncId) -> Cow<'_, str> {
         let declaration = self.items.declarations.get_function_decl(id);
-        let defined = self.items.functions.get(id).and_then(|item| item.definition);
-        let is_local = defined.map_or(declaration.linkage, |it| it.linkage) == Linkage::Local;
+        match declaration.name {
+            None if !self.config.is_profiled() => declaration.linkage_name(id),
+            _ => self.profiled_name(id),
+        }
+    }
+
+    /// What a function is called if it has probes or counters.
+    pub(super) fn profiled_name(&self, id: FuncId) -> Cow<'_, str> {
         // LLVM's tools and demanglers know this suffix, and its decimal digits.
         let unique = |name: &str| {
-            format!("{name}.__uniq.{}", XxHash3_64::oneshot(self.config.name.as_bytes())).into()
+            let unit = XxHash3_64::oneshot(self.config.unit_name().as_bytes());
+            format!("{name}.__uniq.{unit}").into()
         };
-        match &declaration.name {
-            Some(name) if is_local && self.config.unique_local_names => unique(name),
+        match &self.items.declarations.get_function_decl(id).name {
+            Some(name) if self.config.unique_local_names && self.items.is_local(id) => unique(name),
+            Some(name) => name.into(),
             // Linkers drop the usual `.L` names, and profilers find probes by symbol.
-            None if self.config.probes => unique(&format!("anonymous.{}", id.as_u32())),
-            _ => declaration.linkage_name(id),
+            None => unique(&format!("anonymous.{}", id.as_u32())),
         }
     }
 

@@ -8,11 +8,13 @@ use cranelift_module::{
 
 use super::ObjectModule;
 use super::error::{Problem, backend};
-use crate::{Architecture, Relocation, RelocationType, SymbolId, Target};
+use crate::{Architecture, Counters, Relocation, RelocationType, SymbolId, Target};
 
 /// The namespaces of Cranelift's user-defined names, as `cranelift_module` uses them.
 pub(super) const FUNCTIONS: u32 = 0;
 const DATA: u32 = 1;
+/// One more, for the counters of a function.
+pub(super) const COUNTERS: u32 = u32::from_be_bytes(*b"\xffcnt");
 
 impl ObjectModule {
     /// Translates a relocation of the item `owner`.
@@ -30,6 +32,9 @@ impl ObjectModule {
             }
             ModuleRelocTarget::User { namespace: DATA, index } => {
                 declared(self, FuncOrDataId::Data(DataId::from_bits(index)))
+            }
+            ModuleRelocTarget::User { namespace: COUNTERS, index } => {
+                self.counters_of(FuncId::from_bits(index))?.map(Counters::symbol)
             }
             ModuleRelocTarget::FunctionOffset(function, offset) => {
                 addend = addend.wrapping_add(offset.into());

@@ -8,10 +8,10 @@ use probelf::{Section, cranelift::codegen::isa::OwnedTargetIsa};
 use crate::harness::*;
 use crate::support::{Sandbox, assert_contains};
 
-const BOTH_ORDERS: [&str; 2] = ["first.o second.o", "second.o first.o"];
+pub const BOTH_ORDERS: [&str; 2] = ["first.o second.o", "second.o first.o"];
 
 /// Writes `first.o` and `second.o`.
-fn two_units(program: &str, unit: impl Fn(&str) -> ObjectProduct) -> Sandbox {
+pub fn two_units(program: &str, unit: impl Fn(&str) -> ObjectProduct) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.copy_program(&format!("cranelift/{program}"));
     for name in ["first", "second"] {
@@ -34,7 +34,7 @@ fn add_caller(module: &mut ObjectModule, name: &str) -> FuncId {
 }
 
 /// Adds to a variable and returns the sum, so that two copies of the variable would show.
-const ACCUMULATE: &str = "function %accumulate(i64) -> i64 system_v {
+pub const ACCUMULATE: &str = "function %accumulate(i64) -> i64 system_v {
     gv0 = symbol colocated u1:0
 block0(v0: i64):
     v1 = symbol_value.i64 gv0
@@ -49,7 +49,7 @@ block2:
 }";
 
 /// Adds `accumulate` and its variable, comdat unless local, and a caller named after the unit.
-fn accumulating(
+pub fn accumulating(
     mut module: ObjectModule,
     unit: &str,
     linkage: Linkage,

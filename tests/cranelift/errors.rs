@@ -116,7 +116,7 @@ fn groups_tables_and_numberings_must_come_in_order() {
     assert_refused(module.set_numbering(id, &mut other, &numbering), "not a call in the function");
     module.set_numbering(id, &mut one, &numbering).unwrap();
     let numbering = Numbering::of(&other);
-    assert_refused(module.set_numbering(id, &mut other, &numbering), "but an earlier one had");
+    assert_refused(module.set_numbering(id, &mut other, &numbering), "numbered differently before");
 }
 
 /// With unique names, declares `f` with each linkage in turn, calling it after the first and

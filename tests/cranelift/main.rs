@@ -3,7 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod case;
 mod comdat;
+mod counters;
 mod drop_in;
 mod errors;
 mod examples;

@@ -14,7 +14,7 @@ use crate::harness::*;
 use crate::support::{Sandbox, assert_contains};
 
 /// A loop (1 to 3) with a side path (2), between an entry and an exit.
-const LOOP: &str = "function %sum(i64) -> i64 system_v {
+pub const LOOP: &str = "function %sum(i64) -> i64 system_v {
     sig0 = (i64) -> i64 system_v
     fn0 = colocated u0:1 sig0
 block0(v0: i64):
@@ -34,11 +34,11 @@ block4:
     return v6
 }";
 
-fn block(number: u32) -> Block {
+pub fn block(number: u32) -> Block {
     Block::from_u32(number)
 }
 
-fn call_in(function: &ir::Function, block: Block) -> ir::Inst {
+pub fn call_in(function: &ir::Function, block: Block) -> ir::Inst {
     let mut insts = function.layout.block_insts(block);
     insts.find(|&inst| function.dfg.insts[inst].opcode().is_call()).unwrap()
 }
@@ -154,7 +154,7 @@ impl Inline for InlineAll {
 }
 
 /// A function that passes its argument on to function `next`.
-fn relay(name: &str, next: u32) -> ir::Function {
+pub fn relay(name: &str, next: u32) -> ir::Function {
     parse(&format!(
         "function %{name}(i64) -> i64 system_v {{
             fn0 = colocated u0:{next}(i64) -> i64 system_v
@@ -166,8 +166,7 @@ fn relay(name: &str, next: u32) -> ir::Function {
 }
 
 /// `sum` with `middle` and `leaf` inlined. It numbers those that `numbered` lists.
-fn nested(numbered: &[&str]) -> (ObjectModule, Context) {
-    let mut module = host_module("unit");
+pub fn nested(mut module: ObjectModule, numbered: &[&str]) -> (ObjectModule, Context) {
     let mut bodies = [parse(LOOP), relay("middle", 2), relay("leaf", 3)];
     let linkages = [Linkage::Export, Linkage::Local, Linkage::Local];
     let ids = [0, 1, 2].map(|at| declare(&mut module, linkages[at], &bodies[at]));
@@ -207,7 +206,7 @@ fn listed_probes(module: ObjectModule) -> Vec<String> {
 #[ignore = "needs LLVM; run `cargo xtask test`"]
 fn inlined_probes_have_their_whole_stack_or_are_left_out() {
     let inlined = |numbered: &[&str]| {
-        let probes = listed_probes(nested(numbered).0);
+        let probes = listed_probes(nested(host_module("unit"), numbered).0);
         Vec::from_iter(probes.into_iter().filter(|probe| !probe.starts_with("sum")))
     };
     assert_eq!(
@@ -225,7 +224,7 @@ fn inlined_probes_have_their_whole_stack_or_are_left_out() {
 
 #[test]
 fn the_front_end_s_debug_tags_survive() {
-    let (_, context) = nested(&["sum", "middle", "leaf"]);
+    let (_, context) = nested(host_module("unit"), &["sum", "middle", "leaf"]);
     let tags = context.compiled_code().unwrap().buffer.debug_tags();
     let own = [0, 1, 2].map(DebugTag::User);
     assert_eq!(tags.filter(|list| list.tags == own).count(), 1);

@@ -13,7 +13,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
 
 use super::call_start::Calls;
-use super::marks::{Marks, Site};
+use crate::cranelift::marks::{Marks, Site};
 use crate::cranelift::numbering::{callee, successors};
 use crate::{Architecture, ProbeKind};
 
@@ -52,7 +52,7 @@ impl Markers {
                 if cursor.func.layout.first_inst(block) == Some(inst) {
                     markers.add(&mut cursor, Stretch::Block(block));
                 }
-                let is_probed_call = !marks.stacks_at(Site::Call(inst)).is_empty();
+                let is_probed_call = marks.stacks_at(Site::Call(inst)).next().is_some();
                 if is_probed_call {
                     markers.add(&mut cursor, Stretch::Call(inst));
                 } else if opcode == Opcode::Jump {

@@ -6,14 +6,15 @@
 //! them, and are left as they were.
 
 use std::collections::BTreeMap;
+use std::iter;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
 use cranelift_module::FuncId;
 
-use crate::cranelift::Numbering;
-use crate::cranelift::numbering::{callee, calls_of};
-use crate::cranelift::relocations::FUNCTIONS;
+use super::Numbering;
+use super::numbering::{callee, calls_of};
+use super::relocations::FUNCTIONS;
 
 /// The first tag of a mark. The function, the index and the callee follow.
 const MARK: u32 = u32::from_be_bytes(*b"\xffprb");
@@ -59,22 +60,30 @@ fn declared_callee(function: &ir::Function, call: Inst) -> Option<u32> {
     (name.namespace == FUNCTIONS).then_some(name.index)
 }
 
-/// The inline stacks of each site, outermost frame first. A block has several if the front end has
-/// merged blocks.
+/// The inline stacks of each site. A block has several if the front end has merged blocks.
 #[derive(Default)]
-pub(super) struct Marks(BTreeMap<Site, Vec<Vec<Frame>>>);
+pub(super) struct Marks(BTreeMap<Site, Vec<Stack>>);
+
+struct Stack {
+    /// Outermost first.
+    frames: Vec<Frame>,
+    /// Not if it passes through a call or a function that was not numbered.
+    is_whole: bool,
+}
 
 impl Marks {
-    /// Those of a function into which nothing is inlined.
-    pub fn of(function: FuncId, numbering: &Numbering) -> Self {
+    /// Adds those of a function's own blocks and calls.
+    pub fn add(&mut self, function: FuncId, numbering: &Numbering) {
         let blocks = numbering.blocks.iter().map(|(&block, &index)| (Site::Block(block), index));
-        let calls = numbering.calls.iter().map(|(&call, &index)| (Site::Call(call), index));
-        let sites = blocks.chain(calls);
-        Self(sites.map(|(site, index)| (site, vec![vec![Frame { function, index }]])).collect())
+        let calls = numbering.calls.iter().map(|(&call, at)| (Site::Call(call), at.index));
+        for (site, index) in blocks.chain(calls) {
+            let stack = Stack { frames: vec![Frame { function, index }], is_whole: true };
+            self.0.entry(site).or_default().push(stack);
+        }
     }
 
-    /// Removes all marks from the function `id`, and returns those that lead from it, through
-    /// numbered calls, to a function that `is_numbered`.
+    /// Removes all marks from the function `id`, and returns those of functions that pass
+    /// `is_numbered`.
     pub fn take(
         function: &mut ir::Function,
         id: FuncId,
@@ -89,7 +98,7 @@ impl Marks {
             while let Some(inst) = cursor.next_inst() {
                 let tags = Tags::split(cursor.func.debug_tags.get(inst));
                 let stack =
-                    tags.stack(id).filter(|it| it.iter().all(|at| is_numbered(at.function)));
+                    tags.stack(id).filter(|it| it.frames.iter().all(|at| is_numbered(at.function)));
                 let site = if cursor.func.dfg.insts[inst].opcode() != Opcode::SequencePoint {
                     Site::Call(inst)
                 } else {
@@ -109,12 +118,23 @@ impl Marks {
         marks
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    pub fn has_whole_stack(&self) -> bool {
+        self.0.values().flatten().any(|stack| stack.is_whole)
     }
 
-    pub fn stacks_at(&self, site: Site) -> &[Vec<Frame>] {
-        self.0.get(&site).map_or(&[], Vec::as_slice)
+    /// The whole stacks, outermost frame first.
+    pub fn stacks_at(&self, site: Site) -> impl Iterator<Item = &[Frame]> {
+        let stacks = self.0.get(&site).into_iter().flatten();
+        stacks.filter(|stack| stack.is_whole).map(|stack| stack.frames.as_slice())
+    }
+
+    /// Each block with the source block that it is a copy of, however it came to be here.
+    pub fn blocks(&self) -> impl Iterator<Item = (Block, Frame)> {
+        let stacks = self.0.iter().flat_map(|(site, stacks)| iter::repeat(site).zip(stacks));
+        stacks.filter_map(|(site, stack)| match *site {
+            Site::Block(block) => Some((block, *stack.frames.last()?)),
+            Site::Call(_) => None,
+        })
     }
 }
 
@@ -149,14 +169,12 @@ impl Tags {
         }
     }
 
-    /// The inline stack, unless a frame of it is missing because some function was not numbered.
-    fn stack(&self, root: FuncId) -> Option<Vec<Frame>> {
-        let mut expected = root.as_u32();
-        let frames = self.marks.iter().map(|&(frame, callee)| {
-            let follows = [NO_CALLEE, frame.function.as_bits()].contains(&expected);
-            expected = callee;
-            (follows && frame.index != UNNUMBERED).then_some(frame)
+    fn stack(&self, root: FuncId) -> Option<Stack> {
+        let callers_expect = iter::once(root.as_u32()).chain(self.marks.iter().map(|mark| mark.1));
+        let is_whole = callers_expect.zip(&self.marks).all(|(callee, (frame, _))| {
+            [NO_CALLEE, frame.function.as_bits()].contains(&callee) && frame.index != UNNUMBERED
         });
-        if self.ends_in_mark { frames.collect() } else { None }
+        let frames = self.marks.iter().map(|mark| mark.0).collect();
+        self.ends_in_mark.then_some(Stack { frames, is_whole })
     }
 }
