@@ -49,18 +49,8 @@ const DEFAULTS: [(&str, &str); 4] = [
 ];
 
 fn main() -> ExitCode {
-    let args = Args::parse();
-    // Cranelift expects its input from a compiler, and panics on some that a person can type.
-    let input = shown(&args.input);
-    panic::set_hook(Box::new(move |panic| {
-        let why = panic.payload_as_str().unwrap_or("no reason given");
-        eprintln!("error: {input}: Cranelift cannot compile this: {why}");
-    }));
-    match panic::catch_unwind(|| run(&args)) {
-        Ok(Ok(())) => return ExitCode::SUCCESS,
-        Ok(Err(error)) => eprintln!("error: {error:#}"),
-        Err(_) => {}
-    }
+    let Err(error) = run(&Args::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
     ExitCode::from(2)
 }
 
@@ -85,9 +75,10 @@ fn read_profile(path: &Path) -> Result<Profile> {
 fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>> {
     let input = shown(&args.input);
     let options = ParseOptions { unwind_info: true, ..ParseOptions::default() };
-    let file = cranelift_reader::parse_test(text, options).map_err(|it| {
-        anyhow!("{input}: line {}: {}", it.location.line_number.max(1), it.message)
-    })?;
+    let file =
+        guarded(|| cranelift_reader::parse_test(text, options)).context(input.clone())?.map_err(
+            |it| anyhow!("{input}: line {}: {}", it.location.line_number.max(1), it.message),
+        )?;
     let isa = choose_isa(&file, text).context(input.clone())?;
     let name = args.input.as_os_str().as_encoded_bytes();
     let mut builder = ObjectBuilder::new(isa, name, default_libcall_names())
@@ -111,9 +102,9 @@ fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>
 
     let mut is_profile_used = false;
     for (id, mut function, place) in functions {
-        verify_function(&function, module.isa()).map_err(|errors| {
-            anyhow!("{place}: {}", errors.to_string().trim_matches(['-', ' ', '\n']))
-        })?;
+        guarded(|| verify_function(&function, module.isa())).context(place.clone())?.map_err(
+            |errors| anyhow!("{place}: {}", errors.to_string().trim_matches(['-', ' ', '\n'])),
+        )?;
         link_names(&mut module, &mut function).map_err(|error| anyhow!("{place}: {error}"))?;
         if let Some(profile) = profile {
             let numbering = Numbering::of(&function);
@@ -126,7 +117,8 @@ fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>
             }
         }
         let mut context = Context::for_function(function);
-        module.define_function(id, &mut context).map_err(|error| anyhow!("{place}: {error}"))?;
+        let define = || module.define_function(id, &mut context).map_err(|it| anyhow!("{it}"));
+        guarded(define).flatten().context(place)?;
     }
     if let Some(path) = args.profile.as_deref().filter(|_| !is_profile_used) {
         eprintln!("warning: {} has no counts for any function of {input}", shown(path));
@@ -222,4 +214,17 @@ fn write(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
 /// A path in a message, with its control characters escaped.
 fn shown(path: &Path) -> String {
     path.to_string_lossy().escape_debug().to_string()
+}
+
+/// Cranelift expects its input from a compiler, and panics on some that a person can type.
+fn guarded<T>(work: impl FnOnce() -> T) -> Result<T> {
+    let hook = panic::take_hook();
+    panic::set_hook(Box::new(|_| {}));
+    let result = panic::catch_unwind(panic::AssertUnwindSafe(work));
+    panic::set_hook(hook);
+    result.map_err(|panic| {
+        let why = panic.downcast_ref::<String>().map(String::as_str);
+        let why = why.or(panic.downcast_ref().copied()).unwrap_or("no reason given");
+        anyhow!("Cranelift cannot compile this: {why}")
+    })
 }

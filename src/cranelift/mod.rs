@@ -29,3 +29,8 @@ pub use cranelift_module as module;
 pub use numbering::Numbering;
 pub use object_module::ObjectModule;
 pub use product::ObjectProduct;
+
+/// Runs the Rust in the manual.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../docs/cranelift.md"), include_str!("../../docs/profiles.md"))]
+struct Manual;

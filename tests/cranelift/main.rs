@@ -13,3 +13,4 @@ mod harness;
 mod numbering;
 mod probes;
 mod random;
+mod trace;

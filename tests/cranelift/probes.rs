@@ -5,6 +5,7 @@ use probelf::cranelift::ObjectModule;
 use crate::case::{Case, with_main};
 use crate::harness::*;
 use crate::support::Sandbox;
+use crate::trace::Trace;
 
 /// Links and runs the object, and leaves llvm-profgen's input in `counts`.
 fn run_under_callgrind(case: &Case, object: Vec<u8>, options: &str) -> Sandbox {
@@ -87,4 +88,21 @@ fn the_same_calls_give_the_same_bytes() {
         module.finish().emit().unwrap()
     });
     assert!(first == second);
+}
+
+#[test]
+#[ignore = "needs cross compilers, qemu and LLVM; run `cargo xtask test`"]
+fn probes_are_exact_on_the_other_architectures() {
+    let compressed = [("has_zca", "true"), ("has_zcd", "true"), ("is_pic", "false")];
+    let ways: [(_, &[_]); 3] = [("aarch64", &[]), ("riscv64", &[]), ("riscv64", &compressed)];
+    for (seed, (architecture, settings)) in (10..).zip(ways) {
+        let case = Case::new(seed, 15);
+        let mut module = ObjectModule::new(builder(isa(architecture, settings), "random"));
+        case.define(&mut module);
+        let sandbox = with_main(module.finish().emit().unwrap());
+        link(&sandbox, architecture, "gcc", "-no-pie random_main.c random.o");
+        sandbox.write("counts", Trace::record(&sandbox, architecture).as_counts());
+        println!("{architecture}");
+        assert!(case.check(&sample_profile(&sandbox), false) > 0.9, "{architecture}");
+    }
 }

@@ -47,6 +47,23 @@ pub const FOR_TESTS: &[Tool] = &[
     File("/usr/include/stdio.h", "libc6-dev"),
 ];
 
+pub const FOR_CRANELIFT_TESTS: &[Tool] = &[
+    Program("valgrind", "valgrind"),
+    Program("ld.gold", "binutils"),
+    Program("ld.mold", "mold"),
+    Program("qemu-x86_64", "qemu-user"),
+    Program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
+    Program("riscv64-linux-gnu-gcc", "gcc-riscv64-linux-gnu"),
+    Program("s390x-linux-gnu-gcc", "gcc-s390x-linux-gnu"),
+    File("/usr/aarch64-linux-gnu/include/stdio.h", "libc6-dev-arm64-cross"),
+    File("/usr/riscv64-linux-gnu/include/stdio.h", "libc6-dev-riscv64-cross"),
+    File("/usr/s390x-linux-gnu/include/stdio.h", "libc6-dev-s390x-cross"),
+    File(
+        "/usr/lib/llvm-22/lib/clang/22/lib/linux/libclang_rt.profile-x86_64.a",
+        "libclang-rt-22-dev",
+    ),
+];
+
 /// Where LLVM 22's programs are. The tests read the same variable.
 pub fn llvm_bin() -> PathBuf {
     std::env::var_os("PROBELF_LLVM_BIN").map_or("/usr/lib/llvm-22/bin".into(), PathBuf::from)

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: every figure is a ratio between things measured in the same run.
 
 mod commands;
+mod cranelift;
 mod decoder;
 mod emitter;
 mod meter;
@@ -17,8 +18,12 @@ use crate::tools;
 
 type Suite = fn(&Bench) -> anyhow::Result<()>;
 
-const SUITES: &[(&str, Suite)] =
-    &[("emitter", emitter::report), ("decoder", decoder::report), ("commands", commands::report)];
+const SUITES: &[(&str, Suite)] = &[
+    ("emitter", emitter::report),
+    ("decoder", decoder::report),
+    ("commands", commands::report),
+    ("cranelift", cranelift::report),
+];
 
 /// What the suites share.
 pub struct Bench<'a> {
