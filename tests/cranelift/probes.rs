@@ -1,6 +1,9 @@
 //! On random control-flow graphs, every probe counts what its block or call really did.
 
+use probelf::ProbeKind;
 use probelf::cranelift::ObjectModule;
+use probelf::cranelift::module::{Linkage, Module};
+use probelf::probes::Probes;
 
 use crate::case::{Case, with_main};
 use crate::harness::*;
@@ -94,15 +97,77 @@ fn the_same_calls_give_the_same_bytes() {
 #[ignore = "needs cross compilers, qemu and LLVM; run `cargo xtask test`"]
 fn probes_are_exact_on_the_other_architectures() {
     let compressed = [("has_zca", "true"), ("has_zcd", "true"), ("is_pic", "false")];
-    let ways: [(_, &[_]); 3] = [("aarch64", &[]), ("riscv64", &[]), ("riscv64", &compressed)];
+    // Blocks so far apart that branches need veneers, which go in islands among the code.
+    let islands = [("bb_padding_log2_minus_one", "11")];
+    let ways: [(_, &[_]); 5] = [
+        ("aarch64", &[]),
+        ("riscv64", &[]),
+        ("riscv64", &compressed),
+        ("riscv64", &islands),
+        ("s390x", &[("is_pic", "false")]),
+    ];
     for (seed, (architecture, settings)) in (10..).zip(ways) {
-        let case = Case::new(seed, 15);
+        let case = Case::new(seed, 10);
         let mut module = ObjectModule::new(builder(isa(architecture, settings), "random"));
         case.define(&mut module);
         let sandbox = with_main(module.finish().emit().unwrap());
         link(&sandbox, architecture, "gcc", "-no-pie random_main.c random.o");
-        sandbox.write("counts", Trace::record(&sandbox, architecture).as_counts());
-        println!("{architecture}");
-        assert!(case.check(&sample_profile(&sandbox), false) > 0.9, "{architecture}");
+        let trace = Trace::record(&sandbox, architecture);
+        let profile = if architecture == "s390x" {
+            trace.profile(&sandbox.read("program")) // llvm-profgen reads only little-endian probes.
+        } else {
+            sandbox.write("counts", trace.as_counts());
+            sample_profile(&sandbox)
+        };
+        assert!(case.check(&profile, false) > 0.9, "{architecture} {settings:?}");
     }
+}
+
+/// The calls that Cranelift adds of its own accord, around three of the function's.
+const CALLS_AMONG_CALLS: &str = "function %calls(i64, i64, f64) -> f64 system_v {
+    gv0 = symbol tls u1:0
+    sig0 = (i64) -> i64 system_v
+    fn0 = colocated u0:0(i64 sarg(256)) -> i64 system_v
+block0(v0: i64, v1: i64, v2: f64):
+    v3 = tls_value.i64 gv0
+    v4 = call fn0(v3)
+    v5 = iconst.i64 0x41
+    v6 = bxor v0, v5
+    v9 = call_indirect sig0, v4(v6)
+    v10 = iconst.i64 0x41000000
+    v11 = call_indirect sig0, v9(v10)
+    v7 = floor v2
+    v8 = fcmp eq v7, v2
+    brif v8, block1, block2
+block1:
+    return v7
+block2:
+    trap user1
+}";
+
+#[test]
+#[ignore = "needs LLVM; run `cargo xtask test`"]
+fn a_call_s_probe_is_on_that_call_and_no_helper() {
+    let mut module = host_module("unit");
+    import(&mut module, "takes_struct", "(i64 sarg(256)) -> i64 system_v");
+    module.declare_data("variable", Linkage::Import, true, true).unwrap();
+    add(&mut module, Linkage::Export, CALLS_AMONG_CALLS);
+    let (sandbox, object) = (Sandbox::new(), module.finish().emit().unwrap());
+    sandbox.write("unit.o", &object);
+
+    let listing = sandbox.run("llvm-objdump -d unit.o");
+    let calls = listing.lines().filter(|line| line.contains("callq"));
+    let calls = calls.map(|line| u64::from_str_radix(line.split(':').next().unwrap().trim(), 16));
+    let [_tls, _memcpy, direct, indirect, again, _floor] = calls.flatten().collect::<Vec<_>>()[..]
+    else {
+        panic!("{listing}")
+    };
+    let lookalikes = object.windows(3).filter(|bytes| bytes == &[0x41, 0xff, 0xd0]).count();
+    assert_eq!(lookalikes, 2, "`call *%rax` should twice read as `call *%r8`: {listing}");
+    let probes = Probes::decode(&object).unwrap();
+    let found = Vec::from_iter(probes.iter().map(|it| (it.index(), it.kind(), it.address())));
+    let [(1, _, 0), first, second, third, (2, ..)] = found[..] else { panic!("{found:?}") };
+    assert_eq!(first, (4, ProbeKind::DirectCall, direct));
+    assert_eq!(second, (5, ProbeKind::IndirectCall, indirect));
+    assert_eq!(third, (6, ProbeKind::IndirectCall, again));
 }

@@ -2,6 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use probelf::ProbeKind;
+use probelf::probes::Probes;
+use probelf::profile::Profile;
+
 use crate::harness::emulator;
 use crate::support::Sandbox;
 
@@ -60,5 +64,30 @@ impl Trace {
         };
         section("-", &mut self.0.iter().map(|&address| [address; 2]))
             + &section("->", &mut self.0.windows(2).map(|step| [step[0], step[1]]))
+    }
+
+    /// The profile of a program with no inlined probes, made with our own decoder.
+    pub fn profile(&self, program: &[u8]) -> Profile {
+        let probes = Probes::decode(program).unwrap();
+        let name = |guid| String::from_utf8_lossy(probes.descriptor(guid).unwrap().name);
+        let mut lines = BTreeMap::<_, String>::new();
+        for probe in probes.iter() {
+            *lines.entry(probe.function()).or_default() += &format!(" {}: 0\n", probe.index());
+        }
+        // A line for each time that a probe is passed: the reader adds them up.
+        for step in self.0.windows(2) {
+            for probe in probes.at(step[0]) {
+                let callee = probes.at(step[1]).next().filter(|_| probe.kind() != ProbeKind::Block);
+                let target =
+                    callee.map_or(String::new(), |it| format!("{}:1", name(it.function())));
+                *lines.entry(probe.function()).or_default() +=
+                    &format!(" {}: 1 {target}\n", probe.index());
+            }
+        }
+        let records = lines.into_iter().map(|(guid, lines)| {
+            let hash = probes.descriptor(guid).unwrap().cfg_hash.0;
+            format!("{}:0:0\n{lines} !CFGChecksum: {hash}\n", name(guid))
+        });
+        Profile::parse(String::from_iter(records)).unwrap()
     }
 }
