@@ -169,37 +169,32 @@ impl Items {
         object: &mut Object,
     ) -> ModuleResult<()> {
         let linkage = self.linkage(id);
-        match (item.definition, item.other_name) {
+        let Some(defined) = item.definition else {
             // A local function that was inlined at every call needs no body.
-            (None, _) if linkage == Linkage::Local && !item.referenced => Ok(()),
-            (None, _) if linkage.requires_definition() => {
+            if linkage == Linkage::Local && !item.referenced {
+                return Ok(());
+            }
+            if linkage.requires_definition() || item.other_name.is_some() {
                 return Err(self.blame(id, Problem::NeverDefined(linkage)));
             }
-            (None, other) => {
-                if other.is_some() && item.referenced {
-                    return Err(self.blame(id, Problem::NeverDefined(Linkage::Local)));
-                }
-                let symbol = item.with_linkage(item.symbol, linkage).kind(undefined_kind);
-                object.add_symbol(symbol, Definition::Undefined)
-            }
-            (Some(defined), None) if defined.linkage == linkage => Ok(()),
-            (Some(_), None) => {
+            let symbol = item.with_linkage(item.symbol, linkage).kind(undefined_kind);
+            return object.add_symbol(symbol, Definition::Undefined).map_err(backend);
+        };
+
+        let was_exported_late = defined.linkage == Linkage::Local && linkage != Linkage::Local;
+        let alias = match item.other_name {
+            Some(plain) if was_exported_late => Some(item.with_linkage(plain, linkage)),
+            former => {
                 let (binding, visibility) = item.binding_and_visibility(linkage);
-                object.set_linkage(item.symbol, binding, visibility)
+                object.set_linkage(item.symbol, binding, visibility).map_err(backend)?;
+                // Only earlier references need it, so profilers must not take it for a function.
+                former.map(|id| {
+                    item.with_linkage(id, Linkage::Local).kind(SymbolKind::NoType).size(0)
+                })
             }
-            (Some(defined), Some(other)) => {
-                let alias = if defined.linkage == Linkage::Local && linkage != Linkage::Local {
-                    item.with_linkage(other, linkage)
-                } else {
-                    let (binding, visibility) = item.binding_and_visibility(linkage);
-                    object.set_linkage(item.symbol, binding, visibility).map_err(backend)?;
-                    // Only earlier references need it, so profilers must not take it for a function.
-                    Symbol::new(other).binding(Binding::Local).kind(SymbolKind::NoType).size(0)
-                };
-                object.add_symbol(alias, Definition::Alias(item.symbol))
-            }
-        }
-        .map_err(backend)
+        };
+        let original = Definition::Alias(item.symbol);
+        alias.map_or(Ok(()), |alias| object.add_symbol(alias, original)).map_err(backend)
     }
 }
 

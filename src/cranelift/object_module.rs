@@ -105,14 +105,10 @@ impl ObjectModule {
         }
     }
 
-    fn function_symbol(&mut self, id: FuncId) -> ModuleResult<SymbolId> {
-        let name = self.symbol_name(id).into_owned();
-        self.object.symbol(&name).map_err(backend)
-    }
-
     /// Follows a function's change from or to local linkage with its symbol.
     fn rename(&mut self, id: FuncId, plain: SymbolId) -> ModuleResult<()> {
-        let symbol = self.function_symbol(id)?;
+        let name = self.symbol_name(id).into_owned();
+        let symbol = self.object.symbol(&name).map_err(backend)?;
         let is_local = self.items.linkage(FuncOrDataId::Func(id)) == Linkage::Local;
         let item = &mut self.items.functions[id];
         if item.symbol != symbol {
@@ -141,8 +137,7 @@ impl Module for ObjectModule {
         signature: &ir::Signature,
     ) -> ModuleResult<FuncId> {
         let symbol = self.object.symbol(name).map_err(backend)?;
-        let declared = self.items.declarations.declare_function(name, linkage, signature);
-        let (id, _) = declared?;
+        let (id, _) = self.items.declarations.declare_function(name, linkage, signature)?;
         if !self.items.functions.is_valid(id) {
             self.items.functions.push(Item::new(symbol));
         }

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind};
 use probelf::cranelift::ObjectModule;
-use probelf::cranelift::codegen::Context;
 use probelf::cranelift::codegen::binemit::Reloc;
+use probelf::cranelift::codegen::{Context, ir};
 use probelf::cranelift::module::{DataDescription, Linkage, Module, ModuleReloc};
+use probelf::probes::Probes;
 
 use crate::harness::*;
 use crate::support::Sandbox;
@@ -225,5 +226,36 @@ fn every_linker_takes_it_and_keeps_what_is_used() {
             "-Wl,--gc-sections everything_main.c everything.o -lm",
         );
         assert_eq!(run(&sandbox, HOST), PRINTED, "{linker}");
+
+        let program = sandbox.read("program");
+        let probes = Probes::decode(&program).unwrap();
+        let anonymous = probes.iter().filter(|it| it.symbol().starts_with(b"anonymous.3.__uniq."));
+        assert_eq!(anonymous.count(), 1, "{linker}");
     }
+}
+
+#[test]
+fn probes_leave_the_source_locations_alone() {
+    let function = parse(
+        "function %located(i64) -> i64 system_v {
+            fn0 = colocated u0:0(i64) -> i64 system_v
+        block0(v0: i64):
+        @0010 v1 = imul v0, v0
+        @0020 v2 = call fn0(v1)
+        @0030 brif v2, block1, block2
+        block1:
+        @0040 return v0
+        block2:
+        @0050 return v2
+        }",
+    );
+    fn locations(mut module: impl Module, function: &ir::Function) -> Vec<u32> {
+        let id = declare(&mut module, Linkage::Export, function);
+        let context = define(&mut module, id, function.clone());
+        let locations = context.compiled_code().unwrap().buffer.get_srclocs_sorted();
+        locations.iter().filter(|it| !it.loc.is_default()).map(|it| it.loc.bits()).collect()
+    }
+    let expected = locations(reference_module(isa(HOST, &[]), "unit"), &function);
+    assert_eq!(locations(host_module("unit"), &function), expected);
+    assert_eq!(expected.len(), 5);
 }

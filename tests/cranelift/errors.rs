@@ -1,10 +1,11 @@
 //! Misuse gives an error that names the item, and unusual use gives the right symbols.
 
-use object::{Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectComdat, ObjectSection, ObjectSymbol};
 use probelf::cranelift::codegen::binemit::Reloc;
 use probelf::cranelift::codegen::{Context, isa, settings};
 use probelf::cranelift::module::{
-    DataDescription, FuncId, Linkage, Module, ModuleReloc, ModuleResult, default_libcall_names,
+    DataDescription, FuncId, Linkage, Module, ModuleReloc, ModuleRelocTarget, ModuleResult,
+    default_libcall_names,
 };
 use probelf::cranelift::{Numbering, ObjectBuilder, ObjectModule};
 
@@ -185,4 +186,25 @@ fn zeros_with_a_pointer_or_a_section_are_stored() {
             (&[0; 8][..], relocations)
         );
     }
+}
+
+#[test]
+fn an_exception_table_with_pointers_is_writable_and_in_its_function_s_group() {
+    let mut module = host_module("unit");
+    let id = declare(&mut module, Linkage::Export, &parse(EMPTY));
+    module.set_function_comdat(id, "f").unwrap();
+    define(&mut module, id, parse(EMPTY));
+    let mut table = DataDescription::new();
+    table.define_zeroinit(8);
+    let handler = table.import_function(ModuleRelocTarget::FunctionOffset(id, 4));
+    table.write_function_addr(0, handler);
+    module.define_exception_table(id, id, &table).unwrap();
+
+    let bytes = module.finish().emit().unwrap();
+    let file = object::read::elf::ElfFile64::<object::Endianness>::parse(&*bytes).unwrap();
+    let table = file.section_by_name(".data.rel.ro.gcc_except_table.f").unwrap();
+    assert_eq!(table.kind(), object::SectionKind::Data);
+    assert_eq!(Vec::from_iter(table.relocations().map(|(_, it)| it.addend())), [4]);
+    let group = file.comdats().find(|group| group.name() == Ok("f")).unwrap();
+    assert!(group.sections().any(|member| member == table.index()));
 }

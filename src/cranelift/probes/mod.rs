@@ -18,8 +18,9 @@ use cranelift_module::{FuncId, ModuleResult};
 
 use super::ObjectModule;
 use super::error::backend;
-use super::marks::{Frame, Marks};
-use crate::{Architecture, Function, Guid, Inlinee, Probe, Symbol, Visibility};
+use super::marks::{Frame, Marks, Site};
+use super::numbering::callee;
+use crate::{Architecture, Function, Guid, Inlinee, Probe, ProbeKind, Symbol, Visibility};
 use placement::Markers;
 
 impl ObjectModule {
@@ -35,22 +36,30 @@ impl ObjectModule {
         context.optimize(&*self.config.isa, control_plane)?;
 
         let markers = Markers::insert(&mut context.func, marks);
-        let compiled = context.compile(&*self.config.lowering_isa, control_plane).map(drop);
-        let compiled = compiled.map_err(|error| error.inner);
+        let compiled = context.compile(&*self.config.lowering_isa, control_plane);
+        let compiled = compiled.map(drop).map_err(|error| error.inner);
         markers.remove(&mut context.func);
         compiled?;
 
         let code = context.compiled_code().expect("it was just compiled");
         let mut inlinees = Vec::new();
-        for placed in markers.place(&context.func, code, self.config.target.architecture()) {
-            for stack in marks.stacks_at(placed.site) {
+        for (offset, site) in markers.place(&context.func, code, self.config.target.architecture())
+        {
+            let kind = match site {
+                Site::Block(_) => ProbeKind::Block,
+                Site::Call(call) if callee(&context.func.dfg, call).is_some() => {
+                    ProbeKind::DirectCall
+                }
+                Site::Call(_) => ProbeKind::IndirectCall,
+            };
+            for stack in marks.stacks_at(site) {
                 inlinees.clear();
                 for pair in stack.windows(2) {
                     let function = self.describe(pair[1].function)?;
                     inlinees.push(Inlinee { function, call_site: pair[0].index });
                 }
                 if let Some(&Frame { index, .. }) = stack.last() {
-                    output.inlined_probe(Probe::new(placed.kind, index, placed.offset), &inlinees);
+                    output.inlined_probe(Probe::new(kind, index, offset), &inlinees);
                 }
             }
         }

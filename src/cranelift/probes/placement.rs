@@ -13,9 +13,9 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
 
 use super::call_start::Calls;
+use crate::Architecture;
 use crate::cranelift::marks::{Marks, Site};
-use crate::cranelift::numbering::{callee, successors};
-use crate::{Architecture, ProbeKind};
+use crate::cranelift::numbering::successors;
 
 /// The first tag of a marker. Its position in [`Markers`] follows.
 const MARKER: u32 = u32::from_be_bytes(*b"\xffoff");
@@ -33,12 +33,6 @@ enum Stretch {
     Rest,
     /// The jump that ends a block.
     Jump,
-}
-
-pub(super) struct Placed {
-    pub site: Site,
-    pub kind: ProbeKind,
-    pub offset: u32,
 }
 
 impl Markers {
@@ -107,13 +101,13 @@ impl Markers {
         after_tables.map(|pair| pair[1].0).collect()
     }
 
-    /// The sites whose offsets are certain, ascending by offset.
+    /// The sites whose offsets are certain, each after its offset, ascending.
     pub fn place(
         &self,
         function: &ir::Function,
         code: &CompiledCode,
         architecture: Architecture,
-    ) -> Vec<Placed> {
+    ) -> Vec<(u32, Site)> {
         let starts = Vec::from_iter(self.offsets(code));
         let ends = starts.iter().skip(1).map(|next| next.0).chain([code.buffer.total_size()]);
 
@@ -135,14 +129,8 @@ impl Markers {
                 Stretch::Rest => {}
                 Stretch::Call(call) => {
                     let is_tail = function.dfg.insts[call].opcode().is_return();
-                    let kind = callee(&function.dfg, call)
-                        .map_or(ProbeKind::IndirectCall, |_| ProbeKind::DirectCall);
                     let offset = calls.start_of_last(start..end, is_tail);
-                    placed.extend(offset.map(|offset| Placed {
-                        site: Site::Call(call),
-                        kind,
-                        offset,
-                    }));
+                    placed.extend(offset.map(|offset| (offset, Site::Call(call))));
                 }
             }
             if let Some(block) = current.take_if(|_| start < end) {
@@ -153,11 +141,8 @@ impl Markers {
         // The optimizer turns branches to such a block into conditional traps, which bypass it.
         blocks.retain(|&block, _| !only_traps(function, block));
         share_with_empty_predecessors(function, &mut blocks);
-        let kind = ProbeKind::Block;
-        let blocks =
-            blocks.into_iter().map(|(it, offset)| Placed { site: Site::Block(it), kind, offset });
-        placed.splice(..0, blocks);
-        placed.sort_by_key(|placed| placed.offset);
+        placed.extend(blocks.into_iter().map(|(block, offset)| (offset, Site::Block(block))));
+        placed.sort_unstable();
         placed
     }
 }
