@@ -3,8 +3,7 @@
 //! [`ObjectBuilder`], [`ObjectModule`] and [`ObjectProduct`] stand in for their namesakes in
 //! `cranelift-object` on ELF targets.
 
-// The signatures are Cranelift's.
-#![allow(clippy::result_large_err)]
+#![allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
 
 mod builder;
 mod counters;

@@ -108,8 +108,11 @@ impl ObjectModule {
             return Ok((marks, source.hash));
         }
         let numbering = Numbering::of(function);
-        let numbered = self.sources.number(id, &numbering);
-        numbered.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
+        // Its probes are all in its own code, so only counters need it remembered.
+        if self.config.counters {
+            let numbered = self.sources.number(id, &numbering);
+            numbered.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
+        }
         marks.add(id, &numbering);
         Ok((marks, numbering.cfg_hash()))
     }

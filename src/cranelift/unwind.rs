@@ -6,12 +6,13 @@
 
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::gimli::write::{
-    Address, EhFrame, EndianVec, FrameTable, RelocateWriter, RelocationTarget,
+    Address, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable, RelocateWriter,
+    RelocationTarget,
 };
 use cranelift_codegen::gimli::{self, DwEhPe, RunTimeEndian};
 use cranelift_codegen::ir::Endianness;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::isa::unwind::{UnwindInfo, systemv};
+use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_module::{FuncId, ModuleResult};
 use indexmap::IndexMap;
 
@@ -30,13 +31,13 @@ const INDIRECT: DwEhPe = DwEhPe(RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
 #[derive(Default)]
 pub(super) struct UnwindTable {
     entries: IndexMap<FuncId, Entry>,
+    referents: Referents,
 }
 
 struct Entry {
-    code: Place,
-    info: systemv::UnwindInfo,
-    /// The personality function, and the table that it reads.
-    handlers: Option<(SymbolId, Place)>,
+    frame: FrameDescriptionEntry,
+    /// The function that reads its exception table, if it has one.
+    personality: Option<SymbolId>,
 }
 
 /// An offset in the section that defines a symbol.
@@ -46,21 +47,23 @@ struct Place(SymbolId, u64);
 impl UnwindTable {
     pub fn add_function(&mut self, id: FuncId, item: &Item, info: UnwindInfo) {
         if let (UnwindInfo::SystemV(info), Some(defined)) = (info, item.definition) {
-            let code = Place(item.symbol, defined.offset);
-            self.entries.insert(id, Entry { code, info, handlers: None });
+            let frame = info.to_fde(self.referents.address(Place(item.symbol, defined.offset)));
+            self.entries.insert(id, Entry { frame, personality: None });
         }
     }
 
     pub fn check_lacks_table(&self, id: FuncId) -> Result<(), Problem> {
         match self.entries.get(&id) {
             None => Err(Problem::NoUnwindEntry),
-            Some(Entry { handlers: Some(_), .. }) => Err(Problem::SecondExceptionTable),
+            Some(Entry { personality: Some(_), .. }) => Err(Problem::SecondExceptionTable),
             Some(_) => Ok(()),
         }
     }
 
     pub fn set_table(&mut self, id: FuncId, personality: SymbolId, table: SymbolId, offset: u64) {
-        self.entries[&id].handlers = Some((personality, Place(table, offset)));
+        let entry = &mut self.entries[&id];
+        entry.frame.lsda = Some(self.referents.address(Place(table, offset)));
+        entry.personality = Some(personality);
     }
 
     pub fn finish(self, isa: &dyn TargetIsa, object: &mut Object) -> ModuleResult<()> {
@@ -74,11 +77,10 @@ impl UnwindTable {
         let mut table = FrameTable::default();
         let plain_id = table.add_cie(plain.clone());
         let mut with_personality = IndexMap::new();
-        let mut referents = Referents::default();
-        for Entry { code, info, handlers } in self.entries.into_values() {
-            let mut entry = info.to_fde(referents.address(code));
-            let Some((personality, handlers)) = handlers else {
-                table.add_fde(plain_id, entry);
+        let mut referents = self.referents;
+        for Entry { frame, personality } in self.entries.into_values() {
+            let Some(personality) = personality else {
+                table.add_fde(plain_id, frame);
                 continue;
             };
             if !with_personality.contains_key(&personality) {
@@ -88,8 +90,7 @@ impl UnwindTable {
                 common.lsda_encoding = Some(RELATIVE);
                 with_personality.insert(personality, table.add_cie(common));
             }
-            entry.lsda = Some(referents.address(handlers));
-            table.add_fde(with_personality[&personality], entry);
+            table.add_fde(with_personality[&personality], frame);
         }
 
         let mut written = EhFrame(Recorder::new(isa));

@@ -18,6 +18,7 @@ fn calling(callee: &str) -> String {
     format!("function %caller() {{\nfn0 = colocated {callee}()\nblock0:\ncall fn0()\nreturn\n}}")
 }
 
+#[allow(clippy::result_large_err, reason = "the type is Cranelift's")]
 fn try_add(module: &mut ObjectModule, linkage: Linkage, clif: &str) -> ModuleResult<()> {
     let function = parse(clif);
     let id = declare(module, linkage, &function);

@@ -16,7 +16,7 @@ use crate::callgrind::{self, Counts};
 use crate::tools::{self, Tool};
 
 const FUNCTIONS: u32 = 10_000;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 11;
 
 /// Three blocks and a call, so four probes and a relocation.
 const SMALL_FUNCTION: &str = "function %small(i64) -> i64 system_v {
