@@ -1,12 +1,14 @@
 //! What is in a comdat group is kept or dropped together, and what points into it stays right.
 
+use probelf::Section;
+use probelf::cranelift::codegen::isa::OwnedTargetIsa;
 use probelf::cranelift::codegen::{CompiledCode, FinalizedMachExceptionHandler};
 use probelf::cranelift::module::{DataDescription, FuncId, Linkage, Module};
-use probelf::cranelift::{ObjectModule, ObjectProduct};
-use probelf::{Section, cranelift::codegen::isa::OwnedTargetIsa};
+use probelf::cranelift::{Numbering, ObjectModule, ObjectProduct};
+use probelf::profile::Profile;
 
 use crate::harness::*;
-use crate::support::{Sandbox, assert_contains};
+use crate::support::{Sandbox, assert_contains, succeed};
 
 pub const BOTH_ORDERS: [&str; 2] = ["first.o second.o", "second.o first.o"];
 
@@ -100,6 +102,30 @@ fn a_link_keeps_one_copy_with_its_probes() {
 
 #[test]
 #[ignore = "needs LLVM and valgrind; run `cargo xtask test`"]
+fn a_shared_library_is_profiled_too() {
+    let unit = |name: &str| accumulating(host_module(name), name, Linkage::Export).0.finish();
+    let sandbox = two_units("two_units_main.c", unit);
+    sandbox.run("gcc -shared -Wl,-z,text first.o second.o -o libunits.so");
+    link(&sandbox, HOST, "gcc", "two_units_main.c ./libunits.so");
+    assert_eq!(count_instructions(&sandbox), "1 11 11\n");
+    let mut convert = cargo("xtask callgrind --binary libunits.so");
+    sandbox.write("counts", succeed(convert.arg(sandbox.path("trace"))));
+
+    // By way of llvm-profgen's default, binary, format.
+    let options = "--unsymbolized-profile=counts --use-offset=0 --output=binary";
+    sandbox.run(&format!("llvm-profgen --binary=libunits.so {options}"));
+    assert_contains(
+        &Profile::parse(sandbox.read("binary")).unwrap_err().to_string(),
+        "not UTF-8 text",
+    );
+    let profile = Profile::parse(sandbox.run("llvm-profdata merge --text --sample binary -o -"));
+    let (profile, hash) = (profile.unwrap(), Numbering::of(&parse(ACCUMULATE)).cfg_hash());
+    let counts = profile.function("accumulate", hash).unwrap().unwrap().counts();
+    assert_eq!(Vec::from_iter(counts), [(1, 3), (2, 2), (3, 1)]);
+}
+
+#[test]
+#[ignore = "needs LLVM and valgrind; run `cargo xtask test`"]
 fn unique_names_keep_the_profiles_of_local_functions_apart() {
     let sandbox = two_units("two_units_main.c", |name| {
         let mut builder = builder(isa(HOST, &[]), name);
@@ -113,7 +139,7 @@ fn unique_names_keep_the_profiles_of_local_functions_apart() {
 
     // The next compile finds its own unit's counts.
     let (profile, function) = (sample_profile(&sandbox), parse(ACCUMULATE));
-    let numbering = probelf::cranelift::Numbering::of(&function);
+    let numbering = Numbering::of(&function);
     for (unit, calls) in [("first", 2), ("second", 1)] {
         let mut builder = builder(isa(HOST, &[]), unit);
         builder.unique_local_names(true);
