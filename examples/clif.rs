@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use std::{fs, panic};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use atomic_write_file::AtomicWriteFile;
 use clap::Parser;
 use cranelift_reader::{IsaSpec, ParseOptions, TestFile};
 use probelf::cranelift::codegen::ir::{self, ExternalName, GlobalValueData, UserExternalName};
@@ -206,9 +205,11 @@ fn write(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if path.exists() && !path.is_file() {
         return fs::write(path, bytes); // Renaming would replace a device such as `/dev/null`.
     }
-    let mut file = AtomicWriteFile::open(path)?;
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().unwrap_or(&path);
+    let mut file = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name))?;
     file.write_all(bytes)?;
-    file.commit()
+    Ok(file.persist(&path).map(drop)?)
 }
 
 /// A path in a message, with its control characters escaped.

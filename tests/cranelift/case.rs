@@ -27,7 +27,12 @@ pub struct Case {
 impl Case {
     pub fn new(seed: u64, clusters: usize) -> Self {
         let program = Program::random(seed, clusters);
-        let functions = program.clif().iter().map(|clif| parse(clif)).collect();
+        let mut functions = Vec::from_iter(program.clif().iter().map(|clif| parse(clif)));
+        // As after a profile, some blocks are out of line.
+        for function in &mut functions {
+            let cold = Vec::from_iter(function.layout.blocks().skip(2).step_by(5));
+            cold.into_iter().for_each(|block| function.layout.set_cold(block));
+        }
         let (result, truth) = program.interpret(ROUNDS);
         Self { program, functions, truth, result: format!("{result}\n") }
     }

@@ -1,12 +1,12 @@
 //! The example programs, and the commands in the manual.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::case::{Case, with_main};
 use crate::harness::*;
-use crate::support::{Outcome, Sandbox, assert_contains, outcome, repository, succeed};
+use crate::support::{Outcome, Sandbox, assert_contains, llvm_bin, outcome, repository, succeed};
 use crate::trace::Trace;
 
 /// Builds the examples, which `cargo test --test cranelift` alone would not.
@@ -127,8 +127,7 @@ fn documented_commands() -> [&'static str; 5] {
 
 /// Runs a script in the repository, with the sandbox's programs and LLVM's first on the `PATH`.
 fn run_script(sandbox: &Sandbox, script: &str) -> String {
-    let llvm = sandbox.command("llvm-profgen");
-    let first = [sandbox.path(""), Path::new(llvm.get_program()).with_file_name("")];
+    let first = [sandbox.path(""), llvm_bin()];
     let path = std::env::var_os("PATH").unwrap();
     let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&path))).unwrap();
     let mut shell = Command::new("sh");
@@ -165,7 +164,7 @@ fn the_documented_commands_halve_the_taken_branches() {
 #[test]
 #[ignore = "needs qemu and LLVM; run `cargo xtask test`"]
 fn the_documented_perf_commands_turn_branch_records_into_true_counts() {
-    let case = Case::new(9, 10);
+    let case = Case::new(9, 25);
     let mut module = host_module("random");
     case.define(&mut module);
     let sandbox = with_main(module.finish().emit().unwrap());

@@ -21,10 +21,11 @@ fn run_under_callgrind(case: &Case, object: Vec<u8>, options: &str) -> Sandbox {
 #[test]
 #[ignore = "needs valgrind and LLVM; run `cargo xtask test`"]
 fn llvm_profgen_gives_every_probe_its_true_count() {
-    let ways: [(&[_], _, _); 3] = [
+    let ways: [(&[_], _, _); 4] = [
         (&[], true, "-pie"),
         (&[("opt_level", "none")], true, "-pie"),
         (&[("is_pic", "false")], false, "-no-pie"),
+        (&[("regalloc_algorithm", "single_pass")], true, "-pie"),
     ];
     for (seed, (settings, per_function_section, options)) in (1..).zip(ways) {
         let case = Case::new(seed, 25);
@@ -35,7 +36,7 @@ fn llvm_profgen_gives_every_probe_its_true_count() {
         let sandbox = run_under_callgrind(&case, module.finish().emit().unwrap(), options);
         let known = case.check(&sample_profile(&sandbox), false);
         println!("{known:.3} of {} blocks known with {settings:?}", case.truth.blocks.len());
-        assert!(known > 0.8);
+        assert!(known > 0.9);
     }
 }
 
@@ -48,7 +49,7 @@ fn inlined_probes_add_up_to_the_true_counts() {
     let profile = sample_profile(&run_under_callgrind(&case, module.finish().emit().unwrap(), ""));
     let known = case.check(&profile, true);
     println!("{known:.3} of {} blocks known", case.truth.blocks.len());
-    assert!(known > 0.7);
+    assert!(known > 0.9);
 
     let mut inlinees = profile.records().iter().flat_map(|record| record.inlinees());
     assert!(inlinees.any(|(_, inlinee)| inlinee.inlinees().next().is_some()));
@@ -99,8 +100,9 @@ fn probes_are_exact_on_the_other_architectures() {
     let compressed = [("has_zca", "true"), ("has_zcd", "true"), ("is_pic", "false")];
     // Blocks so far apart that branches need veneers, which go in islands among the code.
     let islands = [("bb_padding_log2_minus_one", "11")];
-    let ways: [(_, &[_]); 5] = [
+    let ways: [(_, &[_]); 6] = [
         ("aarch64", &[]),
+        ("aarch64", &[("use_bti", "true"), ("opt_level", "none")]),
         ("riscv64", &[]),
         ("riscv64", &compressed),
         ("riscv64", &islands),

@@ -7,7 +7,7 @@
 //! 2. Through the optimizer, which keeps the identity of blocks and calls, it waits in a table.
 //! 3. Through lowering, sequence points stand where offsets are wanted: see `placement`.
 
-mod call_start;
+mod machine_code;
 mod placement;
 
 use cranelift_codegen::Context;
@@ -64,7 +64,7 @@ impl ObjectModule {
             }
         }
         if self.config.target.architecture() == Architecture::X86_64 {
-            for offset in markers.after_jump_tables(&context.func, code) {
+            for offset in markers.jump_table_ends(&context.func, code) {
                 self.resynchronize(id, offset, output)?;
             }
         }

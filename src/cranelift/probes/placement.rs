@@ -12,7 +12,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
 
-use super::call_start::Calls;
+use super::machine_code::{Calls, x86_jump_table};
 use crate::Architecture;
 use crate::cranelift::marks::{Marks, Site};
 use crate::cranelift::numbering::successors;
@@ -90,15 +90,17 @@ impl Markers {
         })
     }
 
-    /// The start of the first block after each jump table.
-    pub fn after_jump_tables(&self, function: &ir::Function, code: &CompiledCode) -> Vec<u32> {
-        let blocks =
-            Vec::from_iter(self.offsets(code).filter_map(|(offset, stretch)| match stretch {
-                Stretch::Block(block) => Some((offset, terminator(function, block))),
-                _ => None,
-            }));
-        let after_tables = blocks.windows(2).filter(|pair| pair[0].1 == Some(Opcode::BrTable));
-        after_tables.map(|pair| pair[1].0).collect()
+    /// Where x86-64 code goes on after a jump table.
+    pub fn jump_table_ends(&self, function: &ir::Function, code: &CompiledCode) -> Vec<u32> {
+        let ends = self.offsets(code).filter_map(|(start, stretch)| {
+            let Stretch::Block(block) = stretch else { return None };
+            if terminator(function, block) != Some(Opcode::BrTable) {
+                return None;
+            }
+            let entries = successors(function, block).count() as u32;
+            Some(start + x86_jump_table(code.code_buffer().get(start as usize..)?)? + 4 * entries)
+        });
+        ends.filter(|&end| end < code.buffer.total_size()).collect()
     }
 
     /// The sites whose offsets are certain, each after its offset, ascending.

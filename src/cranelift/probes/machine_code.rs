@@ -1,7 +1,8 @@
-//! Finds the first byte of a call instruction, which is where a profiler looks for its probe.
+//! Reads from the machine code what Cranelift does not report.
 //!
-//! Cranelift reports where each call ends. It emits only a few forms of call, so their lengths can
-//! be told from the bytes. Anything else is not recognised, and then gets no probe.
+//! A profiler looks for a call's probe on its first byte, and Cranelift reports where it ends. It
+//! emits only a few forms of call, so their lengths can be told from the bytes. Anything else is
+//! not recognised, and then gets no probe.
 
 use std::ops::Range;
 
@@ -66,4 +67,16 @@ fn riscv_register_jump(bytes: &[u8]) -> Option<u32> {
     };
     let mut jumps = (0..bytes.len()).step_by(2).filter(is_jump);
     jumps.next().filter(|_| jumps.next().is_none()).map(|offset| offset as u32)
+}
+
+/// The offset of the first jump table in `bytes`, known by the `lea` that takes its address and the
+/// `jmp` through a register that it follows.
+pub(super) fn x86_jump_table(bytes: &[u8]) -> Option<u32> {
+    bytes.windows(7).enumerate().find_map(|(offset, lea)| {
+        let [0x48 | 0x4c, 0x8d, operands, distance @ 2..16, 0, 0, 0] = *lea else { return None };
+        let (is_rip_relative, table) =
+            (operands & 0xc7 == 0x05, offset + 7 + usize::from(distance));
+        let follows_jump = matches!(bytes.get(..table)?, [.., 0xff, 0xe0..=0xe7]);
+        (is_rip_relative && follows_jump).then_some(table as u32)
+    })
 }
