@@ -20,9 +20,9 @@
 
 mod builder;
 pub mod check;
-pub mod diff;
 #[cfg(feature = "cranelift")]
 pub mod cranelift;
+pub mod diff;
 mod elf;
 mod error;
 pub mod groups;

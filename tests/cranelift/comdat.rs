@@ -19,6 +19,7 @@ pub fn two_units(program: &str, unit: impl Fn(&str) -> ObjectProduct) -> Sandbox
     for name in ["first", "second"] {
         sandbox.write(format!("{name}.o"), unit(name).emit().unwrap());
     }
+    sandbox.run("probelf check first.o second.o");
     sandbox
 }
 

@@ -11,7 +11,7 @@ pub struct Args {
 }
 
 pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
-    tools::ensure(shell, &[tools::LLVM, tools::FOR_TESTS, tools::FOR_CRANELIFT_TESTS].concat())?;
+    tools::ensure(shell, &[tools::LLVM, tools::FOR_TESTS].concat())?;
     let filters = &args.filters;
     cmd!(shell, "cargo test --workspace --features probelf/cli,probelf/cranelift --no-fail-fast -- --include-ignored {filters...}").run()?;
     Ok(())

@@ -42,26 +42,12 @@ pub const FOR_TESTS: &[Tool] = &[
     Program("qemu-aarch64", "qemu-user"),
     Program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
     Program("riscv64-linux-gnu-gcc", "gcc-riscv64-linux-gnu"),
+    Program("s390x-linux-gnu-gcc", "gcc-s390x-linux-gnu"),
+    Program("valgrind", "valgrind"),
+    File("/usr/s390x-linux-gnu/lib/crt1.o", "libc6-dev-s390x-cross"),
     File("/usr/aarch64-linux-gnu/lib/crt1.o", "libc6-dev-arm64-cross"),
     File("/usr/riscv64-linux-gnu/lib/crt1.o", "libc6-dev-riscv64-cross"),
     File("/usr/include/stdio.h", "libc6-dev"),
-];
-
-pub const FOR_CRANELIFT_TESTS: &[Tool] = &[
-    Program("valgrind", "valgrind"),
-    Program("ld.gold", "binutils"),
-    Program("ld.mold", "mold"),
-    Program("qemu-x86_64", "qemu-user"),
-    Program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
-    Program("riscv64-linux-gnu-gcc", "gcc-riscv64-linux-gnu"),
-    Program("s390x-linux-gnu-gcc", "gcc-s390x-linux-gnu"),
-    File("/usr/aarch64-linux-gnu/include/stdio.h", "libc6-dev-arm64-cross"),
-    File("/usr/riscv64-linux-gnu/include/stdio.h", "libc6-dev-riscv64-cross"),
-    File("/usr/s390x-linux-gnu/include/stdio.h", "libc6-dev-s390x-cross"),
-    File(
-        "/usr/lib/llvm-22/lib/clang/22/lib/linux/libclang_rt.profile-x86_64.a",
-        "libclang-rt-22-dev",
-    ),
 ];
 
 /// Where LLVM 22's programs are. The tests read the same variable.
