@@ -33,9 +33,9 @@ pub mod lift;
 pub mod limits;
 mod options;
 pub mod probes;
+pub mod profile;
 #[cfg(feature = "spec")]
 mod replace;
-pub mod profile;
 mod sections;
 #[cfg(feature = "spec")]
 pub mod spec;
