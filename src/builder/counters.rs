@@ -121,7 +121,7 @@ impl Object {
         let function = function.into();
         let symbol = self.symbols.resolve(function.id).map_err(Error::in_object)?;
         let is_local = function.binding == Some(Binding::Local);
-        let counted = Counted { symbol, source: symbol, is_local, group: None, hash };
+        let counted = Counted { symbol, is_local, group: None, hash };
         self.transact(|object| object.stage_counters(counters, &counted))
             .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
         self.sections.end_item();

@@ -12,7 +12,10 @@ const ROUNDS: usize = 3000;
 
 fn samples(extensions: &[&str]) -> Vec<(Format, Vec<u8>)> {
     let files = |folder| repository(folder).read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<_> = files("golden").chain(files("tests/programs/broken")).collect();
+    let mut paths: Vec<_> = ["golden", "tests/programs/broken", "tests/programs/profiles"]
+        .into_iter()
+        .flat_map(files)
+        .collect();
     paths.sort();
     paths.retain(|path| extensions.iter().any(|&extension| path.extension().unwrap() == extension));
     paths.iter().map(|path| (Format::of_path(path), std::fs::read(path).unwrap())).collect()
@@ -22,6 +25,7 @@ fn seeds(parser: &str) -> Vec<Vec<u8>> {
     let specs = samples(&["toml", "json"]).into_iter();
     match parser {
         "spec" => specs.map(|spec| spec.1).collect(),
+        "profile" => samples(&["profile"]).into_iter().map(|profile| profile.1).collect(),
         "dump" => {
             let dumps =
                 samples(&["groups"]).into_iter().map(|dump| String::from_utf8(dump.1).unwrap());

@@ -13,4 +13,5 @@ mod decoding;
 mod diff;
 #[cfg(feature = "spec")]
 mod dump_text;
+mod profile;
 mod refusals;

@@ -7,13 +7,20 @@ use probelf::diff::{Diff, Options, bless};
 use probelf::groups::Dump;
 use probelf::lift::Lifted;
 use probelf::probes::Probes;
+use probelf::profile::{ParseError, Profile};
 use probelf::spec::{Format, Spec};
 
 /// Returns whether the input was accepted.
 pub type Exercise = fn(&[u8]) -> bool;
 
-pub const ALL: &[(&str, Exercise)] =
-    &[("spec", spec), ("lift", lift), ("probes", probes), ("check", check), ("dump", dump)];
+pub const ALL: &[(&str, Exercise)] = &[
+    ("spec", spec),
+    ("lift", lift),
+    ("probes", probes),
+    ("check", check),
+    ("dump", dump),
+    ("profile", profile),
+];
 
 fn spec(input: &[u8]) -> bool {
     let format = if input.starts_with(b"{") { Format::Json } else { Format::Toml };
@@ -86,5 +93,17 @@ fn dump(input: &[u8]) -> bool {
     let Ok(dump) = Dump::read(path, input) else { return false };
     assert!(is_equal(&dump, &dump));
     assert_eq!(is_equal(&dump, &other), is_equal(&other, &dump));
+    true
+}
+
+fn profile(input: &[u8]) -> bool {
+    let lines = input.split(|&byte| byte == b'\n').count();
+    let blamed_on_a_line =
+        |error: &_| assert!((1..=lines).contains(&ParseError::line(error)), "{error}");
+    let Ok(profile) = Profile::parse(input).inspect_err(blamed_on_a_line) else { return false };
+    for record in profile.records() {
+        let total = record.cfg_hash().map(|hash| profile.function(record.name(), hash));
+        assert!(matches!(total, None | Some(Ok(Some(_)))));
+    }
     true
 }

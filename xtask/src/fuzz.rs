@@ -13,6 +13,7 @@ const PARSERS: &[(&str, &[&str])] = &[
     ("probes", &["o", "so"]),
     ("check", &["o", "so"]),
     ("dump", &["groups"]),
+    ("profile", &["profile"]),
 ];
 
 #[derive(clap::Args)]
@@ -54,12 +55,16 @@ pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The goldens and their objects, and compiler output in both encodings, linked and lifted.
+/// The test inputs and their objects, and compiler output in both encodings, linked and lifted.
 fn make_seeds(shell: &Shell, seeds: &Path) -> anyhow::Result<()> {
     let probelf = || cmd!(shell, "cargo run --quiet --bin probelf --").quiet();
-    for file in [shell.read_dir("golden")?, shell.read_dir("tests/programs/broken")?].concat() {
+    let folders =
+        ["golden", "tests/programs/broken", "tests/programs/profiles"].map(|it| shell.read_dir(it));
+    for file in folders.into_iter().collect::<Result<Vec<_>, _>>()?.concat() {
         shell.copy_file(&file, seeds)?;
-        if let Some(name) = file.file_name().filter(|_| file.extension() != Some("groups".as_ref()))
+        if let Some(name) = file
+            .file_name()
+            .filter(|_| file.extension().is_some_and(|it| it == "toml" || it == "json"))
         {
             probelf()
                 .arg("emit")

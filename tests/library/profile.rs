@@ -3,64 +3,9 @@
 use probelf::profile::{FunctionProfile, Profile, ProfileKind};
 use probelf::{CfgHash, limits};
 
-const SAMPLES: &str = "\
-main:900:1
- 1: 1
- 2: 100
- 2.1: 20
- 3: 0
- 7: 60 slow:10 ns::fast<a, b>:50
- 8: step:300
-  1: 100
-  2: 99
-  3: 0
-  5: leaf:100
-   1: 100
-   !CFGChecksum: 3
-  !CFGChecksum: 2
- !CFGChecksum: 1
-step:30:10
- 1: 10
- 2: 4
- 5: 10 leaf:10
- !CFGChecksum: 2
-";
+const SAMPLES: &str = include_str!("../programs/profiles/samples.profile");
 
-const COUNTERS: &str = "\
-# IR level Instrumentation Flag
-:ir
-unit.c;helper
-# Func Hash:
-18446744073709551615
-# Num Counters:
-2
-# Counter Values:
-7
-0
-
-# Num Bitmap Bytes:
-$1
-# Bitmap Byte Values:
-0x3
-
-# Num Value Kinds:
-1
-# ValueKind = IPVK_IndirectCallTarget:
-0
-# NumValueSites:
-2
-1
-main:5
-0
-
-main
-# Func Hash:
-9
-# Num Counters:
-1
-# Counter Values:
-1
-";
+const COUNTERS: &str = include_str!("../programs/profiles/counters.profile");
 
 fn function<'a>(profile: &'a Profile, name: &str, hash: u64) -> &'a FunctionProfile {
     profile.function(name, CfgHash(hash)).unwrap().unwrap()
@@ -184,23 +129,4 @@ fn nesting_is_bounded() {
     let deepest = nested(limits::INLINE_DEPTH).unwrap();
     assert_eq!(deepest.clone().records(), deepest.records());
     assert_eq!(nested(limits::INLINE_DEPTH + 1).unwrap_err().line(), limits::INLINE_DEPTH + 2);
-}
-
-#[test]
-fn damaged_text_is_read_or_blamed_on_one_of_its_lines() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut refused = 0;
-    for round in 0..4000 {
-        let mut text = [SAMPLES, COUNTERS][round % 2].as_bytes().to_vec();
-        for _ in 0..random.usize(1..4) {
-            let at = random.usize(..text.len());
-            text[at] = random.choice(*b" \n:.!$#[]09\xc3").unwrap();
-        }
-        text.truncate(random.usize(1..2 * text.len()));
-        if let Err(error) = Profile::parse(&text) {
-            assert!((1..=text.split(|&byte| byte == b'\n').count()).contains(&error.line()));
-            refused += 1;
-        }
-    }
-    assert!((1000..4000).contains(&refused), "{refused}");
 }
