@@ -75,7 +75,7 @@ impl ObjectProduct {
     /// If the module left undefined something that it must define.
     pub fn emit(self) -> ModuleResult<Vec<u8>> {
         self.outcome?;
-        self.object.to_bytes().map_err(backend)
+        self.object.into_bytes().map_err(backend)
     }
 
     /// Streams the object to `writer`, which needs no buffer of its own.

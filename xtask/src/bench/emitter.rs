@@ -21,7 +21,14 @@ pub fn measure(case: &str, functions: usize, output_size: usize) -> anyhow::Resu
         }),
         "memory" => meter::sample(|| Ok(workload.with_probelf()?.into_bytes()?)),
         "stream" => meter::sample(|| Ok(workload.with_probelf()?.write(std::io::sink())?)),
-        "object" => meter::sample(|| workload.with_object_crate()),
+        "object" => meter::sample(|| Ok(workload.with_object_crate()?.write()?)),
+        "object-stream" => meter::sample(|| {
+            let sink = std::io::BufWriter::with_capacity(1 << 16, std::io::sink());
+            workload
+                .with_object_crate()?
+                .write_stream(sink)
+                .map_err(|error| anyhow::anyhow!("{error}"))
+        }),
         _ => anyhow::bail!("no case {case}"),
     }
 }
@@ -33,6 +40,8 @@ struct Column {
     memory: Sample,
     stream: Sample,
     object: Sample,
+    object_stream: Sample,
+
     llvm_seconds: f64,
     llvm_size: f64,
 }
@@ -58,8 +67,13 @@ fn column(bench: &Bench, functions: usize) -> anyhow::Result<Column> {
     let [size, llvm_size] = ["ours.o", "llvm.o"]
         .map(|file| bench.shell.read_binary_file(file).map(|bytes| bytes.len()));
     let (size, llvm_size) = (size?, llvm_size? as f64);
-    let [limit, memory, stream, object] =
-        meter::fastest(bench.shell, ["limit", "memory", "stream", "object"], 11, functions, size)?;
+    let [limit, memory, stream, object, object_stream] = meter::fastest(
+        bench.shell,
+        ["limit", "memory", "stream", "object", "object-stream"],
+        11,
+        functions,
+        size,
+    )?;
     Ok(Column {
         functions,
         size: size as f64,
@@ -67,6 +81,7 @@ fn column(bench: &Bench, functions: usize) -> anyhow::Result<Column> {
         memory,
         stream,
         object,
+        object_stream,
         llvm_seconds,
         llvm_size,
     })
@@ -83,6 +98,7 @@ pub fn report(bench: &Bench) -> anyhow::Result<()> {
         line("the limit, ms", |c| c.limit.seconds * 1e3),
         line("time over the limit", |c| c.memory.seconds / c.limit.seconds),
         line("speed-up over object::write::Object", |c| c.object.seconds / c.memory.seconds),
+        line("the same, both streamed", |c| c.object_stream.seconds / c.stream.seconds),
         line("speed-up over llvm-mc", |c| c.llvm_seconds / c.memory.seconds),
         line("peak memory over output size, to memory", |c| c.memory.peak_bytes / c.size),
         line("peak memory over output size, streamed", |c| c.stream.peak_bytes / c.size),

@@ -4,6 +4,7 @@ mod commands;
 mod cranelift;
 mod decoder;
 mod emitter;
+mod extremes;
 mod meter;
 mod workload;
 
@@ -22,6 +23,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("emitter", emitter::report),
     ("decoder", decoder::report),
     ("commands", commands::report),
+    ("extremes", extremes::report),
     ("cranelift", cranelift::report),
 ];
 

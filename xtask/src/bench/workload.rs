@@ -102,7 +102,7 @@ impl Workload {
 
     /// The nearest that `object::write::Object` comes: it links no probe section to its code, and
     /// leaves relocations out of their groups.
-    pub fn with_object_crate(&self) -> anyhow::Result<Vec<u8>> {
+    pub fn with_object_crate(&self) -> anyhow::Result<model::Object<'_>> {
         use object::{Architecture, BinaryFormat, Endianness};
         let mut object =
             model::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
@@ -165,7 +165,7 @@ impl Workload {
             ));
             object.add_comdat(comdat(signature, vec![section]));
         }
-        Ok(object.write()?)
+        Ok(object)
     }
 
     /// As a spec in JSON and in TOML.
