@@ -127,6 +127,12 @@ fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>
 
 fn choose_isa(file: &TestFile, text: &str) -> Result<OwnedTargetIsa> {
     let (machine, given) = match &file.isa_spec {
+        // The reader passes over a target that Cranelift was built without.
+        IsaSpec::None(_)
+            if text.lines().any(|line| line.split_whitespace().next() == Some("target")) =>
+        {
+            bail!("its `target` is not one that this compiler supports")
+        }
         IsaSpec::None(flags) => (cranelift_native::builder().map_err(anyhow::Error::msg)?, flags),
         IsaSpec::Some(targets) => match targets.as_slice() {
             [target] => (isa::Builder::from_target_isa(&**target), target.flags()),

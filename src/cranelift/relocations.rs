@@ -84,7 +84,7 @@ pub(super) fn elf_type(target: Target, kind: Reloc) -> Option<RelocationType> {
         (X86_64, Reloc::Abs4) => "R_X86_64_32",
         (X86_64, Reloc::Abs8) => "R_X86_64_64",
         (X86_64, Reloc::X86PCRel4) => "R_X86_64_PC32",
-        // The first is also used for nearby data, where linkers treat PLT32 as PC32.
+        // The first is also used for colocated data. That is never preempted, so PLT32 acts as PC32.
         (X86_64, Reloc::X86CallPCRel4 | Reloc::X86CallPLTRel4) => "R_X86_64_PLT32",
         (X86_64, Reloc::X86GOTPCRel4) => "R_X86_64_GOTPCREL",
         (X86_64, Reloc::ElfX86_64TlsGd) => "R_X86_64_TLSGD",

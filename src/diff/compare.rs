@@ -17,6 +17,11 @@ pub(super) fn dumps<'a>(
         |side: usize, file: usize| Name(file_name(dumps[side].text(dumps[side].files[file].title)));
     let is_one_file = expected.files.len() == 1 && actual.files.len() == 1;
     let mut files = Pairing::new(dumps.map(|dump| dump.files.len()), is_one_file.then_some((0, 0)));
+    // An archive can hold several members of one name.
+    files.join_by(|side, file| {
+        let first = dumps[side].files[file].groups.first();
+        Some((name(side, file), first.map(|group| dumps[side].text(group.symbol))))
+    });
     files.join_by(|side, file| Some(name(side, file)));
 
     let mut changes = Vec::new();

@@ -49,7 +49,7 @@ pub(super) struct Heading<'a> {
 }
 
 pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    let (mut start, mut number) = (0, 0);
+    let (mut start, mut number, mut is_in_dump) = (0, 0, false);
     std::iter::from_fn(move || {
         let rest = Some(&text[start..]).filter(|rest| !rest.is_empty())?;
         let length = rest.find_byteset(b"\r\n").unwrap_or(rest.len());
@@ -61,9 +61,12 @@ pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
         let (directive, text) = split_directive(&rest[..length]);
         let kind = match classify(text) {
             _ if expects_nothing(directive) => Kind::Remark,
-            Kind::Other if is_start_of_heading(text) && is_last() => Kind::BrokenHeading,
+            Kind::Other if is_start_of_heading(text) && (is_in_dump || is_last()) => {
+                Kind::BrokenHeading
+            }
             kind => kind,
         };
+        is_in_dump |= matches!(kind, Kind::Heading(_));
         Some(Line { number, place, directive, text, kind })
     })
 }
@@ -81,18 +84,30 @@ fn split_directive(line: &[u8]) -> (&[u8], &[u8]) {
     // Blessing repeats a directive on every line, so its length must be bounded.
     const LONGEST: usize = 256;
     let word = line.trim_start_with(|c| c.is_whitespace() || is_comment_mark(c));
-    let any_case = word.starts_with(b"CHECK");
-    let after = word.trim_start_with(|c| match c {
-        'a'..='z' => any_case,
-        _ => matches!(c, 'A'..='Z' | '0'..='9' | '-' | '_' | '{' | '}'),
-    });
-    let directive = &line[..line.len() - after.len()];
-    match after.strip_prefix(b":") {
-        Some(text) if after.len() < word.len() && directive.len() <= LONGEST => {
-            (directive, trim(text))
+    let after = word.trim_start_with(|c| c.is_ascii_alphanumeric() || "-_{}".contains(c));
+    let (directive, word) = (&line[..line.len() - after.len()], &word[..word.len() - after.len()]);
+    match after.strip_prefix(b":").map(trim) {
+        Some(text) if directive.len() <= LONGEST && is_check_prefix(word, text) => {
+            (directive, text)
         }
         _ => (&[], trim(line)),
     }
+}
+
+/// Any word can be a prefix, but one with small letters is more often prose, as in `Note:`.
+fn is_check_prefix(word: &[u8], text: &[u8]) -> bool {
+    let has_suffix =
+        || ["-NEXT", "-DAG", "-LABEL", "-EMPTY", "-NOT"].iter().any(|it| word.ends_with_str(it));
+    let leads_dump_text = || match classify(text) {
+        Kind::Row { name, .. } => !name.contains(&b' '),
+        Kind::Blank | Kind::Remark | Kind::Other => false,
+        _ => true,
+    };
+    !word.is_empty()
+        && (word.starts_with(b"CHECK")
+            || !word.iter().any(u8::is_ascii_lowercase)
+            || has_suffix()
+            || leads_dump_text())
 }
 
 /// A negative check, one of FileCheck's comments, or a command for lit.
@@ -117,7 +132,9 @@ fn classify(text: &[u8]) -> Kind<'_> {
         Kind::NoGroups
     } else if is_comment_mark(text[0].into()) || is_warning(text) {
         Kind::Remark
-    } else if text.contains_str("group section [") {
+    } else if text.contains_str("group section [")
+        || (text.contains_str("] contains ") && text.ends_with(b" sections:"))
+    {
         Kind::BrokenHeading
     } else {
         Kind::Other

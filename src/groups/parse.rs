@@ -57,9 +57,10 @@ impl<'a> Parser<'a> {
             Kind::Columns if self.open.is_some() && self.members_read() == 0 => {}
             Kind::Columns => return Err(Mistake::at(line, NO_HEADING)),
             Kind::Row { index, name } if self.members_awaited() > 0 => self.add_member(index, name),
-            // A row of the section table has further columns.
+            // Away from a group, a row with further columns is one of the section table.
             Kind::Row { name, .. }
-                if !self.in_other_text && name.find_byteset(b" \t").is_none() =>
+                if self.open.is_some()
+                    || (!self.in_other_text && name.find_byteset(b" \t").is_none()) =>
             {
                 return Err(match self.open {
                     Some((heading, _)) => Mistake::at(line, &miscounted(&heading, "more follow")),

@@ -83,6 +83,7 @@ fn clif_refuses_bad_input_and_keeps_the_old_object() {
             "in.clif: it has 2 `target`",
         ),
         (format!("target x86_64-apple-darwin{good}"), "in.clif -o out.o", "apple does not use ELF"),
+        (format!("target pulley64{good}"), "in.clif -o out.o", "`target` is not one that"),
         (
             tail_call.into(),
             "in.clif -o out.o",

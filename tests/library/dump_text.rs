@@ -55,6 +55,8 @@ fn the_way_a_dump_is_kept_makes_no_difference() {
         with_checks("# CHECK"),
         with_checks("; CHECK-ELF"),
         with_checks("X86_64"),
+        with_checks("# x86"),
+        format!("Note: see [1] below\n{}", each_line(|line| format!("; Linux: {line}"))),
         format!("# COM: CHECK: COMDAT group section [ 1]\nCOMDAT\n{CLEAN}"),
         format!("// RUN: llvm-readelf -g %t | FileCheck %s\n{}", with_checks("  // CHECK")),
         with_checks("# CHECK") + "# CHECK-NOT: COMDAT group section [ 1]\n",
@@ -117,6 +119,15 @@ fn damage_is_refused_with_its_line() {
         (
             CLEAN.split_once("Name").unwrap().1.to_owned(),
             ":2: the heading of this group is missing",
+        ),
+        (
+            format!("{CLEAN}   [   14]   a b\n"),
+            ":21: group `.pseudo_probe_desc_foo2` counts 1 sections, but more follow",
+        ),
+        (format!("{CLEAN}\nCOMDAT group\n$ \n"), ":22: this group heading is cut off"),
+        (
+            format!("{CLEAN}# CHECK: COMDAT {{{{.*}}}} [bar] contains 1 sections:\n"),
+            ":21: this group heading is cut off or malformed",
         ),
         (format!("File: a.o{CLEAN}File: b.o\n"), ":21: the dump is cut off after this title"),
         (
@@ -203,4 +214,12 @@ fn blessing_refuses_to_lose_text() {
     for (old, message) in cases {
         assert_contains(&blessed(&old, &new).unwrap_err(), message);
     }
+}
+
+#[test]
+fn archive_members_of_one_name_are_matched_by_their_groups() {
+    let [one, other] =
+        [CLEAN, &CLEAN.replace("foo", "bar")].map(|dump| format!("File: a(m.o){dump}"));
+    let [expected, actual] = [one.clone() + &other, other + &one].map(|text| read(text).unwrap());
+    assert_eq!(Diff::new(&expected, &actual, Options::default()).to_string(), "");
 }
