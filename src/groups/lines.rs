@@ -132,13 +132,15 @@ fn classify(text: &[u8]) -> Kind<'_> {
         Kind::NoGroups
     } else if is_comment_mark(text[0].into()) || is_warning(text) {
         Kind::Remark
-    } else if text.contains_str("group section [")
-        || (text.contains_str("] contains ") && text.ends_with(b" sections:"))
-    {
+    } else if text.contains_str("group section [") || is_heading_with_pattern(text) {
         Kind::BrokenHeading
     } else {
         Kind::Other
     }
+}
+
+fn is_heading_with_pattern(text: &[u8]) -> bool {
+    text.contains_str("{{") && (text.starts_with(b"COMDAT") || text.contains_str("] contains "))
 }
 
 fn is_warning(text: &[u8]) -> bool {
