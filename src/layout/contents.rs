@@ -97,22 +97,18 @@ impl Layout<'_> {
         }
     }
 
-    /// Returns the contents of `.symtab_shndx`, if it is needed.
     pub(super) fn write_symbols<E: Endian>(
         &self,
         encoder: Encoder<E>,
         out: &mut impl WritableBuffer,
-    ) -> Vec<u32> {
-        let Self { symtab, order, .. } = self;
-        let wanted = symtab.needs_extended_indices;
-        let mut extended = Vec::with_capacity(if wanted { symtab.count as usize } else { 0 });
-        let mut write = |symbol: Sym| {
-            let overflow = encoder.symbol(out, &symbol);
-            if wanted {
-                extended.push(overflow.unwrap_or(0));
-            }
-        };
+    ) {
+        self.for_each_symbol(|symbol| _ = encoder.symbol(out, &symbol));
+    }
 
+    /// Visits the entries of the symbol table in order.
+    #[inline]
+    fn for_each_symbol(&self, mut write: impl FnMut(Sym)) {
+        let Self { symtab, order, .. } = self;
         write(local_symbol(0, elf::STT_NOTYPE, None));
         symtab.in_run(Run::Files).for_each(|index| write(self.symbol(index)));
         for (_, &section) in
@@ -127,10 +123,9 @@ impl Layout<'_> {
             name += descriptor_signature_size(&self.model, descriptor) as u32 + 1;
         }
         symtab.in_run(Run::Globals).for_each(|index| write(self.symbol(index)));
-        extended
     }
 
-    #[inline]
+    #[inline(always)]
     fn symbol(&self, index: SymbolIndex) -> Sym {
         let entry = &self.model.symbols[index];
         let st_name = self.strings.symbols[index.get()];
@@ -181,11 +176,15 @@ impl Layout<'_> {
     pub(super) fn write_words<E: Endian>(
         &self,
         encoder: Encoder<E>,
-        extended_indices: &[u32],
+
         out: &mut impl WritableBuffer,
     ) {
         let mut write = |word: u32| out.write_u32(encoder.endian(), word);
-        extended_indices.iter().chain(&self.order.group_words).for_each(|&word| write(word));
+        if self.symtab.needs_extended_indices {
+            let is_extended = |&index: &u32| index >= elf::SHN_LORESERVE.into();
+            self.for_each_symbol(|symbol| write(symbol.section.filter(is_extended).unwrap_or(0)));
+        }
+        self.order.group_words.iter().for_each(|&word| write(word));
         for &(_, group) in &self.order.grouped_descriptors {
             write(elf::GRP_COMDAT.0);
             write(group + 1);

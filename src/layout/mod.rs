@@ -271,9 +271,9 @@ impl<'a> Layout<'a> {
         self.strings.write(&self.model, &self.order, &mut out);
         out.write_zeros(symtab - (strtab + self.strings.size));
         in_byte_order!(self, encoder => {
-            let extended_indices = self.write_symbols(encoder, &mut out);
+            self.write_symbols(encoder, &mut out);
             self.write_relocations(encoder, &mut out);
-            self.write_words(encoder, &extended_indices, &mut out);
+            self.write_words(encoder,  &mut out);
             out.write_zeros(headers - (descriptor_groups + self.order.grouped_descriptors.len() as u64 * 8));
             self.write_section_headers(encoder, &mut out);
         });
