@@ -23,8 +23,8 @@ pub const ITEMS: usize = 1 << 26;
 /// of every probe, so it can be far larger than its object.
 pub const LIFTED_STACKS: u64 = 512 << 20;
 
-/// The probes, and separately the inlined calls, that are decoded from one file.
-pub const DECODED_PROBES: usize = 1 << 29;
+/// The bytes from the start of the first probe section of a decoded file to the end of its last.
+pub const PROBE_SPAN: u64 = u32::MAX as u64;
 
 /// How many times its own size, plus 16 MiB, the names and contents read from a file may add up
 /// to. Sections and symbols can share bytes, so a small file could otherwise take any time.

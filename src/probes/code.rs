@@ -70,6 +70,7 @@ impl Code {
                 });
             }
         }
+        candidates.shrink_to_fit();
         candidates.sort_unstable_by_key(|candidate| (candidate.guid, candidate.symbol));
         let lowest_address =
             candidates.iter().map(|candidate| candidate.address).min().unwrap_or(0);

@@ -84,7 +84,7 @@ struct Homes {
 
 impl Homes {
     fn new(file: &File) -> Result<Self, ReadError> {
-        let mut group_of = crate::index::Map::default();
+        let mut group_of = Map::default();
         for section in file.sections_of_type(elf::SHT_GROUP) {
             let section = section?;
             let members = file.group(&section)?.members();

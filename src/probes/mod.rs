@@ -38,7 +38,7 @@ pub use view::{CallSite, DecodedProbe, ProbedSymbol};
 
 use crate::elf::{Budget, File, ReadError};
 use crate::index::Set;
-use crate::wire::decode;
+use crate::wire::{ByteOrder, decode};
 use crate::{CfgHash, Guid, ProbeKind, limits};
 use code::Code;
 
@@ -50,37 +50,47 @@ use code::Code;
 pub struct Probes<'a> {
     /// By address, then in file order.
     probes: Vec<Entry>,
+    wire: Wire<'a>,
     nodes: Vec<Node>,
+
     symbols: Vec<CodeSymbol<'a>>,
     /// By GUID, then in file order.
     descriptors: Vec<Descriptor<'a>>,
     summary: Summary,
 }
 
+/// The rest of a probe is read from the file when it is asked for.
 #[derive(Clone, Copy, Debug)]
-#[repr(C, packed(4))]
 struct Entry {
     address: u64,
-    symbol: u32,
     node: u32,
-    index: u32,
-    discriminator: u32,
-    /// Its position in the file, above its kind and its reserved bit.
-    rank: u32,
+    /// Where its bytes are in the [`Wire`].
+    offset: u32,
 }
 
-impl Entry {
-    const RANK_SHIFT: u32 = u32::BITS - limits::DECODED_PROBES.ilog2();
-    const RESERVED: u32 = 0x4;
-    const KIND: u32 = 0x3;
+/// The part of a file from its first probe section to the end of its last.
+#[derive(Clone, Copy, Debug)]
+struct Wire<'a> {
+    bytes: &'a [u8],
+    byte_order: ByteOrder,
+    pointer_size: usize,
+}
+
+impl Wire<'_> {
+    fn offset_of(&self, part: &[u8]) -> u32 {
+        (part.as_ptr().addr() - self.bytes.as_ptr().addr()) as u32
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
 struct Node {
     function: Guid,
     /// A root is its own parent.
     parent: u32,
     call_site: u32,
+    /// The symbol that its probes are in.
+    symbol: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -127,7 +137,9 @@ impl<'a> Probes<'a> {
     fn decode_chosen(data: &'a [u8], chosen: Option<&Set<Guid>>) -> Result<Self, ReadError> {
         let file = File::parse(data)?;
         let (probes, nodes, symbols, descriptors, summary) = Default::default();
-        let mut this = Self { probes, nodes, symbols, descriptors, summary };
+        let wire =
+            Wire { bytes: &[], byte_order: file.byte_order(), pointer_size: file.pointer_size() };
+        let mut this = Self { probes, wire, nodes, symbols, descriptors, summary };
         let sections = this.read_sections(&file)?;
         if file.symtab_index() == 0 && (!sections.is_empty() || !file.is_relocatable()) {
             let cause = match sections.len() {
@@ -140,12 +152,20 @@ impl<'a> Probes<'a> {
             return Ok(this);
         }
 
+        this.wire.bytes = span(&file, data, &sections)?;
         let code = Code::read(&file)?;
-        let mut records = scan::records(&file, &sections, &code)?;
+        let (mut records, nodes) = scan::records(&file, &sections, &code)?;
+        if chosen.is_none() {
+            // Growing would leave outgrown copies in the heap.
+            this.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
+            this.symbols.reserve_exact(records.len());
+            this.nodes.reserve_exact(nodes);
+        }
+
         matching::settle(&file, &sections, &code, &mut records)?;
         place::probes(&file, &sections, &code, &records, chosen, &mut this)?;
         drop((records, code));
-        this.probes.sort_unstable_by_key(|entry| (entry.address, entry.rank));
+        this.probes.sort_unstable_by_key(|entry| (entry.address, entry.offset));
         this.finish_summary();
         Ok(this)
     }
@@ -195,10 +215,13 @@ impl<'a> Probes<'a> {
     }
 
     fn finish_summary(&mut self) {
-        let functions = self.nodes.iter().map(|node| node.function);
-        let undescribed: Set<_> =
-            functions.filter(|&guid| self.descriptor(guid).is_none()).collect();
-        self.summary.undescribed = undescribed.into_iter().collect();
+        // In order, the look-ups walk through the descriptors instead of jumping about.
+        let mut functions: Vec<_> = self.nodes.iter().map(|node| node.function).collect();
+        functions.sort_unstable();
+        functions.dedup();
+        functions.retain(|&guid| self.descriptor(guid).is_none());
+        functions.shrink_to_fit();
+        self.summary.undescribed = functions;
         self.summary.probes = self.probes.len() as u64;
         self.summary.symbols = self.symbols.len() as u64;
         self.summary.descriptors = self.descriptors.len() as u64;
@@ -221,8 +244,8 @@ impl<'a> Probes<'a> {
     ) -> impl ExactSizeIterator<Item = DecodedProbe<'_>> {
         let from_start = (range.start_bound(), Bound::Unbounded);
         let rest = &self.probes
-            [self.probes.partition_point(|entry| !from_start.contains(&{ entry.address }))..];
-        let within = &rest[..rest.partition_point(|entry| range.contains(&{ entry.address }))];
+            [self.probes.partition_point(|entry| !from_start.contains(&entry.address))..];
+        let within = &rest[..rest.partition_point(|entry| range.contains(&entry.address))];
         within.iter().map(|&entry| DecodedProbe::new(self, entry))
     }
 
@@ -251,4 +274,23 @@ impl<'a> Probes<'a> {
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
+}
+
+fn span<'a>(file: &File, data: &'a [u8], probe_sections: &[u32]) -> Result<&'a [u8], ReadError> {
+    let (mut start, mut end) = (data.len(), 0);
+    for &index in probe_sections {
+        let section = file.section(index)?;
+        if let size @ 1.. = file.data(&section)?.len() {
+            let offset = section.header.sh_offset as usize;
+            (start, end) = (start.min(offset), end.max(offset + size));
+        }
+    }
+    let span = data.get(start..end).unwrap_or_default();
+    if span.len() as u64 > limits::PROBE_SPAN {
+        return Err(ReadError(format!(
+            "its probe sections span more than {} bytes",
+            limits::PROBE_SPAN
+        )));
+    }
+    Ok(span)
 }

@@ -6,7 +6,10 @@ use super::{CodeSymbol, Discarded, Entry, Node, Probes, Reason};
 use crate::Guid;
 use crate::elf::{File, ReadError};
 use crate::index::{Map, Set};
-use crate::wire::decode::{Address, ProbeReader, Record as Wire, WireProbe};
+use crate::wire::decode::{Address, ProbeReader, Record as Wire};
+
+/// For a node that has no probes yet.
+const NO_SYMBOL: u32 = u32::MAX;
 
 struct Placer<'a, 'b> {
     file: &'b File<'a>,
@@ -29,10 +32,6 @@ pub(super) fn probes<'a>(
     chosen: Option<&Set<Guid>>,
     out: &mut Probes<'a>,
 ) -> Result<(), ReadError> {
-    if chosen.is_none() {
-        let kept = records.iter().filter(|record| !matches!(record.fate, Fate::Discarded(_)));
-        out.probes.reserve_exact(kept.map(|record| record.probes as usize).sum());
-    }
     let has_absolute = records.iter().any(|record| record.fate == Fate::Absolute);
     let relocations =
         if has_absolute { relocation_sections(file, sections)? } else { Map::default() };
@@ -43,11 +42,14 @@ pub(super) fn probes<'a>(
         let data = file.data(&section)?;
         let mut cursor = AbsoluteCursor::new(file, relocations.get(&section.index).copied())?;
         for record in records {
+            let first = placer.out.probes.len();
             placer.record(
                 record,
                 &data[record.start as usize..record.end as usize],
                 &mut cursor,
             )?;
+            // Where records are in address order, this leaves nothing for the final sort to do.
+            placer.out.probes[first..].sort_unstable_by_key(|entry| (entry.address, entry.offset));
         }
     }
     Ok(())
@@ -83,9 +85,9 @@ impl Placer<'_, '_> {
                     }
                 }
                 (Wire::Probe(probe), Fate::Placed(symbol)) => {
-                    cursor.advance(probe.address, bytes);
+                    cursor.advance(probe.address, bytes.clone());
                     if self.is_chosen(root, record.owner) {
-                        self.push(probe, cursor.place.1, symbol as usize)?;
+                        self.push(&data[bytes], cursor.place.1, symbol as usize)?;
                     }
                 }
                 (Wire::Probe(probe), _) => {
@@ -97,7 +99,7 @@ impl Placer<'_, '_> {
                     }
                     match self.home(record, cursor.place, root, is_live) {
                         Ok(symbol) if self.is_chosen(root, self.code.candidates[symbol].guid) => {
-                            self.push(probe, cursor.place.1, symbol)?;
+                            self.push(&data[bytes], cursor.place.1, symbol)?;
                         }
                         Ok(_) => {}
                         Err(reason) => self.discard(root, reason, 1, bytes.len(), true),
@@ -145,11 +147,12 @@ impl Placer<'_, '_> {
             function,
             parent: self.path.last().copied().unwrap_or(node),
             call_site,
+            symbol: NO_SYMBOL,
         });
         self.path.push(node);
     }
 
-    fn push(&mut self, probe: WireProbe, address: u64, candidate: usize) -> Result<(), ReadError> {
+    fn push(&mut self, probe: &[u8], address: u64, candidate: usize) -> Result<(), ReadError> {
         if self.listed[candidate] == 0 {
             let found = &self.code.candidates[candidate];
             let name = self.file.symbol(found.symbol)?.name;
@@ -161,16 +164,22 @@ impl Placer<'_, '_> {
             });
             self.listed[candidate] = self.out.symbols.len() as u32;
         }
-        let reserved = if probe.reserved { Entry::RESERVED } else { 0 };
+        let symbol = self.listed[candidate] - 1;
+        let Some(node) = self.path.last_mut() else { return Ok(()) };
+        let current = self.out.nodes[*node as usize];
+        if current.symbol == NO_SYMBOL {
+            self.out.nodes[*node as usize].symbol = symbol;
+        } else if current.symbol != symbol {
+            // The probes of one absolute node can be in several symbols; each gets a copy of it.
+            let copy = self.out.nodes.len() as u32;
+            let parent = if current.parent == *node { copy } else { current.parent };
+            self.out.nodes.push(Node { parent, symbol, ..current });
+            *node = copy;
+        }
         self.out.probes.push(Entry {
             address,
-            symbol: self.listed[candidate] - 1,
-            node: self.path.last().copied().unwrap_or(0),
-            index: probe.index,
-            discriminator: probe.discriminator,
-            rank: (self.out.probes.len() as u32) << Entry::RANK_SHIFT
-                | reserved
-                | probe.kind as u32,
+            node: *node,
+            offset: self.out.wire.offset_of(probe),
         });
         Ok(())
     }

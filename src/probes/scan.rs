@@ -5,7 +5,7 @@ use super::code::Code;
 use crate::Guid;
 use crate::elf::{File, ReadError, Section};
 use crate::index::{Map, Set};
-use crate::limits;
+
 use crate::wire::decode::{Address, ProbeReader, Record as Wire};
 
 /// Consecutive trees that are placed together.
@@ -112,14 +112,14 @@ struct Scanner<'a> {
     /// Whether `at_home` is complete, from an earlier scan.
     knows_homes: bool,
     nodes: usize,
-    probes: usize,
 }
 
+/// Also returns the number of nodes.
 pub(super) fn records(
     file: &File,
     sections: &[u32],
     code: &Code,
-) -> Result<Vec<Record>, ReadError> {
+) -> Result<(Vec<Record>, usize), ReadError> {
     let relocations = relocation_sections(file, sections)?;
     let (records, at_home) = Default::default();
     let mut scanner = Scanner {
@@ -131,7 +131,6 @@ pub(super) fn records(
         at_home,
         knows_homes: false,
         nodes: 0,
-        probes: 0,
     };
     loop {
         for &index in sections {
@@ -139,19 +138,17 @@ pub(super) fn records(
         }
         if scanner.knows_homes || scanner.records.iter().all(|record| record.fate != Fate::Absolute)
         {
-            return Ok(scanner.records);
+            scanner.records.shrink_to_fit();
+            return Ok((scanner.records, scanner.nodes));
         }
         scanner.records.clear();
-        (scanner.knows_homes, scanner.nodes, scanner.probes) = (true, 0, 0);
+        (scanner.knows_homes, scanner.nodes) = (true, 0);
     }
 }
 
 impl Scanner<'_> {
     fn section(&mut self, section: &Section, relocations: Option<u32>) -> Result<(), ReadError> {
         let data = self.file.data(section)?;
-        if u32::try_from(data.len()).is_err() {
-            return Err(ReadError("a probe section must be under 4 GiB".to_owned()).at(section));
-        }
         let mut reader = ProbeReader::new(data, self.file.byte_order(), self.file.pointer_size());
         let mut cursor = AbsoluteCursor::new(self.file, relocations)?;
         let (mut tree, mut offset, mut seen_absolute) = (None::<Tree>, 0_i64, false);
@@ -201,7 +198,7 @@ impl Scanner<'_> {
                     }
                     record.extent = record.extent.max(offset.try_into().unwrap_or(u32::MAX));
                     record.probes += 1;
-                    self.probes += 1;
+
                     if seen_absolute && !self.knows_homes {
                         cursor.advance(probe.address, start..reader.offset());
                         let home = self.code.containing(cursor.place, *root);
@@ -212,10 +209,6 @@ impl Scanner<'_> {
                     }
                 }
                 (Some(_), None) => unreachable!("the reader starts with a node"),
-            }
-            if self.nodes.max(self.probes) >= limits::DECODED_PROBES {
-                let cause = format!("the file has more than {} probes", limits::DECODED_PROBES);
-                return Err(ReadError(cause).at(section));
             }
         }
     }

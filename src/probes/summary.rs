@@ -18,7 +18,7 @@ pub struct Summary {
     pub probe_bytes: u64,
     /// The size of all descriptor sections.
     pub descriptor_bytes: u64,
-    /// The source functions of decoded probes that have no descriptor, and so no name.
+    /// The source functions of decoded probes that have no descriptor, and so no name; ascending.
     pub undescribed: Vec<Guid>,
     /// What was set aside, in file order.
     pub discarded: Vec<Discarded>,

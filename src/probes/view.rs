@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{CodeSymbol, Entry, Node, Probes};
+use super::{CodeSymbol, Entry, Node, Probes, Wire};
+use crate::wire::decode::{ProbeReader, WireProbe};
 use crate::{Guid, ProbeKind};
 
 /// A probe, placed in the code.
@@ -26,6 +27,13 @@ impl<'a> DecodedProbe<'a> {
         Self { file, entry }
     }
 
+    fn fields(&self) -> WireProbe {
+        let Wire { bytes, byte_order, pointer_size } = self.file.wire;
+        let reader =
+            ProbeReader::new(&bytes[self.entry.offset as usize..], byte_order, pointer_size);
+        reader.lone_probe().expect("these bytes were read as a probe before")
+    }
+
     /// Its address; in a relocatable object, its offset in its section.
     pub fn address(&self) -> u64 {
         self.entry.address
@@ -33,7 +41,7 @@ impl<'a> DecodedProbe<'a> {
 
     /// The name of the function symbol whose code it is in.
     pub fn symbol(&self) -> &'a [u8] {
-        self.file.symbols[self.entry.symbol as usize].name
+        self.file.symbols[symbol_of(self.file, &self.entry)].name
     }
 
     /// The source function whose block or call it marks.
@@ -43,26 +51,22 @@ impl<'a> DecodedProbe<'a> {
 
     /// The number of that block or call.
     pub fn index(&self) -> u32 {
-        self.entry.index
+        self.fields().index
     }
 
     /// What it marks.
     pub fn kind(&self) -> ProbeKind {
-        match self.entry.rank & Entry::KIND {
-            0 => ProbeKind::Block,
-            1 => ProbeKind::IndirectCall,
-            _ => ProbeKind::DirectCall,
-        }
+        self.fields().kind
     }
 
     /// Tells copies of one block apart; 0 for none.
     pub fn discriminator(&self) -> u32 {
-        self.entry.discriminator
+        self.fields().discriminator
     }
 
     /// The attribute bit that has no meaning yet.
     pub fn reserved(&self) -> bool {
-        self.entry.rank & Entry::RESERVED != 0
+        self.fields().reserved
     }
 
     /// The calls through which its function was inlined here, outermost first.
@@ -109,18 +113,22 @@ pub struct ProbedSymbol<'a> {
     pub probes: Vec<DecodedProbe<'a>>,
 }
 
+fn symbol_of(file: &Probes, entry: &Entry) -> usize {
+    file.nodes[entry.node as usize].symbol as usize
+}
+
 pub(super) fn by_symbol<'a>(file: &'a Probes<'a>) -> impl Iterator<Item = ProbedSymbol<'a>> {
     // A counting sort by symbol. Each start is moved along until it is its symbol's end.
     let mut ends = vec![0; file.symbols.len()];
-    file.probes.iter().for_each(|entry| ends[entry.symbol as usize] += 1);
+    file.probes.iter().for_each(|entry| ends[symbol_of(file, entry)] += 1);
     let mut total = 0;
     for count in &mut ends {
         total += std::mem::replace(count, total);
     }
     let mut positions = vec![0; file.probes.len()];
     for (position, entry) in file.probes.iter().enumerate() {
-        positions[ends[entry.symbol as usize]] = position as u32;
-        ends[entry.symbol as usize] += 1;
+        positions[ends[symbol_of(file, entry)]] = position as u32;
+        ends[symbol_of(file, entry)] += 1;
     }
 
     let mut order: Vec<_> = (0..file.symbols.len()).collect();
@@ -130,7 +138,7 @@ pub(super) fn by_symbol<'a>(file: &'a Probes<'a>) -> impl Iterator<Item = Probed
         let own = &positions[at.checked_sub(1).map_or(0, |previous| ends[previous])..ends[at]];
         let mut probes: Vec<_> =
             own.iter().map(|&at| DecodedProbe::new(file, file.probes[at as usize])).collect();
-        probes.sort_unstable_by_key(|probe| probe.entry.rank);
+        probes.sort_unstable_by_key(|probe| probe.entry.offset);
         ProbedSymbol { name, address, size: size.into(), probes }
     })
 }

@@ -105,6 +105,15 @@ impl<'a> ProbeReader<'a> {
         Ok(Some(Record::Node { function, call_site, depth }))
     }
 
+    /// Reads data that starts with a probe instead of a node.
+    #[inline]
+    pub fn lone_probe(mut self) -> Option<WireProbe> {
+        match self.probe() {
+            Ok(Record::Probe(probe)) => Some(probe),
+            _ => None,
+        }
+    }
+
     #[inline]
     fn probe(&mut self) -> Result<Record, Malformed> {
         let cursor = &mut self.cursor;

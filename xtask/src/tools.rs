@@ -37,8 +37,6 @@ pub const FOR_TESTS: &[Tool] = &[
     Program("g++", "g++"),
     Program("ld.bfd", "binutils"),
     Program("ld.gold", "binutils"),
-    Program("ld.mold", "mold"),
-    Program("clang++-19", "clang-19"),
     Program("qemu-aarch64", "qemu-user"),
     Program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
     Program("riscv64-linux-gnu-gcc", "gcc-riscv64-linux-gnu"),
