@@ -64,7 +64,6 @@ impl Counters {
 /// What a function's counters take from the function.
 pub(super) struct Counted {
     pub symbol: SymbolIndex,
-
     pub is_local: bool,
     pub group: Option<GroupKey>,
     pub hash: CfgHash,
@@ -211,7 +210,6 @@ impl Object {
             Architecture::I686 => elf::R_386_PC32,
             Architecture::Aarch64 => elf::R_AARCH64_PREL64,
             Architecture::Arm => elf::R_ARM_REL32,
-
             Architecture::S390x => elf::R_390_PC64,
             Architecture::Ppc64 => elf::R_PPC64_REL64,
             Architecture::LoongArch64 => elf::R_LARCH_64_PCREL,

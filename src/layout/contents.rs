@@ -176,7 +176,6 @@ impl Layout<'_> {
     pub(super) fn write_words<E: Endian>(
         &self,
         encoder: Encoder<E>,
-
         out: &mut impl WritableBuffer,
     ) {
         let mut write = |word: u32| out.write_u32(encoder.endian(), word);

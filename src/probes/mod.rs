@@ -52,7 +52,6 @@ pub struct Probes<'a> {
     probes: Vec<Entry>,
     wire: Wire<'a>,
     nodes: Vec<Node>,
-
     symbols: Vec<CodeSymbol<'a>>,
     /// By GUID, then in file order.
     descriptors: Vec<Descriptor<'a>>,

@@ -106,7 +106,6 @@ struct Scanner<'a> {
     last_root: Guid,
     /// Whether the last record has a tree of its symbol's own.
     has_own_tree: bool,
-
     /// The roots that an absolute record puts in a function of their own name.
     at_home: Set<Guid>,
     /// Whether `at_home` is complete, from an earlier scan.

@@ -41,7 +41,6 @@ struct Column {
     stream: Sample,
     object: Sample,
     object_stream: Sample,
-
     llvm_seconds: f64,
     llvm_size: f64,
 }

@@ -94,7 +94,6 @@ impl Measure {
 /// The fastest of `rounds` runs of each case. The cases take turns, so that noise hits all alike.
 pub fn fastest<const N: usize>(
     shell: &xshell::Shell,
-
     cases: [&str; N],
     rounds: usize,
     functions: usize,
