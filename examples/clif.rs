@@ -1,6 +1,11 @@
 //! A small compiler from Cranelift's text format to an ELF object with pseudo probes.
 
-use std::io::Write;
+#[expect(dead_code, reason = "this example needs only a part")]
+#[path = "../src/util/escape.rs"]
+mod escape;
+#[path = "../src/util/replace.rs"]
+mod replace;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, panic};
@@ -15,6 +20,9 @@ use probelf::cranelift::codegen::{Context, verify_function};
 use probelf::cranelift::module::{FuncId, FuncOrDataId, Linkage, Module, default_libcall_names};
 use probelf::cranelift::{Numbering, ObjectBuilder, ObjectModule};
 use probelf::profile::Profile;
+
+use escape::{Escaped, shown};
+use replace::replace;
 
 /// Compiles CLIF text to an ELF object with pseudo probes.
 ///
@@ -63,16 +71,17 @@ fn run(args: &Args) -> Result<()> {
     let text = fs::read_to_string(&args.input).with_context(|| format!("cannot read {input}"))?;
     let profile = args.profile.as_deref().map(read_profile).transpose()?;
     let object = compile(text.trim_start_matches('\u{feff}'), profile.as_ref(), args)?;
-    write(&args.output, &object).with_context(|| format!("cannot write {output}"))
+    replace(&args.output, |out| out.write_all(&object))
+        .with_context(|| format!("cannot write {output}"))
 }
 
 fn read_profile(path: &Path) -> Result<Profile> {
     let text = fs::read(path).with_context(|| format!("cannot read {}", shown(path)))?;
-    Profile::parse(text).with_context(|| shown(path))
+    Profile::parse(text).with_context(|| shown(path).to_string())
 }
 
 fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>> {
-    let input = shown(&args.input);
+    let input = shown(&args.input).to_string();
     let options = ParseOptions { unwind_info: true, ..ParseOptions::default() };
     let file =
         guarded(|| cranelift_reader::parse_test(text, options)).context(input.clone())?.map_err(
@@ -94,7 +103,7 @@ fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>
     for name in &args.comdat {
         let name = name.strip_prefix('%').unwrap_or(name);
         let Some(FuncOrDataId::Func(id)) = module.get_name(name) else {
-            bail!("--comdat: {input} does not define %{}", name.escape_debug());
+            bail!("--comdat: {input} does not define %{}", Escaped(name));
         };
         module.set_function_comdat(id, name)?;
     }
@@ -204,23 +213,6 @@ fn user_name(function: &mut ir::Function, id: FuncOrDataId) -> ExternalName {
         FuncOrDataId::Func(id) => UserExternalName::new(0, id.as_u32()),
         FuncOrDataId::Data(id) => UserExternalName::new(1, id.as_u32()),
     }))
-}
-
-/// Leaves an old object as it was unless all of the new one is written.
-fn write(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    if path.exists() && !path.is_file() {
-        return fs::write(path, bytes); // Renaming would replace a device such as `/dev/null`.
-    }
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().unwrap_or(&path);
-    let mut file = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name))?;
-    file.write_all(bytes)?;
-    Ok(file.persist(&path).map(drop)?)
-}
-
-/// A path in a message, with its control characters escaped.
-fn shown(path: &Path) -> String {
-    path.to_string_lossy().escape_debug().to_string()
 }
 
 /// Cranelift expects its input from a compiler, and panics on some that a person can type.

@@ -18,40 +18,32 @@
 //!
 //! Start at [`Object`].
 
-mod builder;
-pub mod check;
 #[cfg(feature = "cranelift")]
 pub mod cranelift;
-pub mod diff;
-mod elf;
-mod error;
-pub mod groups;
-mod index;
-mod layout;
-#[cfg(feature = "spec")]
-pub mod lift;
-pub mod limits;
-mod options;
-pub mod probes;
+mod format;
+mod golden;
 pub mod profile;
-#[cfg(feature = "spec")]
-mod replace;
-mod sections;
+mod read;
 #[cfg(feature = "spec")]
 pub mod spec;
-mod symbols;
-mod target;
-mod text;
-mod wire;
+mod util;
+mod write;
 
-pub use builder::{Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef};
-pub use elf::ReadError;
-pub use error::{Cause, Error};
-pub use options::{CounterLinkage, DescriptorKey, DescriptorPlacement, Options, ProbeNaming};
-pub use sections::{DataKind, Group, SectionFlags, SectionType};
-pub use symbols::{Binding, Definition, SectionId, Symbol, SymbolId, SymbolKind, Visibility};
-pub use target::{Architecture, RelocationFormat, RelocationType, Target, UnknownTarget};
-pub use wire::{CfgHash, Guid, Inlinee, Probe, ProbeKind};
+pub use format::ByteOrder;
+pub use format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind};
+pub use format::target::{Architecture, RelocationFormat, RelocationType, Target, UnknownTarget};
+pub use golden::{diff, groups};
+pub use read::{ReadError, ReadErrorKind, check, probes};
+#[cfg(feature = "spec")]
+#[doc(inline)]
+pub use spec::lift;
+pub use util::limits;
+pub use write::{
+    Binding, Cause, CounterLinkage, Counters, Data, DataKind, Definition, DescriptorKey,
+    DescriptorPlacement, Error, Function, Group, Object, Options, ProbeNaming, Reference,
+    Relocation, Section, SectionFlags, SectionId, SectionRef, SectionType, Symbol, SymbolId,
+    SymbolKind, Visibility,
+};
 
 /// The Rust examples in the README and the manual.
 #[cfg(all(doctest, feature = "spec"))]

@@ -1,7 +1,6 @@
 //! The `probelf` command.
 
 mod cli;
-mod replace;
 
 fn main() -> std::process::ExitCode {
     cli::main()

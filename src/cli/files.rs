@@ -10,6 +10,9 @@ use anyhow::{Context, ensure};
 use memmap2::Mmap;
 use same_file::Handle;
 
+use super::escape::shown;
+use super::replace::replace;
+
 pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
@@ -17,15 +20,6 @@ pub fn is_standard_stream(path: &Path) -> bool {
 /// Only a regular file is looked at, since opening a pipe could block.
 fn is_same_file(path: &Path, other: Option<&Handle>) -> bool {
     other.is_some() && path.is_file() && Handle::from_path(path).ok().as_ref() == other
-}
-
-/// A path in a message.
-struct Shown<'a>(&'a Path);
-
-impl fmt::Display for Shown<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::Escaped(&self.0.to_string_lossy()).fmt(f)
-    }
 }
 
 /// The bytes of a file or of stdin. It displays as its name.
@@ -50,7 +44,7 @@ impl Input {
             true => (Path::new("<stdin>"), Self::drain(io::stdin())),
             false => (path, File::open(path).and_then(Self::map)),
         };
-        let bytes = bytes.with_context(|| format!("cannot read {}", Shown(path)))?;
+        let bytes = bytes.with_context(|| format!("cannot read {}", shown(path)))?;
         Ok(Self { path: path.to_owned(), bytes, identity })
     }
 
@@ -95,7 +89,7 @@ impl Deref for Input {
 
 impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Shown(&self.path).fmt(f)
+        shown(&self.path).fmt(f)
     }
 }
 
@@ -121,11 +115,5 @@ pub fn write(
     if is_standard_stream(path) || is_same_file(path, Handle::stdout().ok().as_ref()) {
         return print(write);
     }
-    let result = if path.exists() && !path.is_file() {
-        // Renaming over `/dev/null` or a pipe would destroy it.
-        unless_closed(File::create(path).and_then(|mut file| write(&mut file)))
-    } else {
-        crate::replace::replace(path, write)
-    };
-    result.with_context(|| format!("cannot write {}", Shown(path)))
+    unless_closed(replace(path, write)).with_context(|| format!("cannot write {}", shown(path)))
 }

@@ -11,6 +11,12 @@ mod lift;
 mod linker_script;
 mod probes;
 
+// The library keeps these private, so the command compiles them for itself.
+#[path = "../util/escape.rs"]
+mod escape;
+#[path = "../util/replace.rs"]
+mod replace;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -61,17 +67,4 @@ pub fn main() -> ExitCode {
 /// Unlike `eprintln!`, does not panic when stderr is closed.
 fn diagnose(level: &str, message: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "{level}: {message}");
-}
-
-/// Users' text with its control characters escaped, so that it cannot drive a terminal.
-struct Escaped<'a>(&'a str);
-
-impl std::fmt::Display for Escaped<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        for part in self.0.split_inclusive(char::is_control) {
-            let plain = part.trim_end_matches(char::is_control);
-            write!(f, "{plain}{}", part[plain.len()..].escape_debug())?;
-        }
-        Ok(())
-    }
 }

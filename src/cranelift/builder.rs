@@ -6,7 +6,8 @@ use cranelift_module::ModuleResult;
 
 use super::error::{Problem, backend};
 use super::probes::without_optimization;
-use crate::{Architecture, Options, Target};
+use crate::format::target::{Architecture, Target};
+use crate::write::Options;
 
 pub(super) type LibcallNames = Box<dyn Fn(LibCall) -> String + Send + Sync>;
 

@@ -5,7 +5,7 @@ use cranelift_module::{DataDescription, DataId, FuncId, FuncOrDataId, Init, Modu
 
 use super::ObjectModule;
 use super::error::{Problem, backend};
-use crate::{Binding, Cause, Data, DataKind, Section, SectionFlags, Symbol};
+use crate::write::{Binding, Cause, Data, DataKind, Section, SectionFlags, Symbol};
 
 impl ObjectModule {
     pub(super) fn add_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {

@@ -4,8 +4,8 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::gimli;
 use cranelift_module::{Linkage, ModuleError};
 
-use crate::CfgHash;
-use crate::text::Quoted;
+use crate::format::probe::CfgHash;
+use crate::util::escape::Quoted;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Problem {

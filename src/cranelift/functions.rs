@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::ObjectModule;
 use super::error::{Problem, backend};
 use super::marks::Marks;
-use crate::{Function, Relocation};
+use crate::write::{Function, Relocation};
 
 impl ObjectModule {
     pub(super) fn compile_function(

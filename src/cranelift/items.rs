@@ -8,7 +8,7 @@ use cranelift_module::{
 };
 
 use super::error::{Problem, backend};
-use crate::{Binding, Definition, Group, Object, Symbol, SymbolId, SymbolKind, Visibility};
+use crate::write::{Binding, Definition, Group, Object, Symbol, SymbolId, SymbolKind, Visibility};
 
 /// A declared function or data object.
 #[derive(Clone, Copy)]

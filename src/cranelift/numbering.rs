@@ -7,7 +7,7 @@ use cranelift_module::ModuleResult;
 use twox_hash::XxHash3_64;
 
 use super::error::Problem;
-use crate::CfgHash;
+use crate::format::probe::CfgHash;
 
 /// The probe indices of a function's blocks and calls, and the checksum that vouches for them.
 ///

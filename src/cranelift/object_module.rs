@@ -16,7 +16,7 @@ use super::items::{Item, Items};
 use super::sources::Sources;
 use super::unwind::UnwindTable;
 use super::{ObjectBuilder, ObjectProduct};
-use crate::{Definition, Function, Object, Symbol, SymbolId, SymbolKind};
+use crate::write::{Definition, Function, Object, Symbol, SymbolId, SymbolKind};
 
 /// A Cranelift [`Module`] that writes a relocatable ELF object, with pseudo probes.
 ///

@@ -8,7 +8,7 @@ use cranelift_module::{DataId, FuncId, FuncOrDataId, ModuleResult};
 use super::error::{Problem, backend};
 use super::items::{Defined, Items};
 use super::relocations::elf_type;
-use crate::{Object, Relocation, SectionRef, SymbolId};
+use crate::write::{Object, Relocation, SectionRef, SymbolId};
 
 /// The object that an [`ObjectModule`](super::ObjectModule) has built, ready to be written.
 ///

@@ -8,7 +8,8 @@ use cranelift_module::{
 
 use super::ObjectModule;
 use super::error::{Problem, backend};
-use crate::{Architecture, Counters, Relocation, RelocationType, SymbolId, Target};
+use crate::format::target::{Architecture, RelocationType, Target};
+use crate::write::{Counters, Relocation, SymbolId};
 
 /// The namespaces of Cranelift's user-defined names, as `cranelift_module` uses them.
 pub(super) const FUNCTIONS: u32 = 0;

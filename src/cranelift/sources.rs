@@ -8,7 +8,8 @@ use cranelift_module::{FuncId, FuncOrDataId, ModuleResult};
 use super::error::Problem;
 use super::marks::{self, Marks};
 use super::{Numbering, ObjectModule};
-use crate::{CfgHash, Counters, Guid};
+use crate::format::probe::{CfgHash, Guid};
+use crate::write::Counters;
 
 #[derive(Default)]
 pub(super) struct Sources(BTreeMap<FuncId, Source>);

@@ -19,8 +19,9 @@ use indexmap::IndexMap;
 use super::error::{Problem, backend};
 use super::items::Item;
 use super::relocations::{elf_type, relative_32};
-use crate::{Binding, Data, DataKind, Object, Reference, Relocation, Section, SectionRef};
-use crate::{Symbol, SymbolId};
+use crate::write::{
+    Binding, Data, DataKind, Object, Reference, Relocation, Section, SectionRef, Symbol, SymbolId,
+};
 
 const NAME: &str = ".eh_frame";
 

@@ -7,8 +7,8 @@ use std::iter::Peekable;
 
 use super::FunctionProfile;
 use super::lines::{Line, ParseError, is_number, lines};
-use crate::CfgHash;
-use crate::text::Quoted;
+use crate::format::probe::CfgHash;
+use crate::util::escape::Quoted;
 
 /// The flags under which a record holds plain counts.
 const FLAGS: [&str; 6] =

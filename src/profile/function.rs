@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::CfgHash;
+use crate::format::probe::CfgHash;
 
 /// By LLVM's convention, the index of a function's entry block.
 const ENTRY: u32 = 1;

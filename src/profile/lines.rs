@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::text::Quoted;
+use crate::util::escape::Quoted;
 
 /// Text that is not a profile.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -28,8 +28,8 @@ use std::collections::BTreeMap;
 pub use function::FunctionProfile;
 pub use lines::ParseError;
 
-use crate::CfgHash;
-use crate::text::Quoted;
+use crate::format::probe::CfgHash;
+use crate::util::escape::Quoted;
 
 /// How a profile was collected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,7 +12,8 @@
 
 use super::FunctionProfile;
 use super::lines::{Line, ParseError, is_number, lines};
-use crate::{CfgHash, limits};
+use crate::format::probe::CfgHash;
+use crate::util::limits;
 
 pub(super) fn parse(text: &str) -> Result<Vec<FunctionProfile>, ParseError> {
     let mut records = Vec::new();

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use super::{Format, locate};
-use crate::text::{Escaped, Quoted};
+use crate::util::escape::{Escaped, Quoted};
 
 /// A mistake in a spec. It is shown as `line:column: key: message`, ready for a file name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -19,16 +19,18 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub(crate) mod build;
+mod build;
 mod fault;
+#[doc(hidden)] // It is documented once, as `probelf::lift`.
+pub mod lift;
 mod locate;
-pub(crate) mod model;
+mod model;
 mod parse;
-pub(crate) mod render;
-pub(crate) mod scalars;
+mod render;
+mod scalars;
 #[cfg(feature = "schema")]
 mod schema;
-pub(crate) mod vocabulary;
+mod vocabulary;
 
 use std::path::Path;
 
@@ -36,7 +38,7 @@ pub use fault::SpecError;
 #[cfg(feature = "schema")]
 pub use schema::json_schema;
 
-use crate::{Object, ProbeNaming};
+use crate::write::{Object, ProbeNaming};
 
 /// The syntax of a spec file. The keys are the same in both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

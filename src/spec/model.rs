@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::scalars::{Bits, Hash, Hex, NameOrNumber, Number, Signature, Text};
-use crate::{
-    Binding, CounterLinkage, DescriptorKey, ProbeKind, ProbeNaming, RelocationFormat, Visibility,
-};
+use crate::format::probe::ProbeKind;
+use crate::format::target::RelocationFormat;
+use crate::write::{Binding, CounterLinkage, DescriptorKey, ProbeNaming, Visibility};
 
 /// The newest format version. Every older one must keep opening.
 pub(crate) const VERSION: u32 = 1;

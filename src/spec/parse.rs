@@ -8,10 +8,10 @@ use serde_path_to_error::{Path, Segment};
 use super::fault::{Fault, Step, unknown};
 use super::model::{Document, Item, VERSION};
 use super::{Format, SpecError, locate};
-use crate::text;
+use crate::util::text;
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, SpecError> {
-    if crate::elf::is_elf(bytes) {
+    if crate::read::elf::is_elf(bytes) {
         let message = "this is an ELF file, not a spec; `probelf lift` makes a spec of one";
         return Err(SpecError::at("", 0, &[], message.to_owned()));
     }

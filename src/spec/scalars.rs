@@ -7,7 +7,7 @@ use std::ops::{Deref, RangeInclusive};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 use serde::{Serialize, Serializer};
 
-use crate::text::Quoted;
+use crate::util::escape::Quoted;
 
 /// Any scalar of either format. A string borrows from the spec unless it has escapes.
 enum Scalar<'a> {

@@ -4,8 +4,9 @@ use object::elf;
 
 use super::fault::unknown;
 use super::scalars::{NameOrNumber, Number};
-use crate::text::Quoted;
-use crate::{RelocationType, SectionFlags, SectionType, SymbolKind, Target};
+use crate::format::target::{RelocationType, Target};
+use crate::util::escape::Quoted;
+use crate::write::{SectionFlags, SectionType, SymbolKind};
 
 pub(crate) const SYMBOL_TYPES: [(&str, SymbolKind); 7] = [
     ("notype", SymbolKind::NoType),

@@ -54,5 +54,8 @@ fn it_installs_and_embeds() {
     ));
     let direct: Vec<_> =
         tree.lines().filter_map(|line| line.strip_prefix('2')?.split(' ').next()).collect();
-    assert_eq!(direct, ["indexmap", "leb128", "md-5", "object", "thiserror", "twox-hash"]);
+    assert_eq!(
+        direct,
+        ["indexmap", "itoa", "leb128", "md-5", "memchr", "object", "thiserror", "twox-hash"]
+    );
 }

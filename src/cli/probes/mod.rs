@@ -12,6 +12,7 @@ use probelf::Guid;
 use probelf::probes::{Probes, Reason};
 
 use super::diagnose;
+use super::escape::Quoted;
 use super::files::{self, Input};
 use names::Names;
 
@@ -56,11 +57,11 @@ fn addresses(text: &str) -> Result<RangeInclusive<u64>, String> {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let input = Input::open(&args.file)?;
-    let literal = |name: &str| name.strip_prefix('#')?.parse().ok().map(Guid);
+
     let chosen: Vec<_> = args
         .function
         .iter()
-        .flat_map(|name| literal(name).into_iter().chain([Guid::of(name)]))
+        .flat_map(|name| Guid::from_literal(name).into_iter().chain([Guid::of(name)]))
         .collect();
     let probes = if chosen.is_empty() {
         Probes::decode(&input)
@@ -104,22 +105,22 @@ fn remark(args: &Args, input: &Input, probes: &Probes, names: &mut Names) {
         diagnose("note", format_args!("{input}: no code with probes has that name"));
     }
     if let Some(first) = summary.undescribed.first() {
-        let count = summary.undescribed.len();
+        let (first, count) = (first.literal(), summary.undescribed.len());
         diagnose(
             "warning",
             format_args!(
-                "{input}: GUIDs with no descriptor are shown as numbers, such as #{first} ({count} in all)"
+                "{input}: GUIDs with no descriptor are shown as numbers, such as {first} ({count} in all)"
             ),
         );
     }
     let mut ambiguous = summary.discarded.iter().filter(|it| it.reason == Reason::Ambiguous);
     if let Some(first) = ambiguous.next().filter(|_| !args.summary) {
         let (name, count) =
-            (super::Escaped(&names.function(first.function)).to_string(), 1 + ambiguous.count());
+            (Quoted(names.function(first.function).to_string()), 1 + ambiguous.count());
         diagnose(
             "warning",
             format_args!(
-                "{input}: left out {count} ambiguous records, the first of `{name}`, since several \
+                "{input}: left out {count} ambiguous records, the first of {name}, since several \
                  functions had that name; --summary lists them"
             ),
         );

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use probelf::probes::Probes;
 use probelf::{Guid, ProbeKind};
+use serde::Serialize;
 
 pub struct Names<'a> {
     pub probes: &'a Probes<'a>,
@@ -35,20 +36,16 @@ impl<'a> Names<'a> {
         }
         let name: Rc<str> = match self.probes.descriptor(guid) {
             Some(descriptor) => self.symbol(descriptor.name).into(),
-            None => format!("#{guid}").into(),
+            None => guid.literal().to_string().into(),
         };
         self.recent.insert(guid, name.clone());
         name
     }
 }
 
-/// As in a spec.
-pub fn kind(kind: ProbeKind) -> &'static str {
-    match kind {
-        ProbeKind::DirectCall => "direct-call",
-        ProbeKind::IndirectCall => "indirect-call",
-        _ => "block",
-    }
+/// The name that specs and JSON give a kind of probe.
+pub fn kind(kind: ProbeKind) -> impl fmt::Display {
+    fmt::from_fn(move |f| kind.serialize(f))
 }
 
 fn demangled(name: &str) -> Option<String> {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use probelf::probes::{Discarded, Reason, Summary};
 
 use super::names::Names;
-use crate::cli::Escaped;
+use crate::cli::escape::Escaped;
 
 /// How many functions are named for a reason that needs no one's attention.
 const EXAMPLES: usize = 5;
@@ -27,7 +27,7 @@ pub fn write(summary: &Summary, names: &mut Names, out: &mut dyn Write) -> io::R
         writeln!(out, "  {reason}: {}", totals(records))?;
         let shown = if reason == Reason::Ambiguous { records.len() } else { EXAMPLES };
         for record in records.iter().take(shown) {
-            writeln!(out, "    {}", Escaped(&names.function(record.function)))?;
+            writeln!(out, "    {}", Escaped(&*names.function(record.function)))?;
         }
         if records.len() > shown {
             writeln!(out, "    and {} more", records.len() - shown)?;

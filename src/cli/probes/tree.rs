@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use probelf::probes::ProbedSymbol;
 
 use super::names::{self, Names};
-use crate::cli::Escaped;
+use crate::cli::escape::Escaped;
 
 pub fn write(symbol: &ProbedSymbol, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
     writeln!(
         out,
         "{} at {:#x}, {} bytes",
-        Escaped(&names.symbol(symbol.name)),
+        Escaped(&*names.symbol(symbol.name)),
         symbol.address,
         symbol.size
     )?;
@@ -29,7 +29,7 @@ pub fn write(symbol: &ProbedSymbol, names: &mut Names, out: &mut dyn Write) -> i
             if let Some(index) = call_site {
                 write!(out, "inlined at {index}: ")?;
             }
-            write!(out, "{}", Escaped(&names.function(function)))?;
+            write!(out, "{}", Escaped(&*names.function(function)))?;
             match names.probes.descriptor(function).filter(|_| call_site.is_none()) {
                 Some(descriptor) => writeln!(out, ", CFG hash {}", descriptor.cfg_hash)?,
                 None => writeln!(out)?,

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use cranelift_codegen::CompiledCode;
 
-use crate::Architecture;
+use crate::format::target::Architecture;
 
 pub(super) struct Calls<'a> {
     architecture: Architecture,

@@ -20,7 +20,9 @@ use super::ObjectModule;
 use super::error::backend;
 use super::marks::{Frame, Marks, Site};
 use super::numbering::callee;
-use crate::{Architecture, Function, Guid, Inlinee, Probe, ProbeKind, Symbol, Visibility};
+use crate::format::probe::{Guid, Inlinee, Probe, ProbeKind};
+use crate::format::target::Architecture;
+use crate::write::{Function, Symbol, Visibility};
 use placement::Markers;
 
 impl ObjectModule {

@@ -13,9 +13,9 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
 
 use super::machine_code::{Calls, x86_jump_table};
-use crate::Architecture;
 use crate::cranelift::marks::{Marks, Site};
 use crate::cranelift::numbering::successors;
+use crate::format::target::Architecture;
 
 /// The first tag of a marker. Its position in [`Markers`] follows.
 const MARKER: u32 = u32::from_be_bytes(*b"\xffoff");

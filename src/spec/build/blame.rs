@@ -1,11 +1,12 @@
 //! Finds the key behind an error from the library.
 
 use super::probes::{ProbeReader, call_site};
+use crate::format::probe::Guid;
 use crate::spec::fault::Fault;
 use crate::spec::model::{Item, Kind, list};
 use crate::spec::scalars::Number;
-use crate::text::Quoted;
-use crate::{Cause, Error, Guid};
+use crate::util::escape::Quoted;
+use crate::write::{Cause, Error};
 
 /// For an error from adding `item`.
 pub(super) fn in_item(error: &Error, item: &Item) -> Fault {

@@ -1,16 +1,17 @@
 //! Adds each kind of item.
 
-use super::probes::literal_guid;
 use super::{Builder, blame, placement};
+use crate::format::probe::encode::{ProbeList, TreeEncoder};
+use crate::format::probe::{CfgHash, Guid};
 use crate::spec::fault::Fault;
 use crate::spec::model::{self, Item, Kind, Label, list};
 use crate::spec::scalars::{Hex, NameOrNumber, Number, Signature};
 use crate::spec::vocabulary;
-use crate::text::Quoted;
-use crate::wire::encode::{ProbeList, TreeEncoder};
-use crate::{
-    Binding, CfgHash, Data, Definition, Function, Group, Guid, Reference, Relocation, Section,
-    SectionRef, Symbol, SymbolId, Visibility, limits,
+use crate::util::escape::Quoted;
+use crate::util::limits;
+use crate::write::{
+    Binding, Data, Definition, Function, Group, Reference, Relocation, Section, SectionRef, Symbol,
+    SymbolId, Visibility,
 };
 
 /// Applies the keys that functions, data and sections share. Their setters have the same names.
@@ -99,7 +100,7 @@ impl<'s> Builder<'s> {
     }
 
     fn set_probes(&mut self, item: &'s Item, function: &mut Function) -> Result<(), Fault> {
-        let unnamed_source = item.source.as_deref().and_then(literal_guid);
+        let unnamed_source = item.source.as_deref().and_then(Guid::from_literal);
         if let Some(name) = item.source.as_deref().filter(|_| unnamed_source.is_none()) {
             if name.is_empty() {
                 return Err(Fault::at("source", "the name is empty"));
@@ -127,7 +128,8 @@ impl<'s> Builder<'s> {
             }
             let source_guid = |_: &mut _| unnamed_source.unwrap_or_else(|| Guid::of(source));
             let (probe, root) = self.probes.read(probe, source_guid).map_err(blame)?;
-            let other_root = root.filter(|&root| root != source || literal_guid(root).is_some());
+            let other_root =
+                root.filter(|&root| root != source || Guid::from_literal(root).is_some());
             match other_root.map(|root| self.probes.guid(root)).or(unnamed_source) {
                 Some(root) => function.rooted_probe(root, probe, self.probes.stack()),
                 None => function.inlined_probe(probe, self.probes.stack()),
@@ -206,7 +208,8 @@ impl<'s> Builder<'s> {
             _ => Group::Comdat(signature),
         };
         if item.elf_type.as_ref().is_some_and(|kind| {
-            vocabulary::section_type(self.object.target(), kind) != Ok(crate::SectionType::GROUP)
+            vocabulary::section_type(self.object.target(), kind)
+                != Ok(crate::write::SectionType::GROUP)
         }) {
             return Err(Fault::at("type", "a section with a `signature` is of type SHT_GROUP"));
         }
@@ -235,7 +238,7 @@ impl<'s> Builder<'s> {
             if self.probes.stack().len() > limits::INLINE_DEPTH {
                 return Err(blame(Fault::at(
                     "inlined-at",
-                    crate::Cause::InlinedTooDeep { position },
+                    crate::write::Cause::InlinedTooDeep { position },
                 )));
             }
             pending.push(read, root, self.probes.stack());
@@ -277,7 +280,7 @@ impl<'s> Builder<'s> {
             return Err(Fault::at("align", "only a common symbol has an alignment"));
         }
         let definition = match (item.value, common, item.alias_of.as_deref()) {
-            (None, false, None) if symbol.kind == Some(crate::SymbolKind::File) => {
+            (None, false, None) if symbol.kind == Some(crate::write::SymbolKind::File) => {
                 Definition::Absolute(0)
             }
             (None, false, None) => Definition::Undefined,

@@ -11,12 +11,12 @@ use super::fault::Fault;
 use super::model::{Document, Item, Kind, list};
 use super::scalars::Signature;
 use super::vocabulary;
-use crate::index::KeyHasher;
-use crate::sections::name;
-use crate::{Binding, DescriptorPlacement, Function, Object, Options, SymbolKind, Target};
+use crate::format::names::TEXT;
+use crate::format::target::Target;
+use crate::util::hash::KeyHasher;
+use crate::write::{Binding, DescriptorPlacement, Function, Object, Options, SymbolKind};
 use names::Names;
 use probes::ProbeReader;
-pub(crate) use probes::literal_guid;
 
 struct Builder<'s> {
     object: Object,
@@ -68,7 +68,7 @@ pub(crate) fn object_of(document: &Document, items: &[Item]) -> Result<Object, F
 
 fn is_plain_text_section(item: &Item) -> bool {
     item.kind == Kind::Section
-        && &*item.name == name::TEXT
+        && &*item.name == TEXT
         && is_unset(&item.comdat)
         && is_unset(&item.group)
 }

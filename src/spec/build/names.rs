@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use crate::index::{Map, Set};
 use crate::spec::fault::{Fault, unknown};
 use crate::spec::model::{Item, Kind, list};
-use crate::text::Quoted;
-use crate::{Binding, Counters, Object, SectionId, SectionRef, SymbolId};
+use crate::util::escape::Quoted;
+use crate::util::hash::{Map, Set};
+use crate::write::{Binding, Counters, Object, SectionId, SectionRef, SymbolId};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Handle {

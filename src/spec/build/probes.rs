@@ -1,22 +1,15 @@
 //! Turns a spec's probes, which name functions, into the library's, which hash them.
 
-use crate::index::Map;
+use crate::format::probe::{Guid, Inlinee, Probe};
 use crate::spec::fault::Fault;
 use crate::spec::model::{self, list};
-use crate::text::Quoted;
-use crate::{Guid, Inlinee, Probe};
+use crate::util::escape::Quoted;
+use crate::util::hash::Map;
 
 #[derive(Default)]
 pub(super) struct ProbeReader<'s> {
     guids: Map<&'s str, Guid>,
     stack: Vec<Inlinee>,
-}
-
-/// The GUID in `#123`, which stands for a name that is not known.
-pub(crate) fn literal_guid(name: &str) -> Option<Guid> {
-    let digits =
-        name.strip_prefix('#').filter(|digits| digits.starts_with(|c: char| c.is_ascii_digit()))?;
-    digits.parse().ok().map(Guid)
 }
 
 /// Splits `caller:index` at its last colon, since the caller's name may have others.
@@ -32,7 +25,7 @@ pub(super) fn call_site(frame: &str) -> Result<(&str, u32), String> {
 
 impl<'s> ProbeReader<'s> {
     pub fn guid(&mut self, name: &'s str) -> Guid {
-        literal_guid(name)
+        Guid::from_literal(name)
             .unwrap_or_else(|| *self.guids.entry(name).or_insert_with(|| Guid::of(name)))
     }
 

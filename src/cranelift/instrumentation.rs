@@ -1,0 +1,69 @@
+//! Counts each numbered block exactly, with code that increments a counter.
+//!
+//! A function has a counter per block, in the order of their indices. An inlined copy of a block
+//! increments the counter of the function that it came from.
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{self, InstBuilder, types};
+use cranelift_module::{FuncId, FuncOrDataId, ModuleResult};
+use indexmap::IndexMap;
+
+use super::ObjectModule;
+use super::error::backend;
+use super::marks::Marks;
+use super::relocations::COUNTERS;
+use crate::write::Counters;
+
+const COUNTER_SIZE: i32 = 8;
+
+impl ObjectModule {
+    pub(super) fn insert_increments(&self, function: &mut ir::Function, marks: &Marks) {
+        let pointer = self.config.isa.pointer_type();
+        let flags = ir::MemFlagsData::trusted();
+        let mut symbols = IndexMap::new();
+        for (block, frame) in marks.blocks() {
+            let source = self.sources.get(frame.function);
+            let Some(position) = source.and_then(|it| it.counter_of(frame.index)) else { continue };
+            let symbol = *symbols
+                .entry(frame.function)
+                .or_insert_with(|| import_counters(function, frame.function));
+            let offset = position as i32 * COUNTER_SIZE;
+
+            // Like clang's by default, it is not atomic: racing threads may lose a count.
+            let mut cursor = FuncCursor::new(function).at_first_insertion_point(block);
+            let counters = cursor.ins().symbol_value(pointer, symbol);
+            let count = cursor.ins().load(types::I64, flags, counters, offset);
+            let count = cursor.ins().iadd_imm_u(count, 1);
+            cursor.ins().store(flags, count, counters, offset);
+        }
+    }
+
+    /// The counters of a function, if it is numbered.
+    pub(super) fn counters_of(&mut self, id: FuncId) -> ModuleResult<Option<Counters>> {
+        let Some(source) = self.sources.get_mut(id) else { return Ok(None) };
+        if source.counters.is_none() {
+            let (symbol, count) = (self.items.functions[id].symbol, source.blocks.len() as u32);
+            source.counters = Some(self.object.declare_counters(symbol, count).map_err(backend)?);
+        }
+        Ok(source.counters)
+    }
+
+    /// Defines the counters of the functions that were compiled here only inlined.
+    pub(super) fn finish_counters(&mut self) -> ModuleResult<()> {
+        for (id, source) in self.sources.iter().filter(|(_, source)| !source.is_compiled) {
+            if let Some(counters) = source.counters {
+                let function = self.items.symbol(FuncOrDataId::Func(id))?;
+                self.object.add_counters(counters, function, source.hash).map_err(backend)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn import_counters(function: &mut ir::Function, owner: FuncId) -> ir::GlobalValue {
+    let name = ir::UserExternalName::new(COUNTERS, owner.as_u32());
+    let name = ir::ExternalName::user(function.declare_imported_user_function(name));
+    let symbol =
+        ir::GlobalValueData::Symbol { name, offset: 0.into(), colocated: true, tls: false };
+    function.create_global_value(symbol)
+}

@@ -1,0 +1,38 @@
+//! Integers in a target's byte order.
+
+/// The order of an integer's bytes in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ByteOrder {
+    /// The least significant byte comes first.
+    Little,
+    /// The most significant byte comes first.
+    Big,
+}
+
+impl ByteOrder {
+    #[inline]
+    pub(crate) fn u64_bytes(self, value: u64) -> [u8; 8] {
+        match self {
+            Self::Little => value.to_le_bytes(),
+            Self::Big => value.to_be_bytes(),
+        }
+    }
+
+    /// Reads an unsigned integer of up to eight bytes.
+    #[inline]
+    pub(crate) fn read(self, bytes: &[u8]) -> u64 {
+        let push = |value: u64, &byte: &u8| value << 8 | u64::from(byte);
+        match self {
+            Self::Little => bytes.iter().rev().fold(0, push),
+            Self::Big => bytes.iter().fold(0, push),
+        }
+    }
+
+    /// Overwrites up to eight bytes with the low end of `value`.
+    pub(crate) fn write(self, value: u64, bytes: &mut [u8]) {
+        bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
+        if self == Self::Big {
+            bytes.reverse();
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! What the writer and the readers both know: encodings, names and machines.
+
+mod byte_order;
+pub(crate) mod names;
+pub(crate) mod probe;
+pub(crate) mod target;
+
+pub use byte_order::ByteOrder;

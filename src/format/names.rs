@@ -1,0 +1,17 @@
+//! The section names that both the writer and the readers know.
+
+pub(crate) const TEXT: &str = ".text";
+pub(crate) const PROBES: &str = ".pseudo_probe";
+pub(crate) const DESCRIPTORS: &str = ".pseudo_probe_desc";
+pub(crate) const DESCRIPTOR_SIGNATURE_PREFIX: &str = ".pseudo_probe_desc_";
+pub(crate) const GNU_STACK: &str = ".note.GNU-stack";
+
+/// Whether `name` is `.pseudo_probe`, with or without a suffix.
+pub(crate) fn is_probe_section(name: &[u8]) -> bool {
+    matches!(name.strip_prefix(PROBES.as_bytes()), Some([] | [b'.', ..]))
+}
+
+/// Whether `name` is that of a probe or descriptor section.
+pub(crate) fn is_profile_data(name: &str) -> bool {
+    is_probe_section(name.as_bytes()) || name == DESCRIPTORS
+}

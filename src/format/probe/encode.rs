@@ -1,0 +1,285 @@
+//! Turns a flat list of probes into the trees of the wire format.
+
+use std::ops::Range;
+
+use super::{CfgHash, Guid, Inlinee, Probe, info};
+use crate::format::ByteOrder;
+
+/// The probes of one function symbol, each with its inline stack.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ProbeList {
+    /// Each with the position of its path.
+    probes: Vec<(Probe, usize)>,
+    /// A path may be listed more than once.
+    paths: Vec<Path>,
+    frames: Vec<Inlinee>,
+    /// The path of the function's own probes, which are the most common.
+    own_path: Option<usize>,
+    largest_offset: u32,
+}
+
+/// The way from a root down to a node.
+#[derive(Clone, Debug)]
+struct Path {
+    /// `None` for the function's own source.
+    root: Option<Guid>,
+    frames: Range<usize>,
+    probes: usize,
+}
+
+impl ProbeList {
+    /// Code moves among a few nodes at a time, so most probes are on one of the latest paths.
+    const RECENT_PATHS: usize = 4;
+
+    #[inline]
+    pub fn push(&mut self, probe: Probe, root: Option<Guid>, stack: &[Inlinee]) {
+        let position = match self.own_path {
+            Some(own) if root.is_none() && stack.is_empty() => own,
+            _ => self.find_path(root, stack),
+        };
+        self.paths[position].probes += 1;
+        self.probes.push((probe, position));
+        self.largest_offset = self.largest_offset.max(probe.offset);
+    }
+
+    fn find_path(&mut self, root: Option<Guid>, stack: &[Inlinee]) -> usize {
+        let oldest = self.paths.len().saturating_sub(Self::RECENT_PATHS);
+        for (recent, path) in self.paths[oldest..].iter().enumerate() {
+            let Range { start, end } = path.frames;
+            if end - start == stack.len() && path.root == root && self.frames[start..end] == *stack
+            {
+                return oldest + recent;
+            }
+        }
+        if root.is_none() && stack.is_empty() {
+            self.own_path = Some(self.paths.len());
+        }
+        let start = self.frames.len();
+        self.frames.extend(stack.iter().copied());
+        self.paths.push(Path { root, frames: start..self.frames.len(), probes: 0 });
+        self.paths.len() - 1
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.probes.clear();
+        self.paths.clear();
+        self.frames.clear();
+        (self.own_path, self.largest_offset) = (None, 0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.probes.is_empty()
+    }
+
+    /// The position and offset of the first probe past `size`.
+    #[inline]
+    pub fn first_beyond(&self, size: u64) -> Option<(usize, u32)> {
+        if u64::from(self.largest_offset) <= size {
+            return None;
+        }
+
+        self.probes
+            .iter()
+            .map(|entry| entry.0.offset)
+            .enumerate()
+            .find(|entry| u64::from(entry.1) > size)
+    }
+
+    /// The position of the first probe whose stack is deeper than `depth`.
+    #[inline]
+    pub fn first_deeper_than(&self, depth: usize) -> Option<usize> {
+        let path = self.paths.iter().position(|path| path.frames.len() > depth)?;
+        self.probes.iter().position(|entry| entry.1 == path)
+    }
+
+    /// Each probe with the root of its tree and its stack below that.
+    #[cfg(feature = "spec")]
+    pub fn with_paths(&self, source: Guid) -> impl Iterator<Item = (&Probe, Guid, &[Inlinee])> {
+        self.probes.iter().map(move |(probe, path)| {
+            let (root, stack) = self.path(*path, source);
+            (probe, root, stack)
+        })
+    }
+
+    #[inline]
+    fn path(&self, position: usize, source: Guid) -> (Guid, &[Inlinee]) {
+        let path = &self.paths[position];
+        (path.root.unwrap_or(source), &self.frames[path.frames.clone()])
+    }
+}
+
+/// Encodes probe lists, reusing its memory from one to the next.
+#[derive(Debug, Default)]
+pub(crate) struct TreeEncoder {
+    /// Positions of paths, depth first.
+    paths: Vec<usize>,
+    /// Depth first.
+    nodes: Vec<Node>,
+    /// The nodes from a root down to the one being filled.
+    open: Vec<usize>,
+    node_of_path: Vec<usize>,
+    /// Positions of probes, in the order they are written.
+    order: Vec<usize>,
+}
+
+#[derive(Debug)]
+struct Node {
+    function: Guid,
+    /// `None` for a root.
+    call_site: Option<u32>,
+    /// Its part of the order, which grows as the probes are dealt out.
+    probes: Range<usize>,
+    children: usize,
+}
+
+impl TreeEncoder {
+    /// Appends the trees of the function whose symbol's name hashes to `symbol`.
+    pub fn encode(
+        &mut self,
+        list: &ProbeList,
+        symbol: Guid,
+        source: Guid,
+        byte_order: ByteOrder,
+        out: &mut Vec<u8>,
+    ) {
+        self.build_trees(list, source);
+        if self.order.len() < list.probes.len() {
+            self.order.resize(list.probes.len(), 0);
+        }
+
+        for (position, &(_, path)) in list.probes.iter().enumerate() {
+            let probes = &mut self.nodes[self.node_of_path[path]].probes;
+            self.order[probes.end] = position;
+            probes.end += 1;
+        }
+
+        let mut previous_offset = 0;
+        for node in &self.nodes {
+            match node.call_site {
+                Some(call_site) => unsigned(out, call_site.into()),
+                None => previous_offset = 0,
+            }
+            let sentinel = node.call_site.is_none() && node.function != symbol;
+            let (probes, children) = (node.probes.len() + usize::from(sentinel), node.children);
+            out.extend_from_slice(&byte_order.u64_bytes(node.function.0));
+            if probes | children < 0x80 {
+                out.extend_from_slice(&[probes as u8, children as u8]);
+            } else {
+                unsigned(out, probes as u64);
+                unsigned(out, children as u64);
+            }
+            if sentinel {
+                out.extend_from_slice(&[0, info::SENTINEL]);
+                out.extend_from_slice(&byte_order.u64_bytes(symbol.0));
+            }
+            for &position in &self.order[node.probes.clone()] {
+                let probe = &list.probes[position].0;
+                encode_probe(probe, previous_offset, out);
+                previous_offset = probe.offset;
+            }
+        }
+    }
+
+    /// The source functions in the trees last encoded.
+    pub fn functions(&self) -> impl Iterator<Item = Guid> {
+        self.nodes.iter().map(|node| node.function)
+    }
+
+    /// Sorting the paths puts them in depth-first order, with siblings ascending as the format wants.
+    fn build_trees(&mut self, list: &ProbeList, source: Guid) {
+        let Self { paths, nodes, open, node_of_path, .. } = self;
+        paths.clear();
+        nodes.clear();
+        paths.extend(0..list.paths.len());
+        paths.sort_unstable_by_key(|&position| list.path(position, source));
+        if node_of_path.len() < paths.len() {
+            node_of_path.resize(paths.len(), 0);
+        }
+
+        let mut previous: Option<(Guid, &[Inlinee])> = None;
+        let mut dealt = 0;
+        for &position in paths.iter() {
+            let (root, stack) = list.path(position, source);
+            let node = |function, call_site| Node {
+                function,
+                call_site,
+                probes: dealt..dealt,
+                children: 0,
+            };
+            let shared = match previous {
+                Some((previous_root, previous_stack)) if previous_root == root => {
+                    stack.iter().zip(previous_stack).take_while(|(a, b)| a == b).count()
+                }
+                _ => {
+                    open.clear();
+                    open.push(nodes.len());
+                    nodes.push(node(root, None));
+                    0
+                }
+            };
+            open.truncate(shared + 1);
+            let mut current = open[shared];
+            for frame in &stack[shared..] {
+                nodes[current].children += 1;
+                current = nodes.len();
+                open.push(current);
+                nodes.push(node(frame.function, Some(frame.call_site)));
+            }
+            node_of_path[position] = current;
+            dealt += list.paths[position].probes;
+            previous = Some((root, stack));
+        }
+    }
+}
+
+#[inline]
+fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
+    let info = info::DELTA | probe.kind as u8 | if probe.reserved { info::RESERVED } else { 0 };
+    let delta = i64::from(probe.offset) - i64::from(previous_offset);
+    // Most probes are three numbers of one byte each.
+    if probe.index < 0x80 && (-0x40..0x40).contains(&delta) && probe.discriminator == 0 {
+        return out.extend_from_slice(&[probe.index as u8, info, delta as u8 & 0x7f]);
+    }
+    unsigned(out, probe.index.into());
+    out.push(if probe.discriminator == 0 { info } else { info | info::DISCRIMINATOR });
+    leb128::write::signed(out, delta).expect("a Vec takes any write");
+    if probe.discriminator != 0 {
+        unsigned(out, probe.discriminator.into());
+    }
+}
+
+/// Writes a descriptor in parts.
+#[inline]
+pub(crate) fn descriptor(
+    guid: Guid,
+    hash: CfgHash,
+    name: &[u8],
+    byte_order: ByteOrder,
+    mut write: impl FnMut(&[u8]),
+) {
+    write([guid.0, hash.0].map(|word| byte_order.u64_bytes(word)).as_flattened());
+    let mut length = [0; 10];
+    match leb128::write::unsigned(&mut &mut length[..], name.len() as u64)
+        .expect("ten bytes hold any length")
+    {
+        1 => write(&length[..1]),
+        size => write(&length[..size]),
+    }
+    write(name);
+}
+
+/// The length of a whole descriptor.
+#[inline]
+pub(crate) fn descriptor_size(name: &[u8]) -> u64 {
+    (16 + leb128::write::unsigned_len(name.len() as u64) + name.len()) as u64
+}
+
+/// Appends a ULEB128 number.
+#[inline]
+pub(crate) fn unsigned(out: &mut Vec<u8>, value: u64) {
+    match u8::try_from(value) {
+        Ok(byte @ ..0x80) => out.push(byte),
+        _ => drop(leb128::write::unsigned(out, value).expect("a Vec takes any write")),
+    }
+}

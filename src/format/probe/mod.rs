@@ -1,0 +1,147 @@
+//! The pseudo probe wire format. This module knows nothing of ELF.
+//!
+//! A probe marks a block or a call of a *source* function, and says where in the machine code it
+//! ended up. The probes of one function symbol form trees: each node is a source function, and
+//! its children are the functions inlined into it.
+//!
+//! | Record | Fields |
+//! |---|---|
+//! | node | GUID (8 bytes), probe count, child count, the probes, then each child after the index of its call site |
+//! | probe | index, one byte of [`info`], address, and a discriminator if flagged |
+//! | descriptor | GUID (8 bytes), CFG hash (8 bytes), name length, name |
+//!
+//! Counts and indices are ULEB128. An address is an SLEB128 distance from the probe before it, or
+//! from the function symbol at the start of a tree, so the data needs no relocations. A reader
+//! finds that symbol by hashing symbol names until one gives the root's GUID. Where none would
+//! (`foo.cold` holds probes of `foo`), the root opens with a *sentinel* probe, whose address field
+//! is the GUID of the symbol's name.
+
+pub(crate) mod decode;
+pub(crate) mod encode;
+
+use std::fmt;
+
+use md5::{Digest, Md5};
+
+/// The bits of a probe's info byte.
+mod info {
+    pub const KIND: u8 = 0x0f;
+    pub const RESERVED: u8 = 0x10;
+    pub const SENTINEL: u8 = 0x20;
+    pub const DISCRIMINATOR: u8 = 0x40;
+    pub const DELTA: u8 = 0x80;
+}
+
+/// Identifies a source function in probes, descriptors and profiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Guid(pub u64);
+
+impl Guid {
+    /// The GUID of the function with this linkage name: the low half of the name's MD5.
+    ///
+    /// ```
+    /// assert_eq!(probelf::Guid::of("foo").0, 6699318081062747564);
+    /// ```
+    pub fn of(name: impl AsRef<[u8]>) -> Self {
+        Self(u128::from_le_bytes(Md5::digest(name).into()) as u64)
+    }
+
+    /// Reads `#123`, which stands for a function whose name is unknown in specs, in output and on
+    /// the command line. `None` for any other text.
+    ///
+    /// ```
+    /// use probelf::Guid;
+    ///
+    /// assert_eq!(Guid::from_literal("#123"), Some(Guid(123)));
+    /// assert_eq!(Guid::from_literal("foo"), None);
+    /// assert_eq!(Guid(123).literal().to_string(), "#123");
+    /// ```
+    pub fn from_literal(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix('#').filter(|digits| !digits.starts_with('+'))?;
+        digits.parse().ok().map(Self)
+    }
+
+    /// The text that [`from_literal`](Self::from_literal) reads.
+    pub fn literal(self) -> impl fmt::Display {
+        fmt::from_fn(move |f| write!(f, "#{self}"))
+    }
+}
+
+impl fmt::Display for Guid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A checksum of a function's control-flow graph, by which a stale profile is recognised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CfgHash(pub u64);
+
+impl fmt::Display for CfgHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+/// What a probe marks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub enum ProbeKind {
+    /// A basic block.
+    #[default]
+    Block = 0,
+    /// A call through a pointer.
+    IndirectCall = 1,
+    /// A call to a known function.
+    DirectCall = 2,
+}
+
+/// A block or call of a source function, and its place in the machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Probe {
+    /// The number of the block or call within its source function.
+    pub index: u32,
+    /// Its distance in bytes from the function symbol. A call's probe belongs on the first byte of
+    /// the call instruction. An empty last block has the offset of the function's end.
+    pub offset: u32,
+    /// What it marks.
+    pub kind: ProbeKind,
+    /// Tells copies of one block apart; 0 for none.
+    pub discriminator: u32,
+    /// An attribute bit that has no meaning yet and is passed through.
+    pub reserved: bool,
+}
+
+impl Probe {
+    /// A probe of any kind.
+    pub const fn new(kind: ProbeKind, index: u32, offset: u32) -> Self {
+        Self { index, offset, kind, discriminator: 0, reserved: false }
+    }
+
+    /// The probe of block `index`, found at `offset`.
+    pub const fn block(index: u32, offset: u32) -> Self {
+        Self::new(ProbeKind::Block, index, offset)
+    }
+
+    /// The same probe with a discriminator.
+    pub const fn with_discriminator(self, discriminator: u32) -> Self {
+        Self { discriminator, ..self }
+    }
+}
+
+/// One step down an inline stack: `function` was inlined at its caller's probe `call_site`.
+// The field order is the order of siblings on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Inlinee {
+    /// The function that was inlined.
+    pub function: Guid,
+    /// The index of the call probe that it replaced.
+    pub call_site: u32,
+}

@@ -1,0 +1,137 @@
+//! The machines that objects are written for.
+
+mod newer_names;
+mod relocation;
+mod triple;
+
+use object::elf;
+
+pub use relocation::{RelocationFormat, RelocationType};
+pub use triple::UnknownTarget;
+
+use crate::format::ByteOrder;
+
+/// An instruction set, in either byte order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Architecture {
+    X86_64,
+    I686,
+    Aarch64,
+    Arm,
+    Riscv32,
+    Riscv64,
+    S390x,
+    Ppc64,
+    LoongArch64,
+}
+
+/// An architecture, a byte order, and the ABI marks in the ELF header.
+///
+/// The constants describe each architecture's usual Linux ABI. Others parse from a triple:
+///
+/// ```
+/// use probelf::Target;
+///
+/// assert_eq!("x86_64-unknown-linux-gnu".parse(), Ok(Target::X86_64));
+/// assert_eq!("riscv64imac-unknown-none-elf".parse(), Ok(Target::RISCV64.with_flags(0x1)));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    architecture: Architecture,
+    pub(crate) byte_order: ByteOrder,
+    pub(crate) flags: u32,
+    pub(crate) os_abi: Option<u8>,
+    pub(crate) relocation_format: RelocationFormat,
+}
+
+impl Target {
+    /// x86-64.
+    pub const X86_64: Self = Self::new(Architecture::X86_64, 0);
+    /// 32-bit x86.
+    pub const I686: Self = Self::new(Architecture::I686, 0);
+    /// Little-endian AArch64.
+    pub const AARCH64: Self = Self::new(Architecture::Aarch64, 0);
+    /// Little-endian ARM, EABI version 5.
+    pub const ARM: Self = Self::new(Architecture::Arm, 0x0500_0000);
+    /// 32-bit RISC-V with compressed instructions and the double-float ABI.
+    pub const RISCV32: Self = Self::new(Architecture::Riscv32, 0x5);
+    /// 64-bit RISC-V with compressed instructions and the double-float ABI.
+    pub const RISCV64: Self = Self::new(Architecture::Riscv64, 0x5);
+    /// IBM Z.
+    pub const S390X: Self = Self::new(Architecture::S390x, 0).big_endian();
+    /// Little-endian 64-bit PowerPC, ELFv2.
+    pub const PPC64LE: Self = Self::new(Architecture::Ppc64, 0x2);
+    /// Big-endian 64-bit PowerPC, ELFv2: in ELFv1 a function's symbol is not at its code.
+    pub const PPC64: Self = Self::PPC64LE.big_endian();
+    /// LoongArch64 with the double-float ABI.
+    pub const LOONGARCH64: Self = Self::new(Architecture::LoongArch64, 0x43);
+
+    const fn new(architecture: Architecture, flags: u32) -> Self {
+        let relocation_format = match architecture {
+            Architecture::I686 | Architecture::Arm => RelocationFormat::Rel,
+            _ => RelocationFormat::Rela,
+        };
+        Self { architecture, byte_order: ByteOrder::Little, flags, os_abi: None, relocation_format }
+    }
+
+    const fn big_endian(self) -> Self {
+        Self { byte_order: ByteOrder::Big, ..self }
+    }
+
+    /// Overrides `e_flags`.
+    pub const fn with_flags(self, flags: u32) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// Overrides `EI_OSABI`. By default it is GNU if the object has a retained section, a unique
+    /// symbol or an indirect function, and System V otherwise.
+    pub const fn with_os_abi(self, os_abi: u8) -> Self {
+        Self { os_abi: Some(os_abi), ..self }
+    }
+
+    /// Overrides the ABI's choice between REL and RELA.
+    pub const fn with_relocation_format(self, relocation_format: RelocationFormat) -> Self {
+        Self { relocation_format, ..self }
+    }
+
+    /// The instruction set.
+    pub const fn architecture(self) -> Architecture {
+        self.architecture
+    }
+
+    pub(crate) const fn is_64(self) -> bool {
+        !matches!(self.architecture, Architecture::I686 | Architecture::Arm | Architecture::Riscv32)
+    }
+
+    pub(crate) const fn machine(self) -> elf::Machine {
+        match self.architecture {
+            Architecture::X86_64 => elf::EM_X86_64,
+            Architecture::I686 => elf::EM_386,
+            Architecture::Aarch64 => elf::EM_AARCH64,
+            Architecture::Arm => elf::EM_ARM,
+            Architecture::Riscv32 | Architecture::Riscv64 => elf::EM_RISCV,
+            Architecture::S390x => elf::EM_S390,
+            Architecture::Ppc64 => elf::EM_PPC64,
+            Architecture::LoongArch64 => elf::EM_LOONGARCH,
+        }
+    }
+
+    /// The alignment of a function that asks for none.
+    pub(crate) const fn function_alignment(self) -> u64 {
+        use Architecture::*;
+        match self.architecture {
+            X86_64 | I686 | S390x | Ppc64 => 16,
+            Aarch64 | Arm | Riscv32 | Riscv64 | LoongArch64 => 4,
+        }
+    }
+
+    /// The byte between functions: `int3` on x86, where zeros would derail a disassembler.
+    pub(crate) const fn code_fill(self) -> u8 {
+        match self.architecture {
+            Architecture::X86_64 | Architecture::I686 => 0xcc,
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Reads a text dump, passing over whatever surrounds it and refusing one that is incomplete.
+
+use bstr::ByteSlice;
+
+use super::lines::{Heading, Kind, Line, lines};
+use crate::read::elf::Budget;
+use crate::read::groups::{Dump, DumpedGroup, FileGroups, Member, mention_size};
+use crate::util::escape::{Escaped, Quoted};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{line}: {message}")]
+pub(super) struct Mistake {
+    line: usize,
+    message: String,
+}
+
+impl Mistake {
+    pub fn at(line: &Line, message: &str) -> Self {
+        let has_pattern = line.text.contains_str("{{") || line.text.contains_str("[[");
+        let hint = if has_pattern { "; write FileCheck patterns out in full" } else { "" };
+        Self { line: line.number, message: format!("{message}{hint}") }
+    }
+}
+
+/// `None` if no line of `text` belongs to a dump.
+pub(super) fn parse(text: &[u8]) -> Result<Option<Dump>, Mistake> {
+    let mut parser = Parser::default();
+    let mut budget = Budget::for_size(text.len());
+    for line in lines(text) {
+        parser.read(&line)?;
+        if let (Kind::Heading(_) | Kind::Row { .. }, Some(group)) =
+            (line.kind, parser.file.groups.last())
+        {
+            let spent = budget.spend(mention_size(parser.file.title, group.signature));
+            spent.map_err(|error| Mistake::at(&line, &error.to_string()))?;
+        }
+    }
+    parser.finish()
+}
+
+#[derive(Default)]
+struct Parser<'a> {
+    dump: Dump,
+    file: FileGroups,
+    says_no_groups: bool,
+    /// The line of a `File:` that nothing has followed yet.
+    bare_title: Option<usize>,
+    /// The heading, and its line, that rows belong to until other text comes.
+    open: Option<(Heading<'a>, usize)>,
+    /// Whether rows belong to some other table.
+    in_other_text: bool,
+}
+
+impl<'a> Parser<'a> {
+    fn read(&mut self, line: &Line<'a>) -> Result<(), Mistake> {
+        const NO_HEADING: &str = "the heading of this group is missing";
+        match line.kind {
+            Kind::Blank | Kind::Remark => {}
+            Kind::Columns if self.open.is_some() && self.members_read() == 0 => {}
+            Kind::Columns => return Err(Mistake::at(line, NO_HEADING)),
+            Kind::Row { index, name } if self.members_awaited() > 0 => self.add_member(index, name),
+            // Away from a group, a row with further columns is one of the section table.
+            Kind::Row { name, .. }
+                if self.open.is_some()
+                    || (!self.in_other_text && name.find_byteset(b" \t").is_none()) =>
+            {
+                return Err(match self.open {
+                    Some((heading, _)) => Mistake::at(line, &miscounted(&heading, "more follow")),
+                    None => Mistake::at(line, NO_HEADING),
+                });
+            }
+            Kind::Other if self.members_awaited() > 0 && !line.directive.is_empty() => {
+                return Err(Mistake::at(line, "expected a member, such as `[4] .text.foo`"));
+            }
+            Kind::Row { .. } | Kind::Other => {
+                self.close_group()?;
+                self.in_other_text = true;
+            }
+            Kind::BrokenHeading => {
+                let message =
+                    format!("this group heading is cut off or malformed: {}", Escaped(line.text));
+                return Err(Mistake::at(line, &message));
+            }
+            Kind::Title(title) => {
+                self.close_file()?;
+                (self.file.title, self.file.is_titled) = (self.dump.name(title), true);
+                self.bare_title = Some(line.number);
+            }
+            Kind::Heading(heading) if !self.says_no_groups => self.open_group(heading, line)?,
+            Kind::NoGroups if self.file.groups.is_empty() => {
+                (self.says_no_groups, self.bare_title) = (true, None);
+            }
+            Kind::Heading(_) | Kind::NoGroups => {
+                return Err(Mistake::at(
+                    line,
+                    "the dump both lists groups and says there are none",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn members_read(&self) -> usize {
+        self.file.groups.last().map_or(0, |group| group.members.len())
+    }
+
+    fn members_awaited(&self) -> usize {
+        self.open.map_or(0, |(heading, _)| heading.count as usize - self.members_read())
+    }
+
+    fn open_group(&mut self, heading: Heading<'a>, line: &Line) -> Result<(), Mistake> {
+        self.close_group()?;
+        let Heading { comdat, index, .. } = heading;
+        let (name, signature) = (self.dump.name(heading.name), self.dump.name(heading.signature));
+        let members = self.file.members.len()..self.file.members.len();
+        self.file.groups.push(DumpedGroup {
+            index,
+            name,
+            symbol: signature,
+            signature,
+            comdat,
+            members,
+        });
+        (self.open, self.bare_title, self.in_other_text) =
+            (Some((heading, line.number)), None, false);
+        Ok(())
+    }
+
+    fn add_member(&mut self, index: u32, name: &[u8]) {
+        self.file.members.push(Member { index, name: self.dump.name(name) });
+        if let Some(group) = self.file.groups.last_mut() {
+            group.members.end += 1;
+        }
+    }
+
+    fn close_group(&mut self) -> Result<(), Mistake> {
+        let is_short = self.members_awaited() > 0;
+        match self.open.take() {
+            Some((heading, line)) if is_short => {
+                let found = format!("the dump is cut off after {}", self.members_read());
+                Err(Mistake { line, message: miscounted(&heading, &found) })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// GNU readelf prints a title and nothing else for an archive member that is not ELF.
+    fn close_file(&mut self) -> Result<(), Mistake> {
+        self.close_group()?;
+        let file = std::mem::take(&mut self.file);
+        if std::mem::take(&mut self.says_no_groups) || !file.groups.is_empty() {
+            self.dump.files.push(file);
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Option<Dump>, Mistake> {
+        self.close_file()?;
+        match self.bare_title {
+            _ if self.dump.files.is_empty() => Ok(None),
+            Some(line) => {
+                Err(Mistake { line, message: "the dump is cut off after this title".to_owned() })
+            }
+            None => {
+                self.dump.is_from_text = true;
+                Ok(Some(self.dump))
+            }
+        }
+    }
+}
+
+fn miscounted(heading: &Heading, found: &str) -> String {
+    format!("group {} counts {} sections, but {found}", Quoted(heading.signature), heading.count)
+}

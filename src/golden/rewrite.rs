@@ -1,0 +1,102 @@
+//! Puts a new dump in the place of an old one, and keeps the text around it.
+
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use super::error::{DumpError, DumpErrorKind::NotBlessable};
+use super::lines::{Kind, Line, lines};
+use super::parse::Mistake;
+use super::source::Contents;
+use crate::read::groups::Dump;
+
+impl Dump {
+    /// The contents of the file at `path`, now `old`, with this dump in place of the one there.
+    pub(super) fn written_over(&self, path: &Path, old: &[u8]) -> Result<Vec<u8>, DumpError> {
+        let refuse = |what| {
+            DumpError::new(
+                NotBlessable,
+                path,
+                format_args!("only a dump can be blessed, not {what}"),
+            )
+        };
+        let old = match Contents::of(path, old) {
+            Contents::Binary => return Err(refuse("an object or archive")),
+            Contents::Spec(_) => return Err(refuse("a spec")),
+            Contents::Text(text) => text,
+        };
+        let mut new = Vec::new();
+        self.write(&mut new).map_err(|error| DumpError::io(path, &error))?;
+        if old.trim_ascii().is_empty() {
+            return Ok(new);
+        }
+        let (first, end) = extent(&old)
+            .map_err(|mistake| DumpError::located(NotBlessable, path, mistake))?
+            .ok_or_else(|| refuse("this file, which holds none"))?;
+
+        let (before, after) = (&old[..first.place.start], &old[end..]);
+        // Blank lines at the top belong to the dump, which may open with one.
+        let is_at_top = before.trim_ascii().is_empty() && first.directive.is_empty();
+        let (before, new) =
+            if is_at_top { (&[][..], &*new) } else { (before, new.trim_ascii_start()) };
+        let line_break = if old[first.place].ends_with(b"\r\n") { "\r\n" } else { "\n" };
+        Ok([before, &styled(new, check_prefix(first.directive), line_break), after].concat())
+    }
+}
+
+/// The first line of the dump in `text`, and where its last one ends. The dump may be damaged.
+fn extent(text: &[u8]) -> Result<Option<(Line<'_>, usize)>, Mistake> {
+    let (mut first, mut end, mut is_dump) = (None::<Line>, 0, false);
+    let (mut foreign, mut in_group) = (None, false);
+    for line in lines(text) {
+        match line.kind {
+            Kind::Blank => continue,
+            Kind::Heading(_) | Kind::NoGroups => is_dump = true,
+            Kind::Title(_) | Kind::BrokenHeading | Kind::Columns => {}
+            Kind::Row { .. } if in_group => {}
+            Kind::Row { .. } | Kind::Remark | Kind::Other => {
+                in_group &= line.kind == Kind::Remark;
+                foreign = foreign.or(first.is_some().then_some(line));
+                continue;
+            }
+        }
+        if let Some(foreign) = &foreign {
+            return Err(Mistake::at(
+                foreign,
+                "blessing would lose this line; move it above or below the dump",
+            ));
+        }
+        if first.as_ref().is_some_and(|first| {
+            check_prefix(first.directive).trim_ascii() != check_prefix(line.directive).trim_ascii()
+        }) {
+            return Err(Mistake::at(&line, "blessing would lose this second FileCheck prefix"));
+        }
+        (end, in_group) = (line.place.end, true);
+        first.get_or_insert(line);
+    }
+    Ok(first.filter(|_| is_dump).map(|first| (first, end)))
+}
+
+/// `# CHECK` for `# CHECK-NEXT`.
+fn check_prefix(directive: &[u8]) -> &[u8] {
+    let suffixes = ["-NEXT", "-DAG", "-LABEL"];
+    suffixes
+        .iter()
+        .find_map(|suffix| directive.strip_suffix(suffix.as_bytes()))
+        .unwrap_or(directive)
+}
+
+fn styled(dump: &[u8], prefix: &[u8], line_break: &str) -> Vec<u8> {
+    let mut styled = Vec::with_capacity(dump.len());
+    let mut follows_text = false;
+    for line in dump.lines() {
+        if !prefix.is_empty() && !line.is_empty() {
+            styled.extend(prefix);
+            styled.extend(if follows_text { b"-NEXT: " } else { b":      " });
+        }
+        styled.extend(line);
+        styled.extend(line_break.as_bytes());
+        follows_text = !line.is_empty();
+    }
+    styled
+}

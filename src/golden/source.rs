@@ -1,0 +1,115 @@
+//! Gets a dump from any kind of file that holds or describes one.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use super::error::{DumpError, DumpErrorKind};
+use super::parse::parse;
+use crate::read::elf::{is_archive, is_elf, what_else};
+use crate::read::groups::Dump;
+use crate::util::text;
+
+/// Which syntax a spec is in. `spec::Format` exists only with its feature, and a spec must be
+/// recognised without it too.
+#[derive(Clone, Copy)]
+pub(super) enum Syntax {
+    Toml,
+    Json,
+}
+
+pub(super) enum Contents<'a> {
+    Binary,
+    Spec(Syntax),
+    Text(Cow<'a, [u8]>),
+}
+
+impl<'a> Contents<'a> {
+    pub fn of(path: &Path, data: &'a [u8]) -> Self {
+        let ends_in = |ending| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(ending));
+        if is_elf(data) || is_archive(data) {
+            return Self::Binary;
+        } else if ends_in("json") {
+            return Self::Spec(Syntax::Json);
+        } else if ends_in("toml") {
+            return Self::Spec(Syntax::Toml);
+        }
+        Self::Text(match text::decode(data) {
+            Ok(Cow::Borrowed(text)) => text.as_bytes().into(),
+            Ok(Cow::Owned(text)) => text.into_bytes().into(),
+            // readelf prints a name's bytes as they are, so a dump need not be UTF-8.
+            Err(_) => data.into(),
+        })
+    }
+}
+
+impl Dump {
+    /// The groups of an ELF file, an archive, a spec or a text dump, whichever `data` is.
+    ///
+    /// A text dump is the output of `llvm-readelf -g` or GNU `readelf -g`, with any spacing, with
+    /// other text around it, and with or without FileCheck prefixes.
+    ///
+    /// # Errors
+    ///
+    /// If `data` is none of these, or is malformed or cut off.
+    pub fn read(path: &Path, data: &[u8]) -> Result<Self, DumpError> {
+        let text = match Contents::of(path, data) {
+            Contents::Binary => {
+                return Self::of_binary(path, data)
+                    .map_err(|error| DumpError::in_binary(path, &error));
+            }
+            Contents::Spec(syntax) => return Self::of_spec(path, data, syntax),
+            Contents::Text(text) => text,
+        };
+        let malformed = |mistake| DumpError::located(DumpErrorKind::MalformedText, path, mistake);
+        if let Some(dump) = parse(&text).map_err(malformed)? {
+            Ok(dump)
+        } else if let Some(syntax) = spec_syntax(&text) {
+            Self::of_spec(path, data, syntax)
+        } else {
+            let kinds = "not an ELF file, an archive, a spec or a dump from `readelf -g`";
+            Err(DumpError::new(
+                DumpErrorKind::Unrecognized,
+                path,
+                format_args!("{kinds}{}", what_else(data)),
+            ))
+        }
+    }
+
+    #[cfg(feature = "spec")]
+    fn of_spec(path: &Path, data: &[u8], syntax: Syntax) -> Result<Self, DumpError> {
+        use crate::spec::{Format, Spec};
+        let format = match syntax {
+            Syntax::Toml => Format::Toml,
+            Syntax::Json => Format::Json,
+        };
+        let object = Spec::new(data, format).build();
+        let object =
+            object.map_err(|error| DumpError::located(DumpErrorKind::Spec, path, error))?;
+        let bytes =
+            object.to_bytes().map_err(|error| DumpError::new(DumpErrorKind::Spec, path, error))?;
+        Self::of_binary(path, &bytes).map_err(|error| DumpError::in_binary(path, &error))
+    }
+
+    #[cfg(not(feature = "spec"))]
+    fn of_spec(path: &Path, _: &[u8], _: Syntax) -> Result<Self, DumpError> {
+        Err(DumpError::new(
+            DumpErrorKind::Spec,
+            path,
+            "reading a spec needs probelf's `spec` feature",
+        ))
+    }
+}
+
+/// Recognises a spec whose name does not say, as on stdin, by the one key that it must have.
+fn spec_syntax(text: &[u8]) -> Option<Syntax> {
+    let sets_target = |line: &[u8]| {
+        line.split_once_str("=").is_some_and(|(key, _)| key.trim_ascii() == b"target")
+    };
+    if text.trim_ascii_start().starts_with(b"{") && text.contains_str("\"target\"") {
+        Some(Syntax::Json)
+    } else {
+        text.lines().any(sets_target).then_some(Syntax::Toml)
+    }
+}

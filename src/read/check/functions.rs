@@ -1,0 +1,73 @@
+//! Finds the symbol that probes count from, given the hash of its name.
+
+use object::elf;
+
+use super::subject::Subject;
+use crate::format::probe::Guid;
+use crate::read::elf::{Section, Symbol};
+use crate::util::hash::Map;
+
+#[derive(Clone, Copy)]
+pub(super) struct Function<'s> {
+    pub symbol: &'s Symbol<'s>,
+    pub section: &'s Section<'s>,
+    pub guid: Guid,
+    /// For a symbol with no size, up to the end of its section.
+    pub size: u64,
+}
+
+/// Local symbols may share a name, so each is filed under every place that it may be sought in.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Scope {
+    Section(u32),
+    Group(Option<u32>),
+    File,
+}
+
+pub(super) struct Functions<'s> {
+    subject: &'s Subject<'s>,
+    pub all: Vec<Function<'s>>,
+    /// Positions in `all`. Of namesakes the largest is kept, so that doubt is no finding.
+    by_name: Map<(Guid, Scope), usize>,
+}
+
+impl<'s> Functions<'s> {
+    pub fn of(subject: &'s Subject<'s>) -> Self {
+        let function = |symbol: &'s Symbol<'s>| {
+            let section = subject.section_of(symbol)?;
+            let is_code = symbol.is_function() || section.has(elf::SHF_EXECINSTR);
+            (is_code && !symbol.name.is_empty()).then(|| {
+                let end = section.header.sh_addr.saturating_add(section.header.sh_size);
+                let size = match symbol.sym.st_size {
+                    0 => end.saturating_sub(subject.file.address_of(symbol)),
+                    size => size,
+                };
+                Function { symbol, section, guid: Guid::of(symbol.name), size }
+            })
+        };
+        let all: Vec<_> = subject.symbols.iter().filter_map(function).collect();
+        let mut by_name = Map::default();
+        for (position, function) in all.iter().enumerate() {
+            for scope in scopes(subject, function.section.index, function.section) {
+                let kept = by_name.entry((function.guid, scope)).or_insert(position);
+                if all[*kept].size < function.size {
+                    *kept = position;
+                }
+            }
+        }
+        Self { subject, all, by_name }
+    }
+
+    /// The nearest to `probes`: in the section that it links to, in its group, or anywhere.
+    pub fn find(&self, guid: Guid, probes: &Section) -> Option<Function<'s>> {
+        // A linker links its one probe section to any one section of code.
+        let link = if self.subject.file.is_relocatable() { probes.header.sh_link } else { 0 };
+        let scopes = scopes(self.subject, link, probes);
+        scopes.iter().find_map(|&scope| self.by_name.get(&(guid, scope))).map(|&at| self.all[at])
+    }
+}
+
+fn scopes(subject: &Subject, section: u32, member: &Section) -> [Scope; 3] {
+    let group = subject.group_of(member).map(|group| group.index);
+    [Scope::Section(section), Scope::Group(group), Scope::File]
+}

@@ -1,0 +1,133 @@
+//! A file under examination, and where its findings go.
+
+use std::fmt::{self, Display};
+
+use object::elf;
+
+use super::{Finding, Rule};
+use crate::read::ReadError;
+use crate::read::elf::{Budget, File, GroupTable, Section, Symbol};
+use crate::util::escape::Quoted;
+
+pub(super) struct Report<'r> {
+    pub file: &'r str,
+    pub findings: &'r mut Vec<Finding>,
+    pub budget: Budget,
+}
+
+impl Report<'_> {
+    pub fn add(
+        &mut self,
+        rule: Rule,
+        culprit: impl Display,
+        problem: impl Display,
+    ) -> Result<(), ReadError> {
+        let (file, culprit, problem) =
+            (self.file.to_owned(), culprit.to_string(), problem.to_string());
+        self.budget.spend(file.len() + culprit.len() + problem.len())?;
+        self.findings.push(Finding { rule, file, culprit, problem });
+        Ok(())
+    }
+}
+
+pub(super) struct Subject<'a> {
+    pub file: &'a File<'a>,
+    /// By index.
+    pub sections: Vec<Section<'a>>,
+    /// By index.
+    pub symbols: Vec<Symbol<'a>>,
+    pub groups: Vec<CheckedGroup<'a>>,
+    /// By section index: the position of the first group that lists it.
+    homes: Vec<Option<u32>>,
+}
+
+pub(super) struct CheckedGroup<'a> {
+    pub index: u32,
+    pub signature: &'a [u8],
+    pub table: GroupTable<'a>,
+}
+
+impl Display for CheckedGroup<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "group [{}] {}", self.index, Quoted(self.signature))
+    }
+}
+
+impl<'a> Subject<'a> {
+    pub fn read(file: &'a File<'a>, report: &mut Report) -> Result<Self, ReadError> {
+        let budget = &mut report.budget;
+        let mut sections = Vec::with_capacity(file.section_count() as usize);
+        let mut symbols = Vec::with_capacity(file.symbol_count() as usize);
+        let (mut groups, mut homes) = (Vec::new(), vec![None; file.section_count() as usize]);
+        for index in 0..file.symbol_count() {
+            let symbol = file.symbol(index)?;
+            budget.spend(symbol.name.len())?;
+            symbols.push(symbol);
+        }
+        for index in 0..file.section_count() {
+            let section = file.section(index)?;
+            budget.spend(section.name.len())?;
+            let is_group = section.header.sh_type == elf::SHT_GROUP && file.is_relocatable();
+            if is_group
+                || section.holds_relocations()
+                || section.holds_probes()
+                || section.holds_descriptors()
+            {
+                budget.spend(file.data(&section)?.len())?;
+            }
+            if is_group {
+                let signature =
+                    file.signature(&section).map_or(&[][..], |symbol| file.name_of(&symbol));
+                budget.spend(signature.len())?;
+                let table = file.group(&section)?;
+                for member in table.members() {
+                    if let Some(home) = homes.get_mut(member as usize) {
+                        home.get_or_insert(groups.len() as u32);
+                    }
+                }
+                groups.push(CheckedGroup { index, signature, table });
+            }
+            sections.push(section);
+        }
+        Ok(Self { file, sections, symbols, groups, homes })
+    }
+
+    /// `None` for index 0, which stands for no section, and for one that is out of range.
+    pub fn section(&self, index: u32) -> Option<&Section<'a>> {
+        self.sections.get(index as usize).filter(|_| index != 0)
+    }
+
+    pub fn section_of(&self, symbol: &Symbol) -> Option<&Section<'a>> {
+        self.section(symbol.sym.section?)
+    }
+
+    pub fn group_of(&self, section: &Section) -> Option<&CheckedGroup<'a>> {
+        self.homes[section.index as usize].map(|position| &self.groups[position as usize])
+    }
+
+    pub fn comdat_of(&self, section: &Section) -> Option<&CheckedGroup<'a>> {
+        self.group_of(section).filter(|group| group.table.is_comdat())
+    }
+
+    pub fn in_one_group(&self, a: &Section, b: &Section) -> bool {
+        self.homes[a.index as usize] == self.homes[b.index as usize]
+    }
+
+    /// Reports `section` unless it is in the same group as `owner`, or like it in none. `relation`
+    /// says what the owner is to it.
+    pub fn require_one_group(
+        &self,
+        rule: Rule,
+        section: &Section,
+        (relation, owner): (&str, &Section),
+        report: &mut Report,
+    ) -> Result<(), ReadError> {
+        if self.in_one_group(section, owner) {
+            return Ok(());
+        }
+        let [here, there] = [section, owner].map(|section| {
+            self.group_of(section).map_or("no group".to_owned(), CheckedGroup::to_string)
+        });
+        report.add(rule, section, format_args!("is in {here}, but {relation} {owner} in {there}"))
+    }
+}

@@ -1,0 +1,154 @@
+//! The ways in which two dumps can differ, and the words for them.
+
+use std::fmt;
+
+use crate::util::escape::{Escaped, Quoted};
+
+/// A signature, or the name of a section or file. ELF does not promise that it is UTF-8.
+///
+/// It displays with control characters and stray bytes escaped.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Name<'a>(pub &'a [u8]);
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Escaped(self.0).fmt(f)
+    }
+}
+
+impl fmt::Debug for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Quoted(self.0))
+    }
+}
+
+#[cfg(feature = "spec")]
+impl serde::Serialize for Name<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&String::from_utf8_lossy(self.0))
+    }
+}
+
+/// The group that a change is about: the expected one, unless only the actual side has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "spec", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct ChangedGroup<'a> {
+    /// Its signature.
+    pub signature: Name<'a>,
+    /// The index of its group section, which tells it from others of the same signature.
+    pub index: u32,
+}
+
+impl fmt::Display for ChangedGroup<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}] `{}`", self.index, self.signature)
+    }
+}
+
+/// One difference.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "spec", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Change<'a> {
+    /// The archive member that it is in, if archives are compared.
+    #[cfg_attr(feature = "spec", serde(skip_serializing_if = "Option::is_none"))]
+    pub file: Option<Name<'a>>,
+    /// What changed.
+    #[cfg_attr(feature = "spec", serde(flatten))]
+    pub kind: ChangeKind<'a>,
+}
+
+/// What changed. *Missing* is only on the expected side, and *added* only on the actual side.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Serialize),
+    serde(tag = "kind", rename_all = "kebab-case")
+)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's documentation covers its fields")]
+pub enum ChangeKind<'a> {
+    /// An archive lacks the change's file.
+    FileMissing,
+    /// An archive has gained the change's file.
+    FileAdded,
+    /// `group` is gone, and so are `members`: those that did not move to another group.
+    GroupMissing { group: ChangedGroup<'a>, members: Vec<Name<'a>> },
+    /// `group` is new, and so are `members`: those that did not come from another group.
+    GroupAdded { group: ChangedGroup<'a>, members: Vec<Name<'a>> },
+    /// `group` has become a COMDAT group, or has ceased to be one. `comdat` is the actual state.
+    ComdatChanged { group: ChangedGroup<'a>, comdat: bool },
+    /// The section that holds the list of `group`, usually `.group`, went `from` one name `to`
+    /// another.
+    GroupSectionRenamed { group: ChangedGroup<'a>, from: Name<'a>, to: Name<'a> },
+    /// `group` has lost `member`.
+    MemberMissing { group: ChangedGroup<'a>, member: Name<'a> },
+    /// `group` has gained `member`.
+    MemberAdded { group: ChangedGroup<'a>, member: Name<'a> },
+    /// `member` of `group` is now called `to`.
+    MemberRenamed { group: ChangedGroup<'a>, member: Name<'a>, to: Name<'a> },
+    /// `member` went from `group` `to` another, which is given as the actual side has it.
+    MemberMoved { group: ChangedGroup<'a>, member: Name<'a>, to: ChangedGroup<'a> },
+    /// `member`, or with none `group` itself, went `from` one section index `to` another.
+    IndexChanged { group: ChangedGroup<'a>, member: Option<Name<'a>>, from: u32, to: u32 },
+    /// `member`, or with none `group` itself, has the same index but is listed earlier.
+    OrderChanged { group: ChangedGroup<'a>, member: Option<Name<'a>> },
+}
+
+impl fmt::Display for Change<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use ChangeKind::*;
+        f.write_str(match self.kind {
+            FileMissing | GroupMissing { .. } | MemberMissing { .. } => "- ",
+            FileAdded | GroupAdded { .. } | MemberAdded { .. } => "+ ",
+            _ => "~ ",
+        })?;
+        if let Some(file) = self.file.filter(|file| !file.0.is_empty()) {
+            write!(f, "{file}: ")?;
+        }
+        match &self.kind {
+            FileMissing => write!(f, "file missing"),
+            FileAdded => write!(f, "file added"),
+            GroupMissing { group, members } => write!(f, "group missing: {group}{}", with(members)),
+            GroupAdded { group, members } => write!(f, "group added: {group}{}", with(members)),
+            ComdatChanged { group, comdat } => {
+                let state = if *comdat { "now" } else { "no longer" };
+                write!(f, "COMDAT flag changed: group {group} is {state} COMDAT")
+            }
+            GroupSectionRenamed { group, from, to } => {
+                write!(f, "group section renamed: `{from}` to `{to}` for group {group}")
+            }
+            MemberMissing { group, member } => {
+                write!(f, "member missing: `{member}` from group {group}")
+            }
+            MemberAdded { group, member } => write!(f, "member added: `{member}` to group {group}"),
+            MemberRenamed { group, member, to } => {
+                write!(f, "member renamed: `{member}` to `{to}` in group {group}")
+            }
+            MemberMoved { group, member, to } => {
+                write!(f, "member moved: `{member}` from group {group} to group {to}")
+            }
+            IndexChanged { group, member, from, to } => {
+                write!(f, "index changed: {} from {from} to {to}", subject(group, member))
+            }
+            OrderChanged { group, member } => {
+                write!(f, "order changed: {} is listed earlier", subject(group, member))
+            }
+        }
+    }
+}
+
+fn with(members: &[Name]) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        let separators = [", with "].into_iter().chain(std::iter::repeat(", "));
+        separators.zip(members).try_for_each(|(separator, name)| write!(f, "{separator}`{name}`"))
+    })
+}
+
+fn subject(group: &ChangedGroup, member: &Option<Name>) -> impl fmt::Display {
+    fmt::from_fn(move |f| match member {
+        Some(member) => write!(f, "`{member}` in group {group}"),
+        None => write!(f, "group `{}`", group.signature),
+    })
+}

@@ -1,0 +1,157 @@
+//! Turns matched files, groups and members into changes.
+
+use super::matching::{self, Side};
+use super::pairing::{ACTUAL, EXPECTED, Pairing};
+use super::spelling::{Spelling, file_name};
+use super::{Change, ChangeKind, ChangedGroup, Name, Options};
+use crate::read::groups::Dump;
+
+/// The files that only one side has, and a comparison of each that both have.
+pub(super) fn dumps<'a>(
+    expected: &'a Dump,
+    actual: &'a Dump,
+    options: Options,
+) -> (Vec<Change<'a>>, Vec<Comparison<'a>>) {
+    let dumps = [expected, actual];
+    let name =
+        |side: usize, file: usize| Name(file_name(dumps[side].text(dumps[side].files[file].title)));
+    let is_one_file = expected.files.len() == 1 && actual.files.len() == 1;
+    let mut files = Pairing::new(dumps.map(|dump| dump.files.len()), is_one_file.then_some((0, 0)));
+    // An archive can hold several members of one name.
+    files.join_by(|side, file| {
+        let first = dumps[side].files[file].groups.first();
+        Some((name(side, file), first.map(|group| dumps[side].text(group.symbol))))
+    });
+    files.join_by(|side, file| Some(name(side, file)));
+
+    let mut changes = Vec::new();
+    for (side, kind) in [(EXPECTED, ChangeKind::FileMissing), (ACTUAL, ChangeKind::FileAdded)] {
+        let change = |&file: &usize| Change { file: Some(name(side, file)), kind: kind.clone() };
+        changes.extend(files.unpaired(side).iter().map(change));
+    }
+    let spelling = Spelling::common_to(dumps);
+    let compare = |(old, new): (usize, usize)| {
+        let sides = [(expected, old), (actual, new)]
+            .map(|(dump, file)| Side::new(dump, &dump.files[file], spelling, options));
+        let groups = matching::groups(&sides);
+        let members = matching::members(&sides, &groups);
+        let file = (!is_one_file).then(|| name(EXPECTED, old));
+        Comparison { file, sides, groups, members, options }
+    };
+    (changes, files.pairs().map(compare).collect())
+}
+
+pub(super) struct Comparison<'a> {
+    file: Option<Name<'a>>,
+    sides: [Side<'a>; 2],
+    groups: Pairing,
+    members: Pairing,
+    options: Options,
+}
+
+impl<'a> Comparison<'a> {
+    /// Worked out a group at a time, since one new section can change every index.
+    pub fn changes(&self) -> impl Iterator<Item = Change<'a>> {
+        let mut order = Order::default();
+        let of_expected = (0..self.sides[EXPECTED].file.groups.len()).flat_map(move |position| {
+            let mut changes = Vec::new();
+            self.compare_group(position, &mut order, &mut changes);
+            self.compare_paired_members(position, &mut changes);
+            changes
+        });
+        let added = self.groups.unpaired(ACTUAL).iter().map(|&position| {
+            let members = self.unpaired_members(ACTUAL, position).collect();
+            ChangeKind::GroupAdded { group: self.group(ACTUAL, position), members }
+        });
+        of_expected.chain(added).map(|kind| Change { file: self.file, kind })
+    }
+
+    fn compare_group(&self, position: usize, order: &mut Order, changes: &mut Vec<ChangeKind<'a>>) {
+        let [expected, actual] = &self.sides;
+        let (group, missing) =
+            (self.group(EXPECTED, position), self.unpaired_members(EXPECTED, position));
+        let Some(partner) = self.groups.partner(EXPECTED, position) else {
+            return changes.push(ChangeKind::GroupMissing { group, members: missing.collect() });
+        };
+        let (old, new) = (&expected.file.groups[position], &actual.file.groups[partner]);
+        if old.comdat != new.comdat {
+            changes.push(ChangeKind::ComdatChanged { group, comdat: new.comdat });
+        }
+        let (from, to) = (Name(expected.dump.text(old.name)), Name(actual.dump.text(new.name)));
+        if from != to {
+            changes.push(ChangeKind::GroupSectionRenamed { group, from, to });
+        }
+        if !self.options.ignore_indices {
+            changes.extend(order.next(group, None, [old.index, new.index], partner));
+        }
+        let added = self.unpaired_members(ACTUAL, partner);
+        changes.extend(missing.map(|member| ChangeKind::MemberMissing { group, member }));
+        changes.extend(added.map(|member| ChangeKind::MemberAdded { group, member }));
+    }
+
+    fn compare_paired_members(&self, position: usize, changes: &mut Vec<ChangeKind<'a>>) {
+        let [expected, actual] = &self.sides;
+        let group = self.group(EXPECTED, position);
+        let mut order = Order::default();
+        for old in expected.file.groups[position].members.clone() {
+            let Some(new) = self.members.partner(EXPECTED, old) else { continue };
+            let member = self.member(EXPECTED, old);
+            if self.groups.partner(EXPECTED, position) != Some(actual.homes[new]) {
+                let to = self.group(ACTUAL, actual.homes[new]);
+                changes.push(ChangeKind::MemberMoved { group, member, to });
+                continue;
+            }
+            if expected.names[old] != actual.names[new] {
+                changes.push(ChangeKind::MemberRenamed {
+                    group,
+                    member,
+                    to: self.member(ACTUAL, new),
+                });
+            }
+            if !self.options.ignore_indices {
+                let indices = [expected.file.members[old].index, actual.file.members[new].index];
+                changes.extend(order.next(group, Some(member), indices, new));
+            }
+        }
+    }
+
+    fn group(&self, side: usize, position: usize) -> ChangedGroup<'a> {
+        let Side { dump, file, .. } = self.sides[side];
+        let group = &file.groups[position];
+        ChangedGroup { signature: Name(dump.text(group.signature)), index: group.index }
+    }
+
+    fn member(&self, side: usize, position: usize) -> Name<'a> {
+        let Side { dump, file, .. } = self.sides[side];
+        Name(dump.text(file.members[position].name))
+    }
+
+    fn unpaired_members(&self, side: usize, group: usize) -> impl Iterator<Item = Name<'a>> {
+        let members = self.sides[side].file.groups[group].members.clone();
+        let unpaired = members.filter(move |&member| self.members.partner(side, member).is_none());
+        unpaired.map(move |member| self.member(side, member))
+    }
+}
+
+/// Follows a list in its expected order, to see what has another index or place.
+#[derive(Default)]
+struct Order {
+    /// The actual position of the last item that kept its index.
+    previous: usize,
+}
+
+impl Order {
+    fn next<'a>(
+        &mut self,
+        group: ChangedGroup<'a>,
+        member: Option<Name<'a>>,
+        [from, to]: [u32; 2],
+        position: usize,
+    ) -> Option<ChangeKind<'a>> {
+        if from != to {
+            return Some(ChangeKind::IndexChanged { group, member, from, to });
+        }
+        let is_early = position < std::mem::replace(&mut self.previous, position);
+        is_early.then_some(ChangeKind::OrderChanged { group, member })
+    }
+}

@@ -1,0 +1,92 @@
+//! Compares two dumps: groups by signature, and their members by name.
+
+mod change;
+mod compare;
+mod matching;
+mod pairing;
+mod spelling;
+
+use std::fmt;
+
+pub use change::{Change, ChangeKind, ChangedGroup, Name};
+use compare::Comparison;
+
+use crate::read::groups::Dump;
+
+/// What a comparison overlooks. By default, nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    ignore_indices: bool,
+    ignore_naming: bool,
+}
+
+impl Options {
+    /// Whether to overlook section indices, and the order of groups and of their members.
+    pub fn ignore_indices(self, ignore_indices: bool) -> Self {
+        Self { ignore_indices, ..self }
+    }
+
+    /// Whether `.pseudo_probe.<group signature>` equals `.pseudo_probe`.
+    pub fn ignore_naming(self, ignore_naming: bool) -> Self {
+        Self { ignore_naming, ..self }
+    }
+}
+
+/// How one dump differs from another.
+///
+/// It displays as one line per change, which starts with `-`, `+` or `~`. One new section shifts
+/// every index after it, so changes of index are summed up.
+pub struct Diff<'a> {
+    unpaired_files: Vec<Change<'a>>,
+    files: Vec<Comparison<'a>>,
+}
+
+impl<'a> Diff<'a> {
+    /// Compares two dumps, in time proportional to their size.
+    pub fn new(expected: &'a Dump, actual: &'a Dump, options: Options) -> Self {
+        let (unpaired_files, mut files) = compare::dumps(expected, actual, options);
+        files.retain(|file| file.changes().next().is_some());
+        Self { unpaired_files, files }
+    }
+
+    /// Whether the dumps are equal.
+    pub fn is_empty(&self) -> bool {
+        self.unpaired_files.is_empty() && self.files.is_empty()
+    }
+
+    /// Every change, each changed index included.
+    pub fn changes(&self) -> impl Iterator<Item = Change<'a>> {
+        self.unpaired_files.iter().cloned().chain(self.files.iter().flat_map(Comparison::changes))
+    }
+}
+
+impl fmt::Debug for Diff<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.changes()).finish()
+    }
+}
+
+impl fmt::Display for Diff<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const INDICES_SHOWN: usize = 5;
+        let (mut shown, mut indices, mut has_others) = (Vec::new(), 0, false);
+        for change in self.changes() {
+            if let ChangeKind::IndexChanged { .. } = change.kind {
+                indices += 1;
+                shown.extend((indices <= INDICES_SHOWN).then_some(change));
+            } else {
+                has_others = true;
+                writeln!(f, "{change}")?;
+            }
+        }
+        // Beside another change they are most likely its effect, and only their number is news.
+        if has_others && indices > 1 {
+            return writeln!(f, "~ index changed: {indices} sections");
+        }
+        shown.iter().try_for_each(|change| writeln!(f, "{change}"))?;
+        match indices - shown.len() {
+            0 => Ok(()),
+            more => writeln!(f, "~ index changed: {more} more"),
+        }
+    }
+}

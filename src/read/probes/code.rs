@@ -1,0 +1,117 @@
+//! The symbols that probes can belong to.
+
+use std::sync::OnceLock;
+
+use object::elf;
+
+use crate::format::probe::Guid;
+use crate::read::ReadError;
+use crate::read::elf::{Budget, File};
+
+/// A named symbol in an executable section.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Candidate {
+    /// Of its name.
+    pub guid: Guid,
+    pub address: u64,
+    /// 0 if the symbol does not say.
+    pub size: u32,
+    pub symbol: u32,
+    /// 0 in a linked file, where the address says it all.
+    pub section: u32,
+    /// How many `STT_FILE` symbols come before it, if it is local and so listed with its file's.
+    pub unit: Option<std::num::NonZeroU32>,
+    pub is_weak: bool,
+    pub is_hidden: bool,
+}
+
+impl Candidate {
+    pub fn place(&self) -> (u32, u64) {
+        (self.section, self.address)
+    }
+
+    /// Whether a probe this far in can be its own. An empty last block's is at the very end.
+    pub fn reaches(&self, offset: u64) -> bool {
+        offset <= self.size.into() || (self.size == 0 && offset < u32::MAX.into())
+    }
+}
+
+pub(super) struct Code {
+    /// By GUID, then as in the symbol table.
+    pub candidates: Vec<Candidate>,
+    /// Where a linked file's code starts.
+    pub lowest_address: u64,
+    /// Positions of the sized candidates, by address. Only absolute addresses need it.
+    by_address: OnceLock<Vec<u32>>,
+}
+
+impl Code {
+    pub fn read(file: &File) -> Result<Self, ReadError> {
+        let mut candidates = Vec::new();
+        let (mut units, mut budget) = (0, Budget::for_size(file.size()));
+        for symbol in file.symbols() {
+            let symbol = symbol?;
+            budget.spend(symbol.name.len())?;
+
+            units += u32::from(symbol.kind() == elf::STT_FILE);
+            let Some(section) = symbol.sym.section else { continue };
+            // Hand-written assembly often gives a function no type; `$x` only marks code as such.
+            let is_label = symbol.kind() == elf::STT_NOTYPE && !symbol.name.starts_with(b"$");
+            let is_code = || file.section_flags(section).0 & elf::SHF_EXECINSTR.0 != 0;
+            if !symbol.name.is_empty() && (symbol.is_function() || (is_label && is_code())) {
+                candidates.push(Candidate {
+                    guid: Guid::of(symbol.name),
+                    address: file.address_of(&symbol),
+                    size: symbol.sym.st_size.try_into().unwrap_or(u32::MAX),
+                    symbol: symbol.index,
+                    section: if file.is_relocatable() { section } else { 0 },
+                    unit: units.try_into().ok().filter(|_| symbol.is_local()),
+                    is_weak: symbol.sym.st_info.st_bind() == elf::STB_WEAK,
+                    is_hidden: symbol.sym.st_other.visibility() != elf::STV_DEFAULT,
+                });
+            }
+        }
+        candidates.shrink_to_fit();
+        candidates.sort_unstable_by_key(|candidate| (candidate.guid, candidate.symbol));
+        let lowest_address =
+            candidates.iter().map(|candidate| candidate.address).min().unwrap_or(0);
+        Ok(Self { candidates, lowest_address, by_address: OnceLock::new() })
+    }
+
+    /// The positions of the symbols whose names hash to `guid`.
+    pub fn named(&self, guid: Guid) -> std::ops::Range<usize> {
+        let start = self.candidates.partition_point(|candidate| candidate.guid < guid);
+        start
+            ..start
+                + self.candidates[start..]
+                    .iter()
+                    .take_while(|candidate| candidate.guid == guid)
+                    .count()
+    }
+
+    pub fn has(&self, guid: Guid) -> bool {
+        self.candidates.binary_search_by_key(&guid, |candidate| candidate.guid).is_ok()
+    }
+
+    /// The position of the function whose code has this place, preferably one named `guid`.
+    pub fn containing(&self, place: (u32, u64), guid: Guid) -> Option<usize> {
+        const ALIASES_TRIED: usize = 16;
+        let by_address = self.by_address.get_or_init(|| {
+            let mut order: Vec<_> = (0..self.candidates.len() as u32).collect();
+            order.retain(|&at| self.candidates[at as usize].size > 0);
+            order.sort_unstable_by_key(|&at| {
+                (self.candidates[at as usize].place(), !self.candidates[at as usize].symbol)
+            });
+            order
+        });
+        let end = by_address.partition_point(|&at| self.candidates[at as usize].place() <= place);
+        let mut near =
+            by_address[..end].iter().rev().take(ALIASES_TRIED).map(|&at| at as usize).filter(
+                |&at| {
+                    let candidate = &self.candidates[at];
+                    candidate.section == place.0 && candidate.reaches(place.1 - candidate.address)
+                },
+            );
+        near.clone().find(|&at| self.candidates[at].guid == guid).or_else(|| near.next())
+    }
+}

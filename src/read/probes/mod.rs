@@ -1,0 +1,299 @@
+//! Decodes the probes of objects, executables and shared libraries.
+//!
+//! A linker treats probe sections as opaque bytes, so a linked file can hold probes of code that is
+//! gone, and probes whose symbol's name fits several functions. These are set aside and counted in
+//! the [`Summary`]. `docs/decoding.md` gives the rules, and what no rule can tell.
+//!
+//! ```
+//! use probelf::probes::Probes;
+//! use probelf::{CfgHash, Function, Guid, Inlinee, Object, Probe, Target};
+//!
+//! let mut object = Object::new(Target::X86_64);
+//! let mut function = Function::new(object.symbol("outer")?);
+//! function.code(&[0x90, 0xc3]).cfg_hash(CfgHash(1));
+//! function.inlined_probe(Probe::block(1, 1), &[Inlinee { function: Guid::of("inner"), call_site: 2 }]);
+//! object.add_function(&function)?;
+//! object.add_descriptor("inner", CfgHash(2))?;
+//! let bytes = object.to_bytes()?;
+//!
+//! let probes = Probes::decode(&bytes)?;
+//! let probe = probes.at(1).next().unwrap();
+//! assert_eq!(probes.descriptor(probe.function()).unwrap().name, b"inner");
+//! assert_eq!(probe.inline_context()[0].caller, Guid::of("outer"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod code;
+mod matching;
+mod order;
+mod place;
+mod scan;
+mod summary;
+mod view;
+
+use std::ops::{Bound, RangeBounds};
+
+pub use summary::{Discarded, Reason, Summary};
+pub use view::{CallSite, DecodedProbe, ProbedSymbol};
+
+use crate::format::ByteOrder;
+use crate::format::probe::{CfgHash, Guid, ProbeKind, decode};
+use crate::read::elf::{Budget, File};
+use crate::read::{ReadError, ReadErrorKind};
+use crate::util::hash::Set;
+use crate::util::limits;
+use code::Code;
+
+/// The probes and descriptors of one file.
+///
+/// In a relocatable object an address is an offset in its section, so one address can be in many
+/// functions.
+#[derive(Debug)]
+pub struct Probes<'a> {
+    /// By address, then in file order.
+    probes: Vec<Entry>,
+    wire: Wire<'a>,
+    nodes: Vec<Node>,
+    symbols: Vec<CodeSymbol<'a>>,
+    /// By GUID, then in file order.
+    descriptors: Vec<Descriptor<'a>>,
+    summary: Summary,
+}
+
+/// The rest of a probe is read from the file when it is asked for.
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    address: u64,
+    node: u32,
+    /// Where its bytes are in the [`Wire`].
+    offset: u32,
+}
+
+/// The part of a file from its first probe section to the end of its last.
+#[derive(Clone, Copy, Debug)]
+struct Wire<'a> {
+    bytes: &'a [u8],
+    byte_order: ByteOrder,
+    pointer_size: usize,
+}
+
+impl Wire<'_> {
+    fn offset_of(&self, part: &[u8]) -> u32 {
+        (part.as_ptr().addr() - self.bytes.as_ptr().addr()) as u32
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
+struct Node {
+    function: Guid,
+    /// A root is its own parent.
+    parent: u32,
+    call_site: u32,
+    /// The symbol that its probes are in.
+    symbol: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct CodeSymbol<'a> {
+    name: &'a [u8],
+    address: u64,
+    size: u32,
+    /// 0 in a linked file, where the address says it all.
+    section: u32,
+}
+
+/// What a file records of a source function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Descriptor<'a> {
+    /// What its probes call it.
+    pub guid: Guid,
+    /// The checksum of its control-flow graph.
+    pub cfg_hash: CfgHash,
+    /// Its linkage name.
+    pub name: &'a [u8],
+}
+
+impl<'a> Probes<'a> {
+    /// Decodes every probe. A file without probe sections gives none.
+    ///
+    /// # Errors
+    ///
+    /// If the file is not ELF, is stripped of its symbols, or is malformed.
+    pub fn decode(data: &'a [u8]) -> Result<Self, ReadError> {
+        Self::decode_chosen(data, None)
+    }
+
+    /// Decodes only the code of these functions, with whatever was inlined into it. A function is
+    /// chosen by its symbol or by its source function, so `foo` brings `foo.cold` along.
+    ///
+    /// # Errors
+    ///
+    /// As for [`decode`](Self::decode).
+    pub fn decode_functions(data: &'a [u8], functions: &[Guid]) -> Result<Self, ReadError> {
+        Self::decode_chosen(data, Some(&functions.iter().copied().collect()))
+    }
+
+    fn decode_chosen(data: &'a [u8], chosen: Option<&Set<Guid>>) -> Result<Self, ReadError> {
+        let file = File::parse(data)?;
+        let (probes, nodes, symbols, descriptors, summary) = Default::default();
+        let wire =
+            Wire { bytes: &[], byte_order: file.byte_order(), pointer_size: file.pointer_size() };
+        let mut this = Self { probes, wire, nodes, symbols, descriptors, summary };
+        let sections = this.read_sections(&file)?;
+        if file.symtab_index() == 0 && (!sections.is_empty() || !file.is_relocatable()) {
+            let cause = match sections.len() {
+                0 => "it is stripped, and has neither probes nor symbols",
+                _ => "it is stripped, and probes cannot be placed without its symbols",
+            };
+            return Err(ReadError::new(ReadErrorKind::Stripped, cause));
+        }
+        if sections.is_empty() {
+            return Ok(this);
+        }
+
+        this.wire.bytes = span(&file, data, &sections)?;
+        let code = Code::read(&file)?;
+        let (mut records, nodes) = scan::records(&file, &sections, &code)?;
+        if chosen.is_none() {
+            // Growing would leave outgrown copies in the heap.
+            this.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
+            this.symbols.reserve_exact(records.len());
+            this.nodes.reserve_exact(nodes);
+        }
+
+        matching::settle(&file, &sections, &code, &mut records)?;
+        place::probes(&file, &sections, &code, &records, chosen, &mut this)?;
+        drop((records, code));
+        this.probes.sort_unstable_by_key(|entry| (entry.address, entry.offset));
+        this.finish_summary();
+        Ok(this)
+    }
+
+    /// Reads the descriptors, and returns the indices of the probe sections.
+    fn read_sections(&mut self, file: &File<'a>) -> Result<Vec<u32>, ReadError> {
+        let (mut probe_sections, mut budget) = (Vec::new(), Budget::for_size(file.size()));
+        for section in file.sections() {
+            let section = section?;
+            budget.spend(section.name.len())?;
+
+            if !section.holds_probes() && !section.holds_descriptors() {
+                continue;
+            }
+            let data = file.data(&section)?;
+            if section.has(object::elf::SHF_COMPRESSED) {
+                return Err(ReadError::new(
+                    ReadErrorKind::Unsupported,
+                    "compressed profile data is not supported",
+                )
+                .at(section));
+            } else if section.holds_probes() {
+                self.summary.probe_bytes += data.len() as u64;
+                probe_sections.push(section.index);
+            } else {
+                self.summary.descriptor_bytes += data.len() as u64;
+            }
+            // Sections that shared their bytes could make a small file take any time.
+            if self.summary.probe_bytes + self.summary.descriptor_bytes > file.size() as u64 {
+                return Err(ReadError::malformed("it overlaps other sections").at(section));
+            }
+            if section.holds_descriptors() {
+                let found = decode::descriptors(data, file.byte_order());
+                let found = found.map_err(|error| ReadError::in_probe_data(&section, &error))?;
+                let public = |it: decode::WireDescriptor<'a>| Descriptor {
+                    guid: it.guid,
+                    cfg_hash: it.hash,
+                    name: it.name,
+                };
+                self.descriptors.extend(found.into_iter().map(public));
+            }
+        }
+        // A name's address is its position in the file.
+        self.descriptors.sort_unstable_by_key(|it| (it.guid, it.cfg_hash.0, it.name.as_ptr()));
+        self.descriptors.dedup_by_key(|it| (it.guid, it.cfg_hash));
+        self.descriptors.sort_unstable_by_key(|it| (it.guid, it.name.as_ptr()));
+        self.descriptors.shrink_to_fit();
+        Ok(probe_sections)
+    }
+
+    fn finish_summary(&mut self) {
+        // In order, the look-ups walk through the descriptors instead of jumping about.
+        let mut functions: Vec<_> = self.nodes.iter().map(|node| node.function).collect();
+        functions.sort_unstable();
+        functions.dedup();
+        functions.retain(|&guid| self.descriptor(guid).is_none());
+        functions.shrink_to_fit();
+        self.summary.undescribed = functions;
+        self.summary.probes = self.probes.len() as u64;
+        self.summary.symbols = self.symbols.len() as u64;
+        self.summary.descriptors = self.descriptors.len() as u64;
+    }
+
+    /// Every probe, by address. Probes at one address are in file order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = DecodedProbe<'_>> {
+        self.in_range(..)
+    }
+
+    /// The probes at exactly this address.
+    pub fn at(&self, address: u64) -> impl ExactSizeIterator<Item = DecodedProbe<'_>> {
+        self.in_range(address..=address)
+    }
+
+    /// The probes within these addresses.
+    pub fn in_range(
+        &self,
+        range: impl RangeBounds<u64>,
+    ) -> impl ExactSizeIterator<Item = DecodedProbe<'_>> {
+        let from_start = (range.start_bound(), Bound::Unbounded);
+        let rest = &self.probes
+            [self.probes.partition_point(|entry| !from_start.contains(&entry.address))..];
+        let within = &rest[..rest.partition_point(|entry| range.contains(&entry.address))];
+        within.iter().map(|&entry| DecodedProbe::new(self, entry))
+    }
+
+    /// The probe of the call instruction at this address: the first, if there are several.
+    pub fn call_at(&self, address: u64) -> Option<DecodedProbe<'_>> {
+        self.at(address).find(|probe| probe.kind() != ProbeKind::Block)
+    }
+
+    /// The function symbols that have probes, in the order of their code.
+    pub fn symbols(&self) -> impl Iterator<Item = ProbedSymbol<'_>> {
+        view::by_symbol(self)
+    }
+
+    /// The descriptor of a source function: the first, if namesakes with other checksums exist.
+    pub fn descriptor(&self, guid: Guid) -> Option<Descriptor<'a>> {
+        let position = self.descriptors.partition_point(|descriptor| descriptor.guid < guid);
+        self.descriptors.get(position).copied().filter(|descriptor| descriptor.guid == guid)
+    }
+
+    /// Every distinct descriptor, by GUID.
+    pub fn descriptors(&self) -> &[Descriptor<'a>] {
+        &self.descriptors
+    }
+
+    /// How much was decoded, and what was not.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+}
+
+fn span<'a>(file: &File, data: &'a [u8], probe_sections: &[u32]) -> Result<&'a [u8], ReadError> {
+    let (mut start, mut end) = (data.len(), 0);
+    for &index in probe_sections {
+        let section = file.section(index)?;
+        if let size @ 1.. = file.data(&section)?.len() {
+            let offset = section.header.sh_offset as usize;
+            (start, end) = (start.min(offset), end.max(offset + size));
+        }
+    }
+    let span = data.get(start..end).unwrap_or_default();
+    if span.len() as u64 > limits::PROBE_SPAN {
+        return Err(ReadError::new(
+            ReadErrorKind::LimitExceeded,
+            format_args!("its probe sections span more than {} bytes", limits::PROBE_SPAN),
+        ));
+    }
+    Ok(span)
+}

@@ -1,0 +1,201 @@
+//! The second pass: gives addresses to the probes of the records that have a place.
+
+use super::code::Code;
+use super::scan::{AbsoluteCursor, Fate, Record, relocation_sections};
+use super::{CodeSymbol, Discarded, Entry, Node, Probes, Reason};
+use crate::format::probe::Guid;
+use crate::format::probe::decode::{Address, ProbeReader, Record as Wire};
+use crate::read::ReadError;
+use crate::read::elf::File;
+use crate::util::hash::{Map, Set};
+
+/// For a node that has no probes yet.
+const NO_SYMBOL: u32 = u32::MAX;
+
+struct Placer<'a, 'b> {
+    file: &'b File<'a>,
+    code: &'b Code,
+    chosen: Option<&'b Set<Guid>>,
+    out: &'b mut Probes<'a>,
+    /// For each candidate, one more than its position in the output.
+    listed: Vec<u32>,
+    /// The absolute record that first had probes in the function at each place.
+    claims: Map<(u32, u64), (u32, u32)>,
+    /// The nodes from the root down to the current one.
+    path: Vec<u32>,
+}
+
+pub(super) fn probes<'a>(
+    file: &File<'a>,
+    sections: &[u32],
+    code: &Code,
+    records: &[Record],
+    chosen: Option<&Set<Guid>>,
+    out: &mut Probes<'a>,
+) -> Result<(), ReadError> {
+    let has_absolute = records.iter().any(|record| record.fate == Fate::Absolute);
+    let relocations =
+        if has_absolute { relocation_sections(file, sections)? } else { Map::default() };
+    let (listed, claims, path) = (vec![0; code.candidates.len()], Map::default(), Vec::new());
+    let mut placer = Placer { file, code, chosen, out, listed, claims, path };
+    for records in records.chunk_by(|a, b| a.section == b.section) {
+        let section = file.section(records[0].section)?;
+        let data = file.data(&section)?;
+        let mut cursor = AbsoluteCursor::new(file, relocations.get(&section.index).copied())?;
+        for record in records {
+            let first = placer.out.probes.len();
+            placer.record(
+                record,
+                &data[record.start as usize..record.end as usize],
+                &mut cursor,
+            )?;
+            // Where records are in address order, this leaves nothing for the final sort to do.
+            placer.out.probes[first..].sort_unstable_by_key(|entry| (entry.address, entry.offset));
+        }
+    }
+    Ok(())
+}
+
+impl Placer<'_, '_> {
+    fn record(
+        &mut self,
+        record: &Record,
+        data: &[u8],
+        cursor: &mut AbsoluteCursor,
+    ) -> Result<(), ReadError> {
+        let mut reader = ProbeReader::new(data, self.file.byte_order(), self.file.pointer_size());
+        let (mut root, mut is_live) = (Guid(0), true);
+        let mut start = 0;
+        // The scan has read all of this without an error.
+        while let Ok(Some(next)) = reader.next() {
+            let bytes = std::mem::replace(&mut start, reader.offset())..reader.offset();
+            match (next, record.fate) {
+                (Wire::Node { function, .. }, Fate::Discarded(reason)) => {
+                    self.discard(function, reason, record.probes.into(), data.len(), false);
+                    break;
+                }
+                (Wire::Node { function, call_site, depth }, fate) => {
+                    if depth == 0 {
+                        root = function;
+                        if let Fate::Placed(symbol) = fate {
+                            cursor.place = self.code.candidates[symbol as usize].place();
+                        }
+                    }
+                    if fate == Fate::Absolute || self.is_chosen(root, record.owner) {
+                        self.open_node(function, call_site, depth);
+                    }
+                }
+                (Wire::Probe(probe), Fate::Placed(symbol)) => {
+                    cursor.advance(probe.address, bytes.clone());
+                    if self.is_chosen(root, record.owner) {
+                        self.push(&data[bytes], cursor.place.1, symbol as usize)?;
+                    }
+                }
+                (Wire::Probe(probe), _) => {
+                    let base = record.start as usize;
+                    cursor.advance(probe.address, base + bytes.start..base + bytes.end);
+                    if let Address::Absolute(_) = probe.address {
+                        // Dropped code is relocated to about 0, and deltas from there mean nothing.
+                        is_live = self.is_in_code(cursor.place);
+                    }
+                    match self.home(record, cursor.place, root, is_live) {
+                        Ok(symbol) if self.is_chosen(root, self.code.candidates[symbol].guid) => {
+                            self.push(&data[bytes], cursor.place.1, symbol)?;
+                        }
+                        Ok(_) => {}
+                        Err(reason) => self.discard(root, reason, 1, bytes.len(), true),
+                    }
+                }
+                (Wire::Sentinel(_), _) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn is_chosen(&self, root: Guid, symbol: Guid) -> bool {
+        self.chosen.is_none_or(|chosen| chosen.contains(&root) || chosen.contains(&symbol))
+    }
+
+    fn is_in_code(&self, place: (u32, u64)) -> bool {
+        self.file.is_relocatable() || place.1 >= self.code.lowest_address
+    }
+
+    /// The function that an absolute address is in.
+    fn home(
+        &mut self,
+        record: &Record,
+        place: (u32, u64),
+        root: Guid,
+        is_live: bool,
+    ) -> Result<usize, Reason> {
+        let symbol = self.code.containing(place, root).filter(|_| is_live).ok_or(Reason::Dead)?;
+        let candidate = &self.code.candidates[symbol];
+        let claimant = (record.section, record.start);
+
+        // A probe at the very end of one function may have been taken for the next one's.
+        if candidate.guid != root && place == candidate.place() && !self.claims.contains_key(&place)
+        {
+            return Ok(symbol);
+        }
+        let is_first = *self.claims.entry(candidate.place()).or_insert(claimant) == claimant;
+        if is_first { Ok(symbol) } else { Err(Reason::Folded) }
+    }
+
+    fn open_node(&mut self, function: Guid, call_site: u32, depth: usize) {
+        self.path.truncate(depth);
+        let node = self.out.nodes.len() as u32;
+        self.out.nodes.push(Node {
+            function,
+            parent: self.path.last().copied().unwrap_or(node),
+            call_site,
+            symbol: NO_SYMBOL,
+        });
+        self.path.push(node);
+    }
+
+    fn push(&mut self, probe: &[u8], address: u64, candidate: usize) -> Result<(), ReadError> {
+        if self.listed[candidate] == 0 {
+            let found = &self.code.candidates[candidate];
+            let name = self.file.symbol(found.symbol)?.name;
+            self.out.symbols.push(CodeSymbol {
+                name,
+                address: found.address,
+                size: found.size,
+                section: found.section,
+            });
+            self.listed[candidate] = self.out.symbols.len() as u32;
+        }
+        let symbol = self.listed[candidate] - 1;
+        let Some(node) = self.path.last_mut() else { return Ok(()) };
+        let current = self.out.nodes[*node as usize];
+        if current.symbol == NO_SYMBOL {
+            self.out.nodes[*node as usize].symbol = symbol;
+        } else if current.symbol != symbol {
+            // The probes of one absolute node can be in several symbols; each gets a copy of it.
+            let copy = self.out.nodes.len() as u32;
+            let parent = if current.parent == *node { copy } else { current.parent };
+            self.out.nodes.push(Node { parent, symbol, ..current });
+            *node = copy;
+        }
+        self.out.probes.push(Entry {
+            address,
+            node: *node,
+            offset: self.out.wire.offset_of(probe),
+        });
+        Ok(())
+    }
+
+    /// Absolute probes are judged one by one, and `merge` into one entry per function.
+    fn discard(&mut self, function: Guid, reason: Reason, probes: u64, bytes: usize, merge: bool) {
+        let discarded = &mut self.out.summary.discarded;
+        match discarded
+            .last_mut()
+            .filter(|last| merge && (last.function, last.reason) == (function, reason))
+        {
+            Some(last) => {
+                (last.probes, last.bytes) = (last.probes + probes, last.bytes + bytes as u64)
+            }
+            None => discarded.push(Discarded { function, reason, probes, bytes: bytes as u64 }),
+        }
+    }
+}

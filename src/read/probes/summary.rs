@@ -1,0 +1,68 @@
+//! Counts of what was decoded and what was not.
+
+use std::fmt;
+
+use crate::format::probe::Guid;
+
+/// Counts for one file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The probes decoded. Sentinels and discarded probes are not among them.
+    pub probes: u64,
+    /// The function symbols that they are in.
+    pub symbols: u64,
+    /// The distinct descriptors.
+    pub descriptors: u64,
+    /// The size of all probe sections.
+    pub probe_bytes: u64,
+    /// The size of all descriptor sections.
+    pub descriptor_bytes: u64,
+    /// The source functions of decoded probes that have no descriptor, and so no name; ascending.
+    pub undescribed: Vec<Guid>,
+    /// What was set aside, in file order.
+    pub discarded: Vec<Discarded>,
+}
+
+/// The probes of one function that were set aside, with all of its inlinees'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Discarded {
+    /// The source function at the root of the first of its trees.
+    pub function: Guid,
+    /// Why.
+    pub reason: Reason,
+    /// How many probes.
+    pub probes: u64,
+    /// How many bytes they take.
+    pub bytes: u64,
+}
+
+/// Why probes were set aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The function's symbol is not in the file: the linker dropped the code and kept its probes.
+    Dead,
+    /// The symbol is another copy's, as when one weak definition wins over another.
+    Duplicate,
+    /// The code was folded into an identical function, whose own probes are used.
+    Folded,
+    /// They reach outside every symbol of that name.
+    Misfit,
+    /// Link order and sizes do not settle which of several functions of one name they belong to.
+    Ambiguous,
+}
+
+/// One lower-case word.
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Dead => "dead",
+            Self::Duplicate => "duplicate",
+            Self::Folded => "folded",
+            Self::Misfit => "misfit",
+            Self::Ambiguous => "ambiguous",
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! Decoded probes and their symbols, as users see them.
+
+use std::fmt;
+
+use super::{CodeSymbol, Entry, Node, Probes, Wire};
+use crate::format::probe::decode::{ProbeReader, WireProbe};
+use crate::format::probe::{Guid, ProbeKind};
+
+/// A probe, placed in the code.
+#[derive(Clone, Copy)]
+pub struct DecodedProbe<'a> {
+    file: &'a Probes<'a>,
+    entry: Entry,
+}
+
+/// A call that was inlined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallSite {
+    /// The source function that made the call.
+    pub caller: Guid,
+    /// The index of its call probe.
+    pub index: u32,
+}
+
+impl<'a> DecodedProbe<'a> {
+    pub(super) fn new(file: &'a Probes<'a>, entry: Entry) -> Self {
+        Self { file, entry }
+    }
+
+    fn fields(&self) -> WireProbe {
+        let Wire { bytes, byte_order, pointer_size } = self.file.wire;
+        let reader =
+            ProbeReader::new(&bytes[self.entry.offset as usize..], byte_order, pointer_size);
+        reader.lone_probe().expect("these bytes were read as a probe before")
+    }
+
+    /// Its address; in a relocatable object, its offset in its section.
+    pub fn address(&self) -> u64 {
+        self.entry.address
+    }
+
+    /// The name of the function symbol whose code it is in.
+    pub fn symbol(&self) -> &'a [u8] {
+        self.file.symbols[symbol_of(self.file, &self.entry)].name
+    }
+
+    /// The source function whose block or call it marks.
+    pub fn function(&self) -> Guid {
+        self.file.nodes[self.entry.node as usize].function
+    }
+
+    /// The number of that block or call.
+    pub fn index(&self) -> u32 {
+        self.fields().index
+    }
+
+    /// What it marks.
+    pub fn kind(&self) -> ProbeKind {
+        self.fields().kind
+    }
+
+    /// Tells copies of one block apart; 0 for none.
+    pub fn discriminator(&self) -> u32 {
+        self.fields().discriminator
+    }
+
+    /// The attribute bit that has no meaning yet.
+    pub fn reserved(&self) -> bool {
+        self.fields().reserved
+    }
+
+    /// The calls through which its function was inlined here, outermost first.
+    pub fn inline_context(&self) -> Vec<CallSite> {
+        let mut context = Vec::new();
+        let mut node = self.entry.node;
+        loop {
+            let Node { parent, call_site, .. } = self.file.nodes[node as usize];
+            if parent == node {
+                context.reverse();
+                return context;
+            }
+            context.push(CallSite {
+                caller: self.file.nodes[parent as usize].function,
+                index: call_site,
+            });
+            node = parent;
+        }
+    }
+}
+
+impl fmt::Debug for DecodedProbe<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DecodedProbe")
+            .field("address", &self.address())
+            .field("function", &self.function())
+            .field("index", &self.index())
+            .field("kind", &self.kind())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A function symbol and the probes in its code.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ProbedSymbol<'a> {
+    /// The symbol's name.
+    pub name: &'a [u8],
+    /// Its address; in a relocatable object, its offset in its section.
+    pub address: u64,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Depth first: a function's own probes, then those of each function inlined into it.
+    pub probes: Vec<DecodedProbe<'a>>,
+}
+
+fn symbol_of(file: &Probes, entry: &Entry) -> usize {
+    file.nodes[entry.node as usize].symbol as usize
+}
+
+pub(super) fn by_symbol<'a>(file: &'a Probes<'a>) -> impl Iterator<Item = ProbedSymbol<'a>> {
+    // A counting sort by symbol. Each start is moved along until it is its symbol's end.
+    let mut ends = vec![0; file.symbols.len()];
+    file.probes.iter().for_each(|entry| ends[symbol_of(file, entry)] += 1);
+    let mut total = 0;
+    for count in &mut ends {
+        total += std::mem::replace(count, total);
+    }
+    let mut positions = vec![0; file.probes.len()];
+    for (position, entry) in file.probes.iter().enumerate() {
+        positions[ends[symbol_of(file, entry)]] = position as u32;
+        ends[symbol_of(file, entry)] += 1;
+    }
+
+    let mut order: Vec<_> = (0..file.symbols.len()).collect();
+    order.sort_by_key(|&at| (file.symbols[at].section, file.symbols[at].address));
+    order.into_iter().map(move |at| {
+        let CodeSymbol { name, address, size, .. } = file.symbols[at];
+        let own = &positions[at.checked_sub(1).map_or(0, |previous| ends[previous])..ends[at]];
+        let mut probes: Vec<_> =
+            own.iter().map(|&at| DecodedProbe::new(file, file.probes[at as usize])).collect();
+        probes.sort_unstable_by_key(|probe| probe.entry.offset);
+        ProbedSymbol { name, address, size: size.into(), probes }
+    })
+}

@@ -1,0 +1,151 @@
+//! Lifts an existing object into a spec, with functions as functions and probes as probes.
+//!
+//! Building the spec gives the same object again: see `docs/spec.md` for what may differ.
+//!
+//! ```
+//! use probelf::lift::Lifted;
+//! use probelf::spec::Format;
+//! use probelf::{Function, Object, Target};
+//!
+//! let mut object = Object::new(Target::X86_64);
+//! let mut function = Function::new(object.symbol("foo")?);
+//! object.add_function(function.comdat().code(&[0xc3]))?;
+//! let bytes = object.to_bytes()?;
+//!
+//! let mut spec = Vec::new();
+//! Lifted::new(&bytes)?.write(Format::Toml, &mut spec)?;
+//! assert!(String::from_utf8(spec)?.contains("name = \"foo\"\ncomdat = true\ncode = \"c3\""));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod contents;
+mod keys;
+mod probes;
+mod survey;
+mod symbols;
+
+use std::io::{self, BufWriter, Write};
+
+use object::elf;
+
+use crate::read::elf::File;
+use crate::read::{ReadError, ReadErrorKind};
+use crate::spec::model::{Document, Item, Significant, VERSION};
+use crate::spec::scalars::Number;
+use crate::spec::{Format, build, render};
+use crate::write::{DescriptorKey, ProbeNaming};
+use contents::Cutter;
+use keys::Keys;
+use probes::ProbeData;
+use survey::Survey;
+
+/// The spec of an existing object.
+#[derive(Debug)]
+pub struct Lifted<'a> {
+    head: Document<'a>,
+    items: Vec<Item<'a>>,
+    notes: Vec<String>,
+}
+
+/// Something in the object that no spec can say.
+fn unrepresentable(place: impl std::fmt::Display, what: impl std::fmt::Display) -> ReadError {
+    ReadError::new(ReadErrorKind::Unrepresentable, format_args!("a spec cannot represent {what}"))
+        .at(place)
+}
+
+fn utf8(name: &[u8], place: impl std::fmt::Display) -> Result<&str, ReadError> {
+    str::from_utf8(name).map_err(|_| unrepresentable(place, "a name that is not UTF-8"))
+}
+
+/// `Some(value)`, unless that goes without saying.
+fn unless<T: PartialEq>(default: T, value: T) -> Option<T> {
+    (value != default).then_some(value)
+}
+
+fn non_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
+    (!list.is_empty()).then_some(list)
+}
+
+impl<'a> Lifted<'a> {
+    /// Lifts a relocatable ELF file.
+    ///
+    /// # Errors
+    ///
+    /// If it is malformed, or has something that a spec cannot represent. Nothing is dropped in
+    /// silence.
+    pub fn new(data: &'a [u8]) -> Result<Self, ReadError> {
+        let survey = Survey::new(File::parse(data)?)?;
+        let mut probe_data = ProbeData::read(&survey)?;
+        let mut keys = Keys::new(&survey)?;
+
+        // Items refer to sections by the names of items, so all are planned before any is made.
+        let plans = contents::plan(&survey, &probe_data, &mut keys)?;
+        let mut items = symbols::sectionless(&survey, &keys)?;
+        for section in &survey.sections[1..] {
+            match plans.get(&section.index) {
+                Some(plan) => Cutter { survey: &survey, keys: &keys, section, plan }
+                    .push_items(&mut probe_data, &mut items)?,
+                None => items.extend(probe_data.descriptor_items(section.index)),
+            }
+        }
+        let head = head(&survey, &probe_data, &keys)?;
+
+        // Whatever the builder refuses, such as probes in relaxable code, is refused here already.
+        build::object_of(&head, &items).map_err(|fault| {
+            ReadError::new(
+                ReadErrorKind::Unrepresentable,
+                format_args!("a spec cannot represent {}", fault.message),
+            )
+        })?;
+        Ok(Self { head, items, notes: probe_data.notes })
+    }
+
+    /// What was changed on purpose, such as an outdated layout of probe sections.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Writes the spec.
+    ///
+    /// # Errors
+    ///
+    /// If writing fails.
+    pub fn write(&self, format: Format, out: impl Write) -> io::Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        render::write(&self.head, &self.items, format, &mut out)?;
+        out.flush()
+    }
+}
+
+fn head<'a>(
+    survey: &Survey<'a>,
+    probe_data: &ProbeData,
+    keys: &Keys<'a>,
+) -> Result<Document<'a>, ReadError> {
+    let header = &survey.file.header;
+    let is_gnu = survey.sections.iter().any(|section| section.has(elf::SHF_GNU_RETAIN))
+        || survey.symbols.iter().map(|symbol| symbol.sym.st_info).any(|info| {
+            info.st_bind() == elf::STB_GNU_UNIQUE || info.st_type() == elf::STT_GNU_IFUNC
+        });
+    let default_os_abi = if is_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
+    let gnu_stack = crate::format::names::GNU_STACK.as_bytes();
+    let significant = survey.address_significant.as_ref().map(|symbols| {
+        let entries = symbols.iter().map(|&index| keys.reference(survey, index));
+        entries
+            .map(|entry| entry.map(|(symbol, section)| Significant { symbol, section }))
+            .collect()
+    });
+    Ok(Document {
+        target: survey.target_name.into(),
+        version: Some(VERSION),
+        e_flags: unless(survey.target.flags, header.e_flags.0).map(Number),
+        os_abi: unless(default_os_abi.0, header.os_abi.0).map(Number),
+        probe_naming: probe_data.naming.filter(|&naming| naming != ProbeNaming::default()),
+        descriptor_key: probe_data.key.filter(|&key| key != DescriptorKey::default()),
+        require_descriptors: unless(true, probe_data.is_fully_described),
+        retain_descriptors: probe_data.retained.filter(|retained| !retained),
+        gnu_stack: unless(true, survey.sections.iter().any(|section| section.name == gnu_stack)),
+        address_significant: significant.transpose()?,
+        ..Document::default()
+    })
+}

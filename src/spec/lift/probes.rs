@@ -1,0 +1,325 @@
+//! Lifts probes and descriptors.
+
+use object::elf;
+
+use super::survey::{Role, Survey};
+use super::{unless, unrepresentable, utf8};
+use crate::format::names;
+use crate::format::probe::decode::{self, Address, ProbeReader, Record, WireProbe};
+use crate::format::probe::encode::ProbeList;
+use crate::format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind};
+use crate::read::ReadError;
+use crate::read::elf::{Section, Symbol};
+use crate::spec::model::{self, Item, Kind};
+use crate::spec::scalars::{Bits, Hash, Number, Signature, Text};
+use crate::util::escape::Quoted;
+use crate::util::hash::{Map, Set};
+use crate::util::limits;
+use crate::write::{DescriptorKey, ProbeNaming};
+
+#[derive(Default)]
+pub(super) struct ProbeData<'a> {
+    /// By the index of their section.
+    descriptors: Map<u32, Vec<Item<'a>>>,
+    /// By the index of their function symbol.
+    probes: Map<u32, ProbeList>,
+    described: Map<Guid, (&'a str, CfgHash)>,
+    repeated_descriptors: usize,
+    /// The symbols that probes could count from, sorted by the hash of their names.
+    symbols: Vec<(Guid, u32)>,
+    /// The memory that the probes' inline stacks will take, spelled out.
+    stack_bytes: u64,
+    pub naming: Option<ProbeNaming>,
+    pub key: Option<DescriptorKey>,
+    pub retained: Option<bool>,
+    pub is_fully_described: bool,
+    pub notes: Vec<String>,
+}
+
+/// Notes a choice that a spec makes once for the whole object.
+fn agree<T: PartialEq + Copy>(
+    choice: &mut Option<T>,
+    found: T,
+    section: &Section,
+    what: &str,
+) -> Result<(), ReadError> {
+    if *choice.get_or_insert(found) == found {
+        return Ok(());
+    }
+    Err(unrepresentable(section, format_args!("an object that mixes {what}")))
+}
+
+impl<'a> ProbeData<'a> {
+    pub fn read(survey: &Survey<'a>) -> Result<Self, ReadError> {
+        let mut this = Self { is_fully_described: true, ..Self::default() };
+        let with_role =
+            |role| survey.sections.iter().filter(move |at| survey.roles[at.index as usize] == role);
+        for section in with_role(Role::Descriptors) {
+            this.read_descriptors(survey, section)?;
+        }
+        if with_role(Role::Probes).next().is_some() {
+            let in_contents = |symbol: &&Symbol| {
+                !symbol.name.is_empty()
+                    && symbol
+                        .sym
+                        .section
+                        .is_some_and(|at| survey.roles[at as usize] == Role::Contents)
+            };
+            let symbols = survey.symbols.iter().filter(in_contents);
+            this.symbols = symbols.map(|symbol| (Guid::of(symbol.name), symbol.index)).collect();
+            this.symbols.sort_unstable();
+        }
+        for section in with_role(Role::Probes) {
+            this.read_probes(survey, section)?;
+        }
+
+        let unlinked =
+            with_role(Role::Probes).filter(|section| section.header.sh_link == 0).count();
+        if unlinked > 0 {
+            this.notes.push(format!(
+                "brought the layout of clang 16 and older up to date: {unlinked} probe sections had no \
+                 link to their code, and each section of code now gets one with SHF_LINK_ORDER and sh_link"
+            ));
+        }
+        if this.repeated_descriptors > 0 {
+            this.notes.push(format!(
+                "left out {} exact repeats of descriptors",
+                this.repeated_descriptors
+            ));
+        }
+        let empty = with_role(Role::Probes).chain(with_role(Role::Descriptors));
+        for section in empty.filter(|section| section.header.sh_size == 0) {
+            this.notes.push(format!("left out {section}, which is empty"));
+        }
+        Ok(this)
+    }
+
+    fn read_descriptors(
+        &mut self,
+        survey: &Survey<'a>,
+        section: &Section,
+    ) -> Result<(), ReadError> {
+        let descriptors = decode::descriptors(survey.file.data(section)?, survey.file.byte_order())
+            .map_err(|error| ReadError::in_probe_data(section, &error))?;
+        check_flags(section, elf::SHF_GNU_RETAIN)?;
+        agree(
+            &mut self.retained,
+            section.has(elf::SHF_GNU_RETAIN),
+            section,
+            "retained and unretained descriptors",
+        )?;
+
+        let group = survey.group(section.index);
+        let mut items = Vec::with_capacity(descriptors.len());
+        for descriptor in &descriptors {
+            let name = utf8(descriptor.name, section)?;
+            let refuse = |what| {
+                Err(unrepresentable(section, format_args!("{what}, as {} has", Quoted(name))))
+            };
+            if descriptor.guid != Guid::of(name) {
+                return refuse("a GUID that is not the hash of the name");
+            }
+            match self.described.insert(descriptor.guid, (name, descriptor.hash)) {
+                Some((_, hash)) if hash == descriptor.hash && group.is_none() => {
+                    self.repeated_descriptors += 1;
+                    continue;
+                }
+                Some(_) => return refuse("two descriptors of one function"),
+                None => {}
+            }
+            if let Some(group) = group {
+                let signature = survey
+                    .signature(group)
+                    .strip_prefix(names::DESCRIPTOR_SIGNATURE_PREFIX.as_bytes());
+                let key = match signature.and_then(|rest| rest.strip_prefix(descriptor.name)) {
+                    _ if !group.comdat || group.size > 1 || descriptors.len() > 1 => {
+                        return refuse("a descriptor that is not alone in a COMDAT group");
+                    }
+                    Some([]) => DescriptorKey::Name,
+                    Some(rest) if rest == format!(".{:x}", descriptor.hash.0).as_bytes() => {
+                        DescriptorKey::NameAndHash
+                    }
+                    _ => return refuse("a descriptor whose group is not named after it"),
+                };
+                agree(&mut self.key, key, section, "the two keys of descriptor groups")?;
+            }
+            items.push(Item {
+                kind: Kind::Descriptor,
+                name: name.into(),
+                comdat: group.is_none().then_some(Signature::Own(false)),
+                cfg_hash: Some(Hash(Bits(descriptor.hash.0))),
+                ..Item::default()
+            });
+        }
+        self.descriptors.insert(section.index, items);
+        Ok(())
+    }
+
+    fn read_probes(&mut self, survey: &Survey<'a>, section: &Section) -> Result<(), ReadError> {
+        check_flags(section, elf::SHF_LINK_ORDER)?;
+        match (survey.group(section.index), &section.name[names::PROBES.len()..]) {
+            (None, []) => {}
+            (Some(_), []) => {
+                agree(&mut self.naming, ProbeNaming::Unique, section, "probe namings")?
+            }
+            (Some(group), [b'.', suffix @ ..]) if suffix == survey.signature(group) => {
+                agree(&mut self.naming, ProbeNaming::Suffixed, section, "probe namings")?;
+            }
+            _ => {
+                return Err(unrepresentable(section, "a suffix that is not the group's signature"));
+            }
+        }
+
+        let file = &survey.file;
+        let mut reader =
+            ProbeReader::new(file.data(section)?, file.byte_order(), file.pointer_size());
+        let (mut root, mut owner, mut stack) = (Guid(0), Guid(0), Vec::new());
+        // For each open node, the size of its stack in a spec.
+        let (mut symbol, mut offset, mut sizes) = (None, 0_i64, Vec::new());
+        while let Some(record) =
+            reader.next().map_err(|error| ReadError::in_probe_data(section, &error))?
+        {
+            match record {
+                Record::Node { function, depth: 0, .. } => {
+                    stack.clear();
+                    sizes = vec![self.frame_size(survey, function)];
+
+                    (root, owner, symbol, offset) = (function, function, None, 0);
+                }
+                Record::Node { function, call_site, depth } => {
+                    stack.truncate(depth - 1);
+                    sizes.truncate(depth);
+                    sizes.push(sizes[depth - 1] + self.frame_size(survey, function));
+
+                    stack.push(Inlinee { function, call_site });
+                }
+                Record::Sentinel(guid) => (owner, symbol, offset) = (guid, None, 0),
+                Record::Probe(WireProbe { index, kind, reserved, discriminator, address }) => {
+                    let Address::Delta(delta) = address else {
+                        return Err(unrepresentable(section, "probes with absolute addresses"));
+                    };
+                    let found =
+                        symbol.map_or_else(|| self.find_symbol(survey, section, owner), Ok)?;
+                    symbol = Some(found);
+                    offset = offset.wrapping_add(delta);
+                    let outside = || {
+                        let function = &survey.symbols[found as usize];
+                        unrepresentable(
+                            section,
+                            format_args!("a probe at offset {offset} of {function}"),
+                        )
+                    };
+                    let offset = u32::try_from(offset).map_err(|_| outside())?;
+                    self.count_stack(sizes.last().copied().unwrap_or(0), section)?;
+                    let probe = Probe { index, offset, kind, discriminator, reserved };
+                    self.probes.entry(found).or_default().push(probe, Some(root), &stack);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A spec repeats the stack for every probe, so a small file could ask for a huge one.
+    fn count_stack(&mut self, size: u64, section: &Section) -> Result<(), ReadError> {
+        self.stack_bytes += size;
+        if self.stack_bytes > limits::LIFTED_STACKS {
+            let what =
+                format_args!("inline stacks of more than {} bytes in all", limits::LIFTED_STACKS);
+            return Err(unrepresentable(section, what));
+        }
+        Ok(())
+    }
+
+    fn frame_size(&self, survey: &Survey<'a>, function: Guid) -> u64 {
+        (self.name(survey, function).len() + 2 * size_of::<Text>()) as u64
+    }
+
+    fn symbols_hashing_to(&self, guid: Guid) -> impl Iterator<Item = u32> + Clone {
+        let start = self.symbols.partition_point(|entry| entry.0 < guid);
+        self.symbols[start..].iter().take_while(move |entry| entry.0 == guid).map(|entry| entry.1)
+    }
+
+    /// The symbol that a tree in `section` counts from. Before clang 17 no link says where it is.
+    fn find_symbol(
+        &self,
+        survey: &Survey,
+        section: &Section,
+        guid: Guid,
+    ) -> Result<u32, ReadError> {
+        let home = |index: u32| survey.symbols[index as usize].sym.section.unwrap_or(0);
+        let link = section.header.sh_link;
+        let linked =
+            self.symbols_hashing_to(guid).filter(|&index| link == 0 || home(index) == link);
+        let mut in_group =
+            linked.clone().filter(|&index| survey.same_group(home(index), section.index));
+        let what = match (in_group.next(), in_group.next()) {
+            (Some(only), None) => return Ok(only),
+            (Some(_), Some(_)) => "that could belong to several symbols",
+            (None, _) if linked.count() > 0 => "outside the group of their code",
+            (None, _) => "whose function symbol is not in their code's section",
+        };
+        Err(unrepresentable(
+            section,
+            format_args!("probes of {} {what}", Quoted(&*self.name(survey, guid))),
+        ))
+    }
+
+    fn name(&self, survey: &Survey<'a>, guid: Guid) -> Text<'a> {
+        let of_symbol = || {
+            str::from_utf8(survey.symbols[self.symbols_hashing_to(guid).next()? as usize].name).ok()
+        };
+        match self.described.get(&guid).map(|described| described.0).or_else(of_symbol) {
+            // A name that looks like a GUID would be read as one.
+            Some(name) if Guid::from_literal(name).is_none() => name.into(),
+            _ => guid.literal().to_string().into(),
+        }
+    }
+
+    pub fn has_probes(&self, symbol: &Symbol) -> bool {
+        self.probes.contains_key(&symbol.index)
+    }
+
+    pub fn descriptor_items(&mut self, section: u32) -> Vec<Item<'a>> {
+        self.descriptors.swap_remove(&section).unwrap_or_default()
+    }
+
+    /// Sets the `source` and `probes` of the function item of `symbol`.
+    pub fn set_probes(&mut self, survey: &Survey<'a>, symbol: &Symbol, item: &mut Item<'a>) {
+        let Some(list) = self.probes.swap_remove(&symbol.index) else { return };
+        let own = Guid::of(symbol.name);
+        let roots: Set<_> = list.with_paths(own).map(|(_, root, _)| root).collect();
+        let source = if roots.len() == 1 { roots[0] } else { own };
+        item.source = unless(own, source).map(|source| self.name(survey, source));
+
+        let mut probes = Vec::new();
+        for (probe, root, stack) in list.with_paths(own) {
+            let functions = || [root].into_iter().chain(stack.iter().map(|frame| frame.function));
+            self.is_fully_described &= functions().all(|guid| self.described.contains_key(&guid));
+            let frames = functions().zip(stack).map(|(caller, frame)| {
+                format!("{}:{}", &*self.name(survey, caller), frame.call_site).into()
+            });
+            let function = stack.last().map(|frame| frame.function).or(unless(source, root));
+            probes.push(model::Probe {
+                index: Number(probe.index),
+                offset: Number(probe.offset),
+                kind: unless(ProbeKind::Block, probe.kind),
+                discriminator: unless(0, probe.discriminator).map(Number),
+                reserved: unless(false, probe.reserved),
+                symbol: None,
+                function: function.map(|guid| self.name(survey, guid)),
+                inlined_at: super::non_empty(frames.collect()),
+            });
+        }
+        item.probes = Some(probes);
+    }
+}
+
+/// The section manager chooses these sections' headers, so they must be what it would choose.
+fn check_flags(section: &Section, optional: elf::SectionFlags) -> Result<(), ReadError> {
+    let header = &section.header;
+    let other_flags = header.sh_flags.0 & !(optional.0 | elf::SHF_GROUP.0);
+    if header.sh_type != elf::SHT_PROGBITS || other_flags != 0 {
+        return Err(unrepresentable(section, "profile data with this section type or these flags"));
+    }
+    Ok(())
+}

@@ -1,0 +1,303 @@
+//! Reads an object's tables, and refuses the structures that a spec has no words for.
+
+use object::elf;
+
+use super::unrepresentable;
+use crate::format::target::{RelocationFormat, Target};
+use crate::read::elf::{Budget, File, Rel, Section, Symbol};
+use crate::read::{ReadError, ReadErrorKind};
+use crate::write::sections::SectionType;
+
+/// What becomes of a section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// One or more items.
+    Contents,
+    Probes,
+    Descriptors,
+    Group,
+    Relocations,
+    /// A table that the writer makes by itself.
+    Table,
+}
+
+pub(super) struct SurveyedGroup {
+    pub section: u32,
+    pub signature: u32,
+    pub comdat: bool,
+    pub size: usize,
+}
+
+/// The lists are indexed as in the file.
+pub(super) struct Survey<'a> {
+    pub file: File<'a>,
+    pub target: Target,
+    pub target_name: &'static str,
+    pub sections: Vec<Section<'a>>,
+    pub roles: Vec<Role>,
+    pub groups: Vec<SurveyedGroup>,
+    group_of: Vec<Option<u32>>,
+    /// The relocation section of each section, or 0.
+    relocations_of: Vec<u32>,
+    pub symbols: Vec<Symbol<'a>>,
+    /// The symbols that are in a section, by section.
+    by_section: Vec<u32>,
+    pub is_referenced: Vec<bool>,
+    pub address_significant: Option<Vec<u32>>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(file: File<'a>) -> Result<Self, ReadError> {
+        let (target_name, target) = target(&file)?;
+        let mut budget = Budget::for_size(file.size());
+        let section = |at| file.section(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
+        let sections: Vec<_> = (0..file.section_count()).map(section).collect::<Result<_, _>>()?;
+        let symbol = |at| file.symbol(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
+        let symbols: Vec<_> = (0..file.symbol_count()).map(symbol).collect::<Result<_, _>>()?;
+        if sections.is_empty() {
+            return Err(ReadError::malformed("it has no section headers"));
+        }
+        if let Some(null) =
+            symbols.first().filter(|null| !null.name.is_empty() || null.sym.section.is_some())
+        {
+            return Err(unrepresentable(null, "a first symbol that is not null"));
+        }
+        let mut by_section: Vec<_> =
+            symbols.iter().filter(|s| s.sym.section.is_some()).map(|s| s.index).collect();
+        by_section.sort_by_key(|&index| symbols[index as usize].sym.section);
+        if let Some(last) = by_section.last().map(|&index| &symbols[index as usize]) {
+            file.section(last.sym.section.unwrap_or(0)).map_err(|error| error.at(last))?;
+        }
+        let mut survey = Self {
+            target,
+            target_name,
+            roles: Vec::new(),
+            groups: Vec::new(),
+            group_of: vec![None; sections.len()],
+            relocations_of: vec![0; sections.len()],
+            is_referenced: vec![false; symbols.len()],
+            address_significant: None,
+            file,
+            sections,
+            symbols,
+            by_section,
+        };
+        survey.check_no_overlap()?;
+        survey.roles =
+            survey.sections.iter().map(|section| survey.role(section)).collect::<Result<_, _>>()?;
+        survey.read_groups()?;
+        survey.read_references()?;
+        Ok(survey)
+    }
+
+    /// Sections that shared their bytes could make a small file lift to a spec of any size.
+    fn check_no_overlap(&self) -> Result<(), ReadError> {
+        let mut room = self.file.size();
+        for section in &self.sections[1..] {
+            room = room
+                .checked_sub(self.file.data(section)?.len())
+                .ok_or_else(|| unrepresentable(section, "sections that overlap in the file"))?;
+        }
+        Ok(())
+    }
+
+    fn role(&self, section: &Section) -> Result<Role, ReadError> {
+        const CALL_GRAPH_PROFILE: elf::SectionType = elf::SectionType(0x6fff_4c09);
+        let header = &section.header;
+        let symtab = self.file.symtab_index();
+        let links_symbols = symtab != 0 && header.sh_link == symtab;
+        let is_names = || {
+            section.index == self.file.section_names_index
+                || (symtab != 0 && section.index == self.sections[symtab as usize].header.sh_link)
+        };
+        let refuse = |what| Err(unrepresentable(section, what));
+        match header.sh_type {
+            _ if section.index == 0 || section.index == symtab => Ok(Role::Table),
+            elf::SHT_STRTAB if is_names() => Ok(Role::Table),
+            elf::SHT_SYMTAB_SHNDX => Ok(Role::Table),
+            kind if kind.0 == SectionType::LLVM_ADDRSIG.0 && links_symbols => Ok(Role::Table),
+            elf::SHT_GROUP | elf::SHT_REL | elf::SHT_RELA if !links_symbols => {
+                refuse("a group or relocations that do not use `.symtab`")
+            }
+            elf::SHT_GROUP => Ok(Role::Group),
+            elf::SHT_REL | elf::SHT_RELA => Ok(Role::Relocations),
+            elf::SHT_CREL => refuse("CREL relocations"),
+            elf::SHT_SYMTAB | elf::SHT_DYNSYM => refuse("a second symbol table"),
+            _ if header.sh_addr != 0 => refuse("a section with an address"),
+            _ if header.sh_info != 0 => refuse("this use of `sh_info`"),
+            _ if section.holds_probes() => Ok(Role::Probes),
+            _ if section.holds_descriptors() => Ok(Role::Descriptors),
+            kind if links_symbols && kind != CALL_GRAPH_PROFILE => {
+                refuse("an unknown section that may hold symbol indices")
+            }
+            _ if header.sh_link != 0 && !links_symbols && !section.has(elf::SHF_LINK_ORDER) => {
+                refuse("`sh_link` without `SHF_LINK_ORDER`")
+            }
+            _ => Ok(Role::Contents),
+        }
+    }
+
+    fn read_groups(&mut self) -> Result<(), ReadError> {
+        for section in
+            self.sections.iter().filter(|section| self.roles[section.index as usize] == Role::Group)
+        {
+            let group = self.file.group(section)?;
+            if group.flags > elf::GRP_COMDAT.0 {
+                return Err(unrepresentable(
+                    section,
+                    format_args!("group flags {:#x}", group.flags),
+                ));
+            } else if group.members().len() == 0 {
+                return Err(unrepresentable(section, "a group without members"));
+            }
+            for index in group.members() {
+                let member = self.file.section(index).map_err(|error| error.at(section))?;
+                if matches!(self.roles[index as usize], Role::Group | Role::Table) {
+                    return Err(unrepresentable(member, "a table as a member of a group"));
+                } else if self.group_of[index as usize].replace(self.groups.len() as u32).is_some()
+                {
+                    return Err(unrepresentable(member, "a section that is in a group twice"));
+                }
+            }
+            let signature =
+                self.file.symbol(section.header.sh_info).map_err(|error| error.at(section))?.index;
+            let (comdat, size) = (group.is_comdat(), group.members().len());
+            self.groups.push(SurveyedGroup { section: section.index, signature, comdat, size });
+        }
+        let disagrees =
+            |section: &&Section| section.has(elf::SHF_GROUP) != self.group(section.index).is_some();
+        match self.sections.iter().find(disagrees) {
+            Some(section) => {
+                Err(unrepresentable(section, "`SHF_GROUP` that disagrees with the groups"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn read_references(&mut self) -> Result<(), ReadError> {
+        for section in &self.sections {
+            let symbols = if self.roles[section.index as usize] == Role::Relocations {
+                let relocated =
+                    self.file.section(section.header.sh_info).map_err(|error| error.at(section))?;
+                let at = relocated.index as usize;
+                match self.roles[at] {
+                    Role::Probes => {
+                        let what = "probes with absolute addresses, as LLVM wrote up to version 15";
+                        return Err(unrepresentable(relocated, what));
+                    }
+                    Role::Contents if !self.same_group(section.index, relocated.index) => {
+                        return Err(unrepresentable(
+                            section,
+                            "relocations outside their section's group",
+                        ));
+                    }
+                    Role::Contents if self.relocations_of[at] == 0 => {
+                        self.relocations_of[at] = section.index
+                    }
+                    _ => {
+                        return Err(unrepresentable(
+                            section,
+                            format_args!("these relocations of {relocated}"),
+                        ));
+                    }
+                }
+                self.file.relocations(section)?.iter().map(|relocation| relocation.r_sym).collect()
+            } else if section.header.sh_type.0 == SectionType::LLVM_ADDRSIG.0
+                && self.roles[section.index as usize] == Role::Table
+            {
+                let symbols = address_significant(self.file.data(section)?)
+                    .map_err(|error| error.at(section))?;
+                self.address_significant.get_or_insert_default().extend(&symbols);
+                symbols
+            } else {
+                continue;
+            };
+            for index in symbols {
+                let missing =
+                    || ReadError::malformed(format_args!("there is no symbol {index}")).at(section);
+                *self.is_referenced.get_mut(index as usize).ok_or_else(missing)? = true;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn group(&self, section: u32) -> Option<&SurveyedGroup> {
+        self.group_of[section as usize].map(|group| &self.groups[group as usize])
+    }
+
+    pub fn same_group(&self, a: u32, b: u32) -> bool {
+        self.group_of[a as usize] == self.group_of[b as usize]
+    }
+
+    /// A group's signature as linkers read it: a section symbol gives its section's name.
+    pub fn signature(&self, group: &SurveyedGroup) -> &'a [u8] {
+        let symbol = &self.symbols[group.signature as usize];
+        match symbol.sym.section.filter(|_| symbol.kind() == elf::STT_SECTION) {
+            Some(section) => self.sections[section as usize].name,
+            None => symbol.name,
+        }
+    }
+
+    pub fn symbols_in(&self, section: u32) -> impl Iterator<Item = &Symbol<'a>> + Clone {
+        let symbol = |&index: &u32| &self.symbols[index as usize];
+        let start =
+            self.by_section.partition_point(|index| symbol(index).sym.section < Some(section));
+        self.by_section[start..]
+            .iter()
+            .map(symbol)
+            .take_while(move |found| found.sym.section == Some(section))
+    }
+
+    pub fn relocations(&self, section: u32) -> Result<Vec<Rel>, ReadError> {
+        match self.relocations_of[section as usize] {
+            0 => Ok(Vec::new()),
+            index => self.file.relocations(&self.sections[index as usize]),
+        }
+    }
+
+    /// A section's relocation format, if that is not the target's.
+    pub fn unusual_relocation_format(&self, section: u32) -> Option<RelocationFormat> {
+        let format =
+            match self.sections[self.relocations_of[section as usize] as usize].header.sh_type {
+                elf::SHT_REL => RelocationFormat::Rel,
+                elf::SHT_RELA => RelocationFormat::Rela,
+                _ => return None,
+            };
+        super::unless(self.target.relocation_format, format)
+    }
+}
+
+fn target(file: &File) -> Result<(&'static str, Target), ReadError> {
+    let header = &file.header;
+    if !file.is_relocatable() {
+        return Err(ReadError::new(
+            ReadErrorKind::Unsupported,
+            "not a relocatable object; a linked file cannot be lifted",
+        ));
+    } else if header.abi_version != 0 {
+        return Err(unrepresentable(
+            "the ELF header",
+            format_args!("ABI version {}", header.abi_version),
+        ));
+    }
+    let matches = |target: Target| {
+        (target.machine(), target.is_64(), target.byte_order)
+            == (header.e_machine, file.is_64(), file.byte_order())
+    };
+    Target::NAMED.into_iter().find(|named| matches(named.1)).ok_or_else(|| {
+        let bits = file.pointer_size() * 8;
+        unrepresentable(
+            "the ELF header",
+            format_args!("the {bits}-bit target {:?}", header.e_machine),
+        )
+    })
+}
+
+fn address_significant(mut data: &[u8]) -> Result<Vec<u32>, ReadError> {
+    let mut symbols = Vec::new();
+    while !data.is_empty() {
+        let index = leb128::read::unsigned(&mut data).ok().and_then(|index| index.try_into().ok());
+        symbols.push(index.ok_or_else(|| ReadError::malformed("a symbol index is malformed"))?);
+    }
+    Ok(symbols)
+}

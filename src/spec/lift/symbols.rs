@@ -1,0 +1,105 @@
+//! Lifts symbols and their attributes.
+
+use object::elf;
+
+use super::keys::Keys;
+use super::survey::{Role, Survey};
+use super::{unless, unrepresentable};
+use crate::read::ReadError;
+use crate::read::elf::Symbol;
+use crate::spec::model::{Item, Kind, Label};
+use crate::spec::scalars::{Bits, NameOrNumber, Number};
+use crate::spec::vocabulary::SYMBOL_TYPES;
+use crate::write::{Binding, SymbolKind, Visibility};
+
+/// A symbol as a label, with only the attributes that differ from these defaults.
+pub(super) fn label<'a>(
+    symbol: &Symbol,
+    keys: &Keys<'a>,
+    default_binding: Binding,
+    default_kind: SymbolKind,
+) -> Result<Label<'a>, ReadError> {
+    use {Binding::*, Visibility::*};
+    let (info, other) = (symbol.sym.st_info, symbol.sym.st_other);
+    let binding =
+        [Local, Global, Weak, Unique].into_iter().find(|&known| known as u8 == info.st_bind().0);
+    let binding = binding
+        .ok_or_else(|| unrepresentable(symbol, format_args!("binding {}", info.st_bind().0)))?;
+    let kind = SYMBOL_TYPES.into_iter().find(|known| known.1 as u8 == info.st_type().0);
+    let kind = kind
+        .ok_or_else(|| unrepresentable(symbol, format_args!("type {} here", info.st_type().0)))?;
+    let visibility = [Default, Internal, Hidden, Protected][usize::from(other.visibility().0)];
+    Ok(Label {
+        name: keys.name(symbol).into(),
+        id: keys.id(symbol),
+        offset: None,
+        size: unless(0, symbol.sym.st_size).map(Number),
+        elf_type: (kind.1 != default_kind).then(|| NameOrNumber::Name(kind.0.into())),
+        binding: unless(default_binding, binding),
+        visibility: unless(Default, visibility),
+        other: unless(0, other.with_visibility(elf::STV_DEFAULT).0).map(Number),
+    })
+}
+
+/// The item that defines the symbol of `label`.
+pub(super) fn item(kind: Kind, label: Label) -> Item {
+    let Label { name, id, size, elf_type, binding, visibility, other, offset: _ } = label;
+    Item { kind, name, id, size, elf_type, binding, visibility, other, ..Item::default() }
+}
+
+/// Items for the symbols that are in no section, but for those that references imply.
+pub(super) fn sectionless<'a>(
+    survey: &Survey,
+    keys: &Keys<'a>,
+) -> Result<Vec<Item<'a>>, ReadError> {
+    let mut items = Vec::new();
+    for symbol in survey.symbols.iter().skip(1) {
+        if let Some(section) = symbol.sym.section {
+            check_has_a_place(survey, symbol, section)?;
+            continue;
+        }
+        let is_common = symbol.sym.st_shndx == elf::SHN_COMMON;
+        let default_kind = if is_common { SymbolKind::Object } else { SymbolKind::NoType };
+        let mut item = item(Kind::Symbol, label(symbol, keys, Binding::Global, default_kind)?);
+        match symbol.sym.st_shndx {
+            elf::SHN_UNDEF if symbol.sym.st_value == 0 => {
+                let is_plain = item.size.is_none()
+                    && item.elf_type.is_none()
+                    && item.binding.is_none()
+                    && symbol.sym.st_other.0 == 0;
+                if is_plain && survey.is_referenced[symbol.index as usize] {
+                    continue;
+                }
+            }
+            elf::SHN_ABS if symbol.kind() == elf::STT_FILE && symbol.sym.st_value == 0 => {}
+            elf::SHN_ABS => item.value = Some(Bits(symbol.sym.st_value)),
+            elf::SHN_COMMON => {
+                (item.common, item.align) = (Some(true), Some(Number(symbol.sym.st_value)))
+            }
+            special => {
+                let what = format_args!(
+                    "section index {:#x} with value {}",
+                    special.0, symbol.sym.st_value
+                );
+                return Err(unrepresentable(symbol, what));
+            }
+        }
+        items.push(item);
+    }
+    Ok(items)
+}
+
+/// Outside the sections that become items, only symbols that mean nothing may be left behind.
+fn check_has_a_place(survey: &Survey, symbol: &Symbol, section: u32) -> Result<(), ReadError> {
+    let role = survey.roles[section as usize];
+    let is_mapping = matches!(symbol.name, b"$d" | [b'$', b'd', b'.', ..]);
+    let is_signature =
+        role == Role::Group && survey.sections[section as usize].header.sh_info == symbol.index;
+    let is_incidental = symbol.is_local()
+        && !survey.is_referenced[symbol.index as usize]
+        && (symbol.kind() == elf::STT_SECTION || is_mapping || is_signature);
+    if role == Role::Contents || is_incidental {
+        return Ok(());
+    }
+    Err(unrepresentable(symbol, format_args!("a symbol in {}", survey.sections[section as usize])))
+}

@@ -1,0 +1,36 @@
+//! Shows users' text in messages. The command and the examples include this file too.
+
+use std::fmt;
+use std::path::Path;
+
+/// Text with its control characters escaped, so that it cannot break a line or drive a terminal.
+pub(crate) struct Escaped<T>(pub T);
+
+impl<T: AsRef<[u8]>> fmt::Display for Escaped<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.as_ref().utf8_chunks() {
+            let mut rest = chunk.valid();
+            while let Some((at, c)) = rest.char_indices().find(|(_, c)| c.is_control()) {
+                write!(f, "{}{}", &rest[..at], c.escape_debug())?;
+                rest = &rest[at + c.len_utf8()..];
+            }
+            f.write_str(rest)?;
+            write!(f, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}
+
+/// [`Escaped`] text between backticks.
+pub(crate) struct Quoted<T>(pub T);
+
+impl<T: AsRef<[u8]>> fmt::Display for Quoted<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", Escaped(&self.0))
+    }
+}
+
+/// A path in a message.
+pub(crate) fn shown(path: &Path) -> Escaped<&[u8]> {
+    Escaped(path.as_os_str().as_encoded_bytes())
+}

@@ -1,0 +1,28 @@
+//! Replaces a file whole or not at all. The command and the examples include this file too.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Gives `path` the contents that `write` produces. If that fails, the old contents stay.
+pub(crate) fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    // Renaming over a device or a pipe would destroy it, and so would renaming over a symbolic link
+    // that leads nowhere. None of these has contents to lose.
+    if !path.is_file() && path.symlink_metadata().is_ok() {
+        return write(&mut File::create(path)?);
+    }
+    // Write through a symbolic link, not over it.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().unwrap_or(&path);
+    // We open the temporary file ourselves, so that it gets an ordinary file's permissions and its
+    // random name stays out of error messages.
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    if let Ok(old) = path.metadata() {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    write(file.as_file_mut())?;
+    file.persist(&path).map(drop).map_err(|failure| failure.error)
+}

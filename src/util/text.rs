@@ -1,0 +1,13 @@
+//! Turns the bytes of a file into text.
+
+#[cfg(feature = "spec")]
+pub(crate) const NOT_TEXT: &str = "this is not UTF-8 text; save the file as UTF-8";
+
+/// The text of a file in UTF-8, or in UTF-16 after a byte-order mark. The error is the text before
+/// the first bad byte.
+pub(crate) fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, _, true) => Err(text.split(char::REPLACEMENT_CHARACTER).take(1).collect()),
+    }
+}

@@ -1,0 +1,145 @@
+//! Variables and constants.
+
+use super::Object;
+use super::contents::{
+    Contents, Placement, SectionChoice, bytes_setters, contents_setters, placement_setters,
+};
+use super::staging::Request;
+use crate::write::error::{Cause, Error};
+use crate::write::index::SymbolIndex;
+use crate::write::sections::name::Name;
+use crate::write::sections::{DataKind, Destination, Header, SectionFlags, SectionType};
+use crate::write::symbols::{Symbol, SymbolKind};
+
+/// A variable or constant.
+///
+/// Without a [`kind`](Self::kind), it is what its section's name suggests (`.rodata`, `.tbss`,
+/// `.init_array`), or else writable, and thread-local if its symbol is.
+///
+/// ```
+/// use probelf::{Data, DataKind, Object, Target};
+///
+/// let mut object = Object::new(Target::AARCH64);
+/// let mut data = Data::new(object.symbol("greeting")?);
+/// object.add_data(data.kind(DataKind::Strings { char_size: 1 }).bytes(b"hello\0"))?;
+///
+/// data.reset(object.symbol("depth")?);
+/// object.add_data(data.kind(DataKind::ThreadLocalZeroFilled).zeros(8).align(8))?;
+/// # Ok::<(), probelf::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Data {
+    placement: Placement,
+    pub(super) contents: Contents,
+    kind: Option<DataKind>,
+}
+
+impl Data {
+    /// An empty item that defines `symbol`.
+    pub fn new(symbol: impl Into<Symbol>) -> Self {
+        Self { placement: Placement::new(symbol.into()), contents: Contents::default(), kind: None }
+    }
+
+    /// Starts over as [`new`](Self::new) would, but keeps the memory.
+    pub fn reset(&mut self, symbol: impl Into<Symbol>) -> &mut Self {
+        self.placement.reset(symbol.into());
+        self.contents.clear();
+        self.kind = None;
+        self
+    }
+
+    /// Decides the type and flags of its section, and the section's default name.
+    pub fn kind(&mut self, kind: DataKind) -> &mut Self {
+        self.kind = Some(kind);
+        self
+    }
+
+    bytes_setters!();
+    contents_setters!();
+    placement_setters!();
+}
+
+impl Object {
+    /// Adds a variable or constant, and returns its offset in its section.
+    ///
+    /// # Errors
+    ///
+    /// If the item contradicts itself or what the object holds, which is then unchanged.
+    pub fn add_data(&mut self, data: &Data) -> Result<u64, Error> {
+        let symbol = self.symbols.resolve(data.placement.symbol.id).map_err(Error::in_object)?;
+        let offset = self
+            .transact(|object| object.stage_data(symbol, data))
+            .map_err(|cause| Error::new("data", self.symbols.name(symbol), cause))?;
+        self.sections.end_item();
+        Ok(offset)
+    }
+
+    pub(super) fn stage_data(&mut self, symbol: SymbolIndex, data: &Data) -> Result<u64, Cause> {
+        let Data { placement, contents, .. } = data;
+        let destination = self.choose_data_section(data)?;
+        let Header { flags, entry_size, .. } = destination.header;
+        let mergeable = flags.contains(SectionFlags::MERGE);
+        if mergeable && !is_whole_entries(contents, &destination.header) {
+            return Err(Cause::BadMergeable { entry_size });
+        }
+        let default_align = if mergeable { 1 << entry_size.trailing_zeros() } else { 1 };
+        let request = Request::item(placement, contents, symbol, default_align);
+        let offset = self.stage_contents(destination, &request, false)?;
+        let kind =
+            if flags.contains(SectionFlags::TLS) { SymbolKind::Tls } else { SymbolKind::Object };
+        self.stage_item_symbol(placement.symbol, kind, offset, contents.size())?;
+        Ok(offset)
+    }
+
+    fn choose_data_section(&mut self, data: &Data) -> Result<Destination, Cause> {
+        let Data { placement, contents, .. } = data;
+        let named = placement.named_section().is_some();
+        let only_zeros = contents.bytes.is_empty() && contents.relocations.is_empty();
+        let default = match (placement.symbol.kind == Some(SymbolKind::Tls), only_zeros && !named) {
+            (false, false) => DataKind::Writable,
+            (false, true) => DataKind::ZeroFilled,
+            (true, false) => DataKind::ThreadLocal,
+            (true, true) => DataKind::ThreadLocalZeroFilled,
+        };
+        let kind = data.kind.unwrap_or(default);
+
+        let mut header = kind.header();
+        if let Some(conventional) = placement.named_section().and_then(Header::conventional) {
+            let special =
+                ![SectionType::PROGBITS, SectionType::NOBITS].contains(&conventional.kind);
+            if data.kind.is_none() {
+                header = conventional;
+            } else if special {
+                header.kind = conventional.kind;
+            }
+        }
+
+        match (kind.prefix(), placement.section) {
+            (None, SectionChoice::Own) => {
+                let size = header.entry_size;
+                let name = match kind {
+                    DataKind::Strings { .. } => {
+                        format!(".rodata.str{size}.{}", contents.align.unwrap_or(size))
+                    }
+                    _ => format!(".rodata.cst{size}"),
+                };
+                let name = Name::intern(&name, &mut self.symbols)?;
+                self.sections.shared(name, header, true, self.group_of(contents)?, &self.symbols)
+            }
+            (prefix, _) => {
+                let prefix = prefix.unwrap_or(crate::write::sections::name::Prefix::Rodata);
+                self.choose_section(placement, contents, prefix, header, data.kind.is_some())
+            }
+        }
+    }
+}
+
+/// Linkers reject a mergeable section that ends in the middle of an entry or a string.
+fn is_whole_entries(contents: &Contents, header: &Header) -> bool {
+    let size = header.entry_size;
+    let trailing_zeros = contents.bytes.iter().rev().take_while(|&&byte| byte == 0).count();
+    let terminated = contents.zeros.saturating_add(trailing_zeros as u64) >= size;
+    size > 0
+        && contents.size().is_multiple_of(size)
+        && (terminated || !header.flags.contains(SectionFlags::STRINGS))
+}

@@ -1,0 +1,253 @@
+//! Functions, with their probes and attached sections.
+
+use super::contents::{Contents, Placement, contents_setters, placement_setters};
+use super::counters::{Counted, Counters};
+use super::staging::Request;
+use super::{Object, Section};
+use crate::format::probe::encode::ProbeList;
+use crate::format::probe::{CfgHash, Guid, Inlinee, Probe};
+use crate::format::target::Architecture;
+use crate::util::limits;
+use crate::write::error::{Cause, Error};
+use crate::write::index::SymbolIndex;
+use crate::write::sections::name::Prefix;
+use crate::write::sections::{Descriptor, Destination, Header, SectionType};
+use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
+
+/// A function's code and everything that must be kept or dropped with it.
+///
+/// It goes in `.text.<name>` unless told otherwise. It does not borrow its [`Object`], so it can
+/// be built on another thread; [`reset`](Self::reset) reuses its memory for the next one.
+///
+/// ```
+/// use probelf::{CfgHash, Function, Guid, Inlinee, Object, Probe, Relocation, Target};
+///
+/// let mut object = Object::new(Target::X86_64);
+/// let plt32 = Target::X86_64.relocation("R_X86_64_PLT32").unwrap();
+/// let (outer, puts) = (object.symbol("outer")?, object.symbol("puts")?);
+///
+/// let mut function = Function::new(outer);
+/// function.comdat().cfg_hash(CfgHash(7)).code(&[0xe9, 0, 0, 0, 0]);
+/// function.relocation(Relocation::new(1, plt32, puts, -4));
+/// function.probe(Probe::block(1, 0));
+/// // `inner` was inlined at probe 2, and exists nowhere else.
+/// function.inlined_probe(Probe::block(1, 0), &[Inlinee { function: Guid::of("inner"), call_site: 2 }]);
+/// object.add_function(&function)?;
+/// object.add_descriptor("inner", CfgHash(9))?;
+/// object.write(std::io::sink())?;
+/// # Ok::<(), probelf::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Function {
+    placement: Placement,
+    contents: Contents,
+    probes: ProbeList,
+    attached: Vec<Section>,
+    source: Option<SymbolId>,
+    cfg_hash: Option<CfgHash>,
+    counters: Option<Counters>,
+    thumb: bool,
+}
+
+impl Function {
+    /// An empty function that defines `symbol`.
+    pub fn new(symbol: impl Into<Symbol>) -> Self {
+        Self {
+            placement: Placement::new(symbol.into()),
+            contents: Contents::default(),
+            probes: ProbeList::default(),
+            attached: Vec::new(),
+            source: None,
+            cfg_hash: None,
+            counters: None,
+            thumb: false,
+        }
+    }
+
+    /// Starts over as [`new`](Self::new) would, but keeps the memory.
+    #[inline]
+    pub fn reset(&mut self, symbol: impl Into<Symbol>) -> &mut Self {
+        self.placement.reset(symbol.into());
+        self.contents.clear();
+        self.probes.clear();
+        self.attached.clear();
+        (self.source, self.cfg_hash, self.counters, self.thumb) = (None, None, None, false);
+        self
+    }
+
+    /// Appends machine code.
+    #[inline]
+    pub fn code(&mut self, code: &[u8]) -> &mut Self {
+        self.contents.bytes.extend_from_slice(code);
+        self
+    }
+
+    contents_setters!();
+    placement_setters!();
+
+    /// Marks ARM code as Thumb, by the low bit of the symbol's value.
+    pub fn thumb(&mut self) -> &mut Self {
+        self.thumb = true;
+        self
+    }
+
+    /// Names the source function that the probes describe, where that is not the symbol's name:
+    /// `foo` for `foo.cold` or `foo.llvm.42`. The name need not be a defined symbol.
+    pub fn source(&mut self, name: SymbolId) -> &mut Self {
+        self.source = Some(name);
+        self
+    }
+
+    /// Gives the source function a descriptor with this checksum.
+    #[inline]
+    pub fn cfg_hash(&mut self, hash: CfgHash) -> &mut Self {
+        self.cfg_hash = Some(hash);
+        self
+    }
+
+    /// Defines the function's profile counters. They need its [`cfg_hash`](Self::cfg_hash), and if
+    /// it is local, [`Options::unit_name`](crate::Options::unit_name).
+    pub fn counters(&mut self, counters: Counters) -> &mut Self {
+        self.counters = Some(counters);
+        self
+    }
+
+    /// Adds a probe of the source function.
+    #[inline]
+    pub fn probe(&mut self, probe: Probe) -> &mut Self {
+        self.inlined_probe(probe, &[])
+    }
+
+    /// Adds a probe of the last function in `stack`, whose first was inlined into the source
+    /// function.
+    #[inline]
+    pub fn inlined_probe(&mut self, probe: Probe, stack: &[Inlinee]) -> &mut Self {
+        self.probes.push(probe, None, stack);
+        self
+    }
+
+    /// Like [`inlined_probe`](Self::inlined_probe), but the stack starts from `root` instead of
+    /// the source function. Clang without `-g` records inlined code so, not knowing the call site.
+    pub fn rooted_probe(&mut self, root: Guid, probe: Probe, stack: &[Inlinee]) -> &mut Self {
+        self.probes.push(probe, Some(root), stack);
+        self
+    }
+
+    /// Attaches a section, such as a jump table or an exception table. It follows the code in the
+    /// file and joins the function's group.
+    pub fn attach(&mut self, section: Section) -> &mut Self {
+        self.attached.push(section);
+        self
+    }
+}
+
+impl Object {
+    /// Adds a function, with its probes, its descriptor and its attached sections, and returns its
+    /// offset in its section.
+    ///
+    /// # Errors
+    ///
+    /// If the function contradicts itself or what the object holds, which is then unchanged.
+    pub fn add_function(&mut self, function: &Function) -> Result<u64, Error> {
+        let symbol =
+            self.symbols.resolve(function.placement.symbol.id).map_err(Error::in_object)?;
+        let (offset, described) =
+            self.transact(|object| object.stage_function(symbol, function))
+                .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
+
+        if let Some(descriptor) = described {
+            self.sections.descriptors.add(descriptor, self.sections.len(), &mut self.symbols);
+        }
+        if self.options.require_descriptors && !function.probes.is_empty() {
+            let own = described.map(|descriptor| descriptor.guid);
+            for guid in self.encoder.functions().filter(|&guid| Some(guid) != own) {
+                self.sections.descriptors.want(guid, symbol);
+            }
+        }
+        self.sections.end_item();
+        Ok(offset)
+    }
+
+    fn stage_function(
+        &mut self,
+        symbol: SymbolIndex,
+        function: &Function,
+    ) -> Result<(u64, Option<Descriptor>), Cause> {
+        let Function { placement, contents, .. } = function;
+        if function.thumb && self.target.architecture() != Architecture::Arm {
+            return Err(Cause::ThumbOffArm);
+        }
+        let destination =
+            self.choose_section(placement, contents, Prefix::Text, Header::TEXT, true)?;
+        if destination.existing.is_none()
+            && placement
+                .named_section()
+                .and_then(Header::conventional)
+                .is_some_and(|usual| usual != Header::TEXT)
+        {
+            return Err(Cause::UnsuitableSection { section: placement.section_name.clone() });
+        } else if destination.header.kind == SectionType::NOBITS {
+            return Err(Cause::ContentsInZeroFilled);
+        }
+        let described = self.stage_probes(symbol, function)?;
+        let request = Request::item(placement, contents, symbol, self.target.function_alignment());
+        let offset = self.stage_contents(destination, &request, !function.probes.is_empty())?;
+        let value = offset | u64::from(function.thumb);
+        self.stage_item_symbol(placement.symbol, SymbolKind::Function, value, contents.size())?;
+        self.stage_attached(function, &destination)?;
+        if let Some(counters) = function.counters {
+            let hash = function.cfg_hash.ok_or(Cause::CountersWithoutHash)?;
+            let is_local = placement.symbol.binding == Some(Binding::Local);
+            let counted = Counted { symbol, is_local, group: destination.group, hash };
+            self.stage_counters(counters, &counted)?;
+        }
+        Ok((offset, described))
+    }
+
+    /// Encodes the probes, and returns the descriptor that the function implies.
+    fn stage_probes(
+        &mut self,
+        symbol: SymbolIndex,
+        function: &Function,
+    ) -> Result<Option<Descriptor>, Cause> {
+        let source = function.source.map_or(Ok(symbol), |source| self.symbols.resolve(source))?;
+        if function.probes.is_empty() && function.cfg_hash.is_none() {
+            return Ok(None);
+        }
+        // Bytes past a smaller symbol size are padding.
+        let code_size = function.contents.size();
+        let size = function.placement.symbol.size.filter(|&size| size > 0);
+        let size = size.map_or(code_size, |size| size.min(code_size));
+        if let Some((position, offset)) = function.probes.first_beyond(size) {
+            return Err(Cause::ProbeOutsideCode { position, offset, size });
+        } else if let Some(position) = function.probes.first_deeper_than(limits::INLINE_DEPTH) {
+            return Err(Cause::InlinedTooDeep { position });
+        }
+
+        let descriptors = &self.sections.descriptors;
+        let guid = descriptors.guid(source, &self.symbols);
+        let symbol_guid =
+            if source == symbol { guid } else { descriptors.guid(symbol, &self.symbols) };
+        let described = function.cfg_hash.map(|hash| Descriptor {
+            guid,
+            hash,
+            name: self.symbols.interned(source),
+            placement: self.options.descriptor_placement,
+            explicit: false,
+        });
+        if let Some(descriptor) = &described {
+            descriptors.check(descriptor, &self.symbols)?;
+        }
+        let out = &mut self.sections.store.probes;
+        self.encoder.encode(&function.probes, symbol_guid, guid, self.target.byte_order, out);
+        Ok(described)
+    }
+
+    fn stage_attached(&mut self, function: &Function, text: &Destination) -> Result<(), Cause> {
+        for section in &function.attached {
+            self.stage_attachment(section, text.group)
+                .map_err(|cause| Cause::InAttached(section.blame(cause)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,280 @@
+//! The builder: what an object holds.
+
+mod contents;
+mod counters;
+mod data;
+mod function;
+mod section;
+mod staging;
+
+use std::io;
+
+pub use contents::{Reference, Relocation, SectionRef};
+pub use counters::Counters;
+pub use data::Data;
+pub use function::Function;
+pub use section::Section;
+
+use crate::format::probe::CfgHash;
+use crate::format::probe::encode::TreeEncoder;
+use crate::format::target::Target;
+use crate::write::elf::Layout;
+use crate::write::error::{Cause, Error};
+use crate::write::index::SymbolIndex;
+use crate::write::model::{Model, SymbolLists};
+use crate::write::options::{DescriptorPlacement, Options};
+use crate::write::sections::{Descriptor, SectionManager};
+use crate::write::symbols::{
+    Binding, Definition, Entry, Place, Symbol, SymbolId, SymbolKind, SymbolTable, Visibility,
+};
+use staging::{Stage, check_alignment, fits_32_bits};
+
+/// A relocatable ELF object under construction.
+///
+/// Get handles from [`symbol`](Self::symbol), add [`Function`]s, [`Data`] and raw [`Section`]s,
+/// then [`write`](Self::write) it. Sections appear in the order they are first needed, as in
+/// LLVM's output, and the same calls always give the same bytes.
+#[derive(Debug)]
+pub struct Object {
+    target: Target,
+    options: Options,
+    symbols: SymbolTable,
+    sections: SectionManager,
+    lists: SymbolLists,
+    stage: Stage,
+    encoder: TreeEncoder,
+    counter_scratch: counters::Scratch,
+}
+
+impl Object {
+    /// An empty object with the default [`Options`].
+    pub fn new(target: Target) -> Self {
+        Self::with_options(target, Options::default())
+    }
+
+    /// An empty object.
+    pub fn with_options(target: Target, options: Options) -> Self {
+        let mut symbols = SymbolTable::new();
+        let sections = SectionManager::new(&mut symbols);
+        let (lists, stage, encoder, counter_scratch) = Default::default();
+        Self { target, options, symbols, sections, lists, stage, encoder, counter_scratch }
+    }
+
+    /// The target it is for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The handle of `name`: the same one each time. Keep it rather than ask again for every
+    /// reference. A name that ends up neither defined nor referred to is not written.
+    ///
+    /// # Errors
+    ///
+    /// If the name contains a NUL.
+    #[inline]
+    pub fn symbol(&mut self, name: &str) -> Result<SymbolId, Error> {
+        let index = self.symbols.intern(name).map_err(|cause| Error::new("symbol", name, cause))?;
+        Ok(self.symbols.handle(index))
+    }
+
+    /// A handle that differs from every other, even of the same name. It is for local symbols,
+    /// whose names may repeat.
+    ///
+    /// # Errors
+    ///
+    /// If the name contains a NUL.
+    pub fn distinct_symbol(&mut self, name: &str) -> Result<SymbolId, Error> {
+        let index = self.symbols.fresh(name).map_err(|cause| Error::new("symbol", name, cause))?;
+        Ok(self.symbols.handle(index))
+    }
+
+    /// Adds an undefined, absolute or common symbol, or an alias.
+    ///
+    /// ```
+    /// use probelf::{Binding, Definition, Object, Symbol, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let hook = Symbol::new(object.symbol("hook")?).binding(Binding::Weak);
+    /// object.add_symbol(hook, Definition::Undefined)?;
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the symbol is defined already, or its attributes do not suit the definition.
+    pub fn add_symbol(
+        &mut self,
+        symbol: impl Into<Symbol>,
+        definition: Definition,
+    ) -> Result<(), Error> {
+        let symbol = symbol.into();
+        let index = self.symbols.resolve(symbol.id).map_err(Error::in_object)?;
+        self.symbols[index] = self
+            .defined_entry(index, symbol, definition)
+            .map_err(|cause| Error::new("symbol", self.symbols.name(index), cause))?;
+        Ok(())
+    }
+
+    fn defined_entry(
+        &self,
+        index: SymbolIndex,
+        symbol: Symbol,
+        definition: Definition,
+    ) -> Result<Entry, Cause> {
+        self.check_undefined(index)?;
+        let Entry { group, descriptor, .. } = self.symbols[index];
+        let mut entry = Entry::UNCLAIMED;
+        match definition {
+            Definition::Undefined => entry.place = Place::Undefined,
+            Definition::Absolute(value) => {
+                let narrow = !self.target.is_64() && fits_32_bits(value as i64);
+                entry.value = if narrow { u64::from(value as u32) } else { value };
+                entry.place = Place::Absolute;
+            }
+            Definition::Common { align } => {
+                (entry.place, entry.kind) = (Place::Common, SymbolKind::Object);
+                entry.value = check_alignment(align)?;
+            }
+            Definition::Alias(original) => {
+                let original = self.symbols.resolve(original)?;
+                entry = self.symbols[original];
+                if !matches!(entry.place, Place::InSection | Place::Absolute) {
+                    return Err(Cause::UndefinedSymbol { name: self.symbols.owned_name(original) });
+                }
+            }
+        }
+        entry.kind = symbol.kind.unwrap_or(entry.kind);
+        let default_binding =
+            if entry.kind == SymbolKind::File { Binding::Local } else { entry.binding };
+        entry.binding = symbol.binding.unwrap_or(default_binding);
+        entry.size = symbol.size.unwrap_or(entry.size);
+        match (entry.binding, entry.place) {
+            (Binding::Local, Place::Undefined) => {
+                return Err(Cause::MustNotBeLocal { what: "an undefined symbol" });
+            }
+            (Binding::Local, Place::Common) => {
+                return Err(Cause::MustNotBeLocal { what: "a common symbol" });
+            }
+            _ => {}
+        }
+        self.check_fits("value", entry.value)?;
+        self.check_fits("size", entry.size)?;
+        Ok(Entry { group, descriptor, other: symbol.other, ..entry })
+    }
+
+    /// Changes who sees a symbol that has been added, for a front end that learns of an export
+    /// only after the definition.
+    ///
+    /// # Errors
+    ///
+    /// If the symbol is not defined in this object.
+    pub fn set_linkage(
+        &mut self,
+        symbol: SymbolId,
+        binding: Binding,
+        visibility: Visibility,
+    ) -> Result<(), Error> {
+        let index = self.symbols.resolve(symbol).map_err(Error::in_object)?;
+        let entry = &mut self.symbols[index];
+        if !matches!(entry.place, Place::InSection | Place::Absolute) {
+            let name = self.symbols.owned_name(index);
+            return Err(Error::in_object(Cause::UndefinedSymbol { name }));
+        }
+        entry.binding = binding;
+        entry.other = Symbol::new(symbol).other(entry.other).visibility(visibility).other;
+        Ok(())
+    }
+
+    /// Adds the descriptor of a source function, which gives profilers its name and checksum.
+    ///
+    /// [`Function::cfg_hash`] implies one, so this is needed only for a function that exists
+    /// nowhere but inlined. Adding the same descriptor again does nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the function has a descriptor with another hash.
+    pub fn add_descriptor(&mut self, name: &str, hash: CfgHash) -> Result<(), Error> {
+        self.add_descriptor_in(name, hash, self.options.descriptor_placement)
+    }
+
+    pub(crate) fn add_descriptor_in(
+        &mut self,
+        name: &str,
+        hash: CfgHash,
+        placement: DescriptorPlacement,
+    ) -> Result<(), Error> {
+        let blame = |cause| Error::new("descriptor", name, cause);
+        if name.is_empty() {
+            return Err(blame(Cause::EmptyName));
+        }
+        let name = self.symbols.intern(name).map_err(blame)?;
+        let sections_before = self.sections.len();
+        let descriptors = &mut self.sections.descriptors;
+        let guid = descriptors.guid(name, &self.symbols);
+        let descriptor = Descriptor { guid, hash, name, placement, explicit: true };
+        descriptors.check(&descriptor, &self.symbols).map_err(blame)?;
+        descriptors.add(descriptor, sections_before, &mut self.symbols);
+        Ok(())
+    }
+
+    /// Writes `.llvm_addrsig`, which tells `--icf=safe` that the addresses of these symbols matter
+    /// and that no others do. An empty list therefore says more than no list.
+    ///
+    /// # Errors
+    ///
+    /// If a handle is from another object.
+    pub fn set_address_significant(
+        &mut self,
+        symbols: impl IntoIterator<Item = Reference>,
+    ) -> Result<(), Error> {
+        let referents = symbols.into_iter().map(|reference| self.referent(reference));
+        let referents = referents.collect::<Result<_, _>>().map_err(Error::in_object)?;
+        self.lists.address_significant = Some(referents);
+        Ok(())
+    }
+
+    /// Writes a section's symbol even if nothing refers to it, as some assemblers do.
+    #[cfg(feature = "spec")]
+    pub(crate) fn keep_section_symbol(&mut self, section: SectionRef) -> Result<(), Error> {
+        let referent = self.referent(section.into()).map_err(Error::in_object)?;
+        self.lists.kept.push(referent);
+        Ok(())
+    }
+
+    /// Streams the object to `writer`, which needs no buffer of its own.
+    ///
+    /// # Errors
+    ///
+    /// If something referred to was never added, before any byte is written; or if writing fails.
+    pub fn write(&self, writer: impl io::Write) -> Result<(), Error> {
+        Ok(self.layout()?.stream(writer)?)
+    }
+
+    /// The object's bytes.
+    ///
+    /// # Errors
+    ///
+    /// If something referred to was never added.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        Ok(self.layout()?.to_bytes()?)
+    }
+
+    /// The same as [`to_bytes`](Self::to_bytes), but it can reuse the memory that holds the code and
+    /// data, and so is faster.
+    ///
+    /// # Errors
+    ///
+    /// If something referred to was never added.
+    pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
+        match self.sections.take_ordered_contents() {
+            Some(contents) => Ok(self.layout()?.around(contents)?),
+            None => self.to_bytes(),
+        }
+    }
+
+    pub(crate) fn layout(&self) -> Result<Layout<'_>, Error> {
+        let Self { target, options, symbols, sections, lists, .. } = self;
+        sections.descriptors.check_none_missing(symbols)?;
+        Layout::new(Model { target: *target, options, symbols, sections, lists })
+    }
+}

@@ -1,0 +1,171 @@
+//! Raw sections: unwind tables, debug information, notes, and layouts broken on purpose.
+
+use super::contents::{Contents, bytes_setters, contents_setters};
+use super::staging::Request;
+use super::{Object, SectionRef};
+use crate::format::target::RelocationFormat;
+use crate::write::error::{Cause, Error};
+use crate::write::sections::name::Name;
+use crate::write::sections::{Group, GroupKey, Header, Link, RawGroup, SectionFlags, SectionType};
+use crate::write::symbols::SectionId;
+
+/// A section given byte for byte.
+///
+/// Its type, flags and entry size default to what assemblers give a section of its name. Nothing
+/// checks that they make sense, so this is also the way to write an odd or broken layout. Every
+/// raw section is distinct, even from one of the same name; but an ungrouped `.text` added before
+/// anything goes into `.text`, or a `.note.GNU-stack`, replaces the implied one.
+///
+/// ```
+/// use probelf::{Object, Section, SectionFlags, Target};
+///
+/// let mut object = Object::new(Target::X86_64);
+/// let mut comment = Section::new(".comment");
+/// comment.flags(SectionFlags::MERGE | SectionFlags::STRINGS).entry_size(1);
+/// object.add_section(comment.bytes(b"\0my compiler 1.0\0"))?;
+/// # Ok::<(), probelf::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Section {
+    name: String,
+    id: Option<SectionId>,
+    header: Header,
+    link: Option<SectionRef>,
+    contents: Contents,
+    table: Option<(Group, Vec<SectionRef>)>,
+}
+
+impl Section {
+    /// An empty section.
+    pub fn new(name: impl Into<String>) -> Self {
+        let name = name.into();
+        let header = Header::conventional(&name).unwrap_or(Header::PLAIN);
+        Self { name, id: None, header, link: None, contents: Contents::default(), table: None }
+    }
+
+    /// Makes it the section that a handle from [`Object::declare_section`] stands for.
+    pub fn id(&mut self, id: SectionId) -> &mut Self {
+        self.id = Some(id);
+        self
+    }
+
+    /// Sets `sh_type`.
+    pub fn kind(&mut self, kind: SectionType) -> &mut Self {
+        self.header.kind = kind;
+        self
+    }
+
+    /// Sets `sh_flags`.
+    pub fn flags(&mut self, flags: SectionFlags) -> &mut Self {
+        self.header.flags = flags;
+        self
+    }
+
+    /// Sets `sh_entsize`.
+    pub fn entry_size(&mut self, size: u64) -> &mut Self {
+        self.header.entry_size = size;
+        self
+    }
+
+    /// Sets `sh_link`, and with it `SHF_LINK_ORDER`.
+    pub fn link(&mut self, section: impl Into<SectionRef>) -> &mut Self {
+        self.link = Some(section.into());
+        self
+    }
+
+    /// Sets `sh_link` to the symbol table.
+    pub fn link_to_symbols(&mut self) -> &mut Self {
+        (self.link, self.header.link) = (None, Link::SymbolTable);
+        self
+    }
+
+    /// Overrides the target's choice between REL and RELA.
+    pub fn relocation_format(&mut self, format: RelocationFormat) -> &mut Self {
+        self.header.relocation_format = Some(format);
+        self
+    }
+
+    bytes_setters!();
+    contents_setters!();
+
+    /// Makes it a hand-written `SHT_GROUP` section that lists exactly `members`.
+    ///
+    /// This is for testing linkers. The members' flags and relocations are left alone, a member
+    /// may be in other groups too, and the signature may be empty.
+    pub fn group_table(&mut self, group: Group, members: Vec<SectionRef>) -> &mut Self {
+        self.header =
+            Header { entry_size: 4, ..Header::new(SectionType::GROUP, self.header.flags) };
+        self.table = Some((group, members));
+        self.link_to_symbols().align(4)
+    }
+
+    pub(super) fn blame(&self, cause: Cause) -> Error {
+        Error::new("section", &self.name, cause)
+    }
+}
+
+impl Object {
+    /// A handle for a section to come, so that relocations can point to it already.
+    /// [`Section::id`] ties the two together.
+    ///
+    /// # Errors
+    ///
+    /// Only past [`limits::ITEMS`](crate::limits::ITEMS).
+    pub fn declare_section(&mut self) -> Result<SectionId, Error> {
+        self.new_section_id().map_err(Error::in_object)
+    }
+
+    fn new_section_id(&mut self) -> Result<SectionId, Cause> {
+        let index = self.symbols.fresh("")?;
+        Ok(SectionId(self.symbols.handle(index)))
+    }
+
+    /// Adds a raw section.
+    ///
+    /// # Errors
+    ///
+    /// If the section contradicts itself or what the object holds, which is then unchanged.
+    pub fn add_section(&mut self, section: &Section) -> Result<SectionId, Error> {
+        self.transact(|object| object.stage_section(section, object.group_of(&section.contents)?))
+            .map_err(|cause| section.blame(cause))
+    }
+
+    pub(super) fn stage_attachment(
+        &mut self,
+        section: &Section,
+        group: Option<GroupKey>,
+    ) -> Result<(), Cause> {
+        let own = self.group_of(&section.contents)?;
+        if own.is_some() && own != group {
+            return Err(Cause::GroupMismatch { owner: "its function".to_owned() });
+        }
+        self.stage_section(section, group).map(drop)
+    }
+
+    fn stage_section(
+        &mut self,
+        section: &Section,
+        group: Option<GroupKey>,
+    ) -> Result<SectionId, Cause> {
+        let mut header = section.header;
+        if let Some(link) = section.link {
+            header.link = Link::SectionOf(self.symbols.resolve(link.0)?);
+            header.flags = header.flags | SectionFlags::LINK_ORDER;
+        }
+        self.check_fits("flags", header.flags.0)?;
+        self.check_fits("entry size", header.entry_size)?;
+        let name = Name::intern(&section.name, &mut self.symbols)?;
+        let destination = self.sections.raw(name, header, group, &self.symbols)?;
+        self.stage_contents(destination, &Request::raw(&section.contents), false)?;
+
+        if let Some((group, members)) = &section.table {
+            let members = members.iter().map(|member| self.symbols.resolve(member.0));
+            let members = members.collect::<Result<_, _>>()?;
+            let table = RawGroup { key: group.resolve(&self.symbols)?, members };
+            self.stage_raw_group(table);
+        }
+        let id = section.id.map_or_else(|| self.new_section_id(), Ok)?;
+        self.stage_section_handle(id)?;
+        Ok(id)
+    }
+}

@@ -1,0 +1,378 @@
+//! Adds an item all or nothing.
+//!
+//! Staging checks the item while copying it to the end of the store, and notes the sections and
+//! symbols that it will make. If anything fails, the store is cut back. Otherwise the notes are
+//! committed, which cannot fail.
+
+use super::contents::{Contents, Placement, SectionChoice};
+use super::{Object, Reference};
+use crate::format::names;
+use crate::format::target::RelocationFormat;
+use crate::util::limits;
+use crate::write::error::Cause;
+use crate::write::index::SymbolIndex;
+use crate::write::sections::name::{Name, Prefix};
+use crate::write::sections::{
+    Addition, Destination, GroupKey, Header, RawGroup, Referent, SectionFlags, SectionType,
+    StoredRelocation,
+};
+use crate::write::symbols::{Binding, Place, SectionId, Symbol, SymbolKind};
+
+/// The notes of one item. Its memory is reused for the next.
+#[derive(Debug, Default)]
+pub(super) struct Stage {
+    additions: Vec<(Destination, Addition)>,
+    definitions: Vec<StagedSymbol>,
+    raw_groups: Vec<(usize, RawGroup)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct StagedSymbol {
+    index: SymbolIndex,
+    /// The position of its section among the stage's additions.
+    addition: usize,
+    place: Place,
+    value: u64,
+    size: u64,
+    binding: Binding,
+    kind: SymbolKind,
+    other: u8,
+}
+
+/// Contents, and how they are to sit in their section.
+pub(super) struct Request<'a> {
+    contents: &'a Contents,
+    offset: Option<u64>,
+    default_align: u64,
+    retain: bool,
+    owner: Option<SymbolIndex>,
+}
+
+impl<'a> Request<'a> {
+    #[inline]
+    pub fn item(
+        placement: &Placement,
+        contents: &'a Contents,
+        owner: SymbolIndex,
+        align: u64,
+    ) -> Self {
+        let Placement { offset, retain, .. } = *placement;
+        let default_align = if offset.is_some() { 1 } else { align };
+        Self { contents, offset, default_align, retain, owner: Some(owner) }
+    }
+
+    pub fn raw(contents: &'a Contents) -> Self {
+        Self { contents, offset: None, default_align: 1, retain: false, owner: None }
+    }
+
+    pub fn retained(self) -> Self {
+        Self { retain: true, ..self }
+    }
+}
+
+impl Object {
+    /// Runs `stage`, and commits what it staged if it succeeds.
+    #[inline]
+    pub(super) fn transact<T>(
+        &mut self,
+        stage: impl FnOnce(&mut Self) -> Result<T, Cause>,
+    ) -> Result<T, Cause> {
+        let checkpoint = self.sections.store.checkpoint();
+        let result = stage(self).and_then(|staged| self.check_defined_once().map(|()| staged));
+        match result {
+            Ok(_) => self.commit(),
+            Err(_) => self.sections.store.roll_back(checkpoint),
+        }
+        self.stage.additions.clear();
+        self.stage.definitions.clear();
+        self.stage.raw_groups.clear();
+        result
+    }
+
+    fn check_defined_once(&mut self) -> Result<(), Cause> {
+        let definitions = &mut self.stage.definitions;
+        if definitions.len() > 1 {
+            definitions.sort_unstable_by_key(|symbol| symbol.index);
+            if let Some(pair) = definitions.windows(2).find(|pair| pair[0].index == pair[1].index) {
+                let name = self.symbols.owned_name(pair[0].index);
+                return Err(Cause::DuplicateDefinition { name });
+            }
+            definitions.sort_unstable_by_key(|symbol| symbol.addition);
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self) {
+        let Self { stage, sections, symbols, .. } = self;
+        let mut definitions = stage.definitions.iter().peekable();
+        for (position, (destination, addition)) in stage.additions.iter().enumerate() {
+            let section = sections.commit(destination, addition, symbols);
+            while let Some(symbol) = definitions.next_if(|symbol| symbol.addition == position) {
+                let entry = &mut symbols[symbol.index];
+                (entry.place, entry.section) = (symbol.place, Some(section));
+                (entry.value, entry.size) = (symbol.value, symbol.size);
+                (entry.binding, entry.kind, entry.other) =
+                    (symbol.binding, symbol.kind, symbol.other);
+            }
+            if let Some(at) = stage.raw_groups.iter().position(|staged| staged.0 == position) {
+                sections.raw_groups.insert(section, stage.raw_groups.swap_remove(at).1);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn group_of(&self, contents: &Contents) -> Result<Option<GroupKey>, Cause> {
+        contents.group.map(|group| group.resolve(&self.symbols)).transpose()
+    }
+
+    /// Asks the section manager where a function or data item goes. Its own section would be
+    /// called `prefix` and its name.
+    #[inline]
+    pub(super) fn choose_section(
+        &mut self,
+        placement: &Placement,
+        contents: &Contents,
+        prefix: Prefix,
+        header: Header,
+        insists: bool,
+    ) -> Result<Destination, Cause> {
+        let stem = self.symbols.resolve(placement.symbol.id)?;
+        if self.symbols.name(stem).is_empty() {
+            return Err(Cause::EmptyName);
+        }
+        self.check_undefined(stem)?;
+        let group = self.group_of(contents)?;
+        let name = match placement.section {
+            SectionChoice::Own => Name { prefix, stem },
+            SectionChoice::Named if names::is_profile_data(&placement.section_name) => {
+                return Err(Cause::UnsuitableSection { section: placement.section_name.clone() });
+            }
+            SectionChoice::Named => Name::intern(&placement.section_name, &mut self.symbols)?,
+            SectionChoice::Exact(SectionId(handle)) => {
+                let section = self.symbols[self.symbols.resolve(handle)?].section;
+                let section = section.ok_or(Cause::UndefinedSection)?;
+                return self.sections.exact(section, group, &self.symbols);
+            }
+        };
+        self.sections.shared(name, header, insists, group, &self.symbols)
+    }
+
+    /// Stages bytes, relocations and labels, and returns their offset in the section.
+    #[inline]
+    pub(super) fn stage_contents(
+        &mut self,
+        destination: Destination,
+        request: &Request,
+        has_probes: bool,
+    ) -> Result<u64, Cause> {
+        let contents = request.contents;
+        let existing = destination.existing.map(|index| *self.sections.get(index));
+        let used = existing.map_or(0, |section| section.size);
+        let align = check_alignment(contents.align.unwrap_or(request.default_align))?;
+        let too_large = || Cause::LimitExceeded { limit: u64::MAX, unit: "bytes in a section" };
+        let offset = match request.offset {
+            Some(offset) if offset < used => return Err(Cause::Overlap { offset, used }),
+            Some(offset) if offset % align != 0 => {
+                return Err(Cause::MisalignedOffset { offset, align });
+            }
+            Some(offset) => offset,
+            None => used.checked_next_multiple_of(align).ok_or_else(too_large)?,
+        };
+        let section_size = offset.checked_add(contents.size()).ok_or_else(too_large)?;
+        self.check_fits("section size", section_size)?;
+
+        let relaxes = self.stage_bytes(&destination.header, contents, offset - used, offset)?;
+        if (relaxes || existing.is_some_and(|section| section.relaxed))
+            && (has_probes || existing.is_some_and(|section| section.probe_bytes > 0))
+        {
+            return Err(Cause::ProbesWithRelaxation);
+        }
+
+        let Request { retain, owner, .. } = *request;
+        let end = self.sections.store.mark();
+        let addition = Addition { end, section_size, align, retain, relaxes, owner };
+        self.stage.additions.push((destination, addition));
+        if !contents.labels.is_empty() {
+            self.stage_labels(contents, offset, &destination.header)?;
+        }
+        Ok(offset)
+    }
+
+    /// Copies bytes and relocations to the store, and returns whether any of those relaxes.
+    #[inline]
+    fn stage_bytes(
+        &mut self,
+        header: &Header,
+        contents: &Contents,
+        gap: u64,
+        offset: u64,
+    ) -> Result<bool, Cause> {
+        let store = &mut self.sections.store;
+        if header.kind == SectionType::NOBITS {
+            if !contents.relocations.is_empty() || contents.bytes.iter().any(|&byte| byte != 0) {
+                return Err(Cause::ContentsInZeroFilled);
+            }
+            return store.check_room(0).map(|()| false);
+        }
+        let is_code = header.flags.contains(SectionFlags::EXECUTE);
+        store.fill(if is_code { self.target.code_fill() } else { 0 }, gap)?;
+        let relocation_bytes = contents.relocations.len() * size_of::<StoredRelocation>();
+        store.check_room((contents.bytes.len() + relocation_bytes) as u64)?;
+        let start = store.bytes.len();
+        store.bytes.extend_from_slice(&contents.bytes);
+        store.fill(0, contents.zeros)?;
+
+        // Relocations apply to the uncompressed bytes, which are not here to check or to change.
+        let is_compressed = header.flags.contains(SectionFlags::COMPRESSED);
+        let size = if is_compressed { u64::from(u32::MAX) - offset } else { contents.size() };
+        let target = self.target;
+        let format = header.relocation_format.unwrap_or(target.relocation_format);
+        let mut relaxes = false;
+        for (position, relocation) in contents.relocations.iter().enumerate() {
+            let (at, kind, mut addend) = (relocation.offset, relocation.kind, relocation.addend);
+            // No relocation is wider than 8 bytes, so most need not be looked up.
+            if u64::from(at) + 8 > size && u64::from(at) + target.relocated_size(kind) > size {
+                return Err(Cause::RelocationOutside { position, offset: at, size });
+            }
+            if !target.is_64() {
+                let too_large = |field| Err(Cause::RelocationTooLargeForElf32 { position, field });
+                if kind.0 > 0xff {
+                    return too_large("type");
+                } else if !fits_32_bits(addend) {
+                    return too_large("addend");
+                }
+            }
+            if format == RelocationFormat::Rel && addend != 0 {
+                let bytes = self.sections.store.bytes.get_mut(start + at as usize..);
+                let bytes = bytes.filter(|_| !is_compressed).unwrap_or_default();
+                let unstorable = Cause::AddendNotStorable { position, offset: at, addend };
+                target.add_in_place(kind, addend, bytes).ok_or(unstorable)?;
+                addend = 0;
+            }
+            relaxes |= target.relaxes(kind);
+            let (offset, referent) = (offset as u32 + at, self.referent(relocation.to)?);
+            self.sections.store.push_relocation(offset, referent, kind, addend);
+        }
+        Ok(relaxes)
+    }
+
+    #[inline]
+    pub(super) fn referent(&self, reference: Reference) -> Result<Referent, Cause> {
+        Ok(match reference {
+            Reference::None => Referent::NONE,
+            Reference::Symbol(symbol) => Referent::new(self.symbols.resolve(symbol)?, false),
+            Reference::Section(section) => Referent::new(self.symbols.resolve(section.0)?, true),
+        })
+    }
+
+    fn stage_labels(
+        &mut self,
+        contents: &Contents,
+        base: u64,
+        header: &Header,
+    ) -> Result<(), Cause> {
+        let is_tls = header.flags.contains(SectionFlags::TLS);
+        let kind = if is_tls { SymbolKind::Tls } else { SymbolKind::NoType };
+        for (position, &(offset, symbol)) in contents.labels.iter().enumerate() {
+            // Anchors and end markers lie outside on purpose, but only raw sections have those.
+            let is_raw = self.stage.additions.last().is_some_and(|staged| staged.0.raw);
+            if offset > contents.size() && !is_raw {
+                let name = self.symbols.owned_name(self.symbols.resolve(symbol.id)?);
+                return Err(Cause::LabelOutside { position, name, offset, size: contents.size() });
+            }
+            self.stage_symbol(symbol, Binding::Local, kind, base + offset, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Stages the symbol of the function or data item whose contents were just staged.
+    #[inline]
+    pub(super) fn stage_item_symbol(
+        &mut self,
+        symbol: Symbol,
+        kind: SymbolKind,
+        value: u64,
+        size: u64,
+    ) -> Result<(), Cause> {
+        let group = self.stage.additions.last().and_then(|staged| staged.0.group);
+        let binding =
+            if group.is_some_and(|key| key.comdat) { Binding::Weak } else { Binding::Global };
+        self.stage_symbol(symbol, binding, kind, value, size)
+    }
+
+    /// Stages `symbol`, with these attributes where it sets none.
+    #[inline]
+    fn stage_symbol(
+        &mut self,
+        symbol: Symbol,
+        binding: Binding,
+        kind: SymbolKind,
+        value: u64,
+        size: u64,
+    ) -> Result<(), Cause> {
+        let index = self.symbols.resolve(symbol.id)?;
+        self.check_undefined(index)?;
+        let size = symbol.size.unwrap_or(size);
+        self.check_fits("symbol value", value)?;
+        self.check_fits("symbol size", size)?;
+        self.stage.definitions.push(StagedSymbol {
+            index,
+            addition: self.stage.additions.len() - 1,
+            place: Place::InSection,
+            value,
+            size,
+            binding: symbol.binding.unwrap_or(binding),
+            kind: symbol.kind.unwrap_or(kind),
+            other: symbol.other,
+        });
+        Ok(())
+    }
+
+    pub(super) fn stage_section_handle(&mut self, id: SectionId) -> Result<(), Cause> {
+        self.stage_symbol(Symbol::new(id.0), Binding::Local, SymbolKind::NoType, 0, 0).map_err(
+            |cause| match cause {
+                Cause::DuplicateDefinition { .. } => Cause::SectionHandleReused,
+                other => other,
+            },
+        )?;
+        if let Some(handle) = self.stage.definitions.last_mut() {
+            handle.place = Place::SectionHandle;
+        }
+        Ok(())
+    }
+
+    pub(super) fn stage_raw_group(&mut self, table: RawGroup) {
+        self.stage.raw_groups.push((self.stage.additions.len() - 1, table));
+    }
+
+    #[inline]
+    pub(super) fn check_undefined(&self, symbol: SymbolIndex) -> Result<(), Cause> {
+        match self.symbols[symbol].place {
+            Place::Unclaimed | Place::Undefined => Ok(()),
+            _ => Err(Cause::DuplicateDefinition { name: self.symbols.owned_name(symbol) }),
+        }
+    }
+
+    /// Refuses a value that the target's class cannot hold.
+    #[inline]
+    pub(super) fn check_fits(&self, field: &'static str, value: u64) -> Result<(), Cause> {
+        if !self.target.is_64() && value > u32::MAX.into() {
+            return Err(Cause::TooLargeForElf32 { field, value });
+        }
+        Ok(())
+    }
+}
+
+/// Whether a value fits as either signed or unsigned, which come to the same in 32-bit arithmetic.
+pub(super) fn fits_32_bits(value: i64) -> bool {
+    (i32::MIN.into()..=u32::MAX.into()).contains(&value)
+}
+
+#[inline]
+pub(super) fn check_alignment(align: u64) -> Result<u64, Cause> {
+    if align.is_power_of_two() && align <= limits::ALIGNMENT {
+        Ok(align)
+    } else {
+        Err(Cause::BadAlignment { align })
+    }
+}

@@ -1,0 +1,242 @@
+//! Writes the file header and the section headers.
+
+use object::write::WritableBuffer;
+use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, SectionHeader};
+use object::{Endian, elf};
+
+use super::order::{STRTAB_INDEX, Slot, for_each_slot};
+use super::strtab::{Fixed, relocation_prefix};
+use super::{Areas, Layout};
+use crate::write::index::SectionIndex;
+use crate::write::sections::{Link, SectionFlags, SectionRecord, SectionType};
+
+impl Layout<'_> {
+    fn file_layout(&self) -> FileHeaderLayout {
+        FileHeaderLayout {
+            e_shoff: self.areas.headers,
+            section_num: self.section_count(),
+            shstrtab_index: STRTAB_INDEX,
+            ..FileHeaderLayout::default()
+        }
+    }
+
+    /// GNU ld honours the GNU extensions only in a file that declares them.
+    fn default_os_abi(&self) -> elf::OsAbi {
+        let sections = self.model.sections;
+        let is_gnu = self.symtab.uses_gnu_extensions
+            || (self.model.options.retain_descriptors && sections.descriptors.len() > 0)
+            || sections.iter().any(|(_, section)| section.retained);
+        if is_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE }
+    }
+
+    pub(super) fn write_file_header<E: Endian>(
+        &self,
+        encoder: Encoder<E>,
+        out: &mut impl WritableBuffer,
+    ) {
+        let target = self.model.target;
+        let header = FileHeader {
+            os_abi: target.os_abi.map_or_else(|| self.default_os_abi(), elf::OsAbi),
+            e_type: elf::ET_REL,
+            e_machine: target.machine(),
+            e_flags: elf::FileFlags(target.flags),
+            ..FileHeader::default()
+        };
+        encoder.file_header(out, &header, &self.file_layout()).expect("only segments can overflow");
+    }
+
+    pub(super) fn write_section_headers<E: Endian>(
+        &self,
+        encoder: Encoder<E>,
+        out: &mut impl WritableBuffer,
+    ) {
+        let Self { areas, strings, symtab, order, .. } = self;
+        let placed = |name, sh_offset, sh_size, header| SectionHeader {
+            sh_name: strings.fixed(name),
+            sh_offset,
+            sh_size,
+            ..header
+        };
+        encoder.null_section_header(out, &self.file_layout());
+        let header = encoder.strtab_section_header();
+        encoder.section_header(out, &placed(Fixed::Strtab, areas.strtab, strings.size, header));
+
+        let mut maker = HeaderMaker {
+            layout: self,
+            encoder,
+            cursors: *areas,
+            next_descriptor_signature: symtab.first_descriptor_signature,
+        };
+        for_each_slot(
+            &self.model,
+            order.implies_gnu_stack,
+            #[inline(always)]
+            |slot| {
+                encoder.section_header(out, &maker.header(slot));
+            },
+        );
+
+        let count = u64::from(symtab.count);
+        let header = encoder.symtab_section_header(STRTAB_INDEX, symtab.first_global);
+        encoder.section_header(
+            out,
+            &placed(Fixed::Symtab, areas.symtab, count * encoder.sym_size(), header),
+        );
+        if symtab.needs_extended_indices {
+            let header = encoder.symtab_shndx_section_header(order.symtab);
+            encoder.section_header(
+                out,
+                &placed(Fixed::ExtendedIndices, areas.extended_indices, count * 4, header),
+            );
+        }
+    }
+}
+
+/// Makes the headers in file order, handing out the space of each area as it goes.
+struct HeaderMaker<'a, E: Endian> {
+    layout: &'a Layout<'a>,
+    encoder: Encoder<E>,
+    cursors: Areas,
+    next_descriptor_signature: u32,
+}
+
+impl<E: Endian> HeaderMaker<'_, E> {
+    #[inline(always)]
+    fn header(&mut self, slot: Slot) -> SectionHeader {
+        let Layout { model, order, symtab, strings, areas, .. } = self.layout;
+        let cursors = &mut self.cursors;
+        let group = |cursor: &mut u64, words: u32, signature| SectionHeader {
+            sh_name: strings.fixed(Fixed::Group),
+            sh_offset: take(cursor, u64::from(words) * 4),
+            sh_size: u64::from(words) * 4,
+            sh_link: order.symtab,
+            sh_info: signature,
+            ..self.encoder.comdat_section_header()
+        };
+        let descriptors = |cursor: &mut u64, size, flags: SectionFlags| {
+            let retain = flag_if(model.options.retain_descriptors, SectionFlags::RETAIN);
+            bytes(strings.fixed(Fixed::Descriptors), flags | retain, cursor, size)
+        };
+        match slot {
+            Slot::Group(index) => {
+                let signature = symtab.of_signature(model.sections.groups[index.get()].signature);
+                group(&mut cursors.groups, order.group_size(index), signature)
+            }
+            Slot::Contents(index) => self.contents(index),
+            Slot::Relocations(index) => self.relocations(index),
+            Slot::Probes(index) => {
+                let text = model.sections.get(index);
+                let flags = SectionFlags::LINK_ORDER | group_flag(text);
+                let header = bytes(
+                    strings.of_probes(text),
+                    flags,
+                    &mut cursors.probes,
+                    text.probe_bytes.into(),
+                );
+                SectionHeader { sh_link: order.contents[index.get()], ..header }
+            }
+            Slot::DescriptorGroup(_) => {
+                self.next_descriptor_signature += 1;
+                group(&mut cursors.descriptor_groups, 2, self.next_descriptor_signature - 1)
+            }
+            Slot::Descriptor(index) => descriptors(
+                &mut cursors.grouped_descriptors,
+                model.descriptor_size(index),
+                SectionFlags::GROUP,
+            ),
+            Slot::SharedDescriptors => {
+                let size = areas.address_significance - areas.shared_descriptors;
+                descriptors(&mut cursors.shared_descriptors, size, SectionFlags(0))
+            }
+            Slot::GnuStack => {
+                bytes(strings.fixed(Fixed::GnuStack), SectionFlags(0), &mut cursors.contents, 0)
+            }
+            Slot::AddressSignificance => SectionHeader {
+                sh_type: elf::SectionType(SectionType::LLVM_ADDRSIG.0),
+                sh_link: order.symtab,
+                ..bytes(
+                    strings.fixed(Fixed::AddressSignificance),
+                    SectionFlags::EXCLUDE,
+                    &mut cursors.address_significance,
+                    self.layout.address_significance.len() as u64,
+                )
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn contents(&mut self, index: SectionIndex) -> SectionHeader {
+        let Layout { model, order, symtab, strings, .. } = self.layout;
+        let section = model.sections.get(index);
+        let header = model.sections.header(section);
+        let flags =
+            header.flags | group_flag(section) | flag_if(section.retained, SectionFlags::RETAIN);
+        let table_size = model.raw_group_size(index, section);
+        SectionHeader {
+            sh_name: strings.of_relocations(index) + relocation_prefix(model, section).len() as u32,
+            sh_type: elf::SectionType(header.kind.0),
+            sh_flags: elf::SectionFlags(flags.0),
+            sh_addr: 0,
+            sh_offset: model.place_contents(index, section, &mut self.cursors.contents),
+            sh_size: table_size + section.size,
+            sh_link: match header.link {
+                Link::None => 0,
+                Link::SectionOf(symbol) => self.layout.file_index_of(symbol),
+                Link::SymbolTable => order.symtab,
+            },
+            sh_info: match table_size {
+                0 => 0,
+                _ => symtab.of_signature(model.sections.raw_groups[&index].key.signature),
+            },
+            sh_addralign: section.align(),
+            sh_entsize: header.entry_size,
+        }
+    }
+
+    #[inline(always)]
+    fn relocations(&mut self, index: SectionIndex) -> SectionHeader {
+        let Layout { model, order, strings, .. } = self.layout;
+        let section = model.sections.get(index);
+        let header = self.encoder.relocation_section_header(model.is_rela(section));
+        let size = u64::from(section.relocations) * header.sh_entsize;
+        SectionHeader {
+            sh_name: strings.of_relocations(index),
+            // LLVM gives grouped relocations `SHF_GROUP` instead of `SHF_INFO_LINK`, not beside it.
+            sh_flags: if section.group.is_some() { elf::SHF_GROUP } else { elf::SHF_INFO_LINK },
+            sh_offset: take(&mut self.cursors.relocations, size),
+            sh_size: size,
+            sh_link: order.symtab,
+            sh_info: order.contents[index.get()],
+            ..header
+        }
+    }
+}
+
+#[inline]
+fn take(cursor: &mut u64, size: u64) -> u64 {
+    std::mem::replace(cursor, *cursor + size)
+}
+
+/// The header of `size` unaligned bytes at `cursor`.
+#[inline]
+fn bytes(sh_name: u32, flags: SectionFlags, cursor: &mut u64, size: u64) -> SectionHeader {
+    SectionHeader {
+        sh_name,
+        sh_type: elf::SHT_PROGBITS,
+        sh_flags: elf::SectionFlags(flags.0),
+        sh_offset: take(cursor, size),
+        sh_size: size,
+        sh_addralign: 1,
+        ..SectionHeader::default()
+    }
+}
+
+#[inline]
+fn flag_if(condition: bool, flag: SectionFlags) -> SectionFlags {
+    if condition { flag } else { SectionFlags(0) }
+}
+
+#[inline]
+fn group_flag(section: &SectionRecord) -> SectionFlags {
+    flag_if(section.group.is_some(), SectionFlags::GROUP)
+}

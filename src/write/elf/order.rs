@@ -1,0 +1,193 @@
+//! The order of sections in the file, which is LLVM's, and the indices that follow from it.
+
+use super::Model;
+use crate::format::names;
+use crate::write::index::{DescriptorIndex, GroupIndex, SectionIndex};
+use crate::write::options::DescriptorPlacement;
+use crate::write::sections::name;
+
+/// A section header between `.strtab` and `.symtab`.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Slot {
+    Group(GroupIndex),
+    Contents(SectionIndex),
+    Relocations(SectionIndex),
+    DescriptorGroup(DescriptorIndex),
+    Descriptor(DescriptorIndex),
+    SharedDescriptors,
+    GnuStack,
+    Probes(SectionIndex),
+    AddressSignificance,
+}
+
+pub(super) const STRTAB_INDEX: u32 = 1;
+
+/// The file index of every section.
+pub(super) struct Order {
+    pub contents: Vec<u32>,
+    pub groups: Vec<u32>,
+    /// The descriptors that have a group, in file order, each with that group's index.
+    pub grouped_descriptors: Vec<(DescriptorIndex, u32)>,
+    pub shared_descriptors: Vec<DescriptorIndex>,
+    pub implies_gnu_stack: bool,
+    /// The contents of all group sections but the descriptors', back to back.
+    pub group_words: Vec<u32>,
+    /// Where each group ends in `group_words`.
+    pub group_ends: Vec<u32>,
+    pub symtab: u32,
+}
+
+impl Order {
+    pub fn new(model: &Model) -> Self {
+        let sections = model.sections;
+        let mut has_gnu_stack = false;
+        let mut group_sizes = vec![1; sections.groups.len()];
+        for (_, section) in sections.iter() {
+            has_gnu_stack |= section.name().prefix == name::Prefix::None
+                && section.name().is(names::GNU_STACK, model.symbols);
+            if let Some(group) = section.group {
+                group_sizes[group.get()] +=
+                    1 + u32::from(section.relocations > 0) + u32::from(section.probe_bytes > 0);
+            }
+        }
+        // Each size becomes its group's cursor, which comes to rest at the group's end.
+        let mut words = 0;
+        for size in &mut group_sizes {
+            words += std::mem::replace(size, words);
+        }
+
+        let mut order = Self {
+            contents: Vec::with_capacity(sections.len()),
+            groups: Vec::with_capacity(sections.groups.len()),
+            grouped_descriptors: Vec::with_capacity(sections.descriptors.len()),
+            shared_descriptors: Vec::new(),
+            implies_gnu_stack: model.options.gnu_stack && !has_gnu_stack,
+            group_words: vec![0; words as usize],
+            group_ends: group_sizes,
+            symtab: STRTAB_INDEX + 1,
+        };
+        for_each_slot(model, order.implies_gnu_stack, |slot| order.number(slot, model));
+        order.shared_descriptors = shared_descriptors(model);
+        order
+    }
+
+    #[inline]
+    fn number(&mut self, slot: Slot, model: &Model) {
+        let index = self.symtab;
+        self.symtab += 1;
+        let mut push_word = |group: GroupIndex, word| {
+            let cursor = &mut self.group_ends[group.get()];
+            self.group_words[*cursor as usize] = word;
+            *cursor += 1;
+        };
+        match slot {
+            Slot::Group(group) => {
+                push_word(group, model.sections.groups[group.get()].comdat.into());
+                self.groups.push(index);
+            }
+            Slot::Contents(section) | Slot::Relocations(section) | Slot::Probes(section) => {
+                if let Some(group) = model.sections.get(section).group {
+                    push_word(group, index);
+                }
+                if matches!(slot, Slot::Contents(_)) {
+                    self.contents.push(index);
+                }
+            }
+            Slot::DescriptorGroup(descriptor) => self.grouped_descriptors.push((descriptor, index)),
+            _ => {}
+        }
+    }
+
+    /// The number of words in a group section, flags included.
+    #[inline]
+    pub fn group_size(&self, group: GroupIndex) -> u32 {
+        let start = group.get().checked_sub(1).map_or(0, |previous| self.group_ends[previous]);
+        self.group_ends[group.get()] - start
+    }
+}
+
+/// The descriptors of the shared section, in the order of their items.
+fn shared_descriptors(model: &Model) -> Vec<DescriptorIndex> {
+    let descriptors = &model.sections.descriptors;
+    let explicit = &descriptors.explicit;
+    let (before, after) = explicit.split_at(model.sections.after_last_item.map_or(0, |end| end.1));
+    let implied = descriptors.iter().filter(|entry| !entry.1.explicit).map(|entry| entry.0);
+    (before.iter().map(|entry| entry.1).chain(implied).chain(after.iter().map(|entry| entry.1)))
+        .filter(|&index| descriptors.get(index).placement == DescriptorPlacement::Shared)
+        .collect()
+}
+
+/// Visits the sections in file order: each as first mentioned, after its group if that is new and
+/// before its relocations; then the probe sections, in the order of their code.
+#[inline]
+pub(super) fn for_each_slot(model: &Model, gnu_stack: bool, visit: impl FnMut(Slot)) {
+    let sections = model.sections;
+    let explicit = &sections.descriptors.explicit[..];
+    let (last_item, explicit_before) =
+        sections.after_last_item.unwrap_or((sections.len(), explicit.len()));
+    let mut walk = Walk { model, visit, next_section: 0, groups_seen: 0, shared_seen: false };
+
+    walk.up_to(last_item, &explicit[..explicit_before]);
+    for (index, descriptor) in sections.descriptors.iter() {
+        if !descriptor.explicit {
+            walk.descriptor(index);
+        }
+    }
+    if gnu_stack {
+        (walk.visit)(Slot::GnuStack);
+    }
+    walk.up_to(sections.len(), &explicit[explicit_before..]);
+
+    for (index, section) in sections.iter() {
+        if section.probe_bytes > 0 {
+            (walk.visit)(Slot::Probes(index));
+        }
+    }
+    if model.lists.address_significant.is_some() {
+        (walk.visit)(Slot::AddressSignificance);
+    }
+}
+
+struct Walk<'a, V> {
+    model: &'a Model<'a>,
+    visit: V,
+    next_section: usize,
+    groups_seen: usize,
+    shared_seen: bool,
+}
+
+impl<V: FnMut(Slot)> Walk<'_, V> {
+    /// Visits the sections before `end`, with `explicit` descriptors in their places among them.
+    fn up_to(&mut self, end: usize, explicit: &[(u32, DescriptorIndex)]) {
+        for &(sections_before, descriptor) in explicit {
+            self.sections(sections_before as usize);
+            self.descriptor(descriptor);
+        }
+        self.sections(end);
+    }
+
+    fn sections(&mut self, end: usize) {
+        for index in (self.next_section..end).map(SectionIndex::new) {
+            let section = self.model.sections.get(index);
+            // Groups are numbered as their first members arrive.
+            if let Some(group) = section.group.filter(|group| group.get() == self.groups_seen) {
+                self.groups_seen += 1;
+                (self.visit)(Slot::Group(group));
+            }
+            (self.visit)(Slot::Contents(index));
+            if section.relocations > 0 {
+                (self.visit)(Slot::Relocations(index));
+            }
+        }
+        self.next_section = end;
+    }
+
+    fn descriptor(&mut self, index: DescriptorIndex) {
+        if self.model.sections.descriptors.get(index).placement == DescriptorPlacement::OwnGroup {
+            (self.visit)(Slot::DescriptorGroup(index));
+            (self.visit)(Slot::Descriptor(index));
+        } else if !std::mem::replace(&mut self.shared_seen, true) {
+            (self.visit)(Slot::SharedDescriptors);
+        }
+    }
+}

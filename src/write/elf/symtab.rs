@@ -1,0 +1,214 @@
+//! Which symbols are written, and in what order.
+
+use super::Model;
+use super::order::Order;
+use crate::util::hash::Map;
+use crate::write::error::{Cause, Error};
+use crate::write::index::{SectionIndex, SymbolIndex};
+use crate::write::sections::{Link, Referent};
+use crate::write::symbols::{Binding, Entry, Place, SymbolKind};
+
+/// The runs that make up the symbol table, in order. Section symbols follow the files, and the
+/// descriptors' signatures follow the locals.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Run {
+    Files,
+    Locals,
+    Globals,
+}
+
+/// The index of every symbol in the file; 0 for one that is not written.
+pub(super) struct SymbolOrder {
+    pub symbols: Vec<u32>,
+    pub section_symbols: Vec<u32>,
+    /// Signatures that name nothing else, each with the file index of its group. They become
+    /// local symbols there.
+    pub bare_signatures: Map<SymbolIndex, u32>,
+    /// Signatures that name nothing but a member section. Its section symbol stands in, as in
+    /// assemblers.
+    section_signatures: Map<SymbolIndex, SectionIndex>,
+    pub files: u32,
+    pub first_local: u32,
+    pub first_descriptor_signature: u32,
+    pub first_global: u32,
+    pub count: u32,
+    /// Whether some symbol's section index is too large for `st_shndx`.
+    pub needs_extended_indices: bool,
+    pub uses_gnu_extensions: bool,
+}
+
+/// Marks a symbol as wanted, until it gets its index.
+const WANTED: u32 = u32::MAX;
+
+impl SymbolOrder {
+    pub fn new(model: &Model, order: &Order) -> Result<Self, Error> {
+        let mut this = Self {
+            symbols: vec![0; model.symbols.len()],
+            section_symbols: vec![0; model.sections.len()],
+            bare_signatures: Map::default(),
+            section_signatures: Map::default(),
+            files: 0,
+            first_local: 0,
+            first_descriptor_signature: 0,
+            first_global: 0,
+            count: 0,
+            needs_extended_indices: false,
+            uses_gnu_extensions: false,
+        };
+        this.want_referenced(model)?;
+        this.want_signatures(model, order);
+        this.number(model, order);
+        Ok(this)
+    }
+
+    fn want_referenced(&mut self, model: &Model) -> Result<(), Error> {
+        let Model { sections, symbols, lists, .. } = model;
+        let blame = |section: SectionIndex, cause| {
+            Error::new("section", sections.get(section).name().spelled(symbols), cause)
+        };
+        for (position, relocation) in sections.store.relocations.iter().enumerate() {
+            self.want(relocation.referent, model)
+                .map_err(|cause| blame(sections.store.section_of_relocation(position), cause))?;
+        }
+        for &referent in lists.address_significant.iter().flatten().chain(&lists.kept) {
+            self.want(referent, model).map_err(Error::in_object)?;
+        }
+        for (index, section) in sections.iter() {
+            if let Link::SectionOf(symbol) = sections.header(section).link {
+                model.section_of(symbol).map_err(|cause| blame(index, cause))?;
+            }
+        }
+        for (&index, table) in &sections.raw_groups {
+            for &member in &table.members {
+                model.section_of(member).map_err(|cause| blame(index, cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn want(&mut self, referent: Referent, model: &Model) -> Result<(), Cause> {
+        match referent.get() {
+            Some((symbol, true)) => self.section_symbols[model.section_of(symbol)?.get()] = WANTED,
+            Some((symbol, false)) => self.symbols[symbol.get()] = WANTED,
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn want_signatures(&mut self, model: &Model, order: &Order) {
+        let Model { sections, symbols, .. } = model;
+        let is_bare = |signature: SymbolIndex| {
+            self.symbols[signature.get()] == 0 && symbols[signature].place == Place::Unclaimed
+        };
+        let managed = sections.groups.iter().zip(order.groups.iter().copied());
+        let raw =
+            sections.raw_groups.iter().map(|(at, table)| (&table.key, order.contents[at.get()]));
+        for (key, group_index) in managed.chain(raw).filter(|(key, _)| is_bare(key.signature)) {
+            self.bare_signatures.entry(key.signature).or_insert(group_index);
+        }
+        if self.bare_signatures.is_empty() {
+            return;
+        }
+        for (index, section) in sections.iter() {
+            let Some(group) = section.group else { continue };
+            let signature = sections.groups[group.get()].signature;
+            if section.name().is(symbols.name(signature), symbols)
+                && self.bare_signatures.swap_remove(&signature).is_some()
+            {
+                self.section_signatures.insert(signature, index);
+                self.section_symbols[index.get()] = WANTED;
+            }
+        }
+        for signature in self.bare_signatures.keys() {
+            self.symbols[signature.get()] = WANTED;
+        }
+    }
+
+    /// The run that a symbol is written in, if it is written.
+    #[inline]
+    fn run(&self, index: SymbolIndex, entry: &Entry) -> Option<Run> {
+        match entry.place {
+            Place::SectionHandle => None,
+            Place::Unclaimed if self.symbols[index.get()] == 0 => None,
+            Place::Unclaimed if self.bare_signatures.contains_key(&index) => Some(Run::Locals),
+            _ if entry.binding != Binding::Local => Some(Run::Globals),
+            _ if entry.kind == SymbolKind::File => Some(Run::Files),
+            _ => Some(Run::Locals),
+        }
+    }
+
+    fn number(&mut self, model: &Model, order: &Order) {
+        // Symbols are numbered within their runs first, since the runs' starts are not known yet.
+        const RUN_SHIFT: u32 = 30;
+        let mut counts = [0; 3];
+        let mut last_section = None;
+        for (index, entry) in model.symbols.iter() {
+            let Some(run) = self.run(index, entry) else { continue };
+            counts[run as usize] += 1;
+            self.symbols[index.get()] = (run as u32) << RUN_SHIFT | counts[run as usize];
+            last_section = last_section.max(entry.section);
+            self.uses_gnu_extensions |=
+                entry.binding == Binding::Unique || entry.kind == SymbolKind::IndirectFunction;
+        }
+        let [files, locals, globals] = counts;
+        self.files = files;
+
+        let mut next = 1 + files;
+        for (position, index) in self.section_symbols.iter_mut().enumerate() {
+            if *index == WANTED {
+                (*index, next) = (next, next + 1);
+                last_section = last_section.max(Some(SectionIndex::new(position)));
+            }
+        }
+        self.first_local = next;
+        self.first_descriptor_signature = next + locals;
+        self.first_global =
+            self.first_descriptor_signature + order.grouped_descriptors.len() as u32;
+        self.count = self.first_global + globals;
+
+        let starts = [1, self.first_local, self.first_global];
+        for index in self.symbols.iter_mut().filter(|index| **index != 0) {
+            *index = starts[(*index >> RUN_SHIFT) as usize] + (*index & ((1 << RUN_SHIFT) - 1)) - 1;
+        }
+
+        let highest = (last_section.map(|section| order.contents[section.get()]).into_iter())
+            .chain(order.grouped_descriptors.last().map(|descriptor| descriptor.1))
+            .chain(self.bare_signatures.values().copied())
+            .max();
+        self.needs_extended_indices = highest >= Some(object::elf::SHN_LORESERVE.into());
+    }
+
+    /// The symbols of one run, in order.
+    #[inline]
+    pub fn in_run(&self, run: Run) -> impl Iterator<Item = SymbolIndex> {
+        let range = match run {
+            Run::Files => 1..1 + self.files,
+            Run::Locals => self.first_local..self.first_descriptor_signature,
+            Run::Globals => self.first_global..self.count,
+        };
+        let count = range.len();
+        let members =
+            self.symbols.iter().enumerate().filter(move |(_, index)| range.contains(index));
+        members.map(|(position, _)| SymbolIndex::new(position)).take(count)
+    }
+
+    #[inline]
+    pub fn of_referent(&self, referent: Referent, model: &Model) -> u32 {
+        match referent.get() {
+            Some((symbol, true)) => {
+                model.symbols[symbol].section.map_or(0, |at| self.section_symbols[at.get()])
+            }
+            Some((symbol, false)) => self.symbols[symbol.get()],
+            None => 0,
+        }
+    }
+
+    #[inline]
+    pub fn of_signature(&self, signature: SymbolIndex) -> u32 {
+        match self.symbols[signature.get()] {
+            0 => self.section_symbols[self.section_signatures[&signature].get()],
+            index => index,
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Typed positions in the writer's flat tables.
+
+use std::num::NonZeroU32;
+
+macro_rules! index_types {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(NonZeroU32); // One more than the position: `Option` is free.
+
+        impl $name {
+            /// [`crate::limits::ITEMS`] keeps every position within 32 bits.
+            pub const fn new(position: usize) -> Self {
+                Self(NonZeroU32::new(position as u32 + 1).expect("the position is within the limits"))
+            }
+
+            pub const fn get(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+    )*};
+}
+
+index_types! {
+    /// A name, and the symbol that may go by it.
+    SymbolIndex;
+    /// A section of code or data, in order of first mention.
+    SectionIndex;
+    /// A group of such sections.
+    GroupIndex;
+    /// A probe descriptor.
+    DescriptorIndex;
+}

@@ -1,0 +1,23 @@
+//! Writes objects.
+//!
+//! An item takes one path from a front end to the file:
+//!
+//! 1. `builder` checks it, and copies it in whole or not at all.
+//! 2. `sections`, the section manager, decides the name, flags, group and link of its section.
+//! 3. `model` is the view of all that has been gathered, which a file format starts from.
+//! 4. `elf` fixes every index and offset, and then writes the file in one pass.
+
+mod builder;
+mod elf;
+mod error;
+mod index;
+mod model;
+mod options;
+pub(crate) mod sections;
+mod symbols;
+
+pub use builder::{Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef};
+pub use error::{Cause, Error};
+pub use options::{CounterLinkage, DescriptorKey, DescriptorPlacement, Options, ProbeNaming};
+pub use sections::{DataKind, Group, SectionFlags, SectionType};
+pub use symbols::{Binding, Definition, SectionId, Symbol, SymbolId, SymbolKind, Visibility};

@@ -1,0 +1,36 @@
+//! What the builder hands to a file format.
+
+use super::error::Cause;
+use super::index::{SectionIndex, SymbolIndex};
+use super::options::Options;
+use super::sections::{Referent, SectionManager};
+use super::symbols::SymbolTable;
+use crate::format::target::Target;
+
+/// Symbols that an object lists, apart from those its relocations refer to.
+#[derive(Debug, Default)]
+pub(crate) struct SymbolLists {
+    pub address_significant: Option<Vec<Referent>>,
+    /// Written though nothing refers to them.
+    pub kept: Vec<Referent>,
+}
+
+/// Everything that the builder has gathered.
+pub(crate) struct Model<'a> {
+    pub target: Target,
+    pub options: &'a Options,
+    pub symbols: &'a SymbolTable,
+    pub sections: &'a SectionManager,
+    pub lists: &'a SymbolLists,
+}
+
+impl Model<'_> {
+    /// The section that defines `symbol`.
+    #[inline]
+    pub fn section_of(&self, symbol: SymbolIndex) -> Result<SectionIndex, Cause> {
+        self.symbols[symbol].section.ok_or_else(|| match self.symbols.owned_name(symbol) {
+            name if name.is_empty() => Cause::UndefinedSection,
+            name => Cause::UndefinedSymbol { name },
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! A section's type and flags, and those that convention gives to a name or a kind of data.
+
+use std::ops::BitOr;
+
+use super::name::Prefix;
+use crate::format::names;
+use crate::format::target::RelocationFormat;
+use crate::write::index::SymbolIndex;
+
+/// A section's `sh_type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SectionType(pub u32);
+
+impl SectionType {
+    /// Bytes stored in the file.
+    pub const PROGBITS: Self = Self(1);
+    /// Notes for the linker or loader.
+    pub const NOTE: Self = Self(7);
+    /// Zeros that take no room in the file.
+    pub const NOBITS: Self = Self(8);
+    /// Pointers to constructors.
+    pub const INIT_ARRAY: Self = Self(14);
+    /// Pointers to destructors.
+    pub const FINI_ARRAY: Self = Self(15);
+    /// Pointers to functions that run before the constructors.
+    pub const PREINIT_ARRAY: Self = Self(16);
+    /// The type of `.eh_frame` on x86-64.
+    pub const X86_64_UNWIND: Self = Self(0x7000_0001);
+
+    pub(crate) const GROUP: Self = Self(17);
+    pub(crate) const LLVM_ADDRSIG: Self = Self(0x6fff_4c03);
+}
+
+/// A section's `sh_flags`. Combine them with `|`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SectionFlags(pub u64);
+
+impl SectionFlags {
+    /// Writable at run time.
+    pub const WRITE: Self = Self(0x1);
+    /// In memory at run time.
+    pub const ALLOC: Self = Self(0x2);
+    /// Executable.
+    pub const EXECUTE: Self = Self(0x4);
+    /// Equal entries may be merged.
+    pub const MERGE: Self = Self(0x10);
+    /// The entries are zero-terminated strings.
+    pub const STRINGS: Self = Self(0x20);
+    /// Kept, dropped and ordered with the linked section. Set for you by a link.
+    pub const LINK_ORDER: Self = Self(0x80);
+    /// A member of a group. Set for you by a group.
+    pub const GROUP: Self = Self(0x200);
+    /// Thread-local.
+    pub const TLS: Self = Self(0x400);
+    /// The contents are compressed.
+    pub const COMPRESSED: Self = Self(0x800);
+    /// Never garbage-collected.
+    pub const RETAIN: Self = Self(0x20_0000);
+    /// Left out of linked files.
+    pub const EXCLUDE: Self = Self(0x8000_0000);
+
+    /// Whether all of `flags` are set.
+    pub const fn contains(self, flags: Self) -> bool {
+        self.0 & flags.0 == flags.0
+    }
+}
+
+impl BitOr for SectionFlags {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// What kind of section a [`Data`](crate::Data) item needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DataKind {
+    /// `.rodata.<name>`.
+    ReadOnly,
+    /// `.data.rel.ro.<name>`: read-only once the loader has relocated it.
+    RelocatedReadOnly,
+    /// `.data.<name>`.
+    Writable,
+    /// `.bss.<name>`.
+    ZeroFilled,
+    /// `.tdata.<name>`.
+    ThreadLocal,
+    /// `.tbss.<name>`.
+    ThreadLocalZeroFilled,
+    /// `.rodata.cst<size>`: constants that the linker may merge.
+    Constants {
+        /// The size of each, in bytes.
+        size: u8,
+    },
+    /// `.rodata.str<size>.<alignment>`: zero-terminated strings that the linker may merge.
+    Strings {
+        /// The size of a character, in bytes.
+        char_size: u8,
+    },
+}
+
+impl DataKind {
+    /// `None` for mergeable kinds, which share a section.
+    pub(crate) fn prefix(self) -> Option<Prefix> {
+        match self {
+            Self::ReadOnly => Some(Prefix::Rodata),
+            Self::RelocatedReadOnly => Some(Prefix::DataRelRo),
+            Self::Writable => Some(Prefix::Data),
+            Self::ZeroFilled => Some(Prefix::Bss),
+            Self::ThreadLocal => Some(Prefix::Tdata),
+            Self::ThreadLocalZeroFilled => Some(Prefix::Tbss),
+            Self::Constants { .. } | Self::Strings { .. } => None,
+        }
+    }
+
+    pub(crate) fn header(self) -> Header {
+        use {SectionFlags as F, SectionType as T};
+        let (kind, flags, entry_size) = match self {
+            Self::ReadOnly => (T::PROGBITS, F::ALLOC, 0),
+            Self::RelocatedReadOnly | Self::Writable => (T::PROGBITS, F::WRITE, 0),
+            Self::ZeroFilled => (T::NOBITS, F::WRITE, 0),
+            Self::ThreadLocal => (T::PROGBITS, F::WRITE | F::TLS, 0),
+            Self::ThreadLocalZeroFilled => (T::NOBITS, F::WRITE | F::TLS, 0),
+            Self::Constants { size } => (T::PROGBITS, F::MERGE, size),
+            Self::Strings { char_size } => (T::PROGBITS, F::MERGE | F::STRINGS, char_size),
+        };
+        Header { entry_size: entry_size.into(), ..Header::new(kind, flags | F::ALLOC) }
+    }
+}
+
+/// The part of a section header that many sections share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Header {
+    pub kind: SectionType,
+    pub flags: SectionFlags,
+    pub entry_size: u64,
+    pub link: Link,
+    /// Overrides the target's.
+    pub relocation_format: Option<RelocationFormat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Link {
+    None,
+    SectionOf(SymbolIndex),
+    SymbolTable,
+}
+
+impl Header {
+    pub const TEXT: Self = Self::new(
+        SectionType::PROGBITS,
+        SectionFlags(SectionFlags::ALLOC.0 | SectionFlags::EXECUTE.0),
+    );
+    pub const PLAIN: Self = Self::new(SectionType::PROGBITS, SectionFlags(0));
+
+    pub const fn new(kind: SectionType, flags: SectionFlags) -> Self {
+        Self { kind, flags, entry_size: 0, link: Link::None, relocation_format: None }
+    }
+
+    /// What assemblers and linkers take a section of this name to be.
+    pub fn conventional(name: &str) -> Option<Self> {
+        let is = |family: &str| {
+            name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        let size_after = |family: &str| name.strip_prefix(family)?.split('.').next()?.parse().ok();
+        let pointers = |kind| Self::new(kind, SectionFlags::ALLOC | SectionFlags::WRITE);
+        Some(if let Some(size @ 1..) = size_after(".rodata.cst") {
+            DataKind::Constants { size }.header()
+        } else if let Some(char_size @ (1 | 2 | 4)) = size_after(".rodata.str") {
+            DataKind::Strings { char_size }.header()
+        } else if is(".text") {
+            Self::TEXT
+        } else if is(".rodata") || is(".gcc_except_table") || is(".eh_frame") {
+            DataKind::ReadOnly.header()
+        } else if is(".data") || is(".sdata") {
+            DataKind::Writable.header()
+        } else if is(".bss") || is(".sbss") {
+            DataKind::ZeroFilled.header()
+        } else if is(".tdata") {
+            DataKind::ThreadLocal.header()
+        } else if is(".tbss") {
+            DataKind::ThreadLocalZeroFilled.header()
+        } else if is(".init_array") {
+            pointers(SectionType::INIT_ARRAY)
+        } else if is(".fini_array") {
+            pointers(SectionType::FINI_ARRAY)
+        } else if is(".preinit_array") {
+            pointers(SectionType::PREINIT_ARRAY)
+        } else if is(".note") && name != names::GNU_STACK {
+            Self::new(SectionType::NOTE, SectionFlags(0))
+        } else {
+            return None;
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! Interns each name once, and keeps everything known about it in the same record.
+
+use std::ops::{Index, IndexMut};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use indexmap::IndexMap;
+use indexmap::map::RawEntryApiV1;
+use indexmap::map::raw_entry_v1::RawEntryMut;
+use twox_hash::XxHash3_64;
+
+use super::{Binding, SymbolId, SymbolKind};
+use crate::util::limits;
+use crate::write::error::Cause;
+use crate::write::index::{DescriptorIndex, GroupIndex, SectionIndex, SymbolIndex};
+
+#[derive(Debug)]
+pub(crate) struct SymbolTable {
+    /// Tells this table's handles from any other's. It never reaches the output.
+    identity: u32,
+    text: Vec<u8>,
+    /// Keys are hashed by the text they point to, so the map has no hasher of its own.
+    entries: IndexMap<Span, Entry, ()>,
+    /// Whether any two entries share a name, other than the empty one of section handles.
+    has_fresh: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    #[inline]
+    fn of(self, text: &[u8]) -> &[u8] {
+        &text[self.start as usize..self.end as usize]
+    }
+}
+
+/// A name, which may be any of a symbol, a group signature, a source function, and the end of a
+/// section name.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub value: u64,
+    pub size: u64,
+    pub section: Option<SectionIndex>,
+    /// The group that has this signature.
+    pub group: Option<GroupIndex>,
+    /// The descriptor of the source function with this name.
+    pub descriptor: Option<DescriptorIndex>,
+    pub place: Place,
+    pub binding: Binding,
+    pub kind: SymbolKind,
+    pub other: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// Only named so far. It becomes an undefined symbol if something refers to it.
+    Unclaimed,
+    Undefined,
+    Absolute,
+    Common,
+    InSection,
+    /// Stands for its section, and is no symbol in the file.
+    SectionHandle,
+}
+
+impl Entry {
+    pub const UNCLAIMED: Self = Self {
+        value: 0,
+        size: 0,
+        section: None,
+        group: None,
+        descriptor: None,
+        place: Place::Unclaimed,
+        binding: Binding::Global,
+        kind: SymbolKind::NoType,
+        other: 0,
+    };
+}
+
+impl SymbolTable {
+    pub fn new() -> Self {
+        static TABLES_MADE: AtomicU32 = AtomicU32::new(0);
+        let identity = TABLES_MADE.fetch_add(1, Ordering::Relaxed);
+        Self { identity, text: Vec::new(), entries: IndexMap::with_hasher(()), has_fresh: false }
+    }
+
+    /// The one entry that `name` is looked up as.
+    #[inline]
+    pub fn intern(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
+        let (bytes, hash) = (name.as_bytes(), XxHash3_64::oneshot(name.as_bytes()));
+        let room = self.check_room(name.len());
+        let text = &mut self.text;
+        match self.entries.raw_entry_mut_v1().from_hash(hash, |span| span.of(text) == bytes) {
+            RawEntryMut::Occupied(entry) => Ok(SymbolIndex::new(entry.index())),
+            RawEntryMut::Vacant(entry) => {
+                room?;
+                if memchr::memchr(0, bytes).is_some() {
+                    return Err(Cause::NulInName { name: name.to_owned() });
+                }
+                let span = Span { start: text.len() as u32, end: (text.len() + name.len()) as u32 };
+                text.extend_from_slice(bytes);
+                let index = SymbolIndex::new(entry.index());
+                entry.insert_hashed_nocheck(hash, span, Entry::UNCLAIMED);
+                Ok(index)
+            }
+        }
+    }
+
+    /// A further entry called `name`, which no look-up finds.
+    pub fn fresh(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
+        let interned = self.intern(name)?;
+        self.check_room(0)?;
+        self.has_fresh |= !name.is_empty();
+        let (&span, _) = self.entries.get_index(interned.get()).expect("it was just interned");
+        let index = SymbolIndex::new(self.entries.len());
+        // Hashed by position: a thousand `$x` mapping symbols must not share one bucket.
+        let hash = XxHash3_64::oneshot_with_seed(index.get() as u64, &[0]);
+        if let RawEntryMut::Vacant(entry) =
+            self.entries.raw_entry_mut_v1().from_hash(hash, |_| false)
+        {
+            entry.insert_hashed_nocheck(hash, span, Entry::UNCLAIMED);
+        }
+        Ok(index)
+    }
+
+    /// The interned entry with the same name: `index` itself, unless that is a fresh one.
+    pub fn interned(&self, index: SymbolIndex) -> SymbolIndex {
+        if !self.has_fresh {
+            return index;
+        }
+        let name = self.name(index);
+        let same = |span: &Span| span.of(&self.text) == name;
+        let found = self.entries.raw_entry_v1().index_from_hash(XxHash3_64::oneshot(name), same);
+        found.map_or(index, SymbolIndex::new)
+    }
+
+    #[inline]
+    fn check_room(&self, name_size: usize) -> Result<(), Cause> {
+        if self.entries.len() >= limits::ITEMS {
+            return Err(Cause::LimitExceeded { limit: limits::ITEMS as u64, unit: "names" });
+        }
+        if (self.text.len() + name_size) as u64 > limits::CONTENTS {
+            return Err(Cause::LimitExceeded { limit: limits::CONTENTS, unit: "bytes of names" });
+        }
+        Ok(())
+    }
+
+    pub fn handle(&self, index: SymbolIndex) -> SymbolId {
+        SymbolId { table: self.identity, index }
+    }
+
+    #[inline]
+    pub fn resolve(&self, id: SymbolId) -> Result<SymbolIndex, Cause> {
+        if id.table == self.identity { Ok(id.index) } else { Err(Cause::ForeignHandle) }
+    }
+
+    #[inline]
+    pub fn name(&self, index: SymbolIndex) -> &[u8] {
+        self.entries.keys()[index.get()].of(&self.text)
+    }
+
+    /// The name, for an error.
+    pub fn owned_name(&self, index: SymbolIndex) -> String {
+        String::from_utf8_lossy(self.name(index)).into_owned()
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (SymbolIndex, &Entry)> {
+        self.entries.values().enumerate().map(|(at, entry)| (SymbolIndex::new(at), entry))
+    }
+}
+
+impl Index<SymbolIndex> for SymbolTable {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, index: SymbolIndex) -> &Entry {
+        &self.entries[index.get()]
+    }
+}
+
+impl IndexMut<SymbolIndex> for SymbolTable {
+    #[inline]
+    fn index_mut(&mut self, index: SymbolIndex) -> &mut Entry {
+        &mut self.entries[index.get()]
+    }
+}
