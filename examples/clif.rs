@@ -1,6 +1,6 @@
 //! A small compiler from Cranelift's text format to an ELF object with pseudo probes.
 
-#[expect(dead_code, reason = "this example needs only a part")]
+#[allow(dead_code, reason = "this example needs only a part")]
 #[path = "../src/util/escape.rs"]
 mod escape;
 #[path = "../src/util/replace.rs"]

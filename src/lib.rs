@@ -5,12 +5,12 @@
 //! whole. Its descriptor gets a group of its own, because inlined copies still need it.
 //!
 //! ```
-//! use probelf::{CfgHash, Function, Object, Probe, Target};
+//! use probelf::{CfgHash, Function, Object, ProbeSite, Target};
 //!
 //! let mut object = Object::new(Target::X86_64);
 //! let mut answer = Function::new(object.symbol("answer")?);
 //! answer.comdat().cfg_hash(CfgHash(0xffff_ffff));
-//! answer.code(&[0xb8, 42, 0, 0, 0, 0xc3]).probe(Probe::block(1, 0));
+//! answer.code(&[0xb8, 42, 0, 0, 0, 0xc3]).probe(ProbeSite::block(1).at(0));
 //! object.add_function(&answer)?;
 //! assert!(object.to_bytes()?.starts_with(b"\x7fELF"));
 //! # Ok::<(), probelf::Error>(())
@@ -30,7 +30,7 @@ mod util;
 mod write;
 
 pub use format::ByteOrder;
-pub use format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind};
+pub use format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind, ProbeSite};
 pub use format::target::{Architecture, RelocationFormat, RelocationType, Target, UnknownTarget};
 pub use golden::{diff, groups};
 pub use read::{ReadError, ReadErrorKind, check, probes};

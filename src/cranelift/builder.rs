@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::LibCall;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_module::ModuleResult;
+use object::elf;
 
 use super::error::{Problem, backend};
 use super::probes::without_optimization;
@@ -128,10 +129,9 @@ fn target_of(isa: &dyn TargetIsa) -> ModuleResult<Target> {
         return Ok(target);
     }
     // Cranelift has one float ABI whatever the triple says, and a setting for compression.
-    const DOUBLE_FLOAT_ABI: u32 = 0x4;
-    const COMPRESSED: u32 = 0x1;
     let flags = isa.isa_flags();
     let compresses =
         flags.iter().any(|flag| flag.name == "has_zca" && flag.as_bool() == Some(true));
-    Ok(target.with_flags(DOUBLE_FLOAT_ABI | if compresses { COMPRESSED } else { 0 }))
+    let compressed = if compresses { elf::EF_RISCV_RVC.0 } else { 0 };
+    Ok(target.with_flags(elf::EF_RISCV_FLOAT_ABI_DOUBLE.0 | compressed))
 }

@@ -5,7 +5,8 @@ use cranelift_module::{DataDescription, DataId, FuncId, FuncOrDataId, Init, Modu
 
 use super::ObjectModule;
 use super::error::{Problem, backend};
-use crate::write::{Binding, Cause, Data, DataKind, Section, SectionFlags, Symbol};
+use crate::write::sections::SectionChoice;
+use crate::write::{Binding, Data, DataKind, Symbol};
 
 impl ObjectModule {
     pub(super) fn add_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {
@@ -14,32 +15,15 @@ impl ObjectModule {
         let mut data = self.contents(item, symbol, from)?;
 
         let declaration = self.items.declarations.get_data_decl(id);
-        let (kind, shared_section) = kind_of(from, declaration.writable, declaration.tls);
-        let group = self.items.data[id].group;
-        let shares = !self.config.per_data_object_section && !from.used && group.is_none();
-        let section = from.custom_section.as_deref().or(shares.then_some(shared_section));
-        data.kind(kind);
-        if let Some(section) = section {
-            data.section(section);
+        data.kind(kind_of(from, declaration.writable, declaration.tls));
+        let is_grouped = self.items.data[id].group.is_some();
+        if let Some(name) = &from.custom_section {
+            data.choose_section(SectionChoice::NamedOrNamesake, name);
+        } else if !self.config.per_data_object_section && !from.used && !is_grouped {
+            data.choose_section(SectionChoice::Common, "");
         }
-
-        let offset = match (self.object.add_data(&data), section) {
-            // Linkers join same-named sections with different flags, such as a table of
-            // constants and pointers; one section of an object cannot have both sets.
-            (Err(error), Some(name))
-                if matches!(error.cause(), Cause::ConflictingSection { .. }) =>
-            {
-                let mut section = Section::new(name);
-                section.flags(flags_of(kind));
-                if let Some(group) = group {
-                    section.group(group);
-                }
-                let section = self.object.add_section(&section).map_err(backend)?;
-                self.object.add_data(data.in_section(section))
-            }
-            (added, _) => added,
-        };
-        self.items.set_defined(item, offset.map_err(backend)?, from.init.size())
+        let offset = self.object.add_data(&data).map_err(backend)?;
+        self.items.set_defined(item, offset, from.init.size())
     }
 
     /// Gives a defined function the table of its exception handlers, which unwinding passes to the
@@ -66,12 +50,12 @@ impl ObjectModule {
         let symbol = self.object.distinct_symbol(&name).map_err(backend)?;
         let mut data = self.contents(item, Symbol::new(symbol).binding(Binding::Local), table)?;
         // Pointers to type information need the loader, which cannot write to read-only memory.
-        let (kind, family) = if has_relocations(table) {
-            (DataKind::RelocatedReadOnly, ".data.rel.ro.gcc_except_table")
+        data.kind(if has_relocations(table) {
+            DataKind::RelocatedReadOnly
         } else {
-            (DataKind::ReadOnly, ".gcc_except_table")
-        };
-        data.kind(kind).section(&format!("{family}.{}", self.symbol_name(function)));
+            DataKind::ReadOnly
+        });
+        data.choose_section(SectionChoice::ExceptionTable, &self.symbol_name(function));
         let offset = self.object.add_data(&data).map_err(backend)?;
         self.unwind.set_table(function, personality, symbol, offset);
         Ok(())
@@ -108,28 +92,17 @@ fn has_relocations(description: &DataDescription) -> bool {
     !description.function_relocs.is_empty() || !description.data_relocs.is_empty()
 }
 
-/// What a data object is, and the section that such objects share.
-fn kind_of(description: &DataDescription, writable: bool, tls: bool) -> (DataKind, &'static str) {
+fn kind_of(description: &DataDescription, writable: bool, tls: bool) -> DataKind {
     let relocated = has_relocations(description);
     let zero_filled = matches!(description.init, Init::Zeros { .. })
         && !relocated
         && description.custom_section.is_none();
     match (tls, zero_filled) {
-        (true, true) => (DataKind::ThreadLocalZeroFilled, ".tbss"),
-        (true, false) => (DataKind::ThreadLocal, ".tdata"),
-        (false, true) => (DataKind::ZeroFilled, ".bss"),
-        (false, false) if writable => (DataKind::Writable, ".data"),
-        (false, false) if relocated => (DataKind::RelocatedReadOnly, ".data.rel.ro"),
-        (false, false) => (DataKind::ReadOnly, ".rodata"),
-    }
-}
-
-fn flags_of(kind: DataKind) -> SectionFlags {
-    match kind {
-        DataKind::ReadOnly => SectionFlags::ALLOC,
-        DataKind::ThreadLocal | DataKind::ThreadLocalZeroFilled => {
-            SectionFlags::ALLOC | SectionFlags::WRITE | SectionFlags::TLS
-        }
-        _ => SectionFlags::ALLOC | SectionFlags::WRITE,
+        (true, true) => DataKind::ThreadLocalZeroFilled,
+        (true, false) => DataKind::ThreadLocal,
+        (false, true) => DataKind::ZeroFilled,
+        (false, false) if writable => DataKind::Writable,
+        (false, false) if relocated => DataKind::RelocatedReadOnly,
+        (false, false) => DataKind::ReadOnly,
     }
 }

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::ObjectModule;
 use super::error::{Problem, backend};
 use super::marks::Marks;
+use crate::write::sections::SectionChoice;
 use crate::write::{Function, Relocation};
 
 impl ObjectModule {
@@ -75,7 +76,7 @@ impl ObjectModule {
         if let Some(group) = self.items.functions[id].group {
             function.group(group);
         } else if !self.config.per_function_section {
-            function.section(".text");
+            function.choose_section(SectionChoice::Common, "");
         }
         Ok(function)
     }

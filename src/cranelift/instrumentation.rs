@@ -12,9 +12,8 @@ use super::ObjectModule;
 use super::error::backend;
 use super::marks::Marks;
 use super::relocations::COUNTERS;
+use crate::format::counters::COUNTER_SIZE;
 use crate::write::Counters;
-
-const COUNTER_SIZE: i32 = 8;
 
 impl ObjectModule {
     pub(super) fn insert_increments(&self, function: &mut ir::Function, marks: &Marks) {
@@ -27,7 +26,7 @@ impl ObjectModule {
             let symbol = *symbols
                 .entry(frame.function)
                 .or_insert_with(|| import_counters(function, frame.function));
-            let offset = position as i32 * COUNTER_SIZE;
+            let offset = position as i32 * COUNTER_SIZE as i32;
 
             // Like clang's by default, it is not atomic: racing threads may lose a count.
             let mut cursor = FuncCursor::new(function).at_first_insertion_point(block);

@@ -2,12 +2,10 @@
 
 use std::io;
 
-use cranelift_codegen::binemit::Reloc;
 use cranelift_module::{DataId, FuncId, FuncOrDataId, ModuleResult};
 
 use super::error::{Problem, backend};
 use super::items::{Defined, Items};
-use super::relocations::elf_type;
 use crate::write::{Object, Relocation, SectionRef, SymbolId};
 
 /// The object that an [`ObjectModule`](super::ObjectModule) has built, ready to be written.
@@ -56,10 +54,7 @@ impl ObjectProduct {
     pub fn code_address(&self, at: u32, function: FuncId, offset: u32) -> ModuleResult<Relocation> {
         let addend = self.definition(function)?.offset + u64::from(offset);
         let section = SectionRef::of(self.function_symbol(function)?);
-        let kind = elf_type(self.object.target(), Reloc::Abs8).ok_or_else(|| {
-            let problem = Problem::UnsupportedRelocation { kind: Reloc::Abs8, offset: at };
-            self.items.blame(FuncOrDataId::Func(function), problem)
-        })?;
+        let kind = self.object.target().pointer_relocation();
         Ok(Relocation::new(at, kind, section, addend as i64))
     }
 

@@ -79,54 +79,38 @@ impl ObjectModule {
     }
 }
 
-pub(super) fn elf_type(target: Target, kind: Reloc) -> Option<RelocationType> {
+fn elf_type(target: Target, kind: Reloc) -> Option<RelocationType> {
     use Architecture::{Aarch64, Riscv64, S390x, X86_64};
-    target.relocation(match (target.architecture(), kind) {
-        (X86_64, Reloc::Abs4) => "R_X86_64_32",
-        (X86_64, Reloc::Abs8) => "R_X86_64_64",
-        (X86_64, Reloc::X86PCRel4) => "R_X86_64_PC32",
+    Some(match (target.architecture(), kind) {
+        (_, Reloc::Abs4) => target.absolute32_relocation(),
+        (_, Reloc::Abs8) if target.is_64() => target.pointer_relocation(),
+
+        (X86_64, Reloc::X86PCRel4) => RelocationType::X86_64_PC32,
         // The first is also used for colocated data. That is never preempted, so PLT32 acts as PC32.
-        (X86_64, Reloc::X86CallPCRel4 | Reloc::X86CallPLTRel4) => "R_X86_64_PLT32",
-        (X86_64, Reloc::X86GOTPCRel4) => "R_X86_64_GOTPCREL",
-        (X86_64, Reloc::ElfX86_64TlsGd) => "R_X86_64_TLSGD",
+        (X86_64, Reloc::X86CallPCRel4 | Reloc::X86CallPLTRel4) => RelocationType::X86_64_PLT32,
+        (X86_64, Reloc::X86GOTPCRel4) => RelocationType::X86_64_GOTPCREL,
+        (X86_64, Reloc::ElfX86_64TlsGd) => RelocationType::X86_64_TLSGD,
 
-        (Aarch64, Reloc::Abs4) => "R_AARCH64_ABS32",
-        (Aarch64, Reloc::Abs8) => "R_AARCH64_ABS64",
-        (Aarch64, Reloc::Arm64Call) => "R_AARCH64_CALL26",
-        (Aarch64, Reloc::Aarch64AdrPrelPgHi21) => "R_AARCH64_ADR_PREL_PG_HI21",
-        (Aarch64, Reloc::Aarch64AddAbsLo12Nc) => "R_AARCH64_ADD_ABS_LO12_NC",
-        (Aarch64, Reloc::Aarch64AdrGotPage21) => "R_AARCH64_ADR_GOT_PAGE",
-        (Aarch64, Reloc::Aarch64Ld64GotLo12Nc) => "R_AARCH64_LD64_GOT_LO12_NC",
-        (Aarch64, Reloc::Aarch64TlsDescAdrPage21) => "R_AARCH64_TLSDESC_ADR_PAGE21",
-        (Aarch64, Reloc::Aarch64TlsDescLd64Lo12) => "R_AARCH64_TLSDESC_LD64_LO12",
-        (Aarch64, Reloc::Aarch64TlsDescAddLo12) => "R_AARCH64_TLSDESC_ADD_LO12",
-        (Aarch64, Reloc::Aarch64TlsDescCall) => "R_AARCH64_TLSDESC_CALL",
+        (Aarch64, Reloc::Arm64Call) => RelocationType::AARCH64_CALL26,
+        (Aarch64, Reloc::Aarch64AdrPrelPgHi21) => RelocationType::AARCH64_ADR_PREL_PG_HI21,
+        (Aarch64, Reloc::Aarch64AddAbsLo12Nc) => RelocationType::AARCH64_ADD_ABS_LO12_NC,
+        (Aarch64, Reloc::Aarch64AdrGotPage21) => RelocationType::AARCH64_ADR_GOT_PAGE,
+        (Aarch64, Reloc::Aarch64Ld64GotLo12Nc) => RelocationType::AARCH64_LD64_GOT_LO12_NC,
+        (Aarch64, Reloc::Aarch64TlsDescAdrPage21) => RelocationType::AARCH64_TLSDESC_ADR_PAGE21,
+        (Aarch64, Reloc::Aarch64TlsDescLd64Lo12) => RelocationType::AARCH64_TLSDESC_LD64_LO12,
+        (Aarch64, Reloc::Aarch64TlsDescAddLo12) => RelocationType::AARCH64_TLSDESC_ADD_LO12,
+        (Aarch64, Reloc::Aarch64TlsDescCall) => RelocationType::AARCH64_TLSDESC_CALL,
 
-        (Riscv64, Reloc::Abs4) => "R_RISCV_32",
-        (Riscv64, Reloc::Abs8) => "R_RISCV_64",
-        (Riscv64, Reloc::RiscvCallPlt) => "R_RISCV_CALL_PLT",
-        (Riscv64, Reloc::RiscvGotHi20) => "R_RISCV_GOT_HI20",
-        (Riscv64, Reloc::RiscvPCRelHi20) => "R_RISCV_PCREL_HI20",
-        (Riscv64, Reloc::RiscvPCRelLo12I) => "R_RISCV_PCREL_LO12_I",
-        (Riscv64, Reloc::RiscvTlsGdHi20) => "R_RISCV_TLS_GD_HI20",
+        (Riscv64, Reloc::RiscvCallPlt) => RelocationType::RISCV_CALL_PLT,
+        (Riscv64, Reloc::RiscvGotHi20) => RelocationType::RISCV_GOT_HI20,
+        (Riscv64, Reloc::RiscvPCRelHi20) => RelocationType::RISCV_PCREL_HI20,
+        (Riscv64, Reloc::RiscvPCRelLo12I) => RelocationType::RISCV_PCREL_LO12_I,
+        (Riscv64, Reloc::RiscvTlsGdHi20) => RelocationType::RISCV_TLS_GD_HI20,
 
-        (S390x, Reloc::Abs4) => "R_390_32",
-        (S390x, Reloc::Abs8) => "R_390_64",
-        (S390x, Reloc::S390xPCRel32Dbl) => "R_390_PC32DBL",
-        (S390x, Reloc::S390xPLTRel32Dbl) => "R_390_PLT32DBL",
-        (S390x, Reloc::S390xTlsGd64) => "R_390_TLS_GD64",
-        (S390x, Reloc::S390xTlsGdCall) => "R_390_TLS_GDCALL",
-        _ => return None,
-    })
-}
-
-/// The relocation of a 32-bit distance, for which Cranelift has no name.
-pub(super) fn relative_32(target: Target) -> Option<RelocationType> {
-    target.relocation(match target.architecture() {
-        Architecture::X86_64 => "R_X86_64_PC32",
-        Architecture::Aarch64 => "R_AARCH64_PREL32",
-        Architecture::Riscv64 => "R_RISCV_32_PCREL",
-        Architecture::S390x => "R_390_PC32",
+        (S390x, Reloc::S390xPCRel32Dbl) => RelocationType::S390_PC32DBL,
+        (S390x, Reloc::S390xPLTRel32Dbl) => RelocationType::S390_PLT32DBL,
+        (S390x, Reloc::S390xTlsGd64) => RelocationType::S390_TLS_GD64,
+        (S390x, Reloc::S390xTlsGdCall) => RelocationType::S390_TLS_GDCALL,
         _ => return None,
     })
 }

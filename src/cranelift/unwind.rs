@@ -4,7 +4,6 @@
 //! they drop. They tell which that is from the entry's relocation, so it must name the code's
 //! *section*. A comdat function's symbol would resolve to the copy that survives.
 
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::gimli::write::{
     Address, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable, RelocateWriter,
     RelocationTarget,
@@ -18,7 +17,6 @@ use indexmap::IndexMap;
 
 use super::error::{Problem, backend};
 use super::items::Item;
-use super::relocations::{elf_type, relative_32};
 use crate::write::{
     Binding, Data, DataKind, Object, Reference, Relocation, Section, SectionRef, Symbol, SymbolId,
 };
@@ -68,9 +66,7 @@ impl UnwindTable {
     }
 
     pub fn finish(self, isa: &dyn TargetIsa, object: &mut Object) -> ModuleResult<()> {
-        let (Some(mut plain), Some(relative), false) =
-            (isa.create_systemv_cie(), relative_32(object.target()), self.entries.is_empty())
-        else {
+        let (Some(mut plain), false) = (isa.create_systemv_cie(), self.entries.is_empty()) else {
             return Ok(());
         };
         plain.fde_address_encoding = RELATIVE;
@@ -97,7 +93,7 @@ impl UnwindTable {
         let mut written = EhFrame(Recorder::new(isa));
         let blame = |error| Problem::Unwind(error).in_item("section", NAME);
         table.write_eh_frame(&mut written).map_err(blame)?;
-        let mut section = Section::new(NAME);
+        let (mut section, relative) = (Section::new(NAME), object.target().relative32_relocation());
         section.align(8).bytes(written.0.bytes.slice());
         for relocation in &written.0.relocations {
             if let RelocationTarget::Symbol(index) = relocation.target {
@@ -115,9 +111,7 @@ fn add_pointer(personality: SymbolId, number: usize, object: &mut Object) -> Mod
     let symbol = object.distinct_symbol(&format!(".Lpersonality{number}")).map_err(backend)?;
     let mut pointer = Data::new(Symbol::new(symbol).binding(Binding::Local));
     pointer.kind(DataKind::RelocatedReadOnly).zeros(8).align(8);
-    if let Some(absolute) = elf_type(object.target(), Reloc::Abs8) {
-        pointer.relocation(Relocation::new(0, absolute, personality, 0));
-    }
+    pointer.relocation(Relocation::new(0, object.target().pointer_relocation(), personality, 0));
     Ok(Place(symbol, object.add_data(&pointer).map_err(backend)?))
 }
 

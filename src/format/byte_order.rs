@@ -36,3 +36,16 @@ impl ByteOrder {
         }
     }
 }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_integer_of_any_width_reads_back() {
+        for (order, expected) in [(ByteOrder::Little, [3, 2, 1]), (ByteOrder::Big, [1, 2, 3])] {
+            let mut bytes = [0; 3];
+            order.write(0x0001_0203, &mut bytes);
+            assert_eq!((bytes, order.read(&bytes)), (expected, 0x0001_0203));
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! What the writer and the readers both know: encodings, names and machines.
 
 mod byte_order;
+pub(crate) mod counters;
 pub(crate) mod names;
 pub(crate) mod probe;
 pub(crate) mod target;

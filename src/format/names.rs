@@ -2,6 +2,8 @@
 
 pub(crate) const TEXT: &str = ".text";
 pub(crate) const PROBES: &str = ".pseudo_probe";
+/// In suffixed naming, the signature of the group follows this.
+pub(crate) const SUFFIXED_PROBES_PREFIX: &str = ".pseudo_probe.";
 pub(crate) const DESCRIPTORS: &str = ".pseudo_probe_desc";
 pub(crate) const DESCRIPTOR_SIGNATURE_PREFIX: &str = ".pseudo_probe_desc_";
 pub(crate) const GNU_STACK: &str = ".note.GNU-stack";

@@ -8,6 +8,7 @@
 //! 4. `elf` fixes every index and offset, and then writes the file in one pass.
 
 mod builder;
+pub(crate) mod defaults;
 mod elf;
 mod error;
 mod index;

@@ -141,3 +141,15 @@ fn toml_in_any_shape() {
         &[&tables, inline, &tables.replace("[[item]]", "  [[ \"item\" ]] # [[item]]")],
     );
 }
+
+/// Stored profiles hold these names, so they must come out the same in every release.
+#[test]
+fn the_default_unit_name_never_changes() {
+    let sandbox = Sandbox::new();
+    let local = r#"{ kind = "function", name = "a", binding = "local", code = "c3", cfg-hash = 1, counters = 1 }"#;
+    let globals = r#"{ kind = "function", name = "b", code = "c3" }, { kind = "function", name = "c", code = "c3" }"#;
+    for (others, name) in [(globals, "unit-eada62f947bea530:a"), ("", "unit-ee88464e5ae972ae:a")] {
+        sandbox.emit("unit", &format!("target = 'x86_64'\nitem = [{local}, {others}]"));
+        assert!(String::from_utf8_lossy(&sandbox.read("unit.o")).contains(name), "{name}");
+    }
+}

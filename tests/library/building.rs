@@ -47,7 +47,7 @@ fn probes_and_descriptors_have_the_known_bytes_in_both_orders() {
 #[test]
 fn attached_sections_follow_their_function_into_its_group() {
     let mut object = Object::new(Target::X86_64);
-    let absolute = Target::X86_64.relocation("R_X86_64_64").unwrap();
+    let absolute = probelf::RelocationType::X86_64_64;
     let (table_id, foo) = (object.declare_section().unwrap(), object.symbol("foo").unwrap());
     let mut table = Section::new(".rodata.foo");
     table.id(table_id).zeros(8).relocation(Relocation::new(0, absolute, SectionRef::of(foo), 4));

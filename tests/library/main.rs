@@ -3,15 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-#[cfg(feature = "spec")]
 mod assertion;
 mod building;
-#[cfg(feature = "spec")]
 mod check;
 mod decoding;
-#[cfg(feature = "spec")]
 mod diff;
-#[cfg(feature = "spec")]
 mod dump_text;
+mod error_kinds;
 mod profile;
 mod refusals;

@@ -49,7 +49,7 @@ impl Unit {
     fn global(self, name: &str, number: u8, callees: &[&str]) -> Self {
         self.function(name, Binding::Global, number, 6, |function, object| {
             for (callee, offset) in callees.iter().zip((7..).step_by(5)) {
-                let plt32 = Target::X86_64.relocation("R_X86_64_PLT32").unwrap();
+                let plt32 = probelf::RelocationType::X86_64_PLT32;
                 function.code(&[0xe9, 0, 0, 0, 0]);
                 function.relocation(Relocation::new(
                     offset,

@@ -10,7 +10,7 @@ fn program(count: usize) -> Vec<u8> {
     const OTHER_SECTIONS: usize = 19;
     let target = Target::X86_64;
     let (pc32, plt32) =
-        (target.relocation("R_X86_64_PC32").unwrap(), target.relocation("R_X86_64_PLT32").unwrap());
+        (probelf::RelocationType::X86_64_PC32, probelf::RelocationType::X86_64_PLT32);
     let mut object = Object::new(target);
     for _ in 0..count - OTHER_SECTIONS {
         object.add_section(Section::new(".rodata.filler").bytes(&[1])).unwrap();

@@ -58,4 +58,18 @@ fn it_installs_and_embeds() {
         direct,
         ["indexmap", "itoa", "leb128", "md-5", "memchr", "object", "thiserror", "twox-hash"]
     );
+
+    // A test suite can assert its goldens without the parsers of specs.
+    let manifest = sandbox.read_text("backend/Cargo.toml");
+    sandbox
+        .write("backend/Cargo.toml", manifest.replace("false }", "false, features = ['golden'] }"));
+    sandbox.write("answer.groups", sandbox.run("llvm-readelf -g answer.o"));
+    let assertion = r#"fn main() {
+        let object = std::fs::read("answer.o").unwrap();
+        probelf::diff::assert_groups("answer.groups", &object, Default::default());
+    }"#;
+    sandbox.write("backend/src/main.rs", assertion);
+    succeed(&mut cargo(&sandbox, "run --manifest-path backend/Cargo.toml"));
+    let tree = succeed(&mut cargo(&sandbox, "tree --manifest-path backend/Cargo.toml"));
+    assert!(!tree.contains("toml") && !tree.contains("serde"), "{tree}");
 }

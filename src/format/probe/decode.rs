@@ -1,4 +1,6 @@
-//! Reads the wire format as a stream of records, without recursion and without trusting a count.
+//! Reads the fields of probes and descriptors, without recursion and without trusting a count.
+//!
+//! To read a probe section, use `walk`, which is built on this.
 
 use super::{CfgHash, Guid, ProbeKind, info};
 use crate::format::ByteOrder;
@@ -32,10 +34,20 @@ pub(crate) enum Problem {
     TooDeep,
     #[error("probe type {0} is unknown")]
     UnknownKind(u8),
+    #[error("a sentinel is not the first probe of its tree")]
+    LateSentinel,
+}
+
+/// What a reader must know of the file that holds the probes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Encoding {
+    pub byte_order: ByteOrder,
+    /// The size of an absolute address.
+    pub pointer_size: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Record {
+pub(super) enum Entry {
     /// Opens a node. The probes up to the next node are its own. A root has depth 0.
     Node {
         function: Guid,
@@ -63,8 +75,19 @@ pub(crate) enum Address {
     Absolute(u64),
 }
 
-/// Reads one probe section.
-pub(crate) struct ProbeReader<'a> {
+impl WireProbe {
+    /// Reads the probe that `data` starts with, such as one whose place a walk has noted.
+    #[inline]
+    pub fn at_start_of(data: &[u8], encoding: Encoding) -> Option<Self> {
+        match EntryReader::new(data, encoding).probe() {
+            Ok(Entry::Probe(probe)) => Some(probe),
+            _ => None,
+        }
+    }
+}
+
+/// Reads the nodes and probes of one section, in the order they are stored.
+pub(super) struct EntryReader<'a> {
     cursor: Cursor<'a>,
     pointer_size: usize,
     probes_left: u64,
@@ -72,29 +95,38 @@ pub(crate) struct ProbeReader<'a> {
     children_left: Vec<u64>,
 }
 
-impl<'a> ProbeReader<'a> {
+impl<'a> EntryReader<'a> {
     const SMALLEST_PROBE: u64 = 3;
     const SMALLEST_CHILD: u64 = 11;
 
-    pub fn new(data: &'a [u8], byte_order: ByteOrder, pointer_size: usize) -> Self {
+    pub fn new(data: &'a [u8], Encoding { byte_order, pointer_size }: Encoding) -> Self {
         let cursor = Cursor::new(data, byte_order);
         Self { cursor, pointer_size, probes_left: 0, children_left: Vec::new() }
     }
 
-    /// Where the next record starts.
+    /// Where the next entry starts.
     pub fn offset(&self) -> usize {
         self.cursor.offset()
     }
 
-    /// The next record, or `None` at the end of the section.
+    /// Whether the last tree has been read to its end.
     #[inline]
-    pub fn next(&mut self) -> Result<Option<Record>, Malformed> {
+    pub fn is_between_trees(&mut self) -> bool {
+        if self.probes_left > 0 {
+            return false;
+        }
+        while self.children_left.pop_if(|left| *left == 0).is_some() {}
+        self.children_left.is_empty()
+    }
+
+    /// The next entry, or `None` at the end of the section.
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Entry>, Malformed> {
         if self.probes_left > 0 {
             self.probes_left -= 1;
             return self.probe().map(Some);
         }
-        while self.children_left.pop_if(|left| *left == 0).is_some() {}
-        let depth = self.children_left.len();
+        let depth = if self.is_between_trees() { 0 } else { self.children_left.len() };
         if depth > limits::INLINE_DEPTH {
             return Err(Malformed { offset: self.offset(), problem: Problem::TooDeep });
         }
@@ -109,20 +141,11 @@ impl<'a> ProbeReader<'a> {
         let function = Guid(self.cursor.fixed(8, "a GUID")?);
         self.probes_left = self.cursor.count("a probe count", Self::SMALLEST_PROBE)?;
         self.children_left.push(self.cursor.count("an inlinee count", Self::SMALLEST_CHILD)?);
-        Ok(Some(Record::Node { function, call_site, depth }))
-    }
-
-    /// Reads data that starts with a probe instead of a node.
-    #[inline]
-    pub fn lone_probe(mut self) -> Option<WireProbe> {
-        match self.probe() {
-            Ok(Record::Probe(probe)) => Some(probe),
-            _ => None,
-        }
+        Ok(Some(Entry::Node { function, call_site, depth }))
     }
 
     #[inline]
-    fn probe(&mut self) -> Result<Record, Malformed> {
+    fn probe(&mut self) -> Result<Entry, Malformed> {
         let cursor = &mut self.cursor;
         let index = cursor.u32("a probe index")?;
         let info = cursor.fixed(1, "a probe")? as u8;
@@ -148,7 +171,7 @@ impl<'a> ProbeReader<'a> {
         let discriminator = if has_discriminator { cursor.u32("a discriminator")? } else { 0 };
         let reserved = info & info::RESERVED != 0;
         let probe = WireProbe { index, kind, reserved, discriminator, address };
-        Ok(sentinel.map_or(Record::Probe(probe), Record::Sentinel))
+        Ok(sentinel.map_or(Entry::Probe(probe), Entry::Sentinel))
     }
 }
 
@@ -233,5 +256,70 @@ impl<'a> Cursor<'a> {
             return Err(Malformed { offset, problem: Problem::HugeCount(what, count) });
         }
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::probe::test_support::{LITTLE_64, node};
+
+    fn first_error(data: &[u8]) -> (usize, Problem) {
+        let mut reader = EntryReader::new(data, LITTLE_64);
+        loop {
+            match reader.next() {
+                Ok(entry) => assert!(entry.is_some(), "it was read without an error"),
+                Err(Malformed { offset, problem }) => return (offset, problem),
+            }
+        }
+    }
+
+    #[test]
+    fn a_probe_has_every_field_that_its_info_byte_announces() {
+        let probe = WireProbe::at_start_of(&[0x81, 0x01, 0xd2, 0x7c, 0x03], LITTLE_64).unwrap();
+        let (kind, address) = (ProbeKind::DirectCall, Address::Delta(-4));
+        assert_eq!(
+            probe,
+            WireProbe { index: 129, kind, reserved: true, discriminator: 3, address }
+        );
+    }
+
+    #[test]
+    fn an_absolute_address_has_the_files_size_and_byte_order() {
+        let big_32 = Encoding { byte_order: ByteOrder::Big, pointer_size: 4 };
+        let probe = WireProbe::at_start_of(&[1, 0, 0, 0, 0x12, 0x34], big_32).unwrap();
+        assert_eq!(probe.address, Address::Absolute(0x1234));
+    }
+
+    #[test]
+    fn each_kind_of_damage_is_found_at_its_offset() {
+        let with_probe = |probe: &[u8]| first_error(&node(1, &[probe], &[]));
+        assert_eq!(first_error(&[0; 7]), (0, Problem::CutOff("a GUID")));
+        assert_eq!(with_probe(&[]), (8, Problem::HugeCount("a probe count", 1)));
+        assert_eq!(with_probe(&[1, 0x83, 0]), (11, Problem::UnknownKind(3)));
+        assert_eq!(with_probe(&[1, 0x80, 0x80]), (12, Problem::CutOff("an address delta")));
+        assert_eq!(
+            with_probe(&[&[0xff; 11][..], &[0]].concat()),
+            (10, Problem::Overlong("a probe index"))
+        );
+        assert_eq!(
+            with_probe(&[0x80, 0x80, 0x80, 0x80, 0x10, 0x80, 0]),
+            (10, Problem::Beyond32Bits("a probe index"))
+        );
+    }
+
+    #[test]
+    fn nesting_past_the_limit_is_refused() {
+        let nest = |inner: Vec<u8>, _| node(1, &[], &[&[&[1][..], &inner].concat()]);
+        let too_deep = (0..=limits::INLINE_DEPTH).fold(node(1, &[], &[]), nest);
+        assert_eq!(first_error(&too_deep).1, Problem::TooDeep);
+    }
+
+    #[test]
+    fn a_descriptor_is_two_hashes_and_a_counted_name() {
+        let data = [&7_u64.to_be_bytes()[..], &9_u64.to_be_bytes(), b"\x03foo"].concat();
+        let expected = WireDescriptor { guid: Guid(7), hash: CfgHash(9), name: b"foo" };
+        assert_eq!(descriptors(&data, ByteOrder::Big), Ok(vec![expected]));
+        assert!(descriptors(&data[..19], ByteOrder::Big).is_err());
     }
 }

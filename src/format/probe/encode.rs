@@ -283,3 +283,54 @@ pub(crate) fn unsigned(out: &mut Vec<u8>, value: u64) {
         _ => drop(leb128::write::unsigned(out, value).expect("a Vec takes any write")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::probe::ProbeSite;
+    use crate::format::probe::test_support::node;
+
+    fn encoded(probes: &[(Probe, &[Inlinee])], symbol: Guid, source: Guid) -> Vec<u8> {
+        let (mut list, mut bytes) = (ProbeList::default(), Vec::new());
+        probes.iter().for_each(|(probe, stack)| list.push(*probe, None, stack));
+        TreeEncoder::default().encode(&list, symbol, source, ByteOrder::Little, &mut bytes);
+        bytes
+    }
+
+    #[test]
+    fn probes_keep_their_order_and_count_from_the_one_before() {
+        let call = ProbeSite::direct_call(200).at(4).with_discriminator(3);
+        let probes = [ProbeSite::block(1).at(100), call].map(|probe| (probe, &[][..]));
+        let expected = node(1, &[&[1, 0x80, 0xe4, 0], &[0xc8, 1, 0xc2, 0xa0, 0x7f, 3]], &[]);
+        assert_eq!(encoded(&probes, Guid(1), Guid(1)), expected);
+    }
+
+    #[test]
+    fn inlinees_ascend_by_guid_and_then_by_call_site() {
+        let stacks = [(3, 1), (2, 9), (2, 8)]
+            .map(|(guid, call_site)| [Inlinee { function: Guid(guid), call_site }]);
+        let probes = stacks.each_ref().map(|stack| (ProbeSite::block(1).at(0), &stack[..]));
+        let child =
+            |guid, call_site| [&[call_site][..], &node(guid, &[&[1, 0x80, 0]], &[])].concat();
+        assert_eq!(
+            encoded(&probes, Guid(1), Guid(1)),
+            node(1, &[], &[&child(2, 8), &child(2, 9), &child(3, 1)])
+        );
+    }
+
+    #[test]
+    fn a_tree_under_another_symbol_opens_with_a_sentinel() {
+        let expected = node(1, &[&[0, 0x20, 9, 0, 0, 0, 0, 0, 0, 0], &[1, 0x80, 0]], &[]);
+        assert_eq!(encoded(&[(ProbeSite::block(1).at(0), &[])], Guid(9), Guid(1)), expected);
+    }
+
+    #[test]
+    fn a_descriptor_is_as_long_as_promised() {
+        for length in [1, 127, 128, 20_000] {
+            let (name, mut bytes) = (vec![b'x'; length], Vec::new());
+            descriptor(Guid(7), CfgHash(9), &name, ByteOrder::Big, |part| bytes.extend(part));
+            assert_eq!((bytes.len() as u64, bytes[7], bytes[15]), (descriptor_size(&name), 7, 9));
+            assert!(bytes.ends_with(&name));
+        }
+    }
+}

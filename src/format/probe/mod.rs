@@ -18,6 +18,9 @@
 
 pub(crate) mod decode;
 pub(crate) mod encode;
+#[cfg(test)]
+mod test_support;
+pub(crate) mod walk;
 
 use std::fmt;
 
@@ -102,7 +105,46 @@ pub enum ProbeKind {
     DirectCall = 2,
 }
 
-/// A block or call of a source function, and its place in the machine code.
+/// A block or call of a source function, by its index, before it has a place in the machine code.
+///
+/// This is the safer way to make a [`Probe`]: each step takes one number, so the index and the
+/// offset cannot be swapped.
+///
+/// ```
+/// use probelf::{ProbeKind, ProbeSite};
+///
+/// let probe = ProbeSite::direct_call(4).at(12);
+/// assert_eq!((probe.kind, probe.index, probe.offset), (ProbeKind::DirectCall, 4, 12));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ProbeSite {
+    kind: ProbeKind,
+    index: u32,
+}
+
+impl ProbeSite {
+    /// The block with this index. By convention the entry block has index 1.
+    pub const fn block(index: u32) -> Self {
+        Self { kind: ProbeKind::Block, index }
+    }
+
+    /// The call to a known function that has this index.
+    pub const fn direct_call(index: u32) -> Self {
+        Self { kind: ProbeKind::DirectCall, index }
+    }
+
+    /// The call through a pointer that has this index.
+    pub const fn indirect_call(index: u32) -> Self {
+        Self { kind: ProbeKind::IndirectCall, index }
+    }
+
+    /// Its probe, `offset` bytes from the function's symbol.
+    pub const fn at(self, offset: u32) -> Probe {
+        Probe::new(self.kind, self.index, offset)
+    }
+}
+
+/// A block or call of a source function, and its place in the machine code. [`ProbeSite`] makes one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Probe {

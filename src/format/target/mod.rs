@@ -1,6 +1,8 @@
 //! The machines that objects are written for.
 
+mod common_relocations;
 mod newer_names;
+mod relocated_field;
 mod relocation;
 mod triple;
 
@@ -10,6 +12,9 @@ pub use relocation::{RelocationFormat, RelocationType};
 pub use triple::UnknownTarget;
 
 use crate::format::ByteOrder;
+
+const RISCV_USUAL_FLAGS: u32 = elf::EF_RISCV_RVC.0 | elf::EF_RISCV_FLOAT_ABI_DOUBLE.0;
+const PPC64_ELF_V2: u32 = 2;
 
 /// An instruction set, in either byte order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,7 +45,7 @@ pub enum Architecture {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
     architecture: Architecture,
-    pub(crate) byte_order: ByteOrder,
+    byte_order: ByteOrder,
     pub(crate) flags: u32,
     pub(crate) os_abi: Option<u8>,
     pub(crate) relocation_format: RelocationFormat,
@@ -54,19 +59,22 @@ impl Target {
     /// Little-endian AArch64.
     pub const AARCH64: Self = Self::new(Architecture::Aarch64, 0);
     /// Little-endian ARM, EABI version 5.
-    pub const ARM: Self = Self::new(Architecture::Arm, 0x0500_0000);
+    pub const ARM: Self = Self::new(Architecture::Arm, elf::EF_ARM_EABI_VER5.0);
     /// 32-bit RISC-V with compressed instructions and the double-float ABI.
-    pub const RISCV32: Self = Self::new(Architecture::Riscv32, 0x5);
+    pub const RISCV32: Self = Self::new(Architecture::Riscv32, RISCV_USUAL_FLAGS);
     /// 64-bit RISC-V with compressed instructions and the double-float ABI.
-    pub const RISCV64: Self = Self::new(Architecture::Riscv64, 0x5);
+    pub const RISCV64: Self = Self::new(Architecture::Riscv64, RISCV_USUAL_FLAGS);
     /// IBM Z.
     pub const S390X: Self = Self::new(Architecture::S390x, 0).big_endian();
     /// Little-endian 64-bit PowerPC, ELFv2.
-    pub const PPC64LE: Self = Self::new(Architecture::Ppc64, 0x2);
+    pub const PPC64LE: Self = Self::new(Architecture::Ppc64, PPC64_ELF_V2);
     /// Big-endian 64-bit PowerPC, ELFv2: in ELFv1 a function's symbol is not at its code.
     pub const PPC64: Self = Self::PPC64LE.big_endian();
     /// LoongArch64 with the double-float ABI.
-    pub const LOONGARCH64: Self = Self::new(Architecture::LoongArch64, 0x43);
+    pub const LOONGARCH64: Self = Self::new(
+        Architecture::LoongArch64,
+        elf::EF_LARCH_OBJABI_V1.0 | elf::EF_LARCH_ABI_DOUBLE_FLOAT.0,
+    );
 
     const fn new(architecture: Architecture, flags: u32) -> Self {
         let relocation_format = match architecture {
@@ -80,25 +88,26 @@ impl Target {
         Self { byte_order: ByteOrder::Big, ..self }
     }
 
-    /// Overrides `e_flags`.
-    pub const fn with_flags(self, flags: u32) -> Self {
-        Self { flags, ..self }
-    }
-
-    /// Overrides `EI_OSABI`. By default it is GNU if the object has a retained section, a unique
-    /// symbol or an indirect function, and System V otherwise.
-    pub const fn with_os_abi(self, os_abi: u8) -> Self {
-        Self { os_abi: Some(os_abi), ..self }
-    }
-
-    /// Overrides the ABI's choice between REL and RELA.
-    pub const fn with_relocation_format(self, relocation_format: RelocationFormat) -> Self {
-        Self { relocation_format, ..self }
-    }
-
     /// The instruction set.
     pub const fn architecture(self) -> Architecture {
         self.architecture
+    }
+
+    /// The order of an integer's bytes.
+    pub const fn byte_order(self) -> ByteOrder {
+        self.byte_order
+    }
+
+    /// The size of a pointer, in bytes.
+    ///
+    /// ```
+    /// use probelf::{ByteOrder, Target};
+    ///
+    /// assert_eq!((Target::ARM.pointer_size(), Target::ARM.byte_order()), (4, ByteOrder::Little));
+    /// assert_eq!((Target::S390X.pointer_size(), Target::S390X.byte_order()), (8, ByteOrder::Big));
+    /// ```
+    pub const fn pointer_size(self) -> usize {
+        if self.is_64() { 8 } else { 4 }
     }
 
     pub(crate) const fn is_64(self) -> bool {
@@ -133,5 +142,26 @@ impl Target {
             Architecture::X86_64 | Architecture::I686 => 0xcc,
             _ => 0,
         }
+    }
+}
+
+/// # Exact control
+///
+/// These reproduce another tool's ELF header. A code generator needs them only for an unusual ABI.
+impl Target {
+    /// Overrides `e_flags`.
+    pub const fn with_flags(self, flags: u32) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// Overrides `EI_OSABI`. By default it is GNU if the object has a retained section, a unique
+    /// symbol or an indirect function, and System V otherwise.
+    pub const fn with_os_abi(self, os_abi: u8) -> Self {
+        Self { os_abi: Some(os_abi), ..self }
+    }
+
+    /// Overrides the ABI's choice between REL and RELA.
+    pub const fn with_relocation_format(self, relocation_format: RelocationFormat) -> Self {
+        Self { relocation_format, ..self }
     }
 }

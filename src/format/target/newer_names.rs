@@ -1,10 +1,14 @@
 //! Relocation names that today's ABIs and llvm-readelf use, and the `object` crate lacks.
+//!
+//! Where it has the relocation under an older name, the number comes from there.
+
+use object::elf;
 
 use super::Architecture;
 
 pub(super) fn of(architecture: Architecture) -> &'static [(&'static str, u32)] {
     match architecture {
-        Architecture::I686 => &[("R_386_JUMP_SLOT", 7)],
+        Architecture::I686 => &[("R_386_JUMP_SLOT", elf::R_386_JMP_SLOT.0)],
         Architecture::Aarch64 => &[
             ("R_AARCH64_PATCHINST", 316),
             ("R_AARCH64_FUNCINIT64", 317),
@@ -26,28 +30,28 @@ pub(super) fn of(architecture: Architecture) -> &'static [(&'static str, u32)] {
             ("R_AARCH64_AUTH_TLSDESC_ADR_PAGE21", 595),
             ("R_AARCH64_AUTH_TLSDESC_LD64_LO12", 596),
             ("R_AARCH64_AUTH_TLSDESC_ADD_LO12", 597),
-            ("R_AARCH64_TLS_DTPMOD64", 1028),
-            ("R_AARCH64_TLS_DTPREL64", 1029),
-            ("R_AARCH64_TLS_TPREL64", 1030),
+            ("R_AARCH64_TLS_DTPMOD64", elf::R_AARCH64_TLS_DTPMOD.0),
+            ("R_AARCH64_TLS_DTPREL64", elf::R_AARCH64_TLS_DTPREL.0),
+            ("R_AARCH64_TLS_TPREL64", elf::R_AARCH64_TLS_TPREL.0),
             ("R_AARCH64_AUTH_RELATIVE", 1041),
             ("R_AARCH64_AUTH_GLOB_DAT", 1042),
             ("R_AARCH64_AUTH_TLSDESC", 1043),
             ("R_AARCH64_AUTH_IRELATIVE", 1044),
         ],
         Architecture::Arm => &[
-            ("R_ARM_LDR_PC_G0", 4),
-            ("R_ARM_THM_CALL", 10),
-            ("R_ARM_BREL_ADJ", 12),
-            ("R_ARM_TLS_DESC", 13),
-            ("R_ARM_GOTOFF32", 24),
-            ("R_ARM_BASE_PREL", 25),
-            ("R_ARM_GOT_BREL", 26),
-            ("R_ARM_LDR_SBREL_11_0_NC", 35),
-            ("R_ARM_ALU_SBREL_19_12_NC", 36),
-            ("R_ARM_ALU_SBREL_27_20_CK", 37),
-            ("R_ARM_THM_JUMP11", 102),
-            ("R_ARM_THM_JUMP8", 103),
-            ("R_ARM_THM_TLS_DESCSEQ16", 129),
+            ("R_ARM_LDR_PC_G0", elf::R_ARM_PC13.0),
+            ("R_ARM_THM_CALL", elf::R_ARM_THM_PC22.0),
+            ("R_ARM_BREL_ADJ", elf::R_ARM_AMP_VCALL9.0),
+            ("R_ARM_TLS_DESC", elf::R_ARM_SWI24.0),
+            ("R_ARM_GOTOFF32", elf::R_ARM_GOTOFF.0),
+            ("R_ARM_BASE_PREL", elf::R_ARM_GOTPC.0),
+            ("R_ARM_GOT_BREL", elf::R_ARM_GOT32.0),
+            ("R_ARM_LDR_SBREL_11_0_NC", elf::R_ARM_LDR_SBREL_11_0.0),
+            ("R_ARM_ALU_SBREL_19_12_NC", elf::R_ARM_ALU_SBREL_19_12.0),
+            ("R_ARM_ALU_SBREL_27_20_CK", elf::R_ARM_ALU_SBREL_27_20.0),
+            ("R_ARM_THM_JUMP11", elf::R_ARM_THM_PC11.0),
+            ("R_ARM_THM_JUMP8", elf::R_ARM_THM_PC9.0),
+            ("R_ARM_THM_TLS_DESCSEQ16", elf::R_ARM_THM_TLS_DESCSEQ.0),
             ("R_ARM_THM_ALU_ABS_G0_NC", 132),
             ("R_ARM_THM_ALU_ABS_G1_NC", 133),
             ("R_ARM_THM_ALU_ABS_G2_NC", 134),
@@ -65,7 +69,7 @@ pub(super) fn of(architecture: Architecture) -> &'static [(&'static str, u32)] {
         ],
         Architecture::Riscv32 | Architecture::Riscv64 => &[("R_RISCV_VENDOR", 191)],
         Architecture::S390x => &[
-            ("R_390_GOTOFF", 13),
+            ("R_390_GOTOFF", elf::R_390_GOTOFF32.0),
             ("R_390_PC12DBL", 62),
             ("R_390_PLT12DBL", 63),
             ("R_390_PC24DBL", 64),

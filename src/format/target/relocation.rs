@@ -1,4 +1,4 @@
-//! What the writer needs to know about each target's relocations.
+//! Relocation types, by name and by purpose.
 
 use std::sync::OnceLock;
 
@@ -7,7 +7,10 @@ use object::elf;
 use super::{Architecture, Target};
 use crate::util::hash::Map;
 
-/// A relocation's number in its target's ABI. [`Target::relocation`] finds one by name.
+/// A relocation's number in its target's ABI.
+///
+/// The common ones are constants here. [`Target::pointer_relocation`] and its kin choose one for
+/// any target, and [`Target::relocation`] finds any other by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RelocationType(pub u32);
 
@@ -25,14 +28,6 @@ pub enum RelocationFormat {
     Rel,
     /// In the relocation.
     Rela,
-}
-
-/// The place in the relocated bytes that holds a REL addend: the low `bits` bits of a `size`-byte
-/// word, counting in units of `1 << shift`.
-struct AddendField {
-    size: usize,
-    bits: u32,
-    shift: u32,
 }
 
 impl Target {
@@ -61,89 +56,56 @@ impl Target {
         })
     }
 
-    /// Whether the relocation lets a linker delete bytes from its section.
-    #[inline]
-    pub(crate) fn relaxes(self, kind: RelocationType) -> bool {
-        let kind = elf::RelocationType(kind.0);
+    /// The relocation of a pointer: an absolute address, as wide as the target's pointers.
+    ///
+    /// This and the next two let one code generator fill in data for every target.
+    ///
+    /// ```
+    /// use probelf::{RelocationType, Target};
+    ///
+    /// assert_eq!(Target::X86_64.pointer_relocation(), RelocationType::X86_64_64);
+    /// assert_eq!(Target::ARM.pointer_relocation(), RelocationType::ARM_ABS32);
+    /// ```
+    pub const fn pointer_relocation(self) -> RelocationType {
         match self.architecture {
-            Architecture::Riscv32 | Architecture::Riscv64 => {
-                matches!(kind, elf::R_RISCV_RELAX | elf::R_RISCV_ALIGN)
+            Architecture::X86_64 => RelocationType::X86_64_64,
+            Architecture::Aarch64 => RelocationType::AARCH64_ABS64,
+            Architecture::Riscv64 => RelocationType::RISCV_64,
+            Architecture::S390x => RelocationType::S390_64,
+            Architecture::Ppc64 => RelocationType::PPC64_ADDR64,
+            Architecture::LoongArch64 => RelocationType::LARCH_64,
+            Architecture::I686 | Architecture::Arm | Architecture::Riscv32 => {
+                self.absolute32_relocation()
             }
-            Architecture::LoongArch64 => matches!(kind, elf::R_LARCH_RELAX | elf::R_LARCH_ALIGN),
-            _ => false,
         }
     }
 
-    /// How many bytes the relocation changes, at least. A type not listed counts as one.
-    #[inline]
-    pub(crate) fn relocated_size(self, kind: RelocationType) -> u64 {
-        use Architecture::*;
-        match (self.architecture, kind.0) {
-            (_, 0) => 0,
-            (X86_64, 1 | 16..=18 | 24 | 25 | 27..=31 | 33) => 8,
-            (X86_64, 2..=4 | 9..=11 | 19..=23 | 26 | 32 | 34 | 41..=51) => 4,
-            (X86_64, 12 | 13) => 2,
-            (I686, 1..=4 | 9..=11 | 14..=19 | 24..=39 | 43) => 4,
-            (I686, 20 | 21) => 2,
-            (Aarch64, 257 | 260 | 307) => 8,
-            (Aarch64, 259 | 262) => 2,
-            (Aarch64, 258..=573) => 4,
-            (Arm, 5 | 7 | 11 | 52 | 102 | 103) => 2,
-            (Arm, 1..=4 | 6 | 9 | 10 | 24..=51 | 53..=98 | 104..=108) => 4,
-            (Riscv32 | Riscv64, 43 | 51) => 0,
-            (Riscv32 | Riscv64, 2 | 9 | 18 | 19 | 36 | 40) => 8,
-            (Riscv32 | Riscv64, 1 | 8 | 16 | 17 | 20..=32 | 35 | 39 | 41 | 56 | 57 | 59) => 4,
-            (Riscv32 | Riscv64, 34 | 38 | 44 | 45 | 55) => 2,
-            (S390x, 22..=25 | 28 | 31 | 32 | 36 | 41 | 44 | 46 | 48 | 51 | 53) => 8,
-            (S390x, 4 | 5 | 7 | 8 | 13 | 19..=21 | 26 | 30 | 33 | 49) => 4,
-            (S390x, 2 | 3 | 6 | 15..=18) => 2,
-            (Ppc64, 38 | 43 | 44 | 51) => 8,
-            (Ppc64, 1 | 2 | 7..=13 | 24 | 26 | 116) => 4,
-            (Ppc64, 3..=6 | 14..=17 | 47..=50 | 56..=64 | 249..=252) => 2,
-            (LoongArch64, 100 | 102) => 0,
-            (LoongArch64, 2 | 51 | 56 | 109 | 110) => 8,
-            (LoongArch64, 1 | 50 | 55 | 64..=99 | 103) => 4,
-            _ => 1,
+    /// The relocation of a 32-bit absolute value, such as an offset into a DWARF section.
+    pub const fn absolute32_relocation(self) -> RelocationType {
+        match self.architecture {
+            Architecture::X86_64 => RelocationType::X86_64_32,
+            Architecture::I686 => RelocationType::I386_32,
+            Architecture::Aarch64 => RelocationType::AARCH64_ABS32,
+            Architecture::Arm => RelocationType::ARM_ABS32,
+            Architecture::Riscv32 | Architecture::Riscv64 => RelocationType::RISCV_32,
+            Architecture::S390x => RelocationType::S390_32,
+            Architecture::Ppc64 => RelocationType::PPC64_ADDR32,
+            Architecture::LoongArch64 => RelocationType::LARCH_32,
         }
     }
 
-    /// Adds `addend` to the REL addend at the start of `bytes`. Returns `None`, leaving them
-    /// unchanged, if the sum does not fit or the relocation scatters it over an instruction.
-    pub(crate) fn add_in_place(
-        self,
-        kind: RelocationType,
-        addend: i64,
-        bytes: &mut [u8],
-    ) -> Option<()> {
-        let AddendField { size, bits, shift } = self.addend_field(kind)?;
-        let bytes = bytes.get_mut(..size)?;
-        let word = self.byte_order.read(bytes);
-        let spare = 64 - bits;
-        let sum = i128::from((word << spare) as i64 >> spare) + i128::from(addend >> shift);
-        // A whole word may be meant as signed or as unsigned.
-        let limit = if bits as usize == size * 8 { 1 << bits } else { 1 << (bits - 1) };
-        if addend.trailing_zeros() < shift || !(-(1 << (bits - 1))..limit).contains(&sum) {
-            return None;
+    /// The relocation of a 32-bit distance from the relocated place, as in a jump table or
+    /// `.eh_frame`.
+    pub const fn relative32_relocation(self) -> RelocationType {
+        match self.architecture {
+            Architecture::X86_64 => RelocationType::X86_64_PC32,
+            Architecture::I686 => RelocationType::I386_PC32,
+            Architecture::Aarch64 => RelocationType::AARCH64_PREL32,
+            Architecture::Arm => RelocationType::ARM_REL32,
+            Architecture::Riscv32 | Architecture::Riscv64 => RelocationType::RISCV_32_PCREL,
+            Architecture::S390x => RelocationType::S390_PC32,
+            Architecture::Ppc64 => RelocationType::PPC64_REL32,
+            Architecture::LoongArch64 => RelocationType::LARCH_32_PCREL,
         }
-        let mask = u64::MAX >> spare;
-        self.byte_order.write(word & !mask | sum as u64 & mask, bytes);
-        Some(())
-    }
-
-    fn addend_field(self, kind: RelocationType) -> Option<AddendField> {
-        use Architecture::*;
-        let whole = |size: usize| AddendField { size, bits: size as u32 * 8, shift: 0 };
-        Some(match (self.architecture, kind.0) {
-            (X86_64, 14 | 15) | (I686, 22 | 23) | (Arm, 8) => whole(1),
-            (X86_64 | I686, _) => match self.relocated_size(kind) {
-                0 | 1 => return None,
-                size => whole(size as usize),
-            },
-            (Arm, 5) => whole(2),
-            (Arm, 2 | 3 | 9 | 24..=26 | 38 | 41 | 95 | 96 | 104..=108) => whole(4),
-            (Arm, 42) => AddendField { size: 4, bits: 31, shift: 0 },
-            (Arm, 1 | 27..=29) => AddendField { size: 4, bits: 24, shift: 2 },
-            _ => return None,
-        })
     }
 }

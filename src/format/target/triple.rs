@@ -58,7 +58,7 @@ impl FromStr for Target {
             } else if target == Self::LOONGARCH64
                 && matches!(part, "softfloat" | "gnusf" | "muslsf")
             {
-                target.flags = 0x41;
+                target.flags = elf::EF_LARCH_OBJABI_V1.0 | elf::EF_LARCH_ABI_SOFT_FLOAT.0;
             }
         }
         Ok(target)
@@ -102,12 +102,12 @@ fn riscv(name: &str) -> Option<Target> {
     {
         return None;
     }
-    let compressed = if extensions.contains('c') { 0x1 } else { 0 };
-    let embedded = if extensions.starts_with('e') { 0x8 } else { 0 };
+    let compressed = if extensions.contains('c') { elf::EF_RISCV_RVC.0 } else { 0 };
+    let embedded = if extensions.starts_with('e') { elf::EF_RISCV_RVE.0 } else { 0 };
     let float = match () {
-        () if extensions.contains(['g', 'd']) => 0x4,
-        () if extensions.contains('f') => 0x2,
-        () => 0,
+        () if extensions.contains(['g', 'd']) => elf::EF_RISCV_FLOAT_ABI_DOUBLE.0,
+        () if extensions.contains('f') => elf::EF_RISCV_FLOAT_ABI_SINGLE.0,
+        () => elf::EF_RISCV_FLOAT_ABI_SOFT.0,
     };
     Some(target.with_flags(compressed | float | embedded))
 }

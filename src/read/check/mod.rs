@@ -2,13 +2,13 @@
 //!
 //! ```
 //! use probelf::check::{Checker, Rule};
-//! use probelf::{CfgHash, Function, Object, Probe, Target};
+//! use probelf::{CfgHash, Function, Object, ProbeSite, Target};
 //!
 //! let mut checker = Checker::new();
 //! for (path, hash) in [("a.o", 1), ("b.o", 2)] {
 //!     let mut object = Object::new(Target::X86_64);
 //!     let mut foo = Function::new(object.symbol("foo")?);
-//!     foo.comdat().cfg_hash(CfgHash(hash)).code(&[0xc3]).probe(Probe::block(1, 0));
+//!     foo.comdat().cfg_hash(CfgHash(hash)).code(&[0xc3]).probe(ProbeSite::block(1).at(0));
 //!     object.add_function(&foo)?;
 //!     checker.add(path.as_ref(), &object.to_bytes()?)?;
 //! }

@@ -7,8 +7,8 @@ use super::functions::{Function, Functions};
 use super::link::Link;
 use super::subject::{Report, Subject};
 use crate::format::names::PROBES;
-use crate::format::probe::Guid;
-use crate::format::probe::decode::{self, Address, Malformed, ProbeReader, Record, WireProbe};
+use crate::format::probe::decode::{self, Malformed};
+use crate::format::probe::walk::{Anchor, Step, Tree, Walker};
 use crate::read::elf::Section;
 use crate::read::{ReadError, ReadErrorKind};
 use crate::util::escape::Quoted;
@@ -36,10 +36,10 @@ pub(super) fn check(
             let descriptors = decode::descriptors(data, subject.file.byte_order());
             descriptors.map(|all| all.iter().for_each(|descriptor| link.describe(descriptor)))
         } else {
-            let mut runs = Vec::new();
-            let outcome = read_runs(subject, data, &mut runs, link);
-            check_runs(subject, section, &runs, &functions, report)?;
-            probed.extend(runs.iter().map(|run| run.symbol));
+            let mut trees = Vec::new();
+            let outcome = read_trees(subject, data, &mut trees, link);
+            check_trees(subject, section, &trees, &functions, report)?;
+            probed.extend(trees.iter().map(|tree| tree.symbol));
             outcome
         };
         if let Err(error) = outcome {
@@ -57,68 +57,41 @@ pub(super) fn check(
     Ok(())
 }
 
-/// Probes that count from one symbol.
-struct Run {
-    /// The hash of its name.
-    symbol: Guid,
-    lowest: i64,
-    highest: i64,
-}
-
-fn read_runs(
+/// Adds to `trees` those that have probes and count from a symbol, up to any malformed data.
+fn read_trees(
     subject: &Subject,
     data: &[u8],
-    runs: &mut Vec<Run>,
+    trees: &mut Vec<Tree>,
     link: &mut Link,
 ) -> Result<(), Malformed> {
-    let mut reader = ProbeReader::new(data, subject.file.byte_order(), subject.file.pointer_size());
-    let (mut symbol, mut offset, mut is_new_run) = (Guid(0), 0_i64, true);
-    // After an absolute address, as LLVM 14 and BOLT write, deltas count from no symbol.
-    let mut is_absolute = false;
-    while let Some(record) = reader.next()? {
-        match record {
-            Record::Node { function, depth, .. } => {
-                link.want_descriptor(function);
-                if depth == 0 {
-                    (symbol, offset, is_new_run) = (function, 0, true);
-                }
-            }
-            Record::Sentinel(guid) => (symbol, offset, is_new_run) = (guid, 0, true),
-            Record::Probe(WireProbe { address: Address::Absolute(_), .. }) => is_absolute = true,
-            Record::Probe(_) if is_absolute => {}
-            Record::Probe(WireProbe { address: Address::Delta(delta), .. }) => {
-                offset = offset.saturating_add(delta);
-                match runs.last_mut() {
-                    Some(run) if !is_new_run => {
-                        (run.lowest, run.highest) =
-                            (run.lowest.min(offset), run.highest.max(offset));
-                    }
-                    _ => runs.push(Run { symbol, lowest: offset, highest: offset }),
-                }
-                is_new_run = false;
-            }
+    let mut walker = Walker::new(data, subject.file.probe_encoding());
+    while let Some(step) = walker.next()? {
+        match step {
+            Step::Node { function, .. } => link.want_descriptor(function),
+            Step::End(tree) if tree.anchor == Anchor::Symbol && tree.probes > 0 => trees.push(tree),
+            Step::End(_) | Step::Probe { .. } => {}
         }
     }
     Ok(())
 }
 
-fn check_runs(
+fn check_trees(
     subject: &Subject,
     section: &Section,
-    runs: &[Run],
+    trees: &[Tree],
     functions: &Functions,
     report: &mut Report,
 ) -> Result<(), ReadError> {
     let is_object = subject.file.is_relocatable();
     let linked = subject.section(section.header.sh_link).filter(|_| is_object);
     let (mut code, mut too_short, mut unknown) = (Set::default(), Set::default(), None);
-    for run in runs {
-        let Some(function) = functions.find(run.symbol, section) else {
-            unknown.get_or_insert(run.symbol);
+    for tree in trees {
+        let Some(function) = functions.find(tree.symbol, section) else {
+            unknown.get_or_insert(tree.symbol);
             continue;
         };
         code.insert(function.section.index);
-        if let Some(offset) = stray_offset(run, &function)
+        if let Some(offset) = stray_offset(tree, &function)
             && too_short.insert(function.symbol.index)
         {
             let rule = if is_object { Rule::ProbeBeyondFunction } else { Rule::StaleProbes };
@@ -160,9 +133,9 @@ fn check_runs(
 }
 
 /// An empty last block has its probe at the function's end, which is no fault.
-fn stray_offset(run: &Run, function: &Function) -> Option<i64> {
+fn stray_offset(tree: &Tree, function: &Function) -> Option<i64> {
     let is_within = |offset: i64| u64::try_from(offset).is_ok_and(|offset| offset <= function.size);
-    [run.lowest, run.highest].into_iter().find(|&offset| !is_within(offset))
+    tree.offsets.into_iter().find(|&offset| !is_within(offset))
 }
 
 /// Besides suffixed sections, there may be several of the plain name: mold keeps apart those

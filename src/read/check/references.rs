@@ -4,6 +4,7 @@ use object::elf;
 
 use super::Rule;
 use super::subject::{Report, Subject};
+use crate::format::counters;
 use crate::read::ReadError;
 use crate::read::elf::{Rel, Section, Symbol};
 use crate::util::escape::Quoted;
@@ -15,8 +16,8 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
     for table in subject.sections.iter().filter(|section| section.holds_relocations()) {
         let Some(source) = subject.section(table.header.sh_info) else { continue };
         let is_bound = source.has(elf::SHF_ALLOC) && !may_refer_to_discarded_code(source);
-        let is_loose_record =
-            source.name == b"__llvm_prf_data" && subject.comdat_of(source).is_none();
+        let is_loose_record = source.name == counters::RECORD_SECTION.as_bytes()
+            && subject.comdat_of(source).is_none();
         if !is_bound && !is_loose_record && !source.holds_probes() {
             continue;
         }
@@ -89,8 +90,9 @@ fn may_refer_to_discarded_code(section: &Section) -> bool {
 /// A record also points at its function, which may well be weak. Its size depends on LLVM's
 /// version, so past the first record the pointer is known by what it points at.
 fn is_counter_pointer(subject: &Subject, relocation: &Rel, symbol: &Symbol) -> bool {
-    const AFTER_TWO_HASHES: u64 = 16;
-    relocation.r_offset == AFTER_TWO_HASHES
-        || symbol.name.starts_with(b"__profc_")
-        || subject.section_of(symbol).is_some_and(|section| section.name == b"__llvm_prf_cnts")
+    relocation.r_offset == u64::from(counters::POINTER_OFFSET)
+        || symbol.name.starts_with(counters::COUNTER_PREFIX.as_bytes())
+        || subject
+            .section_of(symbol)
+            .is_some_and(|section| section.name == counters::COUNTER_SECTION.as_bytes())
 }

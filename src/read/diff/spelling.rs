@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use crate::format::names::PROBES;
+use crate::format::names::SUFFIXED_PROBES_PREFIX;
 use crate::read::groups::{Dump, DumpedGroup, FileGroups};
 
 /// Where GNU readelf cuts a section's name.
@@ -63,7 +63,7 @@ impl Spelling {
 
     /// `.pseudo_probe.<signature>`, in this spelling.
     pub fn suffixed_probes(self, signature: &[u8]) -> Vec<u8> {
-        self.section(&[PROBES.as_bytes(), b".", signature].concat()).into_owned()
+        self.section(&[SUFFIXED_PROBES_PREFIX.as_bytes(), signature].concat()).into_owned()
     }
 }
 

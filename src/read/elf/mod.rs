@@ -13,6 +13,7 @@ pub(crate) use object::write::elf::{FileHeader, Rel, SectionHeader, Sym};
 use object::{Endian, Endianness, SectionIndex, SymbolIndex};
 
 use super::{ReadError, ReadErrorKind};
+use crate::format::probe::decode::Encoding;
 use crate::format::{ByteOrder, names};
 use crate::util::escape::{Escaped, Quoted};
 
@@ -184,6 +185,10 @@ impl<'a> File<'a> {
 
     pub fn byte_order(&self) -> ByteOrder {
         if self.endian.is_big_endian() { ByteOrder::Big } else { ByteOrder::Little }
+    }
+
+    pub fn probe_encoding(&self) -> Encoding {
+        Encoding { byte_order: self.byte_order(), pointer_size: self.pointer_size() }
     }
 
     pub fn is_relocatable(&self) -> bool {

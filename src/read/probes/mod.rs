@@ -6,12 +6,12 @@
 //!
 //! ```
 //! use probelf::probes::Probes;
-//! use probelf::{CfgHash, Function, Guid, Inlinee, Object, Probe, Target};
+//! use probelf::{CfgHash, Function, Guid, Inlinee, Object, ProbeSite, Target};
 //!
 //! let mut object = Object::new(Target::X86_64);
 //! let mut function = Function::new(object.symbol("outer")?);
 //! function.code(&[0x90, 0xc3]).cfg_hash(CfgHash(1));
-//! function.inlined_probe(Probe::block(1, 1), &[Inlinee { function: Guid::of("inner"), call_site: 2 }]);
+//! function.inlined_probe(ProbeSite::block(1).at(1), &[Inlinee { function: Guid::of("inner"), call_site: 2 }]);
 //! object.add_function(&function)?;
 //! object.add_descriptor("inner", CfgHash(2))?;
 //! let bytes = object.to_bytes()?;
@@ -36,7 +36,6 @@ use std::ops::{Bound, RangeBounds};
 pub use summary::{Discarded, Reason, Summary};
 pub use view::{CallSite, DecodedProbe, ProbedSymbol};
 
-use crate::format::ByteOrder;
 use crate::format::probe::{CfgHash, Guid, ProbeKind, decode};
 use crate::read::elf::{Budget, File};
 use crate::read::{ReadError, ReadErrorKind};
@@ -73,8 +72,7 @@ struct Entry {
 #[derive(Clone, Copy, Debug)]
 struct Wire<'a> {
     bytes: &'a [u8],
-    byte_order: ByteOrder,
-    pointer_size: usize,
+    encoding: decode::Encoding,
 }
 
 impl Wire<'_> {
@@ -138,8 +136,7 @@ impl<'a> Probes<'a> {
     fn decode_chosen(data: &'a [u8], chosen: Option<&Set<Guid>>) -> Result<Self, ReadError> {
         let file = File::parse(data)?;
         let (probes, nodes, symbols, descriptors, summary) = Default::default();
-        let wire =
-            Wire { bytes: &[], byte_order: file.byte_order(), pointer_size: file.pointer_size() };
+        let wire = Wire { bytes: &[], encoding: file.probe_encoding() };
         let mut this = Self { probes, wire, nodes, symbols, descriptors, summary };
         let sections = this.read_sections(&file)?;
         if file.symtab_index() == 0 && (!sections.is_empty() || !file.is_relocatable()) {

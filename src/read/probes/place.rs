@@ -4,7 +4,8 @@ use super::code::Code;
 use super::scan::{AbsoluteCursor, Fate, Record, relocation_sections};
 use super::{CodeSymbol, Discarded, Entry, Node, Probes, Reason};
 use crate::format::probe::Guid;
-use crate::format::probe::decode::{Address, ProbeReader, Record as Wire};
+use crate::format::probe::decode::Address;
+use crate::format::probe::walk::{Step, Walker};
 use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::util::hash::{Map, Set};
@@ -63,35 +64,32 @@ impl Placer<'_, '_> {
         data: &[u8],
         cursor: &mut AbsoluteCursor,
     ) -> Result<(), ReadError> {
-        let mut reader = ProbeReader::new(data, self.file.byte_order(), self.file.pointer_size());
-        let (mut root, mut is_live) = (Guid(0), true);
-        let mut start = 0;
+        let mut walker = Walker::new(data, self.file.probe_encoding());
+        let mut is_live = true;
         // The scan has read all of this without an error.
-        while let Ok(Some(next)) = reader.next() {
-            let bytes = std::mem::replace(&mut start, reader.offset())..reader.offset();
-            match (next, record.fate) {
-                (Wire::Node { function, .. }, Fate::Discarded(reason)) => {
-                    self.discard(function, reason, record.probes.into(), data.len(), false);
+        while let Ok(Some(step)) = walker.next() {
+            let root = walker.tree().root;
+            match (step, record.fate) {
+                (_, Fate::Discarded(reason)) => {
+                    self.discard(root, reason, record.probes.into(), data.len(), false);
                     break;
                 }
-                (Wire::Node { function, call_site, depth }, fate) => {
-                    if depth == 0 {
-                        root = function;
-                        if let Fate::Placed(symbol) = fate {
-                            cursor.place = self.code.candidates[symbol as usize].place();
-                        }
-                    }
+                (Step::Node { function, call_site, depth }, fate) => {
                     if fate == Fate::Absolute || self.is_chosen(root, record.owner) {
                         self.open_node(function, call_site, depth);
                     }
                 }
-                (Wire::Probe(probe), Fate::Placed(symbol)) => {
-                    cursor.advance(probe.address, bytes.clone());
+                (Step::Probe { offset, bytes, .. }, Fate::Placed(symbol)) => {
                     if self.is_chosen(root, record.owner) {
-                        self.push(&data[bytes], cursor.place.1, symbol as usize)?;
+                        let start = self.code.candidates[symbol as usize].address;
+                        self.push(
+                            &data[bytes],
+                            start.wrapping_add_signed(offset),
+                            symbol as usize,
+                        )?;
                     }
                 }
-                (Wire::Probe(probe), _) => {
+                (Step::Probe { probe, bytes, .. }, _) => {
                     let base = record.start as usize;
                     cursor.advance(probe.address, base + bytes.start..base + bytes.end);
                     if let Address::Absolute(_) = probe.address {
@@ -106,7 +104,7 @@ impl Placer<'_, '_> {
                         Err(reason) => self.discard(root, reason, 1, bytes.len(), true),
                     }
                 }
-                (Wire::Sentinel(_), _) => {}
+                (Step::End(_), _) => {}
             }
         }
         Ok(())

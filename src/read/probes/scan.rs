@@ -3,9 +3,10 @@
 use super::Reason;
 use super::code::Code;
 use crate::format::probe::Guid;
-use crate::format::probe::decode::{Address, ProbeReader, Record as Wire};
+use crate::format::probe::decode::Address;
+use crate::format::probe::walk::{Anchor, Step, Tree, Walker};
+use crate::read::ReadError;
 use crate::read::elf::{File, Section};
-use crate::read::{ReadError, ReadErrorKind};
 use crate::util::hash::{Map, Set};
 
 /// Consecutive trees that are placed together.
@@ -91,13 +92,6 @@ pub(super) fn relocation_sections(
     Ok(found)
 }
 
-/// One top-level node, with all below it.
-struct Tree {
-    record: Record,
-    root: Guid,
-    has_sentinel: bool,
-}
-
 struct Scanner<'a> {
     file: &'a File<'a>,
     code: &'a Code,
@@ -148,90 +142,65 @@ pub(super) fn records(
 impl Scanner<'_> {
     fn section(&mut self, section: &Section, relocations: Option<u32>) -> Result<(), ReadError> {
         let data = self.file.data(section)?;
-        let mut reader = ProbeReader::new(data, self.file.byte_order(), self.file.pointer_size());
+        let mut walker = Walker::new(data, self.file.probe_encoding());
         let mut cursor = AbsoluteCursor::new(self.file, relocations)?;
-        let (mut tree, mut offset, mut seen_absolute) = (None::<Tree>, 0_i64, false);
-        loop {
-            let start = reader.offset();
-            let next = reader.next().map_err(|error| ReadError::in_probe_data(section, &error))?;
-            if matches!(next, None | Some(Wire::Node { depth: 0, .. }))
-                && let Some(mut finished) = tree.take()
-            {
-                finished.record.end = start as u32;
-                self.add(finished);
-            }
-            match (next, &mut tree) {
-                (None, _) => return Ok(()),
-                (Some(Wire::Node { function, .. }), None) => {
-                    let (section, start) = (section.index, start as u32);
-                    let record = Record {
-                        owner: function,
-                        section,
-                        start,
-                        end: start,
-                        probes: 0,
-                        extent: 0,
-                        fate: Fate::Open,
-                        may_be_several: false,
-                    };
-                    (tree, offset) =
-                        (Some(Tree { record, root: function, has_sentinel: false }), 0);
-                    self.nodes += 1;
-                }
-                (Some(Wire::Node { .. }), Some(_)) => self.nodes += 1,
-                (Some(Wire::Sentinel(symbol)), Some(tree)) => {
-                    if tree.record.probes > 0 || tree.has_sentinel {
-                        let cause = format!(
-                            "{section}, offset {start:#x}: a sentinel is not the first probe of its tree"
-                        );
-                        return Err(ReadError::new(ReadErrorKind::MalformedProbes, cause));
-                    }
-                    (tree.record.owner, tree.has_sentinel) = (symbol, true);
-                }
-                (Some(Wire::Probe(probe)), Some(Tree { record, root, .. })) => {
-                    match probe.address {
-                        Address::Delta(delta) => offset = offset.wrapping_add(delta),
-                        Address::Absolute(_) => {
-                            (record.fate, seen_absolute) = (Fate::Absolute, true)
-                        }
-                    }
-                    record.extent = record.extent.max(offset.try_into().unwrap_or(u32::MAX));
-                    record.probes += 1;
-
-                    if seen_absolute && !self.knows_homes {
-                        cursor.advance(probe.address, start..reader.offset());
-                        let home = self.code.containing(cursor.place, *root);
-                        self.at_home.extend(
-                            home.map(|at| self.code.candidates[at].guid)
-                                .filter(|guid| guid == root),
-                        );
+        let mut has_seen_absolute = false;
+        while let Some(step) =
+            walker.next().map_err(|error| ReadError::in_probe_data(section, &error))?
+        {
+            match step {
+                Step::Node { .. } => {}
+                Step::Probe { probe, bytes, .. } => {
+                    has_seen_absolute |= walker.tree().anchor == Anchor::Absolute;
+                    if has_seen_absolute && !self.knows_homes {
+                        cursor.advance(probe.address, bytes);
+                        self.note_home(cursor.place, walker.tree().root);
                     }
                 }
-                (Some(_), None) => unreachable!("the reader starts with a node"),
+                Step::End(tree) => self.add(section.index, &tree),
             }
         }
+        Ok(())
     }
 
-    fn add(&mut self, tree: Tree) {
-        let last = self.records.last().filter(|last| last.section == tree.record.section);
-        let continues = tree.record.fate == Fate::Open
+    fn note_home(&mut self, place: (u32, u64), root: Guid) {
+        let home = self.code.containing(place, root).map(|at| self.code.candidates[at].guid);
+        self.at_home.extend(home.filter(|&home| home == root));
+    }
+
+    /// Makes a tree the end of the last record, or else the start of a new one.
+    fn add(&mut self, section: u32, tree: &Tree) {
+        let is_absolute = tree.anchor == Anchor::Absolute;
+        let last = self.records.last().filter(|last| last.section == section);
+        let continues = !is_absolute
             && last.is_some_and(|last| match last.fate {
-                Fate::Absolute => !self.is_relative(&tree),
+                Fate::Absolute => !self.is_relative(tree),
                 // One symbol's trees ascend, so any other step leads to a namesake's.
-                _ => last.owner == tree.record.owner && self.last_root < tree.root,
+                _ => last.owner == tree.symbol && self.last_root < tree.root,
             });
         self.last_root = tree.root;
-        self.has_own_tree = (continues && self.has_own_tree) || tree.root == tree.record.owner;
+        self.has_own_tree = (continues && self.has_own_tree) || tree.root == tree.symbol;
+        self.nodes += tree.nodes;
 
+        let (end, probes) = (tree.bytes.end as u32, tree.probes as u32);
+        let [lowest, highest] = tree.offsets.map(|offset| offset.try_into().unwrap_or(u32::MAX));
+        let extent = lowest.max(highest);
         match self.records.last_mut().filter(|_| continues) {
             Some(last) => {
-                last.end = tree.record.end;
+                (last.end, last.probes) = (end, last.probes + probes);
+                last.extent = last.extent.max(extent);
                 last.may_be_several = !self.has_own_tree;
-
-                last.probes += tree.record.probes;
-                last.extent = last.extent.max(tree.record.extent);
             }
-            None => self.records.push(tree.record),
+            None => self.records.push(Record {
+                owner: tree.symbol,
+                section,
+                start: tree.bytes.start as u32,
+                end,
+                probes,
+                extent,
+                fate: if is_absolute { Fate::Absolute } else { Fate::Open },
+                may_be_several: false,
+            }),
         }
     }
 

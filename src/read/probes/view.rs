@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{CodeSymbol, Entry, Node, Probes, Wire};
-use crate::format::probe::decode::{ProbeReader, WireProbe};
+use crate::format::probe::decode::WireProbe;
 use crate::format::probe::{Guid, ProbeKind};
 
 /// A probe, placed in the code.
@@ -28,10 +28,9 @@ impl<'a> DecodedProbe<'a> {
     }
 
     fn fields(&self) -> WireProbe {
-        let Wire { bytes, byte_order, pointer_size } = self.file.wire;
-        let reader =
-            ProbeReader::new(&bytes[self.entry.offset as usize..], byte_order, pointer_size);
-        reader.lone_probe().expect("these bytes were read as a probe before")
+        let Wire { bytes, encoding } = self.file.wire;
+        WireProbe::at_start_of(&bytes[self.entry.offset as usize..], encoding)
+            .expect("these bytes were read as a probe before")
     }
 
     /// Its address; in a relocatable object, its offset in its section.

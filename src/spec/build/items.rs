@@ -247,7 +247,7 @@ impl<'s> Builder<'s> {
                     &pending,
                     symbol,
                     symbol,
-                    self.object.target().byte_order,
+                    self.object.target().byte_order(),
                     &mut bytes,
                 );
                 pending.clear();

@@ -5,7 +5,7 @@ mod items;
 mod names;
 mod probes;
 
-use std::hash::Hasher;
+use twox_hash::XxHash3_64;
 
 use super::fault::Fault;
 use super::model::{Document, Item, Kind, list};
@@ -13,7 +13,6 @@ use super::scalars::Signature;
 use super::vocabulary;
 use crate::format::names::TEXT;
 use crate::format::target::Target;
-use crate::util::hash::KeyHasher;
 use crate::write::{Binding, DescriptorPlacement, Function, Object, Options, SymbolKind};
 use names::Names;
 use probes::ProbeReader;
@@ -122,16 +121,20 @@ fn default_unit_name(items: &[Item]) -> Option<String> {
             && matches!(item.binding, None | Some(Binding::Global))
             && is_unset(&item.comdat)
     };
-    let mut hasher = KeyHasher::default();
+    // Profiles hold this name, so the way it is hashed must never change.
+    let mut hash = 0_u64;
+    let mut add = |bytes: &[u8]| {
+        hash = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ XxHash3_64::oneshot(bytes);
+    };
     if items.iter().any(|item| is_global(&item)) {
-        items.iter().filter(is_global).for_each(|item| hasher.write(item.name.as_bytes()));
+        items.iter().filter(is_global).for_each(|item| add(item.name.as_bytes()));
     } else {
         for item in items {
-            hasher.write(item.name.as_bytes());
-            item.code.iter().for_each(|code| hasher.write(&code.0));
+            add(item.name.as_bytes());
+            item.code.iter().for_each(|code| add(&code.0));
         }
     }
-    Some(format!("unit-{:016x}", hasher.finish()))
+    Some(format!("unit-{hash:016x}"))
 }
 
 fn is_unset(signature: &Option<Signature>) -> bool {

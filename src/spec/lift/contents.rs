@@ -16,8 +16,10 @@ use crate::spec::model::{Item, Kind, Relocation};
 use crate::spec::scalars::{Bits, Hex, Number};
 use crate::spec::vocabulary;
 use crate::util::hash::Map;
+use crate::write::defaults;
 use crate::write::sections::Header;
-use crate::write::{Binding, SectionFlags, SectionType, SymbolKind};
+use crate::write::sections::name::Prefix;
+use crate::write::{SectionFlags, SectionType, SymbolKind};
 
 /// How a section is cut up.
 pub(super) struct Plan<'a> {
@@ -45,9 +47,6 @@ fn header(section: &Section) -> Header {
 fn alignment(section: &Section) -> u64 {
     section.header.sh_addralign.max(1)
 }
-
-/// The alignment of the `.text` that every object starts with.
-const IMPLIED_TEXT_ALIGNMENT: u64 = 4;
 
 pub(super) fn plan<'a>(
     survey: &Survey<'a>,
@@ -77,7 +76,7 @@ pub(super) fn plan<'a>(
             && !name.is_empty()
             && section.header.sh_link == 0
             && survey.unusual_relocation_format(section.index).is_none()
-            && (!is_text || alignment(section) >= IMPLIED_TEXT_ALIGNMENT)
+            && (!is_text || alignment(section) >= defaults::TEXT_ALIGNMENT)
             && survey
                 .symbols_in(section.index)
                 .all(|symbol| survey.file.address_of(symbol) <= section.header.sh_size);
@@ -99,7 +98,7 @@ pub(super) fn plan<'a>(
         } else if is_text
             && is_ordinary
             && (header(section), alignment(section), section.header.sh_size)
-                == (Header::TEXT, IMPLIED_TEXT_ALIGNMENT, 0)
+                == (Header::TEXT, defaults::TEXT_ALIGNMENT, 0)
             && survey.symbols_in(section.index).next().is_none()
             && survey.relocations(section.index)?.is_empty()
             && !linked.contains(&section.index)
@@ -209,9 +208,8 @@ impl<'a> Cutter<'a, '_> {
                 return Err(unrepresentable(symbol, "probes of a symbol outside its section"));
             } else {
                 let part = part_at(symbol.sym.st_value);
-                let kind =
-                    if section.has(elf::SHF_TLS) { SymbolKind::Tls } else { SymbolKind::NoType };
-                let mut label = symbols::label(symbol, self.keys, Binding::Local, kind)?;
+                let kind = defaults::label_kind(section.has(elf::SHF_TLS));
+                let mut label = symbols::label(symbol, self.keys, defaults::LABEL_BINDING, kind)?;
                 label.offset = Some(Number(symbol.sym.st_value - starts[part]));
                 parts[part].symbols.get_or_insert_default().push(label);
             }
@@ -247,8 +245,7 @@ impl<'a> Cutter<'a, '_> {
 
     fn head(&self, range: Range<u64>) -> Result<Item<'a>, ReadError> {
         let Self { survey, keys, section, plan } = *self;
-        let (found, usual) =
-            (header(section), Header::conventional(plan.name).unwrap_or(Header::PLAIN));
+        let (found, usual) = (header(section), Header::of_raw(plan.name));
         let mut item = Item {
             kind: Kind::Section,
             name: plan.name.into(),
@@ -264,7 +261,7 @@ impl<'a> Cutter<'a, '_> {
                 link if link == survey.file.symtab_index() => Some(".symtab".into()),
                 link => Some(keys.of_section(survey, link).map_err(|error| error.at(section))?),
             },
-            align: unless(1, alignment(section)).map(Number),
+            align: unless(defaults::DATA_ALIGNMENT, alignment(section)).map(Number),
             size: self.is_zero_filled().then_some(Number(range.end)),
             bytes: self.bytes(range)?,
             relocation_format: survey.unusual_relocation_format(section.index),
@@ -283,11 +280,10 @@ impl<'a> Cutter<'a, '_> {
     ) -> Result<Item<'a>, ReadError> {
         let Self { survey, keys, section, plan } = *self;
         let is_comdat = survey.group(section.index).is_some_and(|group| group.comdat);
-        let binding = if is_comdat { Binding::Weak } else { Binding::Global };
+        let binding = defaults::item_binding(is_comdat);
         let (kind, default_alignment) = match plan.kind {
             Kind::Function => (SymbolKind::Function, survey.target.function_alignment()),
-            _ if section.has(elf::SHF_TLS) => (SymbolKind::Tls, 1),
-            _ => (SymbolKind::Object, 1),
+            _ => (defaults::data_kind(section.has(elf::SHF_TLS)), defaults::DATA_ALIGNMENT),
         };
         let mut item = symbols::item(plan.kind, symbols::label(symbol, keys, binding, kind)?);
         keys.set_group(survey, section, Some(symbol), &mut item)?;
@@ -311,7 +307,10 @@ impl<'a> Cutter<'a, '_> {
             }
             return Ok(item);
         }
-        if first && plan.owners.len() == 1 && plan.name.strip_prefix(".text.") == Some(&item.name) {
+        if first
+            && plan.owners.len() == 1
+            && plan.name.strip_prefix(Prefix::Text.text()) == Some(&item.name)
+        {
             item.section = None;
         }
         let (size, room) = (symbol.sym.st_size, range.end - range.start);

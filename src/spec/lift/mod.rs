@@ -33,7 +33,7 @@ use crate::read::{ReadError, ReadErrorKind};
 use crate::spec::model::{Document, Item, Significant, VERSION};
 use crate::spec::scalars::Number;
 use crate::spec::{Format, build, render};
-use crate::write::{DescriptorKey, ProbeNaming};
+use crate::write::{Options, defaults};
 use contents::Cutter;
 use keys::Keys;
 use probes::ProbeData;
@@ -124,10 +124,12 @@ fn head<'a>(
 ) -> Result<Document<'a>, ReadError> {
     let header = &survey.file.header;
     let is_gnu = survey.sections.iter().any(|section| section.has(elf::SHF_GNU_RETAIN))
-        || survey.symbols.iter().map(|symbol| symbol.sym.st_info).any(|info| {
-            info.st_bind() == elf::STB_GNU_UNIQUE || info.st_type() == elf::STT_GNU_IFUNC
-        });
-    let default_os_abi = if is_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
+        || survey
+            .symbols
+            .iter()
+            .map(|symbol| symbol.sym.st_info)
+            .any(|info| defaults::is_gnu_extension(info.st_bind().0, info.st_type().0));
+    let default = Options::default();
     let gnu_stack = crate::format::names::GNU_STACK.as_bytes();
     let significant = survey.address_significant.as_ref().map(|symbols| {
         let entries = symbols.iter().map(|&index| keys.reference(survey, index));
@@ -139,12 +141,17 @@ fn head<'a>(
         target: survey.target_name.into(),
         version: Some(VERSION),
         e_flags: unless(survey.target.flags, header.e_flags.0).map(Number),
-        os_abi: unless(default_os_abi.0, header.os_abi.0).map(Number),
-        probe_naming: probe_data.naming.filter(|&naming| naming != ProbeNaming::default()),
-        descriptor_key: probe_data.key.filter(|&key| key != DescriptorKey::default()),
-        require_descriptors: unless(true, probe_data.is_fully_described),
-        retain_descriptors: probe_data.retained.filter(|retained| !retained),
-        gnu_stack: unless(true, survey.sections.iter().any(|section| section.name == gnu_stack)),
+        os_abi: unless(defaults::os_abi(is_gnu).0, header.os_abi.0).map(Number),
+        probe_naming: probe_data.naming.filter(|&naming| naming != default.probe_naming),
+        descriptor_key: probe_data.key.filter(|&key| key != default.descriptor_key),
+        require_descriptors: unless(default.require_descriptors, probe_data.is_fully_described),
+        retain_descriptors: probe_data
+            .retained
+            .filter(|&retained| retained != default.retain_descriptors),
+        gnu_stack: unless(
+            default.gnu_stack,
+            survey.sections.iter().any(|section| section.name == gnu_stack),
+        ),
         address_significant: significant.transpose()?,
         ..Document::default()
     })

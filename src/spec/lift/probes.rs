@@ -5,16 +5,18 @@ use object::elf;
 use super::survey::{Role, Survey};
 use super::{unless, unrepresentable, utf8};
 use crate::format::names;
-use crate::format::probe::decode::{self, Address, ProbeReader, Record, WireProbe};
+use crate::format::probe::decode::{self, WireProbe};
 use crate::format::probe::encode::ProbeList;
+use crate::format::probe::walk::{Anchor, Step, Walker};
 use crate::format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind};
-use crate::read::ReadError;
 use crate::read::elf::{Section, Symbol};
+use crate::read::{ReadError, ReadErrorKind};
 use crate::spec::model::{self, Item, Kind};
 use crate::spec::scalars::{Bits, Hash, Number, Signature, Text};
 use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
 use crate::util::limits;
+use crate::write::sections::derived::DescriptorSuffix;
 use crate::write::{DescriptorKey, ProbeNaming};
 
 #[derive(Default)]
@@ -131,15 +133,17 @@ impl<'a> ProbeData<'a> {
                 let signature = survey
                     .signature(group)
                     .strip_prefix(names::DESCRIPTOR_SIGNATURE_PREFIX.as_bytes());
-                let key = match signature.and_then(|rest| rest.strip_prefix(descriptor.name)) {
-                    _ if !group.comdat || group.size > 1 || descriptors.len() > 1 => {
-                        return refuse("a descriptor that is not alone in a COMDAT group");
-                    }
-                    Some([]) => DescriptorKey::Name,
-                    Some(rest) if rest == format!(".{:x}", descriptor.hash.0).as_bytes() => {
-                        DescriptorKey::NameAndHash
-                    }
-                    _ => return refuse("a descriptor whose group is not named after it"),
+                if !group.comdat || group.size > 1 || descriptors.len() > 1 {
+                    return refuse("a descriptor that is not alone in a COMDAT group");
+                }
+                let suffix = signature.and_then(|rest| rest.strip_prefix(descriptor.name));
+                let fits = |&key: &_| {
+                    suffix == Some(DescriptorSuffix::new(key, descriptor.hash).as_bytes())
+                };
+                let Some(key) =
+                    [DescriptorKey::Name, DescriptorKey::NameAndHash].into_iter().find(fits)
+                else {
+                    return refuse("a descriptor whose group is not named after it");
                 };
                 agree(&mut self.key, key, section, "the two keys of descriptor groups")?;
             }
@@ -170,50 +174,47 @@ impl<'a> ProbeData<'a> {
             }
         }
 
-        let file = &survey.file;
-        let mut reader =
-            ProbeReader::new(file.data(section)?, file.byte_order(), file.pointer_size());
-        let (mut root, mut owner, mut stack) = (Guid(0), Guid(0), Vec::new());
-        // For each open node, the size of its stack in a spec.
-        let (mut symbol, mut offset, mut sizes) = (None, 0_i64, Vec::new());
-        while let Some(record) =
-            reader.next().map_err(|error| ReadError::in_probe_data(section, &error))?
+        self.read_trees(survey, section)
+    }
+
+    fn read_trees(&mut self, survey: &Survey<'a>, section: &Section) -> Result<(), ReadError> {
+        let mut walker = Walker::new(survey.file.data(section)?, survey.file.probe_encoding());
+        // The inline stack of the current node, and for it and each node above it, the size that its
+        // stack takes in a spec.
+        let (mut stack, mut sizes) = (Vec::new(), Vec::new());
+        // The index of the current tree's symbol, once a probe has needed it.
+        let mut symbol = None;
+        while let Some(step) =
+            walker.next().map_err(|error| ReadError::in_probe_data(section, &error))?
         {
-            match record {
-                Record::Node { function, depth: 0, .. } => {
-                    stack.clear();
-                    sizes = vec![self.frame_size(survey, function)];
-
-                    (root, owner, symbol, offset) = (function, function, None, 0);
-                }
-                Record::Node { function, call_site, depth } => {
-                    stack.truncate(depth - 1);
+            let tree = walker.tree();
+            match step {
+                Step::Node { function, call_site, depth } => {
+                    stack.truncate(depth.saturating_sub(1));
+                    stack.extend((depth > 0).then_some(Inlinee { function, call_site }));
                     sizes.truncate(depth);
-                    sizes.push(sizes[depth - 1] + self.frame_size(survey, function));
-
-                    stack.push(Inlinee { function, call_site });
+                    sizes.push(sizes.last().unwrap_or(&0) + self.frame_size(survey, function));
                 }
-                Record::Sentinel(guid) => (owner, symbol, offset) = (guid, None, 0),
-                Record::Probe(WireProbe { index, kind, reserved, discriminator, address }) => {
-                    let Address::Delta(delta) = address else {
-                        return Err(unrepresentable(section, "probes with absolute addresses"));
-                    };
-                    let found =
-                        symbol.map_or_else(|| self.find_symbol(survey, section, owner), Ok)?;
+                Step::Probe { .. } if tree.anchor != Anchor::Symbol => {
+                    return Err(unrepresentable(section, "probes with absolute addresses"));
+                }
+                Step::Probe { probe, offset, .. } => {
+                    let found = symbol
+                        .map_or_else(|| self.find_symbol(survey, section, tree.symbol), Ok)?;
                     symbol = Some(found);
-                    offset = offset.wrapping_add(delta);
-                    let outside = || {
+                    let offset = u32::try_from(offset).map_err(|_| {
                         let function = &survey.symbols[found as usize];
                         unrepresentable(
                             section,
                             format_args!("a probe at offset {offset} of {function}"),
                         )
-                    };
-                    let offset = u32::try_from(offset).map_err(|_| outside())?;
+                    })?;
                     self.count_stack(sizes.last().copied().unwrap_or(0), section)?;
+                    let WireProbe { index, kind, reserved, discriminator, .. } = probe;
                     let probe = Probe { index, offset, kind, discriminator, reserved };
-                    self.probes.entry(found).or_default().push(probe, Some(root), &stack);
+                    self.probes.entry(found).or_default().push(probe, Some(tree.root), &stack);
                 }
+                Step::End(_) => symbol = None,
             }
         }
         Ok(())
@@ -223,9 +224,11 @@ impl<'a> ProbeData<'a> {
     fn count_stack(&mut self, size: u64, section: &Section) -> Result<(), ReadError> {
         self.stack_bytes += size;
         if self.stack_bytes > limits::LIFTED_STACKS {
-            let what =
-                format_args!("inline stacks of more than {} bytes in all", limits::LIFTED_STACKS);
-            return Err(unrepresentable(section, what));
+            let limit = limits::LIFTED_STACKS;
+            let cause = format_args!(
+                "a spec cannot represent inline stacks of more than {limit} bytes in all"
+            );
+            return Err(ReadError::new(ReadErrorKind::LimitExceeded, cause).at(section));
         }
         Ok(())
     }

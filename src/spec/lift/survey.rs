@@ -281,7 +281,7 @@ fn target(file: &File) -> Result<(&'static str, Target), ReadError> {
         ));
     }
     let matches = |target: Target| {
-        (target.machine(), target.is_64(), target.byte_order)
+        (target.machine(), target.is_64(), target.byte_order())
             == (header.e_machine, file.is_64(), file.byte_order())
     };
     Target::NAMED.into_iter().find(|named| matches(named.1)).ok_or_else(|| {

@@ -10,6 +10,7 @@ use crate::read::elf::Symbol;
 use crate::spec::model::{Item, Kind, Label};
 use crate::spec::scalars::{Bits, NameOrNumber, Number};
 use crate::spec::vocabulary::SYMBOL_TYPES;
+use crate::write::defaults;
 use crate::write::{Binding, SymbolKind, Visibility};
 
 /// A symbol as a label, with only the attributes that differ from these defaults.
@@ -59,8 +60,9 @@ pub(super) fn sectionless<'a>(
             continue;
         }
         let is_common = symbol.sym.st_shndx == elf::SHN_COMMON;
-        let default_kind = if is_common { SymbolKind::Object } else { SymbolKind::NoType };
-        let mut item = item(Kind::Symbol, label(symbol, keys, Binding::Global, default_kind)?);
+        let default_kind = defaults::sectionless_kind(is_common);
+        let mut item =
+            item(Kind::Symbol, label(symbol, keys, defaults::SECTIONLESS_BINDING, default_kind)?);
         match symbol.sym.st_shndx {
             elf::SHN_UNDEF if symbol.sym.st_value == 0 => {
                 let is_plain = item.size.is_none()

@@ -1,7 +1,7 @@
 //! What functions, data items and raw sections have in common.
 
 use crate::format::target::RelocationType;
-use crate::write::sections::Group;
+use crate::write::sections::{Group, SectionChoice};
 use crate::write::symbols::{SectionId, Symbol, SymbolId};
 
 /// A section, by its handle or by a symbol that it defines.
@@ -111,22 +111,16 @@ pub(super) struct Placement {
     pub retain: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum SectionChoice {
-    Own,
-    Named,
-    Exact(SectionId),
-}
-
 impl Placement {
     pub fn new(symbol: Symbol) -> Self {
         let section_name = String::new();
         Self { symbol, section: SectionChoice::Own, section_name, offset: None, retain: false }
     }
 
-    #[inline]
-    pub fn named_section(&self) -> Option<&str> {
-        matches!(self.section, SectionChoice::Named).then_some(&self.section_name)
+    /// For a choice that needs a name.
+    pub fn choose(&mut self, section: SectionChoice, name: &str) {
+        self.section = section;
+        name.clone_into(&mut self.section_name);
     }
 
     #[inline]
@@ -183,27 +177,39 @@ macro_rules! placement_setters {
 
         /// Puts it in the section called `name`, after other items that have the same group.
         pub fn section(&mut self, name: &str) -> &mut Self {
-            self.placement.section = $crate::write::builder::contents::SectionChoice::Named;
-            name.clone_into(&mut self.placement.section_name);
-            self
+            self.choose_section($crate::write::sections::SectionChoice::Named, name)
         }
 
-        /// Puts it at the end of a raw section that has been added, and in that section's group.
-        pub fn in_section(&mut self, section: $crate::write::SectionId) -> &mut Self {
-            self.placement.section =
-                $crate::write::builder::contents::SectionChoice::Exact(section);
-            self
-        }
-
-        /// Puts it at this offset in its section, which must not be taken yet.
-        pub fn offset(&mut self, offset: u64) -> &mut Self {
-            self.placement.offset = Some(offset);
+        /// Asks for any of the sections that the section manager knows, some of which need `name`.
+        pub(crate) fn choose_section(
+            &mut self,
+            choice: $crate::write::sections::SectionChoice,
+            name: &str,
+        ) -> &mut Self {
+            self.placement.choose(choice, name);
             self
         }
 
         /// Keeps its section through `--gc-sections`.
         pub fn retain(&mut self) -> &mut Self {
             self.placement.retain = true;
+            self
+        }
+    };
+}
+
+/// The setters of a type with a `placement` field that only an exact copy of an object needs.
+macro_rules! exact_placement_setters {
+    () => {
+        /// Puts it at the end of a raw section that has been added, and in that section's group.
+        pub fn in_section(&mut self, section: $crate::write::SectionId) -> &mut Self {
+            self.placement.section = $crate::write::sections::SectionChoice::Exact(section);
+            self
+        }
+
+        /// Puts it at this offset in its section, which must not be taken yet.
+        pub fn offset(&mut self, offset: u64) -> &mut Self {
+            self.placement.offset = Some(offset);
             self
         }
     };
@@ -226,4 +232,4 @@ macro_rules! bytes_setters {
     };
 }
 
-pub(super) use {bytes_setters, contents_setters, placement_setters};
+pub(super) use {bytes_setters, contents_setters, exact_placement_setters, placement_setters};

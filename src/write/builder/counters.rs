@@ -1,30 +1,17 @@
-//! Instrumentation counters, in the records that LLVM 22's profile runtime dumps.
-//!
-//! The runtime finds three sections by name: the counters, one record per function that says where
-//! its counters are, and the functions' names.
-
-use object::elf;
+//! Instrumentation counters, with the record and name that LLVM's profile runtime needs.
 
 use super::staging::Request;
 use super::{Data, Object, Relocation};
-use crate::format::probe::{CfgHash, Guid, encode};
+use crate::format::counters::{
+    self as format, COUNTER_SIZE, NAME_SEPARATOR, POINTER_OFFSET, Record,
+};
+use crate::format::probe::{CfgHash, Guid};
 use crate::format::target::{Architecture, RelocationType};
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
 use crate::write::options::CounterLinkage;
-use crate::write::sections::name::Name;
-use crate::write::sections::{DataKind, Group, GroupKey};
+use crate::write::sections::{DataKind, Group, GroupKey, SectionChoice};
 use crate::write::symbols::{Binding, Symbol, SymbolId, Visibility};
-
-const COUNTER_SECTION: &str = "__llvm_prf_cnts";
-const RECORD_SECTION: &str = "__llvm_prf_data";
-const NAME_SECTION: &str = "__llvm_prf_names";
-
-const COUNTER_SIZE: u64 = 8;
-/// A record starts with the hash of the name and the CFG hash.
-const POINTER_OFFSET: u32 = 16;
-/// Between the names in one block of the name section.
-const NAME_SEPARATOR: u8 = 1;
 
 /// A function's profile counters: 64-bit integers that start at zero, for its code to increment.
 ///
@@ -32,17 +19,16 @@ const NAME_SEPARATOR: u8 = 1;
 /// llvm-profdata, which takes the first for the number of calls.
 ///
 /// ```
-/// use probelf::{CfgHash, Function, Object, Relocation, Target};
+/// use probelf::{CfgHash, Function, Object, Relocation, RelocationType, Target};
 ///
 /// let mut object = Object::new(Target::X86_64);
-/// let pc32 = Target::X86_64.relocation("R_X86_64_PC32").unwrap();
 /// let symbol = object.symbol("counted")?;
 /// let counters = object.declare_counters(symbol, 1)?;
 ///
 /// let mut function = Function::new(symbol);
 /// function.cfg_hash(CfgHash(1)).counters(counters);
 /// function.code(&[0x48, 0xff, 0x05, 0, 0, 0, 0, 0xc3]); // incq counter(%rip); ret
-/// function.relocation(Relocation::new(3, pc32, counters.symbol(), -4));
+/// function.relocation(Relocation::new(3, RelocationType::X86_64_PC32, counters.symbol(), -4));
 /// object.add_function(&function)?;
 /// # Ok::<(), probelf::Error>(())
 /// ```
@@ -73,7 +59,6 @@ pub(super) struct Counted {
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
     name: String,
-    bytes: Vec<u8>,
     data: Option<Data>,
 }
 
@@ -97,8 +82,8 @@ impl Object {
         let mut declare = || match count {
             0 => Err(Cause::NoCounters),
             _ => Ok(Counters {
-                symbol: prefixed("__profc_", is_distinct)?,
-                record: prefixed("__profd_", is_distinct)?,
+                symbol: prefixed(format::COUNTER_PREFIX, is_distinct)?,
+                record: prefixed(format::RECORD_PREFIX, is_distinct)?,
                 count,
             }),
         };
@@ -132,7 +117,7 @@ impl Object {
         counters: Counters,
         function: &Counted,
     ) -> Result<(), Cause> {
-        let Scratch { mut name, mut bytes, data } = std::mem::take(&mut self.counter_scratch);
+        let Scratch { mut name, data } = std::mem::take(&mut self.counter_scratch);
         let mut data = data.unwrap_or_else(|| Data::new(counters.symbol));
         self.profile_name(function, &mut name)?;
 
@@ -153,7 +138,7 @@ impl Object {
             CounterLinkage::Private => (local, None),
         };
         let stage = |object: &mut Self, data: &mut Data, section, id| {
-            data.kind(DataKind::Writable).section(section).align(8);
+            data.kind(DataKind::Writable).choose_section(section, "").align(8);
             // Nothing refers to a record, so only its group or this flag keeps it.
             match group {
                 Some(group) => data.group(group),
@@ -162,15 +147,21 @@ impl Object {
             object.stage_data(object.symbols.resolve(id)?, data)
         };
         data.reset(symbol).zeros(u64::from(counters.count) * COUNTER_SIZE);
-        stage(self, &mut data, COUNTER_SECTION, counters.symbol)?;
+        stage(self, &mut data, SectionChoice::Counters, counters.symbol)?;
 
-        self.encode_record(Guid::of(&name), function.hash, counters.count, &mut bytes);
-        data.reset(Symbol::new(counters.record).binding(Binding::Local)).bytes(&bytes);
+        data.reset(Symbol::new(counters.record).binding(Binding::Local));
+        let record =
+            Record { name: Guid::of(&name), hash: function.hash, counters: counters.count };
+        record.encode(
+            self.target.byte_order(),
+            self.target.pointer_size(),
+            &mut data.contents.bytes,
+        );
         self.point_at_counters(counters, &mut data);
-        stage(self, &mut data, RECORD_SECTION, counters.record)?;
+        stage(self, &mut data, SectionChoice::CounterRecords, counters.record)?;
 
-        self.stage_profile_name(&name, &mut bytes, &mut data)?;
-        self.counter_scratch = Scratch { name, bytes, data: Some(data) };
+        self.stage_profile_name(&name, &mut data)?;
+        self.counter_scratch = Scratch { name, data: Some(data) };
         Ok(())
     }
 
@@ -188,63 +179,34 @@ impl Object {
         Ok(())
     }
 
-    /// After the two hashes come four pointers: to the counters, and three that only other kinds of
-    /// profiling use. After the count come three 16-bit counts and a 32-bit one, likewise unused.
-    fn encode_record(&self, name: Guid, hash: CfgHash, count: u32, bytes: &mut Vec<u8>) {
-        let count_offset = POINTER_OFFSET as usize + 4 * if self.target.is_64() { 8 } else { 4 };
-        bytes.clear();
-        bytes.resize(count_offset + 16, 0);
-        let order = self.target.byte_order;
-        order.write(name.0, &mut bytes[..8]);
-        order.write(hash.0, &mut bytes[8..16]);
-        order.write(count.into(), &mut bytes[count_offset..count_offset + 4]);
-    }
-
     /// The pointer is the distance from the start of the record, so it needs no dynamic relocation.
     fn point_at_counters(&self, counters: Counters, record: &mut Data) {
-        let mut relocate = |kind: elf::RelocationType, to, addend| {
-            record.relocation(Relocation::new(POINTER_OFFSET, RelocationType(kind.0), to, addend));
+        let mut relocate = |kind, to, addend| {
+            record.relocation(Relocation::new(POINTER_OFFSET, kind, to, addend));
         };
         let pc_relative = match self.target.architecture() {
-            Architecture::X86_64 => elf::R_X86_64_PC64,
-            Architecture::I686 => elf::R_386_PC32,
-            Architecture::Aarch64 => elf::R_AARCH64_PREL64,
-            Architecture::Arm => elf::R_ARM_REL32,
-            Architecture::S390x => elf::R_390_PC64,
-            Architecture::Ppc64 => elf::R_PPC64_REL64,
-            Architecture::LoongArch64 => elf::R_LARCH_64_PCREL,
+            Architecture::X86_64 => RelocationType::X86_64_PC64,
+            Architecture::Aarch64 => RelocationType::AARCH64_PREL64,
+            Architecture::S390x => RelocationType::S390_PC64,
+            Architecture::Ppc64 => RelocationType::PPC64_REL64,
+            Architecture::LoongArch64 => RelocationType::LARCH_64_PCREL,
+            Architecture::I686 | Architecture::Arm => self.target.relative32_relocation(),
             Architecture::Riscv32 => {
-                relocate(elf::R_RISCV_ADD32, counters.symbol, 0);
-                return relocate(elf::R_RISCV_SUB32, counters.record, 0);
+                relocate(RelocationType::RISCV_ADD32, counters.symbol, 0);
+                return relocate(RelocationType::RISCV_SUB32, counters.record, 0);
             }
             Architecture::Riscv64 => {
-                relocate(elf::R_RISCV_ADD64, counters.symbol, 0);
-                return relocate(elf::R_RISCV_SUB64, counters.record, 0);
+                relocate(RelocationType::RISCV_ADD64, counters.symbol, 0);
+                return relocate(RelocationType::RISCV_SUB64, counters.record, 0);
             }
         };
         relocate(pc_relative, counters.symbol, POINTER_OFFSET.into());
     }
 
-    /// Each name is a block of its own: its length, 0 for "not compressed", and its bytes.
-    fn stage_profile_name(
-        &mut self,
-        name: &str,
-        bytes: &mut Vec<u8>,
-        data: &mut Data,
-    ) -> Result<(), Cause> {
-        bytes.clear();
-        encode::unsigned(bytes, name.len() as u64);
-        bytes.push(0);
+    fn stage_profile_name(&mut self, name: &str, data: &mut Data) -> Result<(), Cause> {
         data.contents.clear();
-        data.bytes(bytes).bytes(name.as_bytes());
-        let section = Name::intern(NAME_SECTION, &mut self.symbols)?;
-        let destination = self.sections.shared(
-            section,
-            DataKind::ReadOnly.header(),
-            true,
-            None,
-            &self.symbols,
-        )?;
+        format::encode_name(name, &mut data.contents.bytes);
+        let destination = self.sections.for_counter_names(&mut self.symbols)?;
         self.stage_contents(destination, &Request::raw(&data.contents).retained(), false).map(drop)
     }
 }

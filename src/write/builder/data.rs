@@ -2,13 +2,14 @@
 
 use super::Object;
 use super::contents::{
-    Contents, Placement, SectionChoice, bytes_setters, contents_setters, placement_setters,
+    Contents, Placement, bytes_setters, contents_setters, exact_placement_setters,
+    placement_setters,
 };
 use super::staging::Request;
+use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
-use crate::write::sections::name::Name;
-use crate::write::sections::{DataKind, Destination, Header, SectionFlags, SectionType};
+use crate::write::sections::{DataKind, DataTraits, Header, SectionFlags};
 use crate::write::symbols::{Symbol, SymbolKind};
 
 /// A variable or constant.
@@ -59,6 +60,14 @@ impl Data {
     placement_setters!();
 }
 
+/// # Exact control
+///
+/// These exist so that an object from another tool can be reproduced byte for byte, as `lift` does.
+/// A code generator rarely needs them.
+impl Data {
+    exact_placement_setters!();
+}
+
 impl Object {
     /// Adds a variable or constant, and returns its offset in its section.
     ///
@@ -75,62 +84,27 @@ impl Object {
     }
 
     pub(super) fn stage_data(&mut self, symbol: SymbolIndex, data: &Data) -> Result<u64, Cause> {
-        let Data { placement, contents, .. } = data;
-        let destination = self.choose_data_section(data)?;
+        let Data { placement, contents, kind } = data;
+        let traits = DataTraits {
+            kind: *kind,
+            is_thread_local: placement.symbol.kind == Some(SymbolKind::Tls),
+            is_only_zeros: contents.bytes.is_empty() && contents.relocations.is_empty(),
+            align: contents.align,
+        };
+        let wish = self.wish(placement, contents)?;
+        let destination = self.sections.for_data(&wish, &traits, &mut self.symbols)?;
         let Header { flags, entry_size, .. } = destination.header;
         let mergeable = flags.contains(SectionFlags::MERGE);
         if mergeable && !is_whole_entries(contents, &destination.header) {
             return Err(Cause::BadMergeable { entry_size });
         }
-        let default_align = if mergeable { 1 << entry_size.trailing_zeros() } else { 1 };
+        let default_align =
+            if mergeable { 1 << entry_size.trailing_zeros() } else { defaults::DATA_ALIGNMENT };
         let request = Request::item(placement, contents, symbol, default_align);
         let offset = self.stage_contents(destination, &request, false)?;
-        let kind =
-            if flags.contains(SectionFlags::TLS) { SymbolKind::Tls } else { SymbolKind::Object };
+        let kind = defaults::data_kind(flags.contains(SectionFlags::TLS));
         self.stage_item_symbol(placement.symbol, kind, offset, contents.size())?;
         Ok(offset)
-    }
-
-    fn choose_data_section(&mut self, data: &Data) -> Result<Destination, Cause> {
-        let Data { placement, contents, .. } = data;
-        let named = placement.named_section().is_some();
-        let only_zeros = contents.bytes.is_empty() && contents.relocations.is_empty();
-        let default = match (placement.symbol.kind == Some(SymbolKind::Tls), only_zeros && !named) {
-            (false, false) => DataKind::Writable,
-            (false, true) => DataKind::ZeroFilled,
-            (true, false) => DataKind::ThreadLocal,
-            (true, true) => DataKind::ThreadLocalZeroFilled,
-        };
-        let kind = data.kind.unwrap_or(default);
-
-        let mut header = kind.header();
-        if let Some(conventional) = placement.named_section().and_then(Header::conventional) {
-            let special =
-                ![SectionType::PROGBITS, SectionType::NOBITS].contains(&conventional.kind);
-            if data.kind.is_none() {
-                header = conventional;
-            } else if special {
-                header.kind = conventional.kind;
-            }
-        }
-
-        match (kind.prefix(), placement.section) {
-            (None, SectionChoice::Own) => {
-                let size = header.entry_size;
-                let name = match kind {
-                    DataKind::Strings { .. } => {
-                        format!(".rodata.str{size}.{}", contents.align.unwrap_or(size))
-                    }
-                    _ => format!(".rodata.cst{size}"),
-                };
-                let name = Name::intern(&name, &mut self.symbols)?;
-                self.sections.shared(name, header, true, self.group_of(contents)?, &self.symbols)
-            }
-            (prefix, _) => {
-                let prefix = prefix.unwrap_or(crate::write::sections::name::Prefix::Rodata);
-                self.choose_section(placement, contents, prefix, header, data.kind.is_some())
-            }
-        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Functions, with their probes and attached sections.
 
-use super::contents::{Contents, Placement, contents_setters, placement_setters};
+use super::contents::{
+    Contents, Placement, contents_setters, exact_placement_setters, placement_setters,
+};
 use super::counters::{Counted, Counters};
 use super::staging::Request;
 use super::{Object, Section};
@@ -10,8 +12,7 @@ use crate::format::target::Architecture;
 use crate::util::limits;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
-use crate::write::sections::name::Prefix;
-use crate::write::sections::{Descriptor, Destination, Header, SectionType};
+use crate::write::sections::{Descriptor, Destination};
 use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
 
 /// A function's code and everything that must be kept or dropped with it.
@@ -20,18 +21,18 @@ use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
 /// be built on another thread; [`reset`](Self::reset) reuses its memory for the next one.
 ///
 /// ```
-/// use probelf::{CfgHash, Function, Guid, Inlinee, Object, Probe, Relocation, Target};
+/// use probelf::{CfgHash, Function, Guid, Inlinee, Object, ProbeSite, Relocation};
+/// use probelf::{RelocationType, Target};
 ///
 /// let mut object = Object::new(Target::X86_64);
-/// let plt32 = Target::X86_64.relocation("R_X86_64_PLT32").unwrap();
 /// let (outer, puts) = (object.symbol("outer")?, object.symbol("puts")?);
 ///
 /// let mut function = Function::new(outer);
 /// function.comdat().cfg_hash(CfgHash(7)).code(&[0xe9, 0, 0, 0, 0]);
-/// function.relocation(Relocation::new(1, plt32, puts, -4));
-/// function.probe(Probe::block(1, 0));
+/// function.relocation(Relocation::new(1, RelocationType::X86_64_PLT32, puts, -4));
+/// function.probe(ProbeSite::block(1).at(0));
 /// // `inner` was inlined at probe 2, and exists nowhere else.
-/// function.inlined_probe(Probe::block(1, 0), &[Inlinee { function: Guid::of("inner"), call_site: 2 }]);
+/// function.inlined_probe(ProbeSite::block(1).at(0), &[Inlinee { function: Guid::of("inner"), call_site: 2 }]);
 /// object.add_function(&function)?;
 /// object.add_descriptor("inner", CfgHash(9))?;
 /// object.write(std::io::sink())?;
@@ -126,17 +127,25 @@ impl Function {
         self
     }
 
-    /// Like [`inlined_probe`](Self::inlined_probe), but the stack starts from `root` instead of
-    /// the source function. Clang without `-g` records inlined code so, not knowing the call site.
-    pub fn rooted_probe(&mut self, root: Guid, probe: Probe, stack: &[Inlinee]) -> &mut Self {
-        self.probes.push(probe, Some(root), stack);
-        self
-    }
-
     /// Attaches a section, such as a jump table or an exception table. It follows the code in the
     /// file and joins the function's group.
     pub fn attach(&mut self, section: Section) -> &mut Self {
         self.attached.push(section);
+        self
+    }
+}
+
+/// # Exact control
+///
+/// These exist so that an object from another tool can be reproduced byte for byte, as `lift` does.
+/// A code generator rarely needs them.
+impl Function {
+    exact_placement_setters!();
+
+    /// Like [`inlined_probe`](Self::inlined_probe), but the stack starts from `root` instead of
+    /// the source function. Clang without `-g` records inlined code so, not knowing the call site.
+    pub fn rooted_probe(&mut self, root: Guid, probe: Probe, stack: &[Inlinee]) -> &mut Self {
+        self.probes.push(probe, Some(root), stack);
         self
     }
 }
@@ -177,18 +186,8 @@ impl Object {
         if function.thumb && self.target.architecture() != Architecture::Arm {
             return Err(Cause::ThumbOffArm);
         }
-        let destination =
-            self.choose_section(placement, contents, Prefix::Text, Header::TEXT, true)?;
-        if destination.existing.is_none()
-            && placement
-                .named_section()
-                .and_then(Header::conventional)
-                .is_some_and(|usual| usual != Header::TEXT)
-        {
-            return Err(Cause::UnsuitableSection { section: placement.section_name.clone() });
-        } else if destination.header.kind == SectionType::NOBITS {
-            return Err(Cause::ContentsInZeroFilled);
-        }
+        let wish = self.wish(placement, contents)?;
+        let destination = self.sections.for_code(&wish, &mut self.symbols)?;
         let described = self.stage_probes(symbol, function)?;
         let request = Request::item(placement, contents, symbol, self.target.function_alignment());
         let offset = self.stage_contents(destination, &request, !function.probes.is_empty())?;
@@ -239,7 +238,7 @@ impl Object {
             descriptors.check(descriptor, &self.symbols)?;
         }
         let out = &mut self.sections.store.probes;
-        self.encoder.encode(&function.probes, symbol_guid, guid, self.target.byte_order, out);
+        self.encoder.encode(&function.probes, symbol_guid, guid, self.target.byte_order(), out);
         Ok(described)
     }
 

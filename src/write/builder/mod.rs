@@ -18,6 +18,7 @@ pub use section::Section;
 use crate::format::probe::CfgHash;
 use crate::format::probe::encode::TreeEncoder;
 use crate::format::target::Target;
+use crate::write::defaults;
 use crate::write::elf::Layout;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
@@ -132,7 +133,7 @@ impl Object {
                 entry.place = Place::Absolute;
             }
             Definition::Common { align } => {
-                (entry.place, entry.kind) = (Place::Common, SymbolKind::Object);
+                (entry.place, entry.kind) = (Place::Common, defaults::sectionless_kind(true));
                 entry.value = check_alignment(align)?;
             }
             Definition::Alias(original) => {

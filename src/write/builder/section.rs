@@ -39,7 +39,7 @@ impl Section {
     /// An empty section.
     pub fn new(name: impl Into<String>) -> Self {
         let name = name.into();
-        let header = Header::conventional(&name).unwrap_or(Header::PLAIN);
+        let header = Header::of_raw(&name);
         Self { name, id: None, header, link: None, contents: Contents::default(), table: None }
     }
 
@@ -73,6 +73,19 @@ impl Section {
         self
     }
 
+    bytes_setters!();
+    contents_setters!();
+
+    pub(super) fn blame(&self, cause: Cause) -> Error {
+        Error::new("section", &self.name, cause)
+    }
+}
+
+/// # Exact control
+///
+/// These exist so that an object from another tool can be reproduced byte for byte, as `lift` does.
+/// They also serve to test linkers. A code generator rarely needs them.
+impl Section {
     /// Sets `sh_link` to the symbol table.
     pub fn link_to_symbols(&mut self) -> &mut Self {
         (self.link, self.header.link) = (None, Link::SymbolTable);
@@ -85,9 +98,6 @@ impl Section {
         self
     }
 
-    bytes_setters!();
-    contents_setters!();
-
     /// Makes it a hand-written `SHT_GROUP` section that lists exactly `members`.
     ///
     /// This is for testing linkers. The members' flags and relocations are left alone, a member
@@ -97,10 +107,6 @@ impl Section {
             Header { entry_size: 4, ..Header::new(SectionType::GROUP, self.header.flags) };
         self.table = Some((group, members));
         self.link_to_symbols().align(4)
-    }
-
-    pub(super) fn blame(&self, cause: Cause) -> Error {
-        Error::new("section", &self.name, cause)
     }
 }
 

@@ -4,17 +4,16 @@
 //! symbols that it will make. If anything fails, the store is cut back. Otherwise the notes are
 //! committed, which cannot fail.
 
-use super::contents::{Contents, Placement, SectionChoice};
+use super::contents::{Contents, Placement};
 use super::{Object, Reference};
-use crate::format::names;
 use crate::format::target::RelocationFormat;
 use crate::util::limits;
+use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::SymbolIndex;
-use crate::write::sections::name::{Name, Prefix};
 use crate::write::sections::{
     Addition, Destination, GroupKey, Header, RawGroup, Referent, SectionFlags, SectionType,
-    StoredRelocation,
+    StoredRelocation, Wish,
 };
 use crate::write::symbols::{Binding, Place, SectionId, Symbol, SymbolKind};
 
@@ -62,7 +61,13 @@ impl<'a> Request<'a> {
     }
 
     pub fn raw(contents: &'a Contents) -> Self {
-        Self { contents, offset: None, default_align: 1, retain: false, owner: None }
+        Self {
+            contents,
+            offset: None,
+            default_align: defaults::DATA_ALIGNMENT,
+            retain: false,
+            owner: None,
+        }
     }
 
     pub fn retained(self) -> Self {
@@ -125,36 +130,20 @@ impl Object {
         contents.group.map(|group| group.resolve(&self.symbols)).transpose()
     }
 
-    /// Asks the section manager where a function or data item goes. Its own section would be
-    /// called `prefix` and its name.
+    /// Checks an item's symbol and group, and puts its request as the section manager takes it.
     #[inline]
-    pub(super) fn choose_section(
-        &mut self,
-        placement: &Placement,
+    pub(super) fn wish<'a>(
+        &self,
+        placement: &'a Placement,
         contents: &Contents,
-        prefix: Prefix,
-        header: Header,
-        insists: bool,
-    ) -> Result<Destination, Cause> {
-        let stem = self.symbols.resolve(placement.symbol.id)?;
-        if self.symbols.name(stem).is_empty() {
+    ) -> Result<Wish<'a>, Cause> {
+        let symbol = self.symbols.resolve(placement.symbol.id)?;
+        if self.symbols.name(symbol).is_empty() {
             return Err(Cause::EmptyName);
         }
-        self.check_undefined(stem)?;
+        self.check_undefined(symbol)?;
         let group = self.group_of(contents)?;
-        let name = match placement.section {
-            SectionChoice::Own => Name { prefix, stem },
-            SectionChoice::Named if names::is_profile_data(&placement.section_name) => {
-                return Err(Cause::UnsuitableSection { section: placement.section_name.clone() });
-            }
-            SectionChoice::Named => Name::intern(&placement.section_name, &mut self.symbols)?,
-            SectionChoice::Exact(SectionId(handle)) => {
-                let section = self.symbols[self.symbols.resolve(handle)?].section;
-                let section = section.ok_or(Cause::UndefinedSection)?;
-                return self.sections.exact(section, group, &self.symbols);
-            }
-        };
-        self.sections.shared(name, header, insists, group, &self.symbols)
+        Ok(Wish { choice: placement.section, name: &placement.section_name, symbol, group })
     }
 
     /// Stages bytes, relocations and labels, and returns their offset in the section.
@@ -271,8 +260,7 @@ impl Object {
         base: u64,
         header: &Header,
     ) -> Result<(), Cause> {
-        let is_tls = header.flags.contains(SectionFlags::TLS);
-        let kind = if is_tls { SymbolKind::Tls } else { SymbolKind::NoType };
+        let kind = defaults::label_kind(header.flags.contains(SectionFlags::TLS));
         for (position, &(offset, symbol)) in contents.labels.iter().enumerate() {
             // Anchors and end markers lie outside on purpose, but only raw sections have those.
             let is_raw = self.stage.additions.last().is_some_and(|staged| staged.0.raw);
@@ -280,7 +268,7 @@ impl Object {
                 let name = self.symbols.owned_name(self.symbols.resolve(symbol.id)?);
                 return Err(Cause::LabelOutside { position, name, offset, size: contents.size() });
             }
-            self.stage_symbol(symbol, Binding::Local, kind, base + offset, 0)?;
+            self.stage_symbol(symbol, defaults::LABEL_BINDING, kind, base + offset, 0)?;
         }
         Ok(())
     }
@@ -295,8 +283,7 @@ impl Object {
         size: u64,
     ) -> Result<(), Cause> {
         let group = self.stage.additions.last().and_then(|staged| staged.0.group);
-        let binding =
-            if group.is_some_and(|key| key.comdat) { Binding::Weak } else { Binding::Global };
+        let binding = defaults::item_binding(group.is_some_and(|key| key.comdat));
         self.stage_symbol(symbol, binding, kind, value, size)
     }
 

@@ -90,7 +90,7 @@ impl Layout<'_> {
                 descriptor.guid,
                 descriptor.hash,
                 name,
-                model.target.byte_order,
+                model.target.byte_order(),
                 #[inline(always)]
                 |part| out.write_bytes(part),
             );

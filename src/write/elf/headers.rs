@@ -7,8 +7,11 @@ use object::{Endian, elf};
 use super::order::{STRTAB_INDEX, Slot, for_each_slot};
 use super::strtab::{Fixed, relocation_prefix};
 use super::{Areas, Layout};
+use crate::write::defaults;
 use crate::write::index::SectionIndex;
-use crate::write::sections::{Link, SectionFlags, SectionRecord, SectionType};
+use crate::write::options::DescriptorPlacement;
+use crate::write::sections::derived::descriptor_flags;
+use crate::write::sections::{Link, SectionFlags, SectionType};
 
 impl Layout<'_> {
     fn file_layout(&self) -> FileHeaderLayout {
@@ -20,13 +23,12 @@ impl Layout<'_> {
         }
     }
 
-    /// GNU ld honours the GNU extensions only in a file that declares them.
     fn default_os_abi(&self) -> elf::OsAbi {
         let sections = self.model.sections;
         let is_gnu = self.symtab.uses_gnu_extensions
             || (self.model.options.retain_descriptors && sections.descriptors.len() > 0)
             || sections.iter().any(|(_, section)| section.retained);
-        if is_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE }
+        defaults::os_abi(is_gnu)
     }
 
     pub(super) fn write_file_header<E: Endian>(
@@ -113,9 +115,9 @@ impl<E: Endian> HeaderMaker<'_, E> {
             sh_info: signature,
             ..self.encoder.comdat_section_header()
         };
-        let descriptors = |cursor: &mut u64, size, flags: SectionFlags| {
-            let retain = flag_if(model.options.retain_descriptors, SectionFlags::RETAIN);
-            bytes(strings.fixed(Fixed::Descriptors), flags | retain, cursor, size)
+        let descriptors = |cursor: &mut u64, size, placement| {
+            let flags = descriptor_flags(placement, model.options);
+            bytes(strings.fixed(Fixed::Descriptors), flags, cursor, size)
         };
         match slot {
             Slot::Group(index) => {
@@ -126,10 +128,10 @@ impl<E: Endian> HeaderMaker<'_, E> {
             Slot::Relocations(index) => self.relocations(index),
             Slot::Probes(index) => {
                 let text = model.sections.get(index);
-                let flags = SectionFlags::LINK_ORDER | group_flag(text);
+
                 let header = bytes(
                     strings.of_probes(text),
-                    flags,
+                    text.probe_flags(),
                     &mut cursors.probes,
                     text.probe_bytes.into(),
                 );
@@ -142,11 +144,11 @@ impl<E: Endian> HeaderMaker<'_, E> {
             Slot::Descriptor(index) => descriptors(
                 &mut cursors.grouped_descriptors,
                 model.descriptor_size(index),
-                SectionFlags::GROUP,
+                DescriptorPlacement::OwnGroup,
             ),
             Slot::SharedDescriptors => {
                 let size = areas.address_significance - areas.shared_descriptors;
-                descriptors(&mut cursors.shared_descriptors, size, SectionFlags(0))
+                descriptors(&mut cursors.shared_descriptors, size, DescriptorPlacement::Shared)
             }
             Slot::GnuStack => {
                 bytes(strings.fixed(Fixed::GnuStack), SectionFlags(0), &mut cursors.contents, 0)
@@ -169,13 +171,12 @@ impl<E: Endian> HeaderMaker<'_, E> {
         let Layout { model, order, symtab, strings, .. } = self.layout;
         let section = model.sections.get(index);
         let header = model.sections.header(section);
-        let flags =
-            header.flags | group_flag(section) | flag_if(section.retained, SectionFlags::RETAIN);
+
         let table_size = model.raw_group_size(index, section);
         SectionHeader {
             sh_name: strings.of_relocations(index) + relocation_prefix(model, section).len() as u32,
             sh_type: elf::SectionType(header.kind.0),
-            sh_flags: elf::SectionFlags(flags.0),
+            sh_flags: elf::SectionFlags(model.sections.flags(section).0),
             sh_addr: 0,
             sh_offset: model.place_contents(index, section, &mut self.cursors.contents),
             sh_size: table_size + section.size,
@@ -201,8 +202,7 @@ impl<E: Endian> HeaderMaker<'_, E> {
         let size = u64::from(section.relocations) * header.sh_entsize;
         SectionHeader {
             sh_name: strings.of_relocations(index),
-            // LLVM gives grouped relocations `SHF_GROUP` instead of `SHF_INFO_LINK`, not beside it.
-            sh_flags: if section.group.is_some() { elf::SHF_GROUP } else { elf::SHF_INFO_LINK },
+            sh_flags: elf::SectionFlags(section.relocation_flags().0),
             sh_offset: take(&mut self.cursors.relocations, size),
             sh_size: size,
             sh_link: order.symtab,
@@ -229,14 +229,4 @@ fn bytes(sh_name: u32, flags: SectionFlags, cursor: &mut u64, size: u64) -> Sect
         sh_addralign: 1,
         ..SectionHeader::default()
     }
-}
-
-#[inline]
-fn flag_if(condition: bool, flag: SectionFlags) -> SectionFlags {
-    if condition { flag } else { SectionFlags(0) }
-}
-
-#[inline]
-fn group_flag(section: &SectionRecord) -> SectionFlags {
-    flag_if(section.group.is_some(), SectionFlags::GROUP)
 }

@@ -104,7 +104,7 @@ pub(crate) struct Layout<'a> {
 /// Evaluates `$body` with an encoder whose byte order is fixed at compile time.
 macro_rules! in_byte_order {
     ($layout:expr, $encoder:ident => $body:expr) => {
-        match $layout.model.target.byte_order {
+        match $layout.model.target.byte_order() {
             ByteOrder::Little => {
                 let $encoder = $layout.encoder(LittleEndian);
                 $body

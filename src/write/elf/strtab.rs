@@ -14,6 +14,7 @@ use crate::util::hash::Map;
 use crate::write::index::{DescriptorIndex, GroupIndex, SymbolIndex};
 use crate::write::options::{DescriptorKey, ProbeNaming};
 use crate::write::sections::SectionRecord;
+use crate::write::sections::derived::DescriptorSuffix;
 use crate::write::sections::name::{self, Prefix};
 
 /// The names of the sections that the writer makes up itself.
@@ -39,7 +40,6 @@ const FIXED_NAMES: [&str; 8] = [
     names::GNU_STACK,
     ".llvm_addrsig",
 ];
-const SUFFIXED_PROBES: &str = ".pseudo_probe.";
 
 /// Where each name is in the table. A string is written by whichever user comes first, which on
 /// the second walk is the one whose offset is the current position.
@@ -128,10 +128,14 @@ impl Strings {
                 && self.suffixed_probes[group.get()] == 0
             {
                 let signature = model.sections.groups[group.get()].signature;
-                let start =
-                    self.reserve(SUFFIXED_PROBES.len() + model.symbols.name(signature).len());
+                let start = self.reserve(
+                    names::SUFFIXED_PROBES_PREFIX.len() + model.symbols.name(signature).len(),
+                );
                 self.suffixed_probes[group.get()] = start;
-                self.share(signature, start.wrapping_add(SUFFIXED_PROBES.len() as u32));
+                self.share(
+                    signature,
+                    start.wrapping_add(names::SUFFIXED_PROBES_PREFIX.len() as u32),
+                );
             }
         }
     }
@@ -188,20 +192,18 @@ impl Strings {
                 let signature = model.symbols.name(model.sections.groups[group.get()].signature);
                 out.string_at(
                     self.suffixed_probes[group.get()],
-                    &[SUFFIXED_PROBES.as_bytes(), signature],
+                    &[names::SUFFIXED_PROBES_PREFIX.as_bytes(), signature],
                 );
             }
         }
-        let mut suffix = Vec::new();
         for &(descriptor, _) in &order.grouped_descriptors {
             let descriptor = model.sections.descriptors.get(descriptor);
-            if model.options.descriptor_key == DescriptorKey::NameAndHash {
-                suffix.clear();
-                std::io::Write::write_fmt(&mut suffix, format_args!(".{:x}", descriptor.hash.0))
-                    .expect("a Vec takes any write");
-            }
+            let suffix = DescriptorSuffix::new(model.options.descriptor_key, descriptor.hash);
             let prefix = names::DESCRIPTOR_SIGNATURE_PREFIX.as_bytes();
-            out.string_at(out.position, &[prefix, model.symbols.name(descriptor.name), &suffix]);
+            out.string_at(
+                out.position,
+                &[prefix, model.symbols.name(descriptor.name), suffix.as_bytes()],
+            );
         }
         // An interned name can take its place from a later, distinct symbol, so go by position.
         let rest = out.position;
@@ -248,9 +250,7 @@ pub(super) fn relocation_prefix(model: &Model, section: &SectionRecord) -> &'sta
 #[inline]
 pub(super) fn descriptor_signature_size(model: &Model, index: DescriptorIndex) -> usize {
     let descriptor = model.sections.descriptors.get(index);
-    let suffix = match model.options.descriptor_key {
-        DescriptorKey::Name => 0,
-        DescriptorKey::NameAndHash => 2 + descriptor.hash.0.checked_ilog(16).unwrap_or(0) as usize,
-    };
+    let suffix =
+        DescriptorSuffix::new(model.options.descriptor_key, descriptor.hash).as_bytes().len();
     names::DESCRIPTOR_SIGNATURE_PREFIX.len() + model.symbols.name(descriptor.name).len() + suffix
 }

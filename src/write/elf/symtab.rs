@@ -3,6 +3,7 @@
 use super::Model;
 use super::order::Order;
 use crate::util::hash::Map;
+use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::{SectionIndex, SymbolIndex};
 use crate::write::sections::{Link, Referent};
@@ -149,7 +150,7 @@ impl SymbolOrder {
             self.symbols[index.get()] = (run as u32) << RUN_SHIFT | counts[run as usize];
             last_section = last_section.max(entry.section);
             self.uses_gnu_extensions |=
-                entry.binding == Binding::Unique || entry.kind == SymbolKind::IndirectFunction;
+                defaults::is_gnu_extension(entry.binding as u8, entry.kind as u8);
         }
         let [files, locals, globals] = counts;
         self.files = files;

@@ -2,6 +2,8 @@
 
 use std::ops::BitOr;
 
+use object::elf;
+
 use super::name::Prefix;
 use crate::format::names;
 use crate::format::target::RelocationFormat;
@@ -13,21 +15,21 @@ pub struct SectionType(pub u32);
 
 impl SectionType {
     /// Bytes stored in the file.
-    pub const PROGBITS: Self = Self(1);
+    pub const PROGBITS: Self = Self(elf::SHT_PROGBITS.0);
     /// Notes for the linker or loader.
-    pub const NOTE: Self = Self(7);
+    pub const NOTE: Self = Self(elf::SHT_NOTE.0);
     /// Zeros that take no room in the file.
-    pub const NOBITS: Self = Self(8);
+    pub const NOBITS: Self = Self(elf::SHT_NOBITS.0);
     /// Pointers to constructors.
-    pub const INIT_ARRAY: Self = Self(14);
+    pub const INIT_ARRAY: Self = Self(elf::SHT_INIT_ARRAY.0);
     /// Pointers to destructors.
-    pub const FINI_ARRAY: Self = Self(15);
+    pub const FINI_ARRAY: Self = Self(elf::SHT_FINI_ARRAY.0);
     /// Pointers to functions that run before the constructors.
-    pub const PREINIT_ARRAY: Self = Self(16);
+    pub const PREINIT_ARRAY: Self = Self(elf::SHT_PREINIT_ARRAY.0);
     /// The type of `.eh_frame` on x86-64.
-    pub const X86_64_UNWIND: Self = Self(0x7000_0001);
+    pub const X86_64_UNWIND: Self = Self(elf::SHT_X86_64_UNWIND.0);
 
-    pub(crate) const GROUP: Self = Self(17);
+    pub(crate) const GROUP: Self = Self(elf::SHT_GROUP.0);
     pub(crate) const LLVM_ADDRSIG: Self = Self(0x6fff_4c03);
 }
 
@@ -37,27 +39,29 @@ pub struct SectionFlags(pub u64);
 
 impl SectionFlags {
     /// Writable at run time.
-    pub const WRITE: Self = Self(0x1);
+    pub const WRITE: Self = Self(elf::SHF_WRITE.0);
     /// In memory at run time.
-    pub const ALLOC: Self = Self(0x2);
+    pub const ALLOC: Self = Self(elf::SHF_ALLOC.0);
     /// Executable.
-    pub const EXECUTE: Self = Self(0x4);
+    pub const EXECUTE: Self = Self(elf::SHF_EXECINSTR.0);
     /// Equal entries may be merged.
-    pub const MERGE: Self = Self(0x10);
+    pub const MERGE: Self = Self(elf::SHF_MERGE.0);
     /// The entries are zero-terminated strings.
-    pub const STRINGS: Self = Self(0x20);
+    pub const STRINGS: Self = Self(elf::SHF_STRINGS.0);
     /// Kept, dropped and ordered with the linked section. Set for you by a link.
-    pub const LINK_ORDER: Self = Self(0x80);
+    pub const LINK_ORDER: Self = Self(elf::SHF_LINK_ORDER.0);
     /// A member of a group. Set for you by a group.
-    pub const GROUP: Self = Self(0x200);
+    pub const GROUP: Self = Self(elf::SHF_GROUP.0);
     /// Thread-local.
-    pub const TLS: Self = Self(0x400);
+    pub const TLS: Self = Self(elf::SHF_TLS.0);
     /// The contents are compressed.
-    pub const COMPRESSED: Self = Self(0x800);
+    pub const COMPRESSED: Self = Self(elf::SHF_COMPRESSED.0);
     /// Never garbage-collected.
-    pub const RETAIN: Self = Self(0x20_0000);
+    pub const RETAIN: Self = Self(elf::SHF_GNU_RETAIN.0);
     /// Left out of linked files.
-    pub const EXCLUDE: Self = Self(0x8000_0000);
+    pub const EXCLUDE: Self = Self(elf::SHF_EXCLUDE.0);
+
+    pub(crate) const INFO_LINK: Self = Self(elf::SHF_INFO_LINK.0);
 
     /// Whether all of `flags` are set.
     pub const fn contains(self, flags: Self) -> bool {
@@ -103,7 +107,7 @@ pub enum DataKind {
 
 impl DataKind {
     /// `None` for mergeable kinds, which share a section.
-    pub(crate) fn prefix(self) -> Option<Prefix> {
+    pub(super) fn prefix(self) -> Option<Prefix> {
         match self {
             Self::ReadOnly => Some(Prefix::Rodata),
             Self::RelocatedReadOnly => Some(Prefix::DataRelRo),
@@ -115,7 +119,7 @@ impl DataKind {
         }
     }
 
-    pub(crate) fn header(self) -> Header {
+    pub(super) fn header(self) -> Header {
         use {SectionFlags as F, SectionType as T};
         let (kind, flags, entry_size) = match self {
             Self::ReadOnly => (T::PROGBITS, F::ALLOC, 0),
@@ -153,10 +157,14 @@ impl Header {
         SectionType::PROGBITS,
         SectionFlags(SectionFlags::ALLOC.0 | SectionFlags::EXECUTE.0),
     );
-    pub const PLAIN: Self = Self::new(SectionType::PROGBITS, SectionFlags(0));
 
     pub const fn new(kind: SectionType, flags: SectionFlags) -> Self {
         Self { kind, flags, entry_size: 0, link: Link::None, relocation_format: None }
+    }
+
+    /// The header of a raw section that sets none of its own.
+    pub fn of_raw(name: &str) -> Self {
+        Self::conventional(name).unwrap_or(Self::new(SectionType::PROGBITS, SectionFlags(0)))
     }
 
     /// What assemblers and linkers take a section of this name to be.

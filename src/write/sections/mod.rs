@@ -4,11 +4,14 @@
 //! of the section that it describes, and takes its group and link from there, so the two cannot
 //! come apart.
 
+mod choice;
+pub(crate) mod derived;
 mod descriptors;
 mod header;
 pub(crate) mod name;
 mod store;
 
+pub(crate) use choice::{DataTraits, SectionChoice, Wish};
 pub(crate) use descriptors::{Descriptor, Descriptors};
 pub use header::{DataKind, SectionFlags, SectionType};
 pub(crate) use header::{Header, Link};
@@ -17,9 +20,10 @@ pub(crate) use store::{Mark, Piece, Referent, Store, StoredRelocation};
 use crate::format::names;
 use crate::util::escape::Quoted;
 use crate::util::hash::Map;
+use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::{GroupIndex, SectionIndex, SymbolIndex};
-use crate::write::symbols::{SymbolId, SymbolTable};
+use crate::write::symbols::{SectionId, SymbolId, SymbolTable};
 use name::Name;
 
 /// A section group, known by its signature.
@@ -148,7 +152,7 @@ impl SectionManager {
         let text =
             Destination { existing: None, name, header: Header::TEXT, group: None, raw: true };
         manager.create(&text, None, symbols);
-        manager.sections[Self::TEXT.get()].align_log2 = 2;
+        manager.sections[Self::TEXT.get()].align_log2 = defaults::TEXT_ALIGNMENT.ilog2() as u8;
         manager
     }
 
@@ -173,7 +177,7 @@ impl SectionManager {
     /// The section with this name and group, made with `header` if there is none. An item that
     /// `insists` on its header does not join one that other items made with a different header.
     #[inline]
-    pub fn shared(
+    fn shared(
         &self,
         name: Name,
         header: Header,
@@ -196,12 +200,13 @@ impl SectionManager {
     }
 
     /// Exactly this section. An item that names no group takes the section's.
-    pub fn exact(
+    fn exact(
         &self,
-        index: SectionIndex,
+        SectionId(handle): SectionId,
         group: Option<GroupKey>,
         symbols: &SymbolTable,
     ) -> Result<Destination, Cause> {
+        let index = symbols[symbols.resolve(handle)?].section.ok_or(Cause::UndefinedSection)?;
         let existing = self.destination(index);
         if group.is_some() && group != existing.group {
             let owner = format!("section {}", Quoted(existing.name.spelled(symbols)));

@@ -121,11 +121,17 @@ impl Symbol {
         Self { kind: Some(kind), ..self }
     }
 
-    /// Sets the size.
+    /// Sets the size. A function or data item has that of its contents by default.
     pub const fn size(self, size: u64) -> Self {
         Self { size: Some(size), ..self }
     }
+}
 
+/// # Exact control
+///
+/// These exist so that an object from another tool can be reproduced byte for byte, as `lift` does.
+/// A code generator rarely needs them.
+impl Symbol {
     /// Sets the bits of `st_other` above the visibility, such as ppc64's local entry point.
     pub const fn other(self, bits: u8) -> Self {
         Self { other: self.other & Self::VISIBILITY_BITS | bits & !Self::VISIBILITY_BITS, ..self }

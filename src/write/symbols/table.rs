@@ -10,6 +10,7 @@ use twox_hash::XxHash3_64;
 
 use super::{Binding, SymbolId, SymbolKind};
 use crate::util::limits;
+use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::{DescriptorIndex, GroupIndex, SectionIndex, SymbolIndex};
 
@@ -74,8 +75,8 @@ impl Entry {
         group: None,
         descriptor: None,
         place: Place::Unclaimed,
-        binding: Binding::Global,
-        kind: SymbolKind::NoType,
+        binding: defaults::SECTIONLESS_BINDING,
+        kind: defaults::sectionless_kind(false),
         other: 0,
     };
 }

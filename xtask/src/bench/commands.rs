@@ -2,9 +2,11 @@
 
 use xshell::cmd;
 
+use super::emitter;
 use super::meter::time;
+use super::setting::Bench;
+use super::table::print_table;
 use super::workload::Workload;
-use super::{Bench, emitter, print_table};
 use crate::tools;
 
 /// What a command is compared with.

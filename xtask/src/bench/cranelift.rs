@@ -11,7 +11,8 @@ use probelf::cranelift::module::{Linkage, Module, default_libcall_names};
 use probelf::cranelift::{ObjectBuilder, ObjectModule};
 use xshell::cmd;
 
-use super::{Bench, print_table, row};
+use super::setting::Bench;
+use super::table::{print_table, row};
 use crate::callgrind::{self, Counts};
 use crate::tools::{self, Tool};
 

@@ -5,8 +5,9 @@ use probelf::probes::Probes;
 use xshell::cmd;
 
 use super::meter::{self, Sample};
+use super::setting::Bench;
+use super::table::{print_table, row};
 use super::workload::Workload;
-use super::{Bench, print_table, row};
 use crate::tools::{self, Tool};
 
 const PROBES_PER_FUNCTION: usize = 8;

@@ -7,8 +7,9 @@ use probelf::Guid;
 use xshell::cmd;
 
 use super::meter::{self, Sample};
+use super::setting::Bench;
+use super::table::{print_table, row};
 use super::workload::Workload;
-use super::{Bench, print_table, row};
 use crate::tools;
 
 pub fn measure(case: &str, functions: usize, output_size: usize) -> anyhow::Result<Sample> {

@@ -5,8 +5,9 @@ use std::fs::File;
 use anyhow::ensure;
 use xshell::cmd;
 
+use super::meter;
+use super::setting::Bench;
 use super::workload::Workload;
-use super::{Bench, meter};
 use crate::tools::{self, Tool};
 
 pub fn report(bench: &Bench) -> anyhow::Result<()> {

@@ -10,8 +10,6 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 
-use super::{decoder, emitter};
-
 struct Counting;
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
@@ -71,24 +69,6 @@ pub fn sample<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<Sam
     let peak_bytes = status("VmHWM:")? - status("RssFile:")? - resident;
     drop(result);
     Ok(Sample { seconds, peak_bytes, allocations: allocations as f64 })
-}
-
-#[derive(clap::Args)]
-pub struct Measure {
-    case: String,
-    functions: usize,
-    output_size: usize,
-}
-
-impl Measure {
-    pub fn run(&self) -> anyhow::Result<()> {
-        let Sample { seconds, peak_bytes, allocations } = match &*self.case {
-            "decode" => decoder::measure(self.functions)?,
-            case => emitter::measure(case, self.functions, self.output_size)?,
-        };
-        println!("{seconds} {peak_bytes} {allocations}");
-        Ok(())
-    }
 }
 
 /// The fastest of `rounds` runs of each case. The cases take turns, so that noise hits all alike.

@@ -5,15 +5,17 @@ mod cranelift;
 mod decoder;
 mod emitter;
 mod extremes;
+mod measure;
 mod meter;
+mod setting;
+mod table;
 mod workload;
-
-use std::path::PathBuf;
 
 use anyhow::ensure;
 use xshell::{Shell, cmd};
 
-pub use meter::Measure;
+pub use measure::Measure;
+use setting::Bench;
 
 use crate::tools;
 
@@ -26,14 +28,6 @@ const SUITES: &[(&str, Suite)] = &[
     ("extremes", extremes::report),
     ("cranelift", cranelift::report),
 ];
-
-/// What the suites share.
-pub struct Bench<'a> {
-    /// Its directory is a scratch folder.
-    shell: &'a Shell,
-    /// The release build of the command.
-    probelf: PathBuf,
-}
 
 pub fn run(shell: &Shell, chosen: &[String]) -> anyhow::Result<()> {
     let names: Vec<_> = SUITES.iter().map(|suite| suite.0).collect();
@@ -55,26 +49,4 @@ pub fn run(shell: &Shell, chosen: &[String]) -> anyhow::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Prints a Markdown table.
-fn print_table(rows: &[Vec<String>]) {
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    for (position, row) in rows.iter().enumerate() {
-        let cells =
-            row.iter().enumerate().map(|(column, cell)| format!(" {cell:0$} |", width(column)));
-        println!("|{}", cells.collect::<String>());
-        if position == 0 {
-            println!(
-                "|{}",
-                (0..row.len())
-                    .map(|column| "-".repeat(width(column) + 2) + "|")
-                    .collect::<String>()
-            );
-        }
-    }
-}
-
-fn row<T>(title: &str, columns: &[T], cell: impl Fn(&T) -> String) -> Vec<String> {
-    [title.to_owned()].into_iter().chain(columns.iter().map(cell)).collect()
 }

@@ -1,0 +1,82 @@
+//! The sections through which LLVM's profile runtime finds a program's counters.
+//!
+//! At exit the runtime copies all three into a `.profraw` file: the counters, one record per
+//! function that says where its counters are, and the functions' names.
+
+use super::ByteOrder;
+use super::probe::{CfgHash, Guid, encode};
+
+pub(crate) const COUNTER_SECTION: &str = "__llvm_prf_cnts";
+pub(crate) const RECORD_SECTION: &str = "__llvm_prf_data";
+pub(crate) const NAME_SECTION: &str = "__llvm_prf_names";
+
+/// Before a function's name, these name the symbols of its counters and of its record.
+pub(crate) const COUNTER_PREFIX: &str = "__profc_";
+pub(crate) const RECORD_PREFIX: &str = "__profd_";
+
+pub(crate) const COUNTER_SIZE: u64 = 8;
+/// Where a record's pointer to its counters is: after the hash of the name and the CFG hash.
+pub(crate) const POINTER_OFFSET: u32 = 16;
+/// The byte between the names in one block of the name section.
+pub(crate) const NAME_SEPARATOR: u8 = 1;
+
+/// What a record says of a function, apart from where its counters are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Record {
+    /// The hash of the name under which the profile lists the function.
+    pub name: Guid,
+    pub hash: CfgHash,
+    pub counters: u32,
+}
+
+impl Record {
+    /// Replaces `bytes` with the record. The pointer to the counters is left for a relocation.
+    pub fn encode(self, byte_order: ByteOrder, pointer_size: usize, bytes: &mut Vec<u8>) {
+        // Three more pointers follow that one, and 12 more bytes follow the number of counters.
+        // Only other kinds of profiling use them.
+        let count_offset = POINTER_OFFSET as usize + 4 * pointer_size;
+        bytes.clear();
+        bytes.resize(count_offset + 16, 0);
+        byte_order.write(self.name.0, &mut bytes[..8]);
+        byte_order.write(self.hash.0, &mut bytes[8..16]);
+        byte_order.write(self.counters.into(), &mut bytes[count_offset..count_offset + 4]);
+    }
+}
+
+/// Replaces `bytes` with a block of the name section that holds just this name.
+pub(crate) fn encode_name(name: &str, bytes: &mut Vec<u8>) {
+    const NOT_COMPRESSED: u8 = 0;
+    bytes.clear();
+    encode::unsigned(bytes, name.len() as u64);
+    bytes.push(NOT_COMPRESSED);
+    bytes.extend_from_slice(name.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RECORD: Record = Record { name: Guid(0x0102), hash: CfgHash(0x0304), counters: 5 };
+
+    #[test]
+    fn a_record_has_the_runtimes_size_and_field_offsets() {
+        let mut bytes = Vec::new();
+        RECORD.encode(ByteOrder::Little, 8, &mut bytes);
+        assert_eq!(
+            (bytes.len(), &bytes[..2], &bytes[8..10], bytes[48]),
+            (64, &[2, 1][..], &[4, 3][..], 5)
+        );
+        RECORD.encode(ByteOrder::Big, 4, &mut bytes);
+        assert_eq!(
+            (bytes.len(), &bytes[6..8], &bytes[14..16], bytes[35]),
+            (48, &[1, 2][..], &[3, 4][..], 5)
+        );
+    }
+
+    #[test]
+    fn a_name_follows_its_length_and_a_compressed_length_of_zero() {
+        let mut bytes = Vec::new();
+        encode_name("foo", &mut bytes);
+        assert_eq!(bytes, b"\x03\x00foo");
+    }
+}

@@ -1,0 +1,47 @@
+//! What the writer assumes where it is told nothing.
+//!
+//! `lift` leaves these values out of a spec, so the two must take them from the same place.
+
+use object::elf;
+
+use super::symbols::{Binding, SymbolKind};
+
+/// The alignment of the `.text` section that every object starts with, as in LLVM.
+pub(crate) const TEXT_ALIGNMENT: u64 = 4;
+/// The alignment of a raw section, or of a data item that is not mergeable.
+pub(crate) const DATA_ALIGNMENT: u64 = 1;
+
+pub(crate) const LABEL_BINDING: Binding = Binding::Local;
+/// The binding of an undefined, absolute or common symbol.
+pub(crate) const SECTIONLESS_BINDING: Binding = Binding::Global;
+
+/// The binding of a function or data item. A comdat one is weak, so that it also links with a
+/// definition that is in no group.
+#[inline]
+pub(crate) fn item_binding(is_comdat: bool) -> Binding {
+    if is_comdat { Binding::Weak } else { Binding::Global }
+}
+
+pub(crate) fn data_kind(is_thread_local: bool) -> SymbolKind {
+    if is_thread_local { SymbolKind::Tls } else { SymbolKind::Object }
+}
+
+pub(crate) fn label_kind(is_thread_local: bool) -> SymbolKind {
+    if is_thread_local { SymbolKind::Tls } else { SymbolKind::NoType }
+}
+
+/// The kind of an undefined, absolute or common symbol.
+pub(crate) const fn sectionless_kind(is_common: bool) -> SymbolKind {
+    if is_common { SymbolKind::Object } else { SymbolKind::NoType }
+}
+
+/// Whether a symbol with this ELF binding and type uses a GNU extension. So does a retained section.
+#[inline]
+pub(crate) fn is_gnu_extension(binding: u8, kind: u8) -> bool {
+    binding == elf::STB_GNU_UNIQUE.0 || kind == elf::STT_GNU_IFUNC.0
+}
+
+/// GNU ld honours the GNU extensions only in a file that declares them.
+pub(crate) fn os_abi(uses_gnu_extensions: bool) -> elf::OsAbi {
+    if uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE }
+}

@@ -1,0 +1,183 @@
+//! Turns what a function or data item asks for into the name and header of its section.
+
+use super::name::{Name, Prefix};
+use super::{DataKind, Destination, GroupKey, Header, SectionManager, SectionType};
+use crate::format::{counters, names};
+use crate::write::error::Cause;
+use crate::write::index::SymbolIndex;
+use crate::write::symbols::{SectionId, SymbolTable};
+
+/// Which section an item asks for.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "cranelift"), expect(dead_code, reason = "only Cranelift asks for some"))]
+pub(crate) enum SectionChoice {
+    /// One that is named after the item, such as `.text.foo`.
+    Own,
+    /// The one that all items of its kind share, such as `.text` or `.rodata`.
+    Common,
+    /// The one called [`Wish::name`]. It is an error if that holds items of another kind.
+    Named,
+    /// Like `Named`, but an item of another kind gets a second section of that name. Linkers join
+    /// the two, as for a table of both constants and pointers.
+    NamedOrNamesake,
+    /// This raw section.
+    Exact(SectionId),
+    /// The one for the exception table of the function called [`Wish::name`].
+    ExceptionTable,
+    /// The one for profile counters.
+    Counters,
+    /// The one for the records that describe counters.
+    CounterRecords,
+}
+
+impl SectionChoice {
+    /// Whether an item gets a second section of the same name if the first holds another kind.
+    fn allows_namesake(self) -> bool {
+        matches!(self, Self::Common | Self::NamedOrNamesake)
+    }
+}
+
+/// Everything about an item that bears on its section.
+pub(crate) struct Wish<'a> {
+    pub choice: SectionChoice,
+    /// The name that some choices need.
+    pub name: &'a str,
+    /// The symbol that the item defines.
+    pub symbol: SymbolIndex,
+    pub group: Option<GroupKey>,
+}
+
+/// What more bears on the section of a data item.
+pub(crate) struct DataTraits {
+    /// The kind that the item states, if any.
+    pub kind: Option<DataKind>,
+    pub is_thread_local: bool,
+    pub is_only_zeros: bool,
+    pub align: Option<u64>,
+}
+
+impl SectionManager {
+    /// The section of a function.
+    #[inline]
+    pub fn for_code(&self, wish: &Wish, symbols: &mut SymbolTable) -> Result<Destination, Cause> {
+        let name = match wish.choice {
+            SectionChoice::Own => Name { prefix: Prefix::Text, stem: wish.symbol },
+            SectionChoice::Common => Name::intern(names::TEXT, symbols)?,
+            SectionChoice::Exact(section) => {
+                return holding_code(self.exact(section, wish.group, symbols)?);
+            }
+            _ => return self.for_code_in_named(wish, symbols),
+        };
+        holding_code(self.shared(name, Header::TEXT, true, wish.group, symbols)?)
+    }
+
+    fn for_code_in_named(
+        &self,
+        wish: &Wish,
+        symbols: &mut SymbolTable,
+    ) -> Result<Destination, Cause> {
+        let name = name_for_items(wish.name, symbols)?;
+        let destination = self.shared(name, Header::TEXT, true, wish.group, symbols)?;
+        let is_for_data =
+            Header::conventional(wish.name).is_some_and(|usual| usual != Header::TEXT);
+        if is_for_data && destination.existing.is_none() {
+            return Err(Cause::UnsuitableSection { section: wish.name.to_owned() });
+        }
+        holding_code(destination)
+    }
+
+    /// The section of a data item.
+    pub fn for_data(
+        &self,
+        wish: &Wish,
+        data: &DataTraits,
+        symbols: &mut SymbolTable,
+    ) -> Result<Destination, Cause> {
+        let kind = data.kind.unwrap_or_else(|| implied_kind(data, wish.choice));
+        let mut named = |name: &str| {
+            let header = header_of_named(name, kind, data.kind.is_some());
+            let interned = name_for_items(name, symbols)?;
+            match self.shared(interned, header, data.kind.is_some(), wish.group, symbols) {
+                Err(Cause::ConflictingSection { .. }) if wish.choice.allows_namesake() => {
+                    let header = Header { flags: header.flags, ..Header::of_raw(name) };
+                    self.raw(interned, header, wish.group, symbols)
+                }
+                chosen => chosen,
+            }
+        };
+        match (wish.choice, kind.prefix()) {
+            (SectionChoice::Own, Some(prefix)) => {
+                let name = Name { prefix, stem: wish.symbol };
+                self.shared(name, kind.header(), data.kind.is_some(), wish.group, symbols)
+            }
+            (SectionChoice::Common, Some(prefix)) => named(prefix.text().trim_end_matches('.')),
+            (SectionChoice::Own | SectionChoice::Common, None) => {
+                named(&mergeable_name(kind, data.align))
+            }
+            (SectionChoice::Named | SectionChoice::NamedOrNamesake, _) => named(wish.name),
+            (SectionChoice::Exact(section), _) => self.exact(section, wish.group, symbols),
+            (SectionChoice::ExceptionTable, _) => {
+                // Linkers make `.gcc_except_table` read-only, so one that the loader must relocate
+                // goes with the other relocated constants.
+                let family = if kind == DataKind::ReadOnly { "" } else { ".data.rel.ro" };
+                named(&format!("{family}{}{}", Prefix::ExceptTable.text(), wish.name))
+            }
+            (SectionChoice::Counters, _) => named(counters::COUNTER_SECTION),
+            (SectionChoice::CounterRecords, _) => named(counters::RECORD_SECTION),
+        }
+    }
+
+    /// The section that lists the names of all functions with counters.
+    pub fn for_counter_names(&self, symbols: &mut SymbolTable) -> Result<Destination, Cause> {
+        let name = Name::intern(counters::NAME_SECTION, symbols)?;
+        self.shared(name, DataKind::ReadOnly.header(), true, None, symbols)
+    }
+}
+
+/// The writer makes probe and descriptor sections itself, so no item may ask for one.
+fn name_for_items(name: &str, symbols: &mut SymbolTable) -> Result<Name, Cause> {
+    if names::is_profile_data(name) {
+        return Err(Cause::UnsuitableSection { section: name.to_owned() });
+    }
+    Name::intern(name, symbols)
+}
+
+#[inline]
+fn holding_code(destination: Destination) -> Result<Destination, Cause> {
+    if destination.header.kind == SectionType::NOBITS {
+        return Err(Cause::ContentsInZeroFilled);
+    }
+    Ok(destination)
+}
+
+/// The kind of an item that states none. Zeros stay out of the file only in the item's own section,
+/// since any other may come to hold bytes as well.
+fn implied_kind(data: &DataTraits, choice: SectionChoice) -> DataKind {
+    match (data.is_thread_local, data.is_only_zeros && matches!(choice, SectionChoice::Own)) {
+        (false, false) => DataKind::Writable,
+        (false, true) => DataKind::ZeroFilled,
+        (true, false) => DataKind::ThreadLocal,
+        (true, true) => DataKind::ThreadLocalZeroFilled,
+    }
+}
+
+/// A stated kind wins over what the section's name suggests, except that a section such as
+/// `.init_array` keeps its special type.
+fn header_of_named(name: &str, kind: DataKind, kind_is_stated: bool) -> Header {
+    match Header::conventional(name) {
+        Some(usual) if !kind_is_stated => usual,
+        Some(usual) if ![SectionType::PROGBITS, SectionType::NOBITS].contains(&usual.kind) => {
+            Header { kind: usual.kind, ..kind.header() }
+        }
+        _ => kind.header(),
+    }
+}
+
+/// Mergeable data shares a section with all other data of its entry size, as in compilers' output.
+fn mergeable_name(kind: DataKind, align: Option<u64>) -> String {
+    let size = kind.header().entry_size;
+    match kind {
+        DataKind::Strings { .. } => format!(".rodata.str{size}.{}", align.unwrap_or(size)),
+        _ => format!(".rodata.cst{size}"),
+    }
+}

@@ -1,0 +1,76 @@
+//! The flags and names of the sections that follow from others: probes, descriptors and relocations.
+//!
+//! The manager keeps no record for these. A file format asks for their attributes as it writes them.
+
+use std::io::Write;
+
+use super::{SectionFlags, SectionManager, SectionRecord};
+use crate::format::probe::CfgHash;
+use crate::write::options::{DescriptorKey, DescriptorPlacement, Options};
+
+impl SectionManager {
+    /// The flags of a section of code or data, with those that its group and its items add.
+    #[inline]
+    pub fn flags(&self, section: &SectionRecord) -> SectionFlags {
+        self.header(section).flags
+            | section.group_flag()
+            | flag_if(section.retained, SectionFlags::RETAIN)
+    }
+}
+
+impl SectionRecord {
+    /// The flags of this section's probes, which are linked to it and share its group.
+    #[inline]
+    pub fn probe_flags(&self) -> SectionFlags {
+        SectionFlags::LINK_ORDER | self.group_flag()
+    }
+
+    /// The flags of this section's relocations. LLVM gives grouped ones `SHF_GROUP` instead of
+    /// `SHF_INFO_LINK`, not beside it.
+    #[inline]
+    pub fn relocation_flags(&self) -> SectionFlags {
+        if self.group.is_some() { SectionFlags::GROUP } else { SectionFlags::INFO_LINK }
+    }
+
+    #[inline]
+    fn group_flag(&self) -> SectionFlags {
+        flag_if(self.group.is_some(), SectionFlags::GROUP)
+    }
+}
+
+#[inline]
+pub(crate) fn descriptor_flags(placement: DescriptorPlacement, options: &Options) -> SectionFlags {
+    flag_if(placement == DescriptorPlacement::OwnGroup, SectionFlags::GROUP)
+        | flag_if(options.retain_descriptors, SectionFlags::RETAIN)
+}
+
+/// What follows the function's name in the signature of its descriptor's group.
+pub(crate) struct DescriptorSuffix {
+    bytes: [u8; Self::LONGEST],
+    length: usize,
+}
+
+impl DescriptorSuffix {
+    /// A dot and 16 hex digits.
+    const LONGEST: usize = 17;
+
+    #[inline]
+    pub fn new(key: DescriptorKey, hash: CfgHash) -> Self {
+        let mut bytes = [0; Self::LONGEST];
+        let mut room = &mut bytes[..];
+        if key == DescriptorKey::NameAndHash {
+            write!(room, ".{:x}", hash.0).expect("the longest suffix fits");
+        }
+        Self { length: Self::LONGEST - room.len(), bytes }
+    }
+
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
+}
+
+#[inline]
+fn flag_if(condition: bool, flag: SectionFlags) -> SectionFlags {
+    if condition { flag } else { SectionFlags(0) }
+}
