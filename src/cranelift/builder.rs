@@ -1,4 +1,4 @@
-//! The choices that hold for a whole module.
+//! [`ObjectBuilder`]: the settings that apply to a whole module.
 
 use cranelift_codegen::ir::LibCall;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -15,7 +15,8 @@ pub(super) type LibcallNames = Box<dyn Fn(LibCall) -> String + Send + Sync>;
 /// Configures an [`ObjectModule`](super::ObjectModule).
 pub struct ObjectBuilder {
     pub(super) isa: OwnedTargetIsa,
-    /// Compiles a function that `isa` has optimized already.
+    /// `isa` with optimization turned off. A function with probes is first optimized with `isa`,
+    /// and then compiled with this.
     pub(super) lowering_isa: OwnedTargetIsa,
     pub(super) target: Target,
     pub(super) name: String,
@@ -32,9 +33,23 @@ pub struct ObjectBuilder {
 impl ObjectBuilder {
     /// Starts a module for `isa`.
     ///
-    /// `name`, usually the source file's, must differ between the units of a program: it is what
-    /// keeps their local functions apart in a profile. For `libcall_names`,
-    /// [`default_libcall_names`](cranelift_module::default_libcall_names) usually does.
+    /// `name` is usually the source file's name. It must differ between the units of a program,
+    /// because profiles use it to tell apart local functions of the same name. For `libcall_names`,
+    /// most callers pass [`default_libcall_names`](cranelift_module::default_libcall_names).
+    ///
+    /// ```
+    /// use probelf::cranelift::codegen::{isa, settings};
+    /// use probelf::cranelift::module::{Module, default_libcall_names};
+    /// use probelf::cranelift::{ObjectBuilder, ObjectModule};
+    ///
+    /// let flags = settings::Flags::new(settings::builder());
+    /// let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?.finish(flags)?;
+    /// let mut builder = ObjectBuilder::new(isa, "unit.c", default_libcall_names())?;
+    /// builder.unique_local_names(true);
+    /// let module = ObjectModule::new(builder);
+    /// assert_eq!(module.isa().pointer_bits(), 64);
+    /// # anyhow::Ok(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -60,14 +75,14 @@ impl ObjectBuilder {
         })
     }
 
-    /// Whether each function gets a section, so that a linker can drop it with its probes. On by
-    /// default. A comdat function always does.
+    /// Whether each function gets its own section, so that a linker can drop it with its probes. On
+    /// by default. A comdat function gets its own section either way.
     pub fn per_function_section(&mut self, enable: bool) -> &mut Self {
         self.per_function_section = enable;
         self
     }
 
-    /// Whether each data object gets a section. On by default.
+    /// Whether each data object gets its own section. On by default.
     pub fn per_data_object_section(&mut self, enable: bool) -> &mut Self {
         self.per_data_object_section = enable;
         self
@@ -107,11 +122,13 @@ impl ObjectBuilder {
         self
     }
 
+    /// Whether functions get probes or counters, either of which needs their blocks numbered.
     pub(super) fn is_profiled(&self) -> bool {
         self.probes || self.counters
     }
 
-    /// What tells this unit's local functions from their namesakes in a profile.
+    /// The name by which a profile tells this unit's local functions from other units' functions of
+    /// the same name.
     pub(super) fn unit_name(&self) -> &str {
         self.options.unit_name.as_deref().unwrap_or(&self.name)
     }
@@ -120,7 +137,8 @@ impl ObjectBuilder {
 fn target_of(isa: &dyn TargetIsa) -> ModuleResult<Target> {
     let triple = isa.triple();
     let target: Target = triple.to_string().parse().map_err(backend)?;
-    // A bare architecture, as in `.clif` files, has no format of its own.
+    // A triple that is only an architecture, as in `.clif` files, has the format "unknown". We take
+    // that to mean ELF.
     let format = triple.binary_format.to_string();
     if !["elf", "unknown"].contains(&format.as_str()) {
         return Err(Problem::NotElf { format }.in_item("target", &triple.to_string()));
@@ -128,7 +146,8 @@ fn target_of(isa: &dyn TargetIsa) -> ModuleResult<Target> {
     if target.architecture() != Architecture::Riscv64 {
         return Ok(target);
     }
-    // Cranelift has one float ABI whatever the triple says, and a setting for compression.
+    // RISC-V's `e_flags` cannot come from the triple: Cranelift always uses the double-precision
+    // float ABI, and has its own setting for compressed instructions.
     let flags = isa.isa_flags();
     let compresses =
         flags.iter().any(|flag| flag.name == "has_zca" && flag.as_bool() == Some(true));

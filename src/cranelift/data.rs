@@ -26,11 +26,11 @@ impl ObjectModule {
         self.items.set_defined(item, offset, from.init.size())
     }
 
-    /// Gives a defined function the table of its exception handlers, which unwinding passes to the
-    /// function `personality`. The table is kept or dropped with the function's code.
+    /// Gives a defined function its exception table, which the unwinder passes to the function
+    /// `personality`. A linker keeps or drops the table with the function's code.
     ///
-    /// Its format is the personality's own. Its offsets come from the `call_sites` of the
-    /// `Context::compiled_code` that defining the function leaves behind.
+    /// The personality function decides the table's format. For the code offsets that go in it,
+    /// read the `call_sites` of `Context::compiled_code` after defining the function.
     ///
     /// # Errors
     ///
@@ -49,7 +49,8 @@ impl ObjectModule {
         let name = format!(".Lexception{}", function.as_u32());
         let symbol = self.object.distinct_symbol(&name).map_err(backend)?;
         let mut data = self.contents(item, Symbol::new(symbol).binding(Binding::Local), table)?;
-        // Pointers to type information need the loader, which cannot write to read-only memory.
+        // The loader has to fill in any pointers to type information, so a table that has them
+        // cannot go in plain read-only memory.
         data.kind(if has_relocations(table) {
             DataKind::RelocatedReadOnly
         } else {
@@ -61,7 +62,8 @@ impl ObjectModule {
         Ok(())
     }
 
-    /// The bytes and relocations of `description`, in the group of `owner`.
+    /// Builds a data item with the bytes and relocations of `description`, in the group of `owner`.
+    /// The caller still has to choose its kind and section.
     fn contents(
         &mut self,
         owner: FuncOrDataId,
@@ -92,6 +94,8 @@ fn has_relocations(description: &DataDescription) -> bool {
     !description.function_relocs.is_empty() || !description.data_relocs.is_empty()
 }
 
+/// Chooses the kind of data. Zeros go in a section such as `.bss`, which stores no bytes, only if
+/// they have neither relocations nor a custom section.
 fn kind_of(description: &DataDescription, writable: bool, tls: bool) -> DataKind {
     let relocated = has_relocations(description);
     let zero_filled = matches!(description.init, Init::Zeros { .. })

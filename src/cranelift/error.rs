@@ -7,6 +7,7 @@ use cranelift_module::{Linkage, ModuleError};
 use crate::format::probe::CfgHash;
 use crate::util::escape::Quoted;
 
+/// What is wrong with an item. Each message is worded to follow the item's kind and name.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Problem {
     #[error("its objects are {format}, not ELF")]
@@ -48,11 +49,13 @@ struct ItemError {
 }
 
 impl Problem {
+    /// Makes an error that reads `<kind> <name>: <problem>`.
     pub fn in_item(self, kind: &'static str, name: &str) -> ModuleError {
         backend(ItemError { kind, name: name.to_owned(), problem: self })
     }
 }
 
+/// Wraps one of our errors in the variant that Cranelift reserves for a module's own.
 pub(super) fn backend(error: impl std::error::Error + Send + Sync + 'static) -> ModuleError {
     ModuleError::Backend(error.into())
 }

@@ -13,6 +13,8 @@ use crate::write::sections::SectionChoice;
 use crate::write::{Function, Relocation};
 
 impl ObjectModule {
+    /// Compiles the body in `context` and adds it to the object, with whichever of probes, counters
+    /// and an unwind entry are turned on.
     pub(super) fn compile_function(
         &mut self,
         id: FuncId,
@@ -46,7 +48,9 @@ impl ObjectModule {
         Ok(())
     }
 
-    /// Gives `output` its checksum and counters, and returns the marks from which probes are made.
+    /// Prepares the body in `context` for profiling, and returns the marks from which its probes
+    /// are made. `output` gets the checksum. If counters are on, `output` gets those too, and the
+    /// body gets the code that increments them.
     fn instrument(
         &mut self,
         id: FuncId,
@@ -81,6 +85,7 @@ impl ObjectModule {
         Ok(function)
     }
 
+    /// Completes `function` with its code and relocations, and adds it to the object.
     pub(super) fn add_function(
         &mut self,
         id: FuncId,
@@ -92,7 +97,9 @@ impl ObjectModule {
         let item = FuncOrDataId::Func(id);
         function.code(code).align(alignment.max(self.config.isa.symbol_alignment()));
 
-        // RISC-V finds the high half of an address through a label on its instruction.
+        // A relocation to an offset in this same function gets a local label there. RISC-V needs
+        // this: the relocation for the low half of an address must name a label on the instruction
+        // that computes the high half.
         let mut labels = IndexMap::new();
         for relocation in relocations {
             function.relocation(match relocation.name {
@@ -117,13 +124,15 @@ impl ObjectModule {
     }
 }
 
+/// The relocations of compiled code, in the form that `define_function_bytes` takes.
 fn relocations_of(
     code: &CompiledCode,
     source: &ir::Function,
     id: FuncId,
 ) -> Result<Vec<ModuleReloc>, Problem> {
     let relocations = code.buffer.relocs().iter().map(|relocation| match &relocation.target {
-        // A `%name` from CLIF text, on which Cranelift would panic.
+        // A `%name` from CLIF text is not declared in any module, and `from_mach_reloc` would panic
+        // on it.
         FinalizedRelocTarget::ExternalName(ExternalName::TestCase(name)) => {
             Err(Problem::UnknownReference(name.to_string()))
         }

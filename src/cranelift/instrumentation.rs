@@ -16,6 +16,7 @@ use crate::format::counters::COUNTER_SIZE;
 use crate::write::Counters;
 
 impl ObjectModule {
+    /// Inserts code at the start of each marked block that adds one to the block's counter.
     pub(super) fn insert_increments(&self, function: &mut ir::Function, marks: &Marks) {
         let pointer = self.config.isa.pointer_type();
         let flags = ir::MemFlagsData::trusted();
@@ -28,7 +29,8 @@ impl ObjectModule {
                 .or_insert_with(|| import_counters(function, frame.function));
             let offset = position as i32 * COUNTER_SIZE as i32;
 
-            // Like clang's by default, it is not atomic: racing threads may lose a count.
+            // As in clang by default, the increment is not atomic, so racing threads may lose a
+            // count.
             let mut cursor = FuncCursor::new(function).at_first_insertion_point(block);
             let counters = cursor.ins().symbol_value(pointer, symbol);
             let count = cursor.ins().load(types::I64, flags, counters, offset);
@@ -37,7 +39,8 @@ impl ObjectModule {
         }
     }
 
-    /// The counters of a function, if it is numbered.
+    /// The counters of a function, which are declared on first use. `None` if the function is not
+    /// numbered.
     pub(super) fn counters_of(&mut self, id: FuncId) -> ModuleResult<Option<Counters>> {
         let Some(source) = self.sources.get_mut(id) else { return Ok(None) };
         if source.counters.is_none() {
@@ -47,7 +50,8 @@ impl ObjectModule {
         Ok(source.counters)
     }
 
-    /// Defines the counters of the functions that were compiled here only inlined.
+    /// Defines the counters of functions that this object holds only as inlined copies. Every other
+    /// function's counters were defined with its code.
     pub(super) fn finish_counters(&mut self) -> ModuleResult<()> {
         for (id, source) in self.sources.iter().filter(|(_, source)| !source.is_compiled) {
             if let Some(counters) = source.counters {
@@ -59,6 +63,7 @@ impl ObjectModule {
     }
 }
 
+/// Declares in `function` a global value for the address of the counters of `owner`.
 fn import_counters(function: &mut ir::Function, owner: FuncId) -> ir::GlobalValue {
     let name = ir::UserExternalName::new(COUNTERS, owner.as_u32());
     let name = ir::ExternalName::user(function.declare_imported_user_function(name));

@@ -1,4 +1,17 @@
 //! Ties Cranelift's declarations of functions and data to symbols, linkage and groups.
+//!
+//! Cranelift lets a name be declared many times, and merges the linkages. An item can thus be
+//! imported at first and local later, or be exported after it was defined as local. But we write
+//! each definition into the object at once, with the linkage known at the time. So
+//! [`Items::finish`] corrects every symbol at the end, and adds the undefined ones.
+//!
+//! With `unique_local_names`, a change of linkage also changes a function's name, between `f` and
+//! `f.__uniq.<hash>`. It may then need both names, one as an alias of the other:
+//!
+//! - `f` is declared local, called, exported, and then defined. Its symbol is `f`, but the call
+//!   already refers to `f.__uniq.<hash>`, which becomes a local alias.
+//! - `f` is declared local, defined, and then exported. Its symbol stays `f.__uniq.<hash>`, the
+//!   name that its probes use, and `f` becomes an exported alias.
 
 use std::borrow::Cow;
 
@@ -14,19 +27,21 @@ use crate::write::{Binding, Definition, Group, Object, Symbol, SymbolId, SymbolK
 #[derive(Clone, Copy)]
 pub(super) struct Item {
     pub symbol: SymbolId,
-    /// A local function's unique name, or its plain one: whichever `symbol` is not. It is known
-    /// only if the linkage changed, when references may have been made to both.
+    /// The function's second name, if a change of linkage left it needing two. Of its plain name
+    /// and its unique name, this is the one that `symbol` is not.
     pub other_name: Option<SymbolId>,
     pub group: Option<Group>,
+    /// Whether a relocation or an unwind entry refers to it.
     pub referenced: bool,
     pub definition: Option<Defined>,
 }
 
+/// What is known of an item once it is in the object.
 #[derive(Clone, Copy)]
 pub(super) struct Defined {
-    /// A later declaration may still widen it.
+    /// The linkage that it was defined with. A later declaration may still make it more visible.
     pub linkage: Linkage,
-    /// In its section.
+    /// Where it starts in its section.
     pub offset: u64,
     pub size: u64,
 }
@@ -36,7 +51,8 @@ impl Item {
         Self { symbol, other_name: None, group: None, referenced: false, definition: None }
     }
 
-    /// A comdat definition is weak, as in C++, so that it also links with a plain one.
+    /// Translates a linkage to ELF. A comdat definition is weak, as in C++, so that it can also be
+    /// linked with a definition that is in no group.
     fn binding_and_visibility(&self, linkage: Linkage) -> (Binding, Visibility) {
         let binding = match linkage {
             Linkage::Local => Binding::Local,
@@ -53,7 +69,8 @@ impl Item {
     }
 }
 
-/// Everything declared. The three tables grow in step.
+/// Everything that the module has declared. `functions` and `data` have an entry for each
+/// declaration in `declarations`, under the same id.
 #[derive(Default)]
 pub(super) struct Items {
     pub declarations: ModuleDeclarations,
@@ -62,7 +79,7 @@ pub(super) struct Items {
 }
 
 impl Items {
-    /// The item, unless `id` is from another module.
+    /// Looks up an item. It fails if this module never gave out `id`.
     pub fn get(&self, id: FuncOrDataId) -> ModuleResult<&Item> {
         match id {
             FuncOrDataId::Func(id) => self.functions.get(id).ok_or_else(|| undeclared(id)),
@@ -88,7 +105,8 @@ impl Items {
         }
     }
 
-    /// Whether a function is local, or was when it was defined.
+    /// Whether a function counts as local for its name in profiles. Once it is defined, later
+    /// declarations do not change the answer.
     pub fn is_local(&self, id: FuncId) -> bool {
         let defined = self.functions.get(id).and_then(|item| item.definition);
         defined.map_or_else(|| self.linkage(FuncOrDataId::Func(id)), |it| it.linkage)
@@ -108,12 +126,13 @@ impl Items {
         }
     }
 
+    /// Makes an error that names the item.
     pub fn blame(&self, id: FuncOrDataId, problem: Problem) -> ModuleError {
         let kind = if matches!(id, FuncOrDataId::Func(_)) { "function" } else { "data" };
         problem.in_item(kind, &self.name(id))
     }
 
-    /// The symbol to define the item with, if it may be defined.
+    /// The symbol to define the item with. It fails if the item is imported or already defined.
     pub fn definable(&self, id: FuncOrDataId) -> ModuleResult<Symbol> {
         let (item, linkage) = (self.get(id)?, self.linkage(id));
         if !linkage.is_definable() {
@@ -140,7 +159,8 @@ impl Items {
         if self.get(id)?.definition.is_some() {
             return Err(self.blame(id, Problem::ComdatAfterDefinition));
         }
-        // The linker would drop it for an unrelated namesake, which its callers cannot reach.
+        // Another unit may have an unrelated local item of the same name. The linker would keep
+        // only one of the two groups, and references to the dropped item cannot reach the other.
         if self.linkage(id) == Linkage::Local && self.name(id) == signature {
             return Err(self.blame(id, Problem::LocalComdat));
         }
@@ -148,7 +168,7 @@ impl Items {
         Ok(())
     }
 
-    /// Gives every symbol the linkage of its last declaration.
+    /// Gives every symbol its final linkage, and adds those that are only declared as undefined.
     pub fn finish(&self, object: &mut Object) -> ModuleResult<()> {
         for (id, item) in &self.functions {
             self.finish_item(FuncOrDataId::Func(id), item, SymbolKind::NoType, object)?;
@@ -161,6 +181,7 @@ impl Items {
         Ok(())
     }
 
+    /// Finishes one item's symbol. `undefined_kind` is its type if it has no definition.
     fn finish_item(
         &self,
         id: FuncOrDataId,
@@ -187,7 +208,8 @@ impl Items {
             former => {
                 let (binding, visibility) = item.binding_and_visibility(linkage);
                 object.set_linkage(item.symbol, binding, visibility).map_err(backend)?;
-                // Only earlier references need it, so profilers must not take it for a function.
+                // The former name serves only the references made before the change. It has no type
+                // or size, so that profilers do not take it for a function.
                 former.map(|id| {
                     item.with_linkage(id, Linkage::Local).kind(SymbolKind::NoType).size(0)
                 })

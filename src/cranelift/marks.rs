@@ -1,9 +1,23 @@
 //! Carries a function's numbering through Cranelift's inliner.
 //!
-//! A *mark* is a run of debug tags: on a call, or on a sequence point at the start of a block. The
-//! inliner puts the tags of a call in front of those it copies from the callee, so that afterwards
-//! an instruction's marks spell out its inline stack. The front end's own tags may lie between
-//! them, and are left as they were.
+//! A probe must say which source block or call it stands for, and through which calls that was
+//! inlined. The inliner gives the code that it copies new block and instruction numbers, so a table
+//! on the side would not survive. Debug tags do: the inliner copies an instruction's tags, and puts
+//! the tags of the inlined call in front of them.
+//!
+//! So we store the numbering in tags. A *mark* is four tags: [`MARK`], the function, the probe
+//! index, and the callee. A call carries its own mark. A block's mark is on a `sequence_point` that
+//! we insert at its start. For example, if call 3 of `f` calls `g`:
+//!
+//! ```text
+//! the call in f                      [MARK f 3 g]
+//! block 1 of g                       [MARK g 1 NO_CALLEE]
+//! that block, once inlined into f    [MARK f 3 g] [MARK g 1 NO_CALLEE]
+//! ```
+//!
+//! After inlining, an instruction's marks thus spell out its inline stack. [`write()`] adds the
+//! marks, and [`Marks::take`] moves them into a table before the optimizer runs. The front end's
+//! own tags may lie between marks, and are left as they were.
 
 use std::collections::BTreeMap;
 use std::iter;
@@ -16,10 +30,11 @@ use super::Numbering;
 use super::numbering::{callee, calls_of};
 use super::relocations::FUNCTIONS;
 
-/// The first tag of a mark. The function, the index and the callee follow.
+/// The first tag of a mark. The function, the probe index and the callee follow.
 const MARK: u32 = u32::from_be_bytes(*b"\xffprb");
-/// The index of a call that has none, and the callee of a block or an indirect call.
+/// The index in the mark of a call that the numbering leaves out.
 const UNNUMBERED: u32 = 0;
+/// The callee in the mark of a block, or of a call whose target is not a declared function.
 const NO_CALLEE: u32 = u32::MAX;
 
 /// A block or call of the function being compiled.
@@ -29,7 +44,7 @@ pub(super) enum Site {
     Call(Inst),
 }
 
-/// A block or call of a source function.
+/// One level of an inline stack: a block or call of a source function, by its probe index.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Frame {
     pub function: FuncId,
@@ -53,6 +68,8 @@ pub(super) fn write(function: &mut ir::Function, id: FuncId, numbering: &Numberi
     }
 }
 
+/// The `FuncId`, as a number, that a call targets. `None` for an indirect call, or for a target
+/// such as a libcall that is not one of the module's functions.
 fn declared_callee(function: &ir::Function, call: Inst) -> Option<u32> {
     let callee = function.dfg.ext_funcs.get(callee(&function.dfg, call)?)?;
     let ir::ExternalName::User(name) = callee.name else { return None };
@@ -64,15 +81,18 @@ fn declared_callee(function: &ir::Function, call: Inst) -> Option<u32> {
 #[derive(Default)]
 pub(super) struct Marks(BTreeMap<Site, Vec<Stack>>);
 
+/// The calls through which a site was inlined, followed by the source block or call itself.
 struct Stack {
     /// Outermost first.
     frames: Vec<Frame>,
-    /// Not if it passes through a call or a function that was not numbered.
+    /// Whether every level is known. It is false if the stack passes through a call or a function
+    /// that was not numbered. Such a stack gives no probe, but its block is still counted.
     is_whole: bool,
 }
 
 impl Marks {
-    /// Adds those of a function's own blocks and calls.
+    /// Adds a one-frame stack for each block and call in `numbering`, as if `function` had been
+    /// marked with it and nothing had been inlined since.
     pub fn add(&mut self, function: FuncId, numbering: &Numbering) {
         let blocks = numbering.blocks.iter().map(|(&block, &index)| (Site::Block(block), index));
         let calls = numbering.calls.iter().map(|(&call, at)| (Site::Call(call), at.index));
@@ -82,8 +102,8 @@ impl Marks {
         }
     }
 
-    /// Removes all marks from the function `id`, and returns those of functions that pass
-    /// `is_numbered`.
+    /// Removes all marks from the function `id`, along with the sequence points that were inserted
+    /// for them. Returns the stacks in which every function passes `is_numbered`.
     pub fn take(
         function: &mut ir::Function,
         id: FuncId,
@@ -118,17 +138,19 @@ impl Marks {
         marks
     }
 
+    /// Whether any site has a whole stack. If none does, the function itself was not marked.
     pub fn has_whole_stack(&self) -> bool {
         self.0.values().flatten().any(|stack| stack.is_whole)
     }
 
-    /// The whole stacks, outermost frame first.
+    /// The whole stacks of a site, each with its outermost frame first.
     pub fn stacks_at(&self, site: Site) -> impl Iterator<Item = &[Frame]> {
         let stacks = self.0.get(&site).into_iter().flatten();
         stacks.filter(|stack| stack.is_whole).map(|stack| stack.frames.as_slice())
     }
 
-    /// Each block with the source block that it is a copy of, however it came to be here.
+    /// Pairs each marked block with the source block that it is a copy of. This needs only the
+    /// innermost frame, so it includes stacks that are not whole.
     pub fn blocks(&self) -> impl Iterator<Item = (Block, Frame)> {
         let stacks = self.0.iter().flat_map(|(site, stacks)| iter::repeat(site).zip(stacks));
         stacks.filter_map(|(site, stack)| match *site {
@@ -138,14 +160,21 @@ impl Marks {
     }
 }
 
-/// The tags of one instruction.
+/// The debug tags of one instruction, separated into our marks and the front end's tags.
 #[derive(Default)]
 struct Tags {
-    /// Each with its callee.
-    marks: Vec<(Frame, u32)>,
+    /// Outermost first.
+    marks: Vec<Mark>,
     others: Vec<DebugTag>,
-    /// If not, the marks are only those of the calls that the instruction was inlined through.
+    /// Whether the last tag belongs to a mark. If not, the instruction has no mark of its own, and
+    /// `marks` holds only those of the calls that it was inlined through.
     ends_in_mark: bool,
+}
+
+struct Mark {
+    frame: Frame,
+    /// The `FuncId` that the marked call targets, or [`NO_CALLEE`].
+    callee: u32,
 }
 
 impl Tags {
@@ -155,9 +184,8 @@ impl Tags {
         loop {
             match *tags {
                 [User(MARK), User(function), User(index), User(callee), ref rest @ ..] => {
-                    split
-                        .marks
-                        .push((Frame { function: FuncId::from_bits(function), index }, callee));
+                    let frame = Frame { function: FuncId::from_bits(function), index };
+                    split.marks.push(Mark { frame, callee });
                     (split.ends_in_mark, tags) = (true, rest);
                 }
                 [ref other, ref rest @ ..] => {
@@ -169,12 +197,16 @@ impl Tags {
         }
     }
 
+    /// The inline stack of this instruction in the function `root`. `None` if the instruction has
+    /// no mark of its own.
     fn stack(&self, root: FuncId) -> Option<Stack> {
-        let callers_expect = iter::once(root.as_u32()).chain(self.marks.iter().map(|mark| mark.1));
-        let is_whole = callers_expect.zip(&self.marks).all(|(callee, (frame, _))| {
+        // The first frame should be in `root`, and each later one in the callee of the one before.
+        // Otherwise a function between them was not marked.
+        let expected = iter::once(root.as_u32()).chain(self.marks.iter().map(|mark| mark.callee));
+        let is_whole = expected.zip(&self.marks).all(|(callee, Mark { frame, .. })| {
             [NO_CALLEE, frame.function.as_bits()].contains(&callee) && frame.index != UNNUMBERED
         });
-        let frames = self.marks.iter().map(|mark| mark.0).collect();
+        let frames = self.marks.iter().map(|mark| mark.frame).collect();
         self.ends_in_mark.then_some(Stack { frames, is_whole })
     }
 }

@@ -9,10 +9,11 @@ use twox_hash::XxHash3_64;
 use super::error::Problem;
 use crate::format::probe::CfgHash;
 
-/// The probe indices of a function's blocks and calls, and the checksum that vouches for them.
+/// The probe indices of a function's blocks and calls, with a checksum by which a profile of
+/// another version of the function is recognised as stale.
 ///
-/// Take it from the function as the front end built it, before inlining or optimization, both when
-/// compiling for a profile and when using one.
+/// Number the function as the front end built it, before inlining or optimization. Do that both
+/// when compiling to collect a profile and when using one, so that the indices agree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Numbering {
     hash: CfgHash,
@@ -23,6 +24,7 @@ pub struct Numbering {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Call {
     pub index: u32,
+    /// The block that holds the call, whose counter also serves as the call's count.
     pub block: Option<Block>,
 }
 
@@ -31,12 +33,24 @@ impl Numbering {
     ///
     /// The checksum covers each block's successors and the kinds of its calls. It ignores all
     /// else, so a profile stays valid when constants, entity numbers or cold marks change.
+    ///
+    /// ```
+    /// use probelf::cranelift::Numbering;
+    ///
+    /// let clif = "function %f() { block7: jump block3 \n block3: return }";
+    /// let function = cranelift_reader::parse_functions(clif)?.remove(0);
+    /// let numbering = Numbering::of(&function);
+    /// let indices: Vec<_> = function.layout.blocks().map(|it| numbering.block(it)).collect();
+    /// assert_eq!(indices, [Some(1), Some(2)]);
+    /// # anyhow::Ok(())
+    /// ```
     pub fn of(function: &ir::Function) -> Self {
         let (layout, dfg) = (&function.layout, &function.dfg);
         let blocks = BTreeMap::from_iter(layout.blocks().zip(1..));
         let calls = locate(function, calls_of(function).zip(blocks.len() as u32 + 1..));
 
-        // A list of successors, then a code per call, then a 0: no two graphs read the same.
+        // The checksum hashes, for each block, its successors' indices, a code for each call, and a
+        // closing 0. The three cannot be confused, so different graphs give different bytes.
         const DIRECT_CALL: u32 = u32::MAX;
         const INDIRECT_CALL: u32 = u32::MAX - 1;
         let mut shape = Vec::new();
@@ -52,6 +66,19 @@ impl Numbering {
 
     /// A front end's own numbering, such as one that follows its source text. Blocks and calls
     /// that it leaves out get no probe.
+    ///
+    /// ```
+    /// use probelf::CfgHash;
+    /// use probelf::cranelift::Numbering;
+    ///
+    /// let clif = "function %f() { block0: jump block1 \n block1: return }";
+    /// let function = cranelift_reader::parse_functions(clif)?.remove(0);
+    /// let blocks: Vec<_> = function.layout.blocks().collect();
+    /// let numbering = Numbering::custom(&function, CfgHash(7), [(blocks[0], 1)], [])?;
+    /// assert_eq!(numbering.block(blocks[0]), Some(1));
+    /// assert_eq!(numbering.block(blocks[1]), None);
+    /// # anyhow::Ok(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -85,13 +112,14 @@ impl Numbering {
         self.calls.get(&call).map(|call| call.index)
     }
 
-    /// Ascending, which is the order of their counters.
+    /// The indices of the blocks in ascending order, which is also the order of their counters.
     pub(super) fn block_indices(&self) -> Vec<u32> {
         let mut indices = Vec::from_iter(self.blocks.values().copied());
         indices.sort_unstable();
         indices
     }
 
+    /// Checks that this numbering is valid for `function`, by the rules of [`Self::custom`].
     pub(super) fn check(&self, function: &ir::Function) -> Result<(), Problem> {
         let refuse = |why: String| Err(Problem::BadNumbering(why));
         let layout = &function.layout;
@@ -115,6 +143,7 @@ impl Numbering {
     }
 }
 
+/// Records the block of each numbered call.
 fn locate(
     function: &ir::Function,
     calls: impl IntoIterator<Item = (Inst, u32)>,

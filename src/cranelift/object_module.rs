@@ -1,4 +1,4 @@
-//! The module: declarations, and the way from it to a product.
+//! [`ObjectModule`]: implements Cranelift's `Module`, names functions, and finishes the object.
 
 use std::borrow::Cow;
 
@@ -27,7 +27,7 @@ pub struct ObjectModule {
     pub(super) items: Items,
     pub(super) sources: Sources,
     pub(super) unwind: UnwindTable,
-    /// The last function defined, kept for its memory.
+    /// The last function defined, kept so that the next one can reuse its buffers.
     pub(super) spare_function: Option<Function>,
 }
 
@@ -49,6 +49,24 @@ impl ObjectModule {
     /// Puts a function, with its probes and exception table, in the COMDAT group `signature`, which
     /// is usually the function's own name. A link keeps one of the groups that share a signature.
     ///
+    /// ```
+    /// use probelf::cranelift::module::{Linkage, Module};
+    /// # use probelf::cranelift::codegen::{isa, settings};
+    /// # use probelf::cranelift::{ObjectBuilder, ObjectModule, module::default_libcall_names};
+    /// # let flags = settings::Flags::new(settings::builder());
+    /// # let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?.finish(flags)?;
+    /// # let builder = ObjectBuilder::new(isa, "a.c", default_libcall_names())?;
+    /// # let mut module = ObjectModule::new(builder);
+    ///
+    /// let id = module.declare_function("shared", Linkage::Export, &module.make_signature())?;
+    /// module.set_function_comdat(id, "shared")?;
+    /// module.define_function_bytes(id, 1, &[0xc3], &[])?;
+    ///
+    /// let dump = probelf::groups::Dump::of_binary("a.o".as_ref(), &module.finish().emit()?)?;
+    /// assert!(dump.to_string().contains("[shared]"));
+    /// # anyhow::Ok(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the function is defined already, or is local and the signature is its name.
@@ -65,8 +83,23 @@ impl ObjectModule {
         self.items.set_comdat(FuncOrDataId::Data(data), signature, &mut self.object)
     }
 
-    /// Ends the module. What is wrong with it as a whole, such as a function that was never
-    /// defined, is reported when the product is written.
+    /// Ends the module. This cannot fail: a problem with the module as a whole, such as a function
+    /// that was never defined, is reported when the product is written.
+    ///
+    /// ```
+    /// use probelf::cranelift::module::{Linkage, Module};
+    /// # use probelf::cranelift::codegen::{isa, settings};
+    /// # use probelf::cranelift::{ObjectBuilder, ObjectModule, module::default_libcall_names};
+    /// # let flags = settings::Flags::new(settings::builder());
+    /// # let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?.finish(flags)?;
+    /// # let builder = ObjectBuilder::new(isa, "a.c", default_libcall_names())?;
+    ///
+    /// let mut module = ObjectModule::new(builder);
+    /// let id = module.declare_function("nothing", Linkage::Export, &module.make_signature())?;
+    /// module.define_function_bytes(id, 1, &[0xc3], &[])?;
+    /// assert!(module.finish().emit()?.starts_with(b"\x7fELF"));
+    /// # anyhow::Ok(())
+    /// ```
     pub fn finish(mut self) -> ObjectProduct {
         let outcome = self.finish_object();
         ObjectProduct { object: self.object, items: self.items, outcome }
@@ -90,9 +123,9 @@ impl ObjectModule {
         }
     }
 
-    /// What a function is called if it has probes or counters.
+    /// What a function is called in a module with probes or counters, and so in a profile.
     pub(super) fn profiled_name(&self, id: FuncId) -> Cow<'_, str> {
-        // LLVM's tools and demanglers know this suffix, and its decimal digits.
+        // LLVM's tools and demanglers recognise the suffix `.__uniq.` followed by decimal digits.
         let unique = |name: &str| {
             let unit = XxHash3_64::oneshot(self.config.unit_name().as_bytes());
             format!("{name}.__uniq.{unit}").into()
@@ -100,12 +133,15 @@ impl ObjectModule {
         match &self.items.declarations.get_function_decl(id).name {
             Some(name) if self.config.unique_local_names && self.items.is_local(id) => unique(name),
             Some(name) => name.into(),
-            // Linkers drop the usual `.L` names, and profilers find probes by symbol.
+            // Cranelift gives an anonymous function a `.L` name, which linkers drop. A profiler
+            // needs the symbol to find the function's probes.
             None => unique(&format!("anonymous.{}", id.as_u32())),
         }
     }
 
-    /// Follows a function's change from or to local linkage with its symbol.
+    /// Updates a function's symbol after a declaration, since with `unique_local_names` its name
+    /// depends on its linkage. `plain` is the symbol of the name as declared. See `items` for why a
+    /// function may end up with both names.
     fn rename(&mut self, id: FuncId, plain: SymbolId) -> ModuleResult<()> {
         let name = self.symbol_name(id).into_owned();
         let symbol = self.object.symbol(&name).map_err(backend)?;
@@ -115,6 +151,7 @@ impl ObjectModule {
             let former = std::mem::replace(&mut item.symbol, symbol);
             item.other_name = item.referenced.then_some(former);
         } else if symbol != plain && !is_local {
+            // It was defined as local and then exported, so the plain name must be an alias.
             item.other_name = Some(plain);
         }
         Ok(())
@@ -162,7 +199,7 @@ impl Module for ObjectModule {
         tls: bool,
     ) -> ModuleResult<DataId> {
         let symbol = self.object.symbol(name).map_err(backend)?;
-        // Cranelift would panic.
+        // Cranelift would panic on merging a thread-local declaration with an ordinary one.
         if let Some(earlier @ FuncOrDataId::Data(id)) = self.get_name(name)
             && self.items.declarations.get_data_decl(id).tls != tls
         {

@@ -14,6 +14,7 @@ use crate::write::{Object, Relocation, SectionRef, SymbolId};
 pub struct ObjectProduct {
     pub(super) object: Object,
     pub(super) items: Items,
+    /// The result of finishing the module. An error is held back until the object is written.
     pub(super) outcome: ModuleResult<()>,
 }
 
@@ -42,11 +43,36 @@ impl ObjectProduct {
         Ok(self.definition(function)?.size)
     }
 
-    /// A relocation that fills the eight bytes `at` an offset of your section with the address
-    /// `offset` bytes into a function.
+    /// Makes a relocation for a section of your own, such as a debug section. It fills the eight
+    /// bytes at offset `at` of that section with the address `offset` bytes into `function`.
     ///
-    /// It means this object's copy of a comdat function. If that is dropped, the linker can tell,
-    /// and does not take the address for one in another unit's code of a different size.
+    /// The relocation refers to the function's section and not to its symbol, so for a comdat
+    /// function it means this object's copy. If the linker drops that copy, it knows that the
+    /// address is dead. A symbol would instead resolve to another unit's copy, whose size may
+    /// differ.
+    ///
+    /// ```
+    /// use probelf::{Relocation, RelocationType, Section, SectionRef};
+    /// # use probelf::cranelift::codegen::{isa, settings};
+    /// # use probelf::cranelift::module::{Linkage, Module, default_libcall_names};
+    /// # use probelf::cranelift::{ObjectBuilder, ObjectModule};
+    /// # let flags = settings::Flags::new(settings::builder());
+    /// # let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?.finish(flags)?;
+    /// # let builder = ObjectBuilder::new(isa, "a.c", default_libcall_names())?;
+    /// # let mut module = ObjectModule::new(builder);
+    /// # let id = module.declare_function("f", Linkage::Export, &module.make_signature())?;
+    ///
+    /// module.define_function_bytes(id, 1, &[0x90, 0xc3], &[])?;
+    /// let mut product = module.finish();
+    /// let second_byte = product.code_address(0, id, 1)?;
+    /// let text = SectionRef::of(product.function_symbol(id)?);
+    /// assert_eq!(second_byte, Relocation::new(0, RelocationType::X86_64_64, text, 1));
+    ///
+    /// let mut section = Section::new(".debug_addr");
+    /// section.bytes(&[0; 8]).relocation(second_byte);
+    /// product.object_mut().add_section(&section)?;
+    /// # anyhow::Ok(())
+    /// ```
     ///
     /// # Errors
     ///

@@ -11,10 +11,11 @@ use super::error::{Problem, backend};
 use crate::format::target::{Architecture, RelocationType, Target};
 use crate::write::{Counters, Relocation, SymbolId};
 
-/// The namespaces of Cranelift's user-defined names, as `cranelift_module` uses them.
+/// The namespaces in which `cranelift_module` puts a `FuncId` and a `DataId` when it makes them
+/// into Cranelift's user-defined names.
 pub(super) const FUNCTIONS: u32 = 0;
 const DATA: u32 = 1;
-/// One more, for the counters of a function.
+/// A namespace of our own. A name in it means the counters of the function with that `FuncId`.
 pub(super) const COUNTERS: u32 = u32::from_be_bytes(*b"\xffcnt");
 
 impl ObjectModule {
@@ -63,14 +64,15 @@ impl ObjectModule {
             .ok_or_else(|| self.items.blame(owner, Problem::UnsupportedRelocation { kind, offset }))
     }
 
-    /// The symbol of an item that something now refers to.
+    /// Records that something refers to an item, and returns the item's symbol.
     pub(super) fn reference(&mut self, id: FuncOrDataId) -> ModuleResult<SymbolId> {
         let item = self.items.get_mut(id)?;
         item.referenced = true;
         Ok(item.symbol)
     }
 
-    /// A symbol that Cranelift refers to of its own accord, and that the module may define.
+    /// The symbol for a name that Cranelift itself refers to, such as a libcall's. If the module
+    /// has declared an item of that name, it is that item's symbol.
     fn named(&mut self, name: &str) -> ModuleResult<SymbolId> {
         match self.items.declarations.get_name(name) {
             Some(id) => self.reference(id),
@@ -86,7 +88,8 @@ fn elf_type(target: Target, kind: Reloc) -> Option<RelocationType> {
         (_, Reloc::Abs8) if target.is_64() => target.pointer_relocation(),
 
         (X86_64, Reloc::X86PCRel4) => RelocationType::X86_64_PC32,
-        // The first is also used for colocated data. That is never preempted, so PLT32 acts as PC32.
+        // Cranelift also uses `X86CallPCRel4` for colocated data. Such data is never preempted, so
+        // the linker resolves PLT32 as it would PC32.
         (X86_64, Reloc::X86CallPCRel4 | Reloc::X86CallPLTRel4) => RelocationType::X86_64_PLT32,
         (X86_64, Reloc::X86GOTPCRel4) => RelocationType::X86_64_GOTPCREL,
         (X86_64, Reloc::ElfX86_64TlsGd) => RelocationType::X86_64_TLSGD,

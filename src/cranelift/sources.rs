@@ -1,4 +1,14 @@
-//! Remembers how each function is numbered, for wherever its blocks turn up.
+//! Remembers how each function is numbered, so that inlined copies of it can be profiled.
+//!
+//! A *source* is a function as its front end built it, before inlining. Its blocks can end up in
+//! the code of other functions, and it may never be compiled by itself. The marks on those blocks
+//! (see `marks`) give only its id and their indices. The rest is kept here: the checksum for its
+//! descriptor, and the list of blocks that decides which counter each one increments.
+//!
+//! For example, if `g` is inlined into `f` and never defined, then compiling `f` looks `g` up here,
+//! to write its descriptor and declare its counters.
+//!
+//! All copies of a function must agree, so a numbering cannot change once it is in use.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +21,7 @@ use super::{Numbering, ObjectModule};
 use crate::format::probe::{CfgHash, Guid};
 use crate::write::Counters;
 
+/// The functions passed to `set_numbering` and, with counters on, those numbered when defined.
 #[derive(Default)]
 pub(super) struct Sources(BTreeMap<FuncId, Source>);
 
@@ -19,17 +30,18 @@ pub(super) struct Source {
     pub hash: CfgHash,
     /// The indices of its blocks, ascending.
     pub blocks: Vec<u32>,
-    /// Whether some body carries this numbering in its marks.
+    /// Whether `set_numbering` was called for it, so that marks may refer to this numbering.
     is_marked: bool,
     /// Whether the object has a copy of it that is not inlined.
     pub is_compiled: bool,
-    /// Set once it has a descriptor for its inlined probes.
+    /// Its GUID, set when the first inlined probe of it causes its descriptor to be added.
     pub guid: Option<Guid>,
-    /// Set once some code increments them.
+    /// Its counters, declared when some code first needs them.
     pub counters: Option<Counters>,
 }
 
 impl Source {
+    /// The position in this function's counters of the one for the block with this probe index.
     pub fn counter_of(&self, block_index: u32) -> Option<usize> {
         self.blocks.binary_search(&block_index).ok()
     }
@@ -48,7 +60,8 @@ impl Sources {
         self.0.iter().map(|(&id, source)| (id, source))
     }
 
-    /// Only a numbering that nothing uses can be replaced, as after a failed compile.
+    /// Records the numbering of the function `id`. If an earlier one is in use, the two must agree.
+    /// One that nothing uses, such as one left by a failed compile, is replaced.
     fn number(&mut self, id: FuncId, numbering: &Numbering) -> Result<&mut Source, Problem> {
         let (hash, blocks) = (numbering.cfg_hash(), numbering.block_indices());
         match self.0.get(&id).filter(|old| old.is_marked || old.is_compiled) {
@@ -98,7 +111,7 @@ impl ObjectModule {
     }
 
     /// Takes the marks out of a function that is about to be compiled, and returns them with its
-    /// checksum. If it has none of its own, it is numbered as it stands.
+    /// checksum. If the function itself was never marked, it is numbered as it stands.
     pub(super) fn take_marks(
         &mut self,
         id: FuncId,
@@ -109,7 +122,8 @@ impl ObjectModule {
             return Ok((marks, source.hash));
         }
         let numbering = Numbering::of(function);
-        // Its probes are all in its own code, so only counters need it remembered.
+        // An unmarked function gives no probes where it is inlined, so probes never look it up.
+        // Only counters need its numbering to be remembered.
         if self.config.counters {
             let numbered = self.sources.number(id, &numbering);
             numbered.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;

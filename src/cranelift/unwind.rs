@@ -1,8 +1,9 @@
 //! Writes `.eh_frame`.
 //!
-//! The section is shared and in no group: linkers take it apart, and drop each entry whose code
-//! they drop. They tell which that is from the entry's relocation, so it must name the code's
-//! *section*. A comdat function's symbol would resolve to the copy that survives.
+//! All functions share the section, and it is in no group. Linkers take it apart, and drop the
+//! entry of each function whose code they drop. They find that code through the entry's relocation,
+//! which must therefore name the code's *section*. A comdat function's symbol would resolve to the
+//! copy that survives.
 
 use cranelift_codegen::gimli::write::{
     Address, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable, RelocateWriter,
@@ -23,10 +24,12 @@ use crate::write::{
 
 const NAME: &str = ".eh_frame";
 
-/// Pointers are distances, so that the section needs no run-time relocation.
+/// The encoding of pointers: 32-bit and PC-relative, so that the loader need not relocate them.
 const RELATIVE: DwEhPe = DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
+/// Like `RELATIVE`, but it leads to a word that holds the real address.
 const INDIRECT: DwEhPe = DwEhPe(RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
 
+/// Collects the functions' unwind entries until the module is finished.
 #[derive(Default)]
 pub(super) struct UnwindTable {
     entries: IndexMap<FuncId, Entry>,
@@ -51,6 +54,7 @@ impl UnwindTable {
         }
     }
 
+    /// Checks that a function can be given an exception table: it has an entry, and no table yet.
     pub fn check_lacks_table(&self, id: FuncId) -> Result<(), Problem> {
         match self.entries.get(&id) {
             None => Err(Problem::NoUnwindEntry),
@@ -65,12 +69,15 @@ impl UnwindTable {
         entry.personality = Some(personality);
     }
 
+    /// Adds `.eh_frame` to the object, unless there are no entries.
     pub fn finish(self, isa: &dyn TargetIsa, object: &mut Object) -> ModuleResult<()> {
         let (Some(mut plain), false) = (isa.create_systemv_cie(), self.entries.is_empty()) else {
             return Ok(());
         };
         plain.fde_address_encoding = RELATIVE;
 
+        // A personality is named in the common entry (CIE) that functions share. So there is one
+        // CIE for each personality, and a plain one for functions that have none.
         let mut table = FrameTable::default();
         let plain_id = table.add_cie(plain.clone());
         let mut with_personality = IndexMap::new();
@@ -105,8 +112,8 @@ impl UnwindTable {
     }
 }
 
-/// Adds a pointer to a personality function, which may be in a shared library and so out of the
-/// reach of a distance.
+/// Adds a data word that holds the address of a personality function. The function may be in a
+/// shared library, which a PC-relative pointer cannot reach, so `.eh_frame` points to this word.
 fn add_pointer(personality: SymbolId, number: usize, object: &mut Object) -> ModuleResult<Place> {
     let symbol = object.distinct_symbol(&format!(".Lpersonality{number}")).map_err(backend)?;
     let mut pointer = Data::new(Symbol::new(symbol).binding(Binding::Local));
@@ -115,7 +122,7 @@ fn add_pointer(personality: SymbolId, number: usize, object: &mut Object) -> Mod
     Ok(Place(symbol, object.add_data(&pointer).map_err(backend)?))
 }
 
-/// What gimli's symbol numbers stand for.
+/// The targets of the relocations in `.eh_frame`. gimli knows each by its position in this list.
 #[derive(Default)]
 struct Referents(Vec<Reference>);
 
@@ -126,6 +133,7 @@ impl Referents {
     }
 }
 
+/// A writer for gimli that collects the section's bytes and its relocations.
 struct Recorder {
     bytes: EndianVec<RunTimeEndian>,
     relocations: Vec<gimli::write::Relocation>,

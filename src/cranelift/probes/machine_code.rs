@@ -1,8 +1,8 @@
-//! Reads from the machine code what Cranelift does not report.
+//! Finds the starts of calls and of jump tables, which Cranelift does not report, in machine code.
 //!
-//! A profiler looks for a call's probe on its first byte, and Cranelift reports where it ends. It
-//! emits only a few forms of call, so their lengths can be told from the bytes. Anything else is
-//! not recognised, and then gets no probe.
+//! A profiler looks for a call's probe on the call's first byte, but Cranelift reports only where
+//! the call ends. It emits just a few forms of call, so their lengths can be told from the bytes. A
+//! call of any other form is not recognised, and gets no probe.
 
 use std::ops::Range;
 
@@ -10,10 +10,11 @@ use cranelift_codegen::CompiledCode;
 
 use crate::format::target::Architecture;
 
+/// The call instructions of one compiled function.
 pub(super) struct Calls<'a> {
     architecture: Architecture,
     code: &'a [u8],
-    /// Ascending.
+    /// The offset just past each call, which is its return address, in ascending order.
     ends: Vec<u32>,
 }
 
@@ -23,8 +24,8 @@ impl<'a> Calls<'a> {
         Self { architecture, code: code.code_buffer(), ends }
     }
 
-    /// The offset of the last call in a stretch that holds the code of one CLIF call. An earlier
-    /// one is a `memcpy` of its arguments.
+    /// The offset of the last call instruction in `stretch`, which is the code of one CLIF call.
+    /// Any earlier call there is to `memcpy`, to copy an argument.
     pub fn start_of_last(&self, stretch: Range<u32>, is_tail: bool) -> Option<u32> {
         let bytes_until = |end: u32| self.code.get(stretch.start as usize..end as usize);
         if is_tail && self.architecture == Architecture::Riscv64 {
@@ -35,19 +36,21 @@ impl<'a> Calls<'a> {
     }
 }
 
-/// The length of the call or tail call that `bytes` end with. A direct one has a displacement of
-/// zero, which is left to the linker.
+/// The length of the call or tail call that `bytes` end with. The displacement of a direct call is
+/// still zero, since the linker fills it in.
 fn length_of_call(architecture: Architecture, bytes: &[u8]) -> Option<u32> {
     use Architecture::{Aarch64, Riscv64, S390x, X86_64};
     Some(match (architecture, bytes) {
+        // `call` or `jmp` with a 32-bit displacement.
         (X86_64, [.., 0xe8 | 0xe9, 0, 0, 0, 0]) => 5,
-        // `call` or `jmp` through a register, with a REX prefix for r8 to r15. That 0x41 cannot be
-        // the end of another instruction: these bytes hold only moves between registers, aligned
-        // stack slots and relocated addresses.
+        // `call` or `jmp` through a register, with the REX prefix 0x41 for r8 to r15. The 0x41
+        // cannot be the last byte of the instruction before: the code that sets up a call holds
+        // only moves between registers, aligned stack slots and relocated addresses.
         (X86_64, [.., 0x41, 0xff, 0xd0..=0xd7 | 0xe0..=0xe7]) => 3,
         (X86_64, [.., 0xff, 0xd0..=0xd7 | 0xe0..=0xe7]) => 2,
         (Aarch64, [.., _, _, _, _]) => 4,
-        // `jalr`, whose upper half is a zero offset and part of a register; or `c.jalr`.
+        // `jalr`, whose last two bytes hold only part of a register number and an offset of zero;
+        // or the compressed `c.jalr`.
         (Riscv64, [.., 0x67 | 0xe7, _, 0..16, 0]) => 4,
         (Riscv64, [.., 0x02 | 0x82, 0x90..=0x9f]) => 2,
         // `brasl` or `brcl`; `basr` or `bcr`.
@@ -57,8 +60,9 @@ fn length_of_call(architecture: Architecture, bytes: &[u8]) -> Option<u32> {
     })
 }
 
-/// The offset of the `jr` or `c.jr` in `bytes`: Cranelift does not report where a RISC-V tail call
-/// ends. A constant could look like one, so there must be no second.
+/// The offset of the `jr` or `c.jr` in `bytes`. We have to search, because Cranelift does not
+/// report where a RISC-V tail call ends. A constant in the code could look like such a jump, so
+/// this returns `None` unless there is exactly one match.
 fn riscv_register_jump(bytes: &[u8]) -> Option<u32> {
     let is_jump = |&offset: &usize| match bytes[offset..] {
         [0x67, 0 | 0x80, 0..16, 0, ..] => true,
@@ -69,8 +73,8 @@ fn riscv_register_jump(bytes: &[u8]) -> Option<u32> {
     jumps.next().filter(|_| jumps.next().is_none()).map(|offset| offset as u32)
 }
 
-/// The offset of the first jump table in `bytes`, known by the `lea` that takes its address and the
-/// `jmp` through a register that it follows.
+/// The offset of the first jump table in `bytes`. It is recognised by a RIP-relative `lea` that
+/// points a few bytes ahead, to just after a `jmp` through a register.
 pub(super) fn x86_jump_table(bytes: &[u8]) -> Option<u32> {
     bytes.windows(7).enumerate().find_map(|(offset, lea)| {
         let [0x48 | 0x4c, 0x8d, operands, distance @ 2..16, 0, 0, 0] = *lea else { return None };

@@ -1,11 +1,13 @@
 //! Finds where in the machine code each numbered block and call ends up.
 //!
 //! Cranelift reports the offset of a `sequence_point`, an instruction that emits nothing, together
-//! with its debug tags. But to the optimizer a sequence point is a fence. So there are three stages:
+//! with its debug tags. But the optimizer treats a sequence point as a fence, so leaving them in
+//! throughout would make the code worse. The probe indices therefore travel in three stages:
 //!
-//! 1. Through the inliner, each block's and call's number travels in debug tags: see `marks`.
-//! 2. Through the optimizer, which keeps the identity of blocks and calls, it waits in a table.
-//! 3. Through lowering, sequence points stand where offsets are wanted: see `placement`.
+//! 1. During inlining, they are in debug tags: see `marks`.
+//! 2. During optimization, they are in a table, [`Marks`], and our sequence points are gone. This
+//!    works because the optimizer keeps the identity of blocks and calls.
+//! 3. During lowering, new sequence points stand wherever we need an offset: see `placement`.
 
 mod machine_code;
 mod placement;
@@ -73,9 +75,12 @@ impl ObjectModule {
         Ok(())
     }
 
+    /// Adds a label at `offset`, where the code goes on after a jump table.
+    ///
     /// Cranelift puts jump tables among the code. llvm-profgen disassembles straight through them,
-    /// and on x86 comes out of step and overlooks the probes that follow; but it starts afresh at
-    /// each symbol. The label is hidden so that `perf` does not take it for a function.
+    /// so on x86 it loses the instruction boundaries and overlooks the probes that follow. But it
+    /// starts afresh at each symbol. The label is hidden so that `perf` does not take it for a
+    /// function.
     fn resynchronize(
         &mut self,
         id: FuncId,
@@ -100,8 +105,9 @@ impl ObjectModule {
     }
 }
 
-/// The same machine, for a function that is optimized already. `Context::compile` would otherwise
-/// optimize it again, this time with the sequence points in the way.
+/// A copy of `isa` that does not optimize, for compiling a function that is optimized already.
+/// `Context::compile` would otherwise optimize it again, this time with the sequence points in the
+/// way.
 pub(super) fn without_optimization(isa: &dyn TargetIsa) -> ModuleResult<OwnedTargetIsa> {
     let mut flags = settings::builder();
     for flag in isa.flags().iter() {

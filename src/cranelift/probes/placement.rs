@@ -17,12 +17,14 @@ use crate::cranelift::marks::{Marks, Site};
 use crate::cranelift::numbering::successors;
 use crate::format::target::Architecture;
 
-/// The first tag of a marker. Its position in [`Markers`] follows.
+/// The first debug tag of a marker. The second is the marker's position in [`Markers`].
 const MARKER: u32 = u32::from_be_bytes(*b"\xffoff");
 
-/// The sequence points in a function. Each starts a stretch of code, which the next one ends.
+/// The *markers* of a function: sequence points that are inserted just for lowering, to learn their
+/// offsets. Each starts a stretch of machine code, which ends at the next one.
 pub(super) struct Markers(Vec<(Inst, Stretch)>);
 
+/// What the code after a marker is.
 #[derive(Clone, Copy)]
 enum Stretch {
     /// The start of a block.
@@ -36,6 +38,8 @@ enum Stretch {
 }
 
 impl Markers {
+    /// Puts a marker at the start of each block, before and after each call that has a probe, and
+    /// before each `jump`.
     pub fn insert(function: &mut ir::Function, marks: &Marks) -> Self {
         let mut markers = Self(Vec::new());
         let mut cursor = FuncCursor::new(function);
@@ -62,7 +66,8 @@ impl Markers {
 
     /// Adds a marker before the cursor's instruction.
     fn add(&mut self, cursor: &mut FuncCursor, stretch: Stretch) {
-        // The moves that follow a marker take its source location, so it must not blank that.
+        // Register moves that follow a marker inherit its source location. Give it that of the next
+        // instruction, so that they do not lose theirs.
         if let Some(next) = cursor.current_inst() {
             cursor.set_srcloc(cursor.func.srcloc(next));
         }
@@ -80,7 +85,8 @@ impl Markers {
         }
     }
 
-    /// Ascending. A marker in code that Cranelift deleted may be missing.
+    /// The offset at which each stretch starts, in ascending order. A marker in code that Cranelift
+    /// deleted may be missing.
     fn offsets(&self, code: &CompiledCode) -> impl Iterator<Item = (u32, Stretch)> {
         code.buffer.debug_tags().filter_map(|list| match *list.tags {
             [DebugTag::User(MARKER), DebugTag::User(at)] => {
@@ -90,7 +96,7 @@ impl Markers {
         })
     }
 
-    /// Where x86-64 code goes on after a jump table.
+    /// The offset just past each x86-64 jump table that has more code after it.
     pub fn jump_table_ends(&self, function: &ir::Function, code: &CompiledCode) -> Vec<u32> {
         let ends = self.offsets(code).filter_map(|(start, stretch)| {
             let Stretch::Block(block) = stretch else { return None };
@@ -103,7 +109,8 @@ impl Markers {
         ends.filter(|&end| end < code.buffer.total_size()).collect()
     }
 
-    /// The sites whose offsets are certain, each after its offset, ascending.
+    /// Returns the offset and the site of each block and call that can have an exact probe, in
+    /// ascending order.
     pub fn place(
         &self,
         function: &ir::Function,
@@ -116,10 +123,12 @@ impl Markers {
         let calls = Calls::new(code, architecture);
         let mut blocks = BTreeMap::new();
         let mut placed = Vec::new();
+        // The block that is waiting for an offset. It gets that of its first stretch that is not
+        // empty, unless its closing jump comes first.
         let mut current = None;
         for (&(start, stretch), end) in starts.iter().zip(ends) {
             match stretch {
-                // The prologue is code of the entry block too.
+                // The prologue comes before the first marker, and runs as often as the entry block.
                 Stretch::Block(block)
                     if start > 0 && Some(block) == function.layout.entry_block() =>
                 {
@@ -140,7 +149,8 @@ impl Markers {
             }
         }
 
-        // The optimizer turns branches to such a block into conditional traps, which bypass it.
+        // The optimizer turns a branch to a block that only traps into a conditional trap, so the
+        // block's own code would not run.
         blocks.retain(|&block, _| !only_traps(function, block));
         share_with_empty_predecessors(function, &mut blocks);
         placed.extend(blocks.into_iter().map(|(block, offset)| (offset, Site::Block(block))));
@@ -153,14 +163,16 @@ fn terminator(function: &ir::Function, block: Block) -> Option<Opcode> {
     function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
 }
 
+/// Whether a block other than the entry block holds nothing but a trap.
 fn only_traps(function: &ir::Function, block: Block) -> bool {
     let first = function.layout.first_inst(block);
     Some(block) != function.layout.entry_block()
         && first.is_some_and(|first| function.dfg.insts[first].opcode() == Opcode::Trap)
 }
 
-/// A block with no code that is the only way into its successor runs exactly as often as that, and
-/// can share its address. Inlining a call at the start of a block leaves such a one.
+/// Gives a block that has no code the offset of its successor, if its jump is the only way into
+/// that successor. The two then run equally often. Inlining a call at the start of a block leaves
+/// such an empty block behind.
 fn share_with_empty_predecessors(function: &ir::Function, offsets: &mut BTreeMap<Block, u32>) {
     #[derive(Clone, Copy, Default)]
     enum WaysIn {
