@@ -1,3 +1,5 @@
+//! `probelf check`: prints the findings for the files of one link.
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,6 +41,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(if has_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
+/// Prints a line for each finding, and each rule's fix once, after the last of its findings.
 fn write_text(findings: &[Finding], out: &mut dyn Write) -> io::Result<()> {
     let [error, warning] = colour::styles([Red, Yellow]);
     for alike in findings.chunk_by(|a, b| a.rule == b.rule) {

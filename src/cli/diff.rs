@@ -1,3 +1,5 @@
+//! `probelf diff`: compares the section groups of two files, or updates a golden dump.
+
 use std::io::{self, Write};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
@@ -63,6 +65,7 @@ fn read(path: &Path) -> anyhow::Result<Dump> {
     Ok(Dump::read(&input.path, &input)?)
 }
 
+/// `--bless`: rewrites the dump `expected` to equal `actual`, unless it needs no change.
 fn bless(expected: &Path, actual: &Path) -> anyhow::Result<ExitCode> {
     let is_special = is_standard_stream(expected) || expected.exists() && !expected.is_file();
     ensure!(!is_special, "--bless needs EXPECTED to be a regular file");

@@ -1,4 +1,5 @@
-//! What editors and shells load to complete specs and commands.
+//! `probelf schema` and `probelf completions`: files that let editors complete specs, and shells
+//! complete commands.
 
 use std::process::ExitCode;
 
@@ -26,7 +27,7 @@ pub struct CompletionsArgs {
 }
 
 pub fn completions(args: &CompletionsArgs) -> anyhow::Result<ExitCode> {
-    // The generator panics if a write fails, and one to memory cannot.
+    // The generator panics if a write fails, so it writes to memory and not straight to stdout.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Command::command(), "probelf", &mut script);
     files::print(|out| out.write_all(&script))?;

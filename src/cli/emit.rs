@@ -1,3 +1,5 @@
+//! `probelf emit`: builds the object that a spec describes.
+
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,3 +1,5 @@
+//! `probelf groups`: prints section groups as `llvm-readelf -g` does.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 

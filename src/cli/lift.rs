@@ -1,3 +1,5 @@
+//! `probelf lift`: writes the spec of an existing object.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+//! `probelf linker-script`: prints the script that merges suffixed probe sections.
+
 use std::process::ExitCode;
 
 use super::files;

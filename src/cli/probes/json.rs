@@ -1,4 +1,4 @@
-//! `--json`: one object per line. A GUID is a string, since many readers round large numbers.
+//! The output of `probes --json`: one object per line.
 
 use std::io::{self, Write};
 
@@ -9,16 +9,19 @@ use serde_json::json;
 
 use super::names::Names;
 
+/// One probe.
 #[derive(Serialize)]
 struct Line<'a> {
     address: u64,
     symbol: &'a str,
     function: &'a str,
+    /// A string, because many JSON readers round large numbers.
     guid: String,
     index: u32,
     #[serde(rename = "type")]
     kind: ProbeKind,
     discriminator: u32,
+    /// The calls through which the probe was inlined, as `caller:index`, outermost first.
     inlined_at: Vec<String>,
 }
 

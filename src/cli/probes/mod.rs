@@ -1,3 +1,5 @@
+//! `probelf probes`: decodes a file's probes, and prints them as a tree, as JSON or as a summary.
+
 mod json;
 mod names;
 mod summary;
@@ -39,6 +41,7 @@ pub struct Args {
     demangle: bool,
 }
 
+/// Parses the value of `--address`: one address, or `START..END` with `END` excluded.
 fn addresses(text: &str) -> Result<RangeInclusive<u64>, String> {
     let address = |text: &str| {
         let text = text.trim().to_ascii_lowercase();
@@ -57,7 +60,7 @@ fn addresses(text: &str) -> Result<RangeInclusive<u64>, String> {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let input = Input::open(&args.file)?;
-
+    // A name such as `#123` may be a GUID or a function's real name, so both are chosen.
     let chosen: Vec<_> = args
         .function
         .iter()
@@ -89,7 +92,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Says what the output leaves out.
+/// Explains on stderr why the output is empty, lacks names, or leaves out ambiguous records.
 fn remark(args: &Args, input: &Input, probes: &Probes, names: &mut Names) {
     let summary = probes.summary();
     if summary.probe_bytes == 0 {

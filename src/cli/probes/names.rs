@@ -1,4 +1,4 @@
-//! The names that `probes` shows.
+//! Turns GUIDs and symbol names into the names that `probes` shows, demangled if that is asked for.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -12,7 +12,8 @@ use serde::Serialize;
 pub struct Names<'a> {
     pub probes: &'a Probes<'a>,
     demangle: bool,
-    /// The names met lately. A few functions are inlined everywhere, and demangling is slow.
+    /// A cache of function names, since a few functions are inlined everywhere and demangling is
+    /// slow. It is emptied when it reaches `RECENT` entries.
     recent: HashMap<Guid, Rc<str>>,
 }
 
@@ -28,6 +29,7 @@ impl<'a> Names<'a> {
         self.demangle.then(|| demangled(&name)).flatten().map_or(name, Cow::Owned)
     }
 
+    /// The name in a function's descriptor, or `#<GUID>` if it has none.
     pub fn function(&mut self, guid: Guid) -> Rc<str> {
         if let Some(name) = self.recent.get(&guid) {
             return name.clone();
@@ -48,14 +50,16 @@ pub fn kind(kind: ProbeKind) -> impl fmt::Display {
     fmt::from_fn(move |f| kind.serialize(f))
 }
 
+/// Demangles a Rust or C++ name. `None` if it is neither, or if the result is too long.
 fn demangled(name: &str) -> Option<String> {
     let mut text = Bounded(String::new());
-    // Rust's older mangling is valid C++ too, and is told by the hash at its end.
+    // A name in Rust's older mangling is valid C++ too. What sets it apart is the hash at its end:
+    // `17h`, 16 digits, and `E`.
     let has_hash =
         name.rsplit_once("17h").is_some_and(|parts| parts.1.as_bytes().get(16) == Some(&b'E'));
     match rustc_demangle::try_demangle(name) {
         Ok(rust) if has_hash || name.starts_with("_R") => write!(text, "{rust:#}").ok()?,
-        // Without the prefix, a C function called `f` would be read as the type `float`.
+        // The C++ demangler also takes bare types, and would turn a C function `f` into `float`.
         _ if !name.starts_with("_Z") => return None,
         _ => cpp_demangle::Symbol::new(name)
             .ok()?
@@ -65,7 +69,8 @@ fn demangled(name: &str) -> Option<String> {
     Some(text.0)
 }
 
-/// Back-references let a short name demangle to an exponentially long one.
+/// A string that refuses more text once it is past 64 KiB. Back-references let a short mangled name
+/// expand to an exponentially long one.
 struct Bounded(String);
 
 impl Write for Bounded {

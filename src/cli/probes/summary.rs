@@ -1,4 +1,4 @@
-//! `--summary`.
+//! The text output of `probes --summary`.
 
 use std::io::{self, Write};
 
@@ -7,7 +7,8 @@ use probelf::probes::{Discarded, Reason, Summary};
 use super::names::Names;
 use crate::cli::escape::Escaped;
 
-/// How many functions are named for a reason that needs no one's attention.
+/// How many discarded records are listed for each reason. Ambiguous records are all listed, since
+/// they may be probes of live code.
 const EXAMPLES: usize = 5;
 
 pub fn write(summary: &Summary, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {

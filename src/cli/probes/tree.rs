@@ -15,7 +15,8 @@ pub fn write(symbol: &ProbedSymbol, names: &mut Names, out: &mut dyn Write) -> i
         symbol.address,
         symbol.size
     )?;
-    // The functions whose headings are above the current line, each with its call site.
+    // The inline path of the previous probe, as pairs of a function and its call site. A probe
+    // needs headings only for the part of its own path that differs.
     let mut shown = Vec::new();
     for probe in &symbol.probes {
         let context = probe.inline_context();
