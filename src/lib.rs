@@ -1,8 +1,12 @@
 //! Writes ELF relocatable objects with LLVM pseudo probes, without LLVM.
 //!
-//! Profile data must live and die with the code it describes. A comdat function's text,
-//! relocations and probes therefore share one section group, which a linker keeps or drops as a
-//! whole. Its descriptor gets a group of its own, because inlined copies still need it.
+//! A pseudo probe records which block or call of a source function ended up at a code address, so
+//! that a sampling profiler can map addresses back to the source.
+//!
+//! A linker must keep or drop this profile data together with the code that it describes. A comdat
+//! function's text, relocations and probes therefore share one section group, which the linker
+//! keeps or drops as a whole. The function's descriptor, which holds its name and checksum, gets a
+//! group of its own, because copies of the function that were inlined elsewhere still need it.
 //!
 //! ```
 //! use probelf::{CfgHash, Function, Object, ProbeSite, Target};
@@ -16,7 +20,41 @@
 //! # Ok::<(), probelf::Error>(())
 //! ```
 //!
-//! Start at [`Object`].
+//! # Writing objects
+//!
+//! Start at [`Object`]. It hands out handles for symbols, takes [`Function`]s, [`Data`] items and
+//! raw [`Section`]s, and writes the file. [`Target`] selects the machine, [`Options`] sets the
+//! layout of the profile data, and [`Counters`] adds instrumentation counters.
+//!
+//! Setters under an "Exact control" heading are for reproducing another tool's object. A code
+//! generator rarely needs them.
+//!
+//! # Modules
+//!
+//! | Module | Use it to | Feature |
+//! |---|---|---|
+//! | [`probes`] | decode the probes of an object or a linked file | |
+//! | [`check`] | find layouts that lose or misplace probes in a link | |
+//! | [`groups`] | list a file's section groups as `llvm-readelf -g` does | |
+//! | [`diff`] | compare the section groups of two files | |
+//! | [`profile`] | read the text profiles that LLVM's tools write | |
+//! | [`limits`] | see the sizes past which input is refused | |
+//! | `spec` | build an object from a description in TOML or JSON | `spec` |
+//! | `lift` | turn an existing object into such a description | `spec` |
+//! | `cranelift` | compile with Cranelift, with probes and comdat groups | `cranelift` |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `golden` | group dumps as text, and `diff::bless` and `diff::assert_groups` for tests |
+//! | `spec` | `golden`, and the `spec` and `lift` modules |
+//! | `schema` | `spec`, and the JSON Schema of spec files |
+//! | `cli` (default) | `schema`, and the `probelf` command |
+//! | `cranelift` | the `cranelift` module |
+//!
+//! A program that only writes or reads objects needs none of these, and can set
+//! `default-features = false`.
 
 #[cfg(feature = "cranelift")]
 pub mod cranelift;
@@ -45,7 +83,7 @@ pub use write::{
     SymbolKind, Visibility,
 };
 
-/// The Rust examples in the README and the manual.
+/// Makes rustdoc run the Rust examples in the README and the manual as tests.
 #[cfg(all(doctest, feature = "spec"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/goldens.md")]

@@ -28,7 +28,7 @@ impl ByteOrder {
         }
     }
 
-    /// Overwrites up to eight bytes with the low end of `value`.
+    /// Overwrites `bytes`, of which there are at most eight, with the low bytes of `value`.
     pub(crate) fn write(self, value: u64, bytes: &mut [u8]) {
         bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
         if self == Self::Big {
@@ -36,6 +36,7 @@ impl ByteOrder {
         }
     }
 }
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,7 +1,8 @@
 //! The sections through which LLVM's profile runtime finds a program's counters.
 //!
-//! At exit the runtime copies all three into a `.profraw` file: the counters, one record per
-//! function that says where its counters are, and the functions' names.
+//! There are three: one holds the counters, one holds a record per function that says where its
+//! counters are, and one holds the functions' names. At exit the runtime copies all three into a
+//! `.profraw` file.
 
 use super::ByteOrder;
 use super::probe::{CfgHash, Guid, encode};
@@ -10,12 +11,12 @@ pub(crate) const COUNTER_SECTION: &str = "__llvm_prf_cnts";
 pub(crate) const RECORD_SECTION: &str = "__llvm_prf_data";
 pub(crate) const NAME_SECTION: &str = "__llvm_prf_names";
 
-/// Before a function's name, these name the symbols of its counters and of its record.
+/// A function's counters have the symbol `__profc_<name>`, and its record has `__profd_<name>`.
 pub(crate) const COUNTER_PREFIX: &str = "__profc_";
 pub(crate) const RECORD_PREFIX: &str = "__profd_";
 
 pub(crate) const COUNTER_SIZE: u64 = 8;
-/// Where a record's pointer to its counters is: after the hash of the name and the CFG hash.
+/// The offset in a record of the pointer to its counters, which follows the two 8-byte hashes.
 pub(crate) const POINTER_OFFSET: u32 = 16;
 /// The byte between the names in one block of the name section.
 pub(crate) const NAME_SEPARATOR: u8 = 1;
@@ -26,14 +27,16 @@ pub(crate) struct Record {
     /// The hash of the name under which the profile lists the function.
     pub name: Guid,
     pub hash: CfgHash,
+    /// The number of counters.
     pub counters: u32,
 }
 
 impl Record {
     /// Replaces `bytes` with the record. The pointer to the counters is left for a relocation.
     pub fn encode(self, byte_order: ByteOrder, pointer_size: usize, bytes: &mut Vec<u8>) {
-        // Three more pointers follow that one, and 12 more bytes follow the number of counters.
-        // Only other kinds of profiling use them.
+        // The pointer to the counters is followed by three more pointers, the 4-byte number of
+        // counters, and 12 more bytes. Only other kinds of profiling use the extra fields, so they
+        // stay zero.
         let count_offset = POINTER_OFFSET as usize + 4 * pointer_size;
         bytes.clear();
         bytes.resize(count_offset + 16, 0);

@@ -2,9 +2,10 @@
 
 pub(crate) const TEXT: &str = ".text";
 pub(crate) const PROBES: &str = ".pseudo_probe";
-/// In suffixed naming, the signature of the group follows this.
+/// With suffixed naming, a probe section's name is this followed by its group's signature.
 pub(crate) const SUFFIXED_PROBES_PREFIX: &str = ".pseudo_probe.";
 pub(crate) const DESCRIPTORS: &str = ".pseudo_probe_desc";
+/// The signature of a descriptor's group is this followed by the function's name.
 pub(crate) const DESCRIPTOR_SIGNATURE_PREFIX: &str = ".pseudo_probe_desc_";
 pub(crate) const GNU_STACK: &str = ".note.GNU-stack";
 

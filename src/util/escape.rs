@@ -1,4 +1,6 @@
-//! Shows users' text in messages. The command and the examples include this file too.
+//! Makes text from users safe to show in messages.
+//!
+//! The command and the examples compile this same file as a module of their own.
 
 use std::fmt;
 use std::path::Path;
@@ -30,7 +32,7 @@ impl<T: AsRef<[u8]>> fmt::Display for Quoted<T> {
     }
 }
 
-/// A path in a message.
+/// Escapes a path for use in a message.
 pub(crate) fn shown(path: &Path) -> Escaped<&[u8]> {
     Escaped(path.as_os_str().as_encoded_bytes())
 }

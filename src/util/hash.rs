@@ -4,7 +4,8 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use twox_hash::XxHash3_64;
 
-/// xxHash3 for short keys. The library's streaming hasher costs more to set up than they to hash.
+/// Hashes short keys with one-shot xxHash3. Setting up `twox_hash`'s streaming hasher would take
+/// longer than hashing such a key.
 #[derive(Default)]
 pub(crate) struct KeyHasher(u64);
 
@@ -19,7 +20,8 @@ impl Hasher for KeyHasher {
     }
 }
 
-/// For a GUID, which is a hash already. The multiplication spreads hand-written ones such as 1 and 2.
+/// Hashes a GUID cheaply, since it is normally a hash already. One multiplication is enough to
+/// spread out hand-written GUIDs such as 1 and 2.
 #[derive(Default)]
 pub(crate) struct GuidHasher(u64);
 

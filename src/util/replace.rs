@@ -1,4 +1,6 @@
-//! Replaces a file whole or not at all. The command and the examples include this file too.
+//! Replaces a file atomically, by writing a temporary file and renaming it.
+//!
+//! The command and the examples compile this same file as a module of their own.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -9,12 +11,12 @@ pub(crate) fn replace(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    // Renaming over a device or a pipe would destroy it, and so would renaming over a symbolic link
-    // that leads nowhere. None of these has contents to lose.
+    // A device, a pipe or a dangling symbolic link is written directly. Renaming a file over one
+    // would destroy it, and none of them has old contents to protect.
     if !path.is_file() && path.symlink_metadata().is_ok() {
         return write(&mut File::create(path)?);
     }
-    // Write through a symbolic link, not over it.
+    // If the path is a symbolic link, replace the file that it points to and keep the link.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(&path);
     // We open the temporary file ourselves, so that it gets an ordinary file's permissions and its

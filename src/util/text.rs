@@ -3,8 +3,10 @@
 #[cfg(feature = "spec")]
 pub(crate) const NOT_TEXT: &str = "this is not UTF-8 text; save the file as UTF-8";
 
-/// The text of a file in UTF-8, or in UTF-16 after a byte-order mark. The error is the text before
-/// the first bad byte.
+/// Decodes a file that is in UTF-8, or in UTF-16 with a byte-order mark.
+///
+/// On failure it returns the text before the first bad byte, from which the caller can work out the
+/// line and column.
 pub(crate) fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text),

@@ -1,6 +1,9 @@
-//! Reads the fields of probes and descriptors, without recursion and without trusting a count.
+//! Reads the fields of probes and descriptors.
 //!
-//! To read a probe section, use `walk`, which is built on this.
+//! The input may be damaged, so nothing here recurses, and every count is checked against the bytes
+//! that remain.
+//!
+//! To read a probe section, use the `walk` module, which is built on this one.
 
 use super::{CfgHash, Guid, ProbeKind, info};
 use crate::format::ByteOrder;
@@ -15,11 +18,13 @@ pub(crate) struct Malformed {
 }
 
 impl Malformed {
+    /// Whether the data was refused for exceeding one of our limits, and not for being damaged.
     pub fn is_past_limit(&self) -> bool {
         self.problem == Problem::TooDeep
     }
 }
 
+/// What is wrong with the data. A string in a variant names the field that was being read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Problem {
     #[error("the data is cut off in {0}")]
@@ -46,19 +51,22 @@ pub(crate) struct Encoding {
     pub pointer_size: usize,
 }
 
+/// One record of a probe section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Entry {
-    /// Opens a node. The probes up to the next node are its own. A root has depth 0.
+    /// Starts a node. The probes that follow, up to the next node, belong to it. A root has depth
+    /// 0.
     Node {
         function: Guid,
         call_site: u32,
         depth: usize,
     },
-    /// Names, by its hash, the symbol that the following addresses count from.
+    /// Says that the tree's addresses count from the symbol whose name has this GUID.
     Sentinel(Guid),
     Probe(WireProbe),
 }
 
+/// A probe as it is stored, before its address has been resolved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WireProbe {
     pub index: u32,
@@ -70,13 +78,15 @@ pub(crate) struct WireProbe {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Address {
+    /// The distance from the previous probe, or from the symbol for the first probe of a tree.
     Delta(i64),
     /// Written by LLVM up to 15 and by BOLT.
     Absolute(u64),
 }
 
 impl WireProbe {
-    /// Reads the probe that `data` starts with, such as one whose place a walk has noted.
+    /// Reads the probe at the start of `data`. This lets a caller keep just a probe's position
+    /// during a walk, and read its fields again later.
     #[inline]
     pub fn at_start_of(data: &[u8], encoding: Encoding) -> Option<Self> {
         match EntryReader::new(data, encoding).probe() {
@@ -90,13 +100,16 @@ impl WireProbe {
 pub(super) struct EntryReader<'a> {
     cursor: Cursor<'a>,
     pointer_size: usize,
+    /// How many probes of the current node have not been read yet.
     probes_left: u64,
-    /// For each open node, the children not yet read.
+    /// For each node from the root down to the current one, how many children remain to be read.
     children_left: Vec<u64>,
 }
 
 impl<'a> EntryReader<'a> {
+    /// The fewest bytes that a probe takes: one each for its index, info and delta.
     const SMALLEST_PROBE: u64 = 3;
+    /// The fewest bytes that a child takes: a call site, an 8-byte GUID and two counts.
     const SMALLEST_CHILD: u64 = 11;
 
     pub fn new(data: &'a [u8], Encoding { byte_order, pointer_size }: Encoding) -> Self {
@@ -109,7 +122,7 @@ impl<'a> EntryReader<'a> {
         self.cursor.offset()
     }
 
-    /// Whether the last tree has been read to its end.
+    /// Closes the nodes that have been read in full, and returns whether that leaves none open.
     #[inline]
     pub fn is_between_trees(&mut self) -> bool {
         if self.probes_left > 0 {
@@ -175,6 +188,7 @@ impl<'a> EntryReader<'a> {
     }
 }
 
+/// A descriptor as it is stored, with its name borrowed from the section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WireDescriptor<'a> {
     pub guid: Guid,
@@ -199,6 +213,7 @@ pub(crate) fn descriptors(
     Ok(descriptors)
 }
 
+/// A position in a section. Each read takes `what`, the name of the field, for its error message.
 struct Cursor<'a> {
     rest: &'a [u8],
     size: usize,
@@ -220,6 +235,7 @@ impl<'a> Cursor<'a> {
         self.rest.split_off(..length).ok_or(Malformed { offset, problem: Problem::CutOff(what) })
     }
 
+    /// Reads an integer of `length` bytes in the file's byte order.
     #[inline]
     fn fixed(&mut self, length: usize, what: &'static str) -> Result<u64, Malformed> {
         self.take(length, what).map(|bytes| self.byte_order.read(bytes))
@@ -241,6 +257,7 @@ impl<'a> Cursor<'a> {
         })
     }
 
+    /// Reads a ULEB128 number that must fit in 32 bits.
     #[inline]
     fn u32(&mut self, what: &'static str) -> Result<u32, Malformed> {
         let offset = self.offset();
@@ -248,7 +265,8 @@ impl<'a> Cursor<'a> {
             .map_err(|_| Malformed { offset, problem: Problem::Beyond32Bits(what) })
     }
 
-    /// Reads a count of things that each take at least `smallest` bytes.
+    /// Reads a count of things that each take at least `smallest` bytes, and refuses it if that
+    /// many cannot fit in the rest of the section.
     fn count(&mut self, what: &'static str, smallest: u64) -> Result<u64, Malformed> {
         let offset = self.offset();
         let count = self.leb(what, leb128::read::unsigned)?;

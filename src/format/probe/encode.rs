@@ -1,4 +1,19 @@
 //! Turns a flat list of probes into the trees of the wire format.
+//!
+//! A code generator reports probes in any order, each with its inline stack. The format wants trees
+//! instead: a node for each source function, holding that function's probes and then a child for
+//! each function that was inlined into it. Nodes are written depth first, siblings ascend by GUID
+//! and then by call site, and a node's probes keep the order in which they were given.
+//!
+//! We call a root function together with an inline stack a *path*. Each path identifies one node.
+//! [`ProbeList`] collects the probes and notes the path of each. [`TreeEncoder`] then works in
+//! three steps, without building a linked tree:
+//!
+//! 1. It sorts the paths, which puts them in depth-first order, and makes the nodes from them.
+//! 2. It groups the probes by node, with a counting sort.
+//! 3. It writes the nodes and their probes.
+//!
+//! Both types reuse their vectors, so once those have grown, encoding allocates nothing.
 
 use std::ops::Range;
 
@@ -8,27 +23,33 @@ use crate::format::ByteOrder;
 /// The probes of one function symbol, each with its inline stack.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ProbeList {
-    /// Each with the position of its path.
+    /// The probes in the order given, each with the index of its path in `paths`.
     probes: Vec<(Probe, usize)>,
-    /// A path may be listed more than once.
+    /// The same path may appear more than once, since only the latest few are searched for a match.
     paths: Vec<Path>,
+    /// The inline stacks of all paths, back to back.
     frames: Vec<Inlinee>,
-    /// The path of the function's own probes, which are the most common.
+    /// The index of the path with no inline stack and no other root. Most probes are on it, so it
+    /// is found without a search.
     own_path: Option<usize>,
+    /// The largest offset of any probe, which lets `first_beyond` skip its search.
     largest_offset: u32,
 }
 
-/// The way from a root down to a node.
+/// Identifies a node by the root of its tree and the inlined calls that lead down to it.
 #[derive(Clone, Debug)]
 struct Path {
-    /// `None` for the function's own source.
+    /// The root's function. `None` stands for the source function of the symbol being encoded.
     root: Option<Guid>,
+    /// The path's inline stack, as a range of `ProbeList::frames`.
     frames: Range<usize>,
+    /// How many probes are on this path.
     probes: usize,
 }
 
 impl ProbeList {
-    /// Code moves among a few nodes at a time, so most probes are on one of the latest paths.
+    /// How many of the latest paths are searched before a new one is added. Neighbouring probes
+    /// tend to come from the same few nodes, and a duplicate path costs only a little memory.
     const RECENT_PATHS: usize = 4;
 
     #[inline]
@@ -42,6 +63,7 @@ impl ProbeList {
         self.largest_offset = self.largest_offset.max(probe.offset);
     }
 
+    /// Returns the index of a recent path that matches, or else adds a new one.
     fn find_path(&mut self, root: Option<Guid>, stack: &[Inlinee]) -> usize {
         let oldest = self.paths.len().saturating_sub(Self::RECENT_PATHS);
         for (recent, path) in self.paths[oldest..].iter().enumerate() {
@@ -72,13 +94,12 @@ impl ProbeList {
         self.probes.is_empty()
     }
 
-    /// The position and offset of the first probe past `size`.
+    /// The position and offset of the first probe whose offset is greater than `size`.
     #[inline]
     pub fn first_beyond(&self, size: u64) -> Option<(usize, u32)> {
         if u64::from(self.largest_offset) <= size {
             return None;
         }
-
         self.probes
             .iter()
             .map(|entry| entry.0.offset)
@@ -93,7 +114,8 @@ impl ProbeList {
         self.probes.iter().position(|entry| entry.1 == path)
     }
 
-    /// Each probe with the root of its tree and its stack below that.
+    /// Yields each probe with the root of its tree and its inline stack. `source` is the root of
+    /// the probes that were added without one.
     #[cfg(feature = "spec")]
     pub fn with_paths(&self, source: Guid) -> impl Iterator<Item = (&Probe, Guid, &[Inlinee])> {
         self.probes.iter().map(move |(probe, path)| {
@@ -112,14 +134,15 @@ impl ProbeList {
 /// Encodes probe lists, reusing its memory from one to the next.
 #[derive(Debug, Default)]
 pub(crate) struct TreeEncoder {
-    /// Positions of paths, depth first.
+    /// Indices into `ProbeList::paths`, sorted into depth-first order.
     paths: Vec<usize>,
-    /// Depth first.
+    /// The nodes of all trees, in the depth-first order in which they are written.
     nodes: Vec<Node>,
-    /// The nodes from a root down to the one being filled.
+    /// While the nodes are being made, the indices of those from the root down to the latest.
     open: Vec<usize>,
+    /// For each path, the index of its node.
     node_of_path: Vec<usize>,
-    /// Positions of probes, in the order they are written.
+    /// Indices into `ProbeList::probes`, grouped by node.
     order: Vec<usize>,
 }
 
@@ -128,13 +151,17 @@ struct Node {
     function: Guid,
     /// `None` for a root.
     call_site: Option<u32>,
-    /// Its part of the order, which grows as the probes are dealt out.
+    /// The node's probes, as a range of `TreeEncoder::order`. It starts empty, and grows as
+    /// `encode` assigns probes to the node.
     probes: Range<usize>,
     children: usize,
 }
 
 impl TreeEncoder {
-    /// Appends the trees of the function whose symbol's name hashes to `symbol`.
+    /// Appends the trees of one function symbol to `out`.
+    ///
+    /// `symbol` is the GUID of the symbol's name. `source` is the root of the probes that were
+    /// added without one.
     pub fn encode(
         &mut self,
         list: &ProbeList,
@@ -147,7 +174,7 @@ impl TreeEncoder {
         if self.order.len() < list.probes.len() {
             self.order.resize(list.probes.len(), 0);
         }
-
+        // Group the probes by node. `build_trees` left room for them after each range's start.
         for (position, &(_, path)) in list.probes.iter().enumerate() {
             let probes = &mut self.nodes[self.node_of_path[path]].probes;
             self.order[probes.end] = position;
@@ -160,9 +187,11 @@ impl TreeEncoder {
                 Some(call_site) => unsigned(out, call_site.into()),
                 None => previous_offset = 0,
             }
+            // A reader finds the symbol by the root's GUID. If they differ, a sentinel names it.
             let sentinel = node.call_site.is_none() && node.function != symbol;
             let (probes, children) = (node.probes.len() + usize::from(sentinel), node.children);
             out.extend_from_slice(&byte_order.u64_bytes(node.function.0));
+            // Usually both counts fit in one byte of LEB128 each.
             if probes | children < 0x80 {
                 out.extend_from_slice(&[probes as u8, children as u8]);
             } else {
@@ -186,7 +215,11 @@ impl TreeEncoder {
         self.nodes.iter().map(|node| node.function)
     }
 
-    /// Sorting the paths puts them in depth-first order, with siblings ascending as the format wants.
+    /// Fills `nodes` and `node_of_path` from the paths of `list`.
+    ///
+    /// Sorted paths are in depth-first order, with siblings ascending as the format requires. Each
+    /// path therefore shares some leading frames with the one before it, and needs a new node for
+    /// each frame after those.
     fn build_trees(&mut self, list: &ProbeList, source: Guid) {
         let Self { paths, nodes, open, node_of_path, .. } = self;
         paths.clear();
@@ -198,13 +231,13 @@ impl TreeEncoder {
         }
 
         let mut previous: Option<(Guid, &[Inlinee])> = None;
-        let mut dealt = 0;
+        let mut probes_before = 0;
         for &position in paths.iter() {
             let (root, stack) = list.path(position, source);
             let node = |function, call_site| Node {
                 function,
                 call_site,
-                probes: dealt..dealt,
+                probes: probes_before..probes_before,
                 children: 0,
             };
             let shared = match previous {
@@ -227,7 +260,7 @@ impl TreeEncoder {
                 nodes.push(node(frame.function, Some(frame.call_site)));
             }
             node_of_path[position] = current;
-            dealt += list.paths[position].probes;
+            probes_before += list.paths[position].probes;
             previous = Some((root, stack));
         }
     }
@@ -249,7 +282,7 @@ fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
     }
 }
 
-/// Writes a descriptor in parts.
+/// Encodes a descriptor, and passes its bytes to `write` in several parts.
 #[inline]
 pub(crate) fn descriptor(
     guid: Guid,
@@ -269,7 +302,7 @@ pub(crate) fn descriptor(
     write(name);
 }
 
-/// The length of a whole descriptor.
+/// The number of bytes that [`descriptor`] writes for a function with this name.
 #[inline]
 pub(crate) fn descriptor_size(name: &[u8]) -> u64 {
     (16 + leb128::write::unsigned_len(name.len() as u64) + name.len()) as u64

@@ -6,15 +6,18 @@
 //!
 //! | Record | Fields |
 //! |---|---|
-//! | node | GUID (8 bytes), probe count, child count, the probes, then each child after the index of its call site |
+//! | node | GUID (8 bytes), probe count, child count, the probes, the children |
+//! | child | index of the call site in the parent, then a node |
 //! | probe | index, one byte of [`info`], address, and a discriminator if flagged |
 //! | descriptor | GUID (8 bytes), CFG hash (8 bytes), name length, name |
 //!
-//! Counts and indices are ULEB128. An address is an SLEB128 distance from the probe before it, or
-//! from the function symbol at the start of a tree, so the data needs no relocations. A reader
-//! finds that symbol by hashing symbol names until one gives the root's GUID. Where none would
-//! (`foo.cold` holds probes of `foo`), the root opens with a *sentinel* probe, whose address field
-//! is the GUID of the symbol's name.
+//! Counts and indices are ULEB128. An address is an SLEB128 distance from the previous probe, or
+//! from the function symbol for the first probe of a tree, so the data needs no relocations.
+//!
+//! A reader finds that symbol by looking for a symbol name that hashes to the root's GUID. This
+//! would fail when the symbol is not named after the source function, as when `foo.cold` holds
+//! probes of `foo`. The root then starts with a *sentinel*: a special probe whose address field
+//! holds the GUID of the symbol's name.
 
 pub(crate) mod decode;
 pub(crate) mod encode;
@@ -49,8 +52,10 @@ impl Guid {
         Self(u128::from_le_bytes(Md5::digest(name).into()) as u64)
     }
 
-    /// Reads `#123`, which stands for a function whose name is unknown in specs, in output and on
-    /// the command line. `None` for any other text.
+    /// Parses a GUID literal such as `#123`, and returns `None` for any other text.
+    ///
+    /// Specs, the command's output and its arguments all use this form for a function whose name is
+    /// unknown.
     ///
     /// ```
     /// use probelf::Guid;
@@ -64,7 +69,7 @@ impl Guid {
         digits.parse().ok().map(Self)
     }
 
-    /// The text that [`from_literal`](Self::from_literal) reads.
+    /// Formats the GUID as a literal, which [`from_literal`](Self::from_literal) reads back.
     pub fn literal(self) -> impl fmt::Display {
         fmt::from_fn(move |f| write!(f, "#{self}"))
     }
@@ -138,13 +143,14 @@ impl ProbeSite {
         Self { kind: ProbeKind::IndirectCall, index }
     }
 
-    /// Its probe, `offset` bytes from the function's symbol.
+    /// Makes the probe that places this site `offset` bytes after the function's symbol.
     pub const fn at(self, offset: u32) -> Probe {
         Probe::new(self.kind, self.index, offset)
     }
 }
 
-/// A block or call of a source function, and its place in the machine code. [`ProbeSite`] makes one.
+/// A block or call of a source function, and its place in the machine code. Make one with
+/// [`ProbeSite::at`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Probe {
@@ -155,7 +161,7 @@ pub struct Probe {
     pub offset: u32,
     /// What it marks.
     pub kind: ProbeKind,
-    /// Tells copies of one block apart; 0 for none.
+    /// Distinguishes the copies of a block that was duplicated. 0 means no discriminator.
     pub discriminator: u32,
     /// An attribute bit that has no meaning yet and is passed through.
     pub reserved: bool,
@@ -179,7 +185,7 @@ impl Probe {
 }
 
 /// One step down an inline stack: `function` was inlined at its caller's probe `call_site`.
-// The field order is the order of siblings on the wire.
+// The derived `Ord` must sort siblings as the format does, so do not reorder the fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Inlinee {
     /// The function that was inlined.

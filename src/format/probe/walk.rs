@@ -1,18 +1,19 @@
 //! Walks the trees of a probe section. `probes`, `check` and `lift` all read probes through this,
 //! so they agree on where each probe is and on what is malformed.
 //!
-//! `decode` reads the fields one at a time. This adds what they mean together: where a tree ends,
-//! which symbol it counts from, and how far from that symbol each probe is.
+//! The `decode` module reads the records one at a time. This module works out what they mean
+//! together: where a tree ends, which symbol its addresses count from, and how far each probe is
+//! from that symbol.
 
 use std::ops::Range;
 
 use super::Guid;
 use super::decode::{Address, Encoding, Entry, EntryReader, Malformed, Problem, WireProbe};
 
-/// What the walk comes to next.
+/// One event in a walk.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
-    /// A source function. The probes up to the next node are its own.
+    /// The node of a source function. The probes that follow, up to the next node, belong to it.
     Node {
         function: Guid,
         /// The call in its parent that it was inlined at. 0 for a root.
@@ -25,10 +26,10 @@ pub(crate) enum Step {
         /// Its distance from the tree's symbol. This means nothing unless the tree is anchored at
         /// [`Anchor::Symbol`].
         offset: i64,
-        /// Where it is in the section.
+        /// The bytes of the section that encode the probe.
         bytes: Range<usize>,
     },
-    /// The end of a root and all below it.
+    /// The end of a tree, with a summary of it.
     End(Tree),
 }
 
@@ -39,36 +40,39 @@ pub(crate) enum Anchor {
     Symbol,
     /// An absolute address in the tree itself, as LLVM up to 15 and BOLT write.
     Absolute,
-    /// The tree has only deltas, but follows an absolute one. In the old encoding it carries on from
-    /// there; if it came from a newer object in the same link, it counts from its symbol. Nothing in
-    /// the section says which.
+    /// The tree has only deltas, but comes after a tree with an absolute address, so it is
+    /// ambiguous. In the old encoding, its deltas continue from the previous tree. If it came from
+    /// a newer object in the same link, they count from its own symbol. Nothing in the section says
+    /// which is the case.
     AfterAbsolute,
 }
 
-/// A root and all below it.
+/// A summary of one tree, which is a root node and all the nodes below it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Tree {
     /// The source function of the root.
     pub root: Guid,
-    /// The hash of the name of its function symbol: the sentinel's, or else `root`.
+    /// The GUID of the name of the tree's function symbol. It comes from the sentinel if there is
+    /// one, and otherwise equals `root`.
     pub symbol: Guid,
     pub has_sentinel: bool,
     pub anchor: Anchor,
-    /// Where it is in the section.
+    /// The bytes of the section that encode the tree.
     pub bytes: Range<usize>,
     pub nodes: usize,
-    /// Not counting a sentinel.
+    /// The number of probes in all its nodes, not counting a sentinel.
     pub probes: usize,
     /// The lowest and the highest offset of a probe. Both are 0 if there is none.
     pub offsets: [i64; 2],
 }
 
+/// Yields the [`Step`]s of one probe section.
 pub(crate) struct Walker<'a> {
     entries: EntryReader<'a>,
     /// The tree being walked, as far as it has been read.
     tree: Tree,
     is_in_tree: bool,
-    /// That of the last probe.
+    /// The offset of the latest probe from the tree's symbol.
     offset: i64,
 }
 
@@ -142,7 +146,8 @@ impl<'a> Walker<'a> {
         if tree.probes > 0 || tree.has_sentinel {
             return Err(Malformed { offset: start, problem: Problem::LateSentinel });
         }
-        // The old encoding has no sentinels, so this one ends any run of it.
+        // The old encoding has no sentinels, so this tree is in the new one. We take the trees
+        // after it to be new as well, until another absolute address appears.
         (tree.symbol, tree.has_sentinel, tree.anchor) = (symbol, true, Anchor::Symbol);
         Ok(())
     }

@@ -32,9 +32,9 @@ pub enum Architecture {
     LoongArch64,
 }
 
-/// An architecture, a byte order, and the ABI marks in the ELF header.
+/// An architecture, a byte order, and the fields of the ELF header that identify the ABI.
 ///
-/// The constants describe each architecture's usual Linux ABI. Others parse from a triple:
+/// The constants describe each architecture's usual Linux ABI. For another ABI, parse a triple:
 ///
 /// ```
 /// use probelf::Target;
@@ -47,6 +47,7 @@ pub struct Target {
     architecture: Architecture,
     byte_order: ByteOrder,
     pub(crate) flags: u32,
+    /// `EI_OSABI`, or `None` to let the writer choose it from what the object uses.
     pub(crate) os_abi: Option<u8>,
     pub(crate) relocation_format: RelocationFormat,
 }
@@ -68,7 +69,8 @@ impl Target {
     pub const S390X: Self = Self::new(Architecture::S390x, 0).big_endian();
     /// Little-endian 64-bit PowerPC, ELFv2.
     pub const PPC64LE: Self = Self::new(Architecture::Ppc64, PPC64_ELF_V2);
-    /// Big-endian 64-bit PowerPC, ELFv2: in ELFv1 a function's symbol is not at its code.
+    /// Big-endian 64-bit PowerPC, ELFv2. ELFv1 is not offered, because there a function's symbol
+    /// does not point to its code.
     pub const PPC64: Self = Self::PPC64LE.big_endian();
     /// LoongArch64 with the double-float ABI.
     pub const LOONGARCH64: Self = Self::new(
@@ -127,7 +129,7 @@ impl Target {
         }
     }
 
-    /// The alignment of a function that asks for none.
+    /// The default alignment of a function, in bytes.
     pub(crate) const fn function_alignment(self) -> u64 {
         use Architecture::*;
         match self.architecture {
@@ -136,7 +138,8 @@ impl Target {
         }
     }
 
-    /// The byte between functions: `int3` on x86, where zeros would derail a disassembler.
+    /// The byte that pads the gaps between functions. It is `int3` on x86, where zeros would make a
+    /// disassembler misread the instructions after them.
     pub(crate) const fn code_fill(self) -> u8 {
         match self.architecture {
             Architecture::X86_64 | Architecture::I686 => 0xcc,

@@ -1,6 +1,6 @@
-//! Relocation names that today's ABIs and llvm-readelf use, and the `object` crate lacks.
+//! Relocation names that current ABIs and llvm-readelf use, but the `object` crate lacks.
 //!
-//! Where it has the relocation under an older name, the number comes from there.
+//! Where that crate knows a relocation under an older name, we take the number from its constant.
 
 use object::elf;
 

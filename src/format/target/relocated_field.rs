@@ -4,8 +4,10 @@ use object::elf;
 
 use super::{Architecture, RelocationType, Target};
 
-/// The value of the first row that lists a relocation, if any does. `A..=B` takes in every number
-/// from `A`'s to `B`'s.
+/// Works like a `match` on a relocation type, with the constants of `object::elf` as patterns.
+///
+/// It gives `Some` of the value of the first row that matches, or `None` if no row does. `A..=B`
+/// matches every relocation number from `A` to `B`.
 macro_rules! look_up {
     ($kind:ident: $($($first:ident $(..=$last:ident)?)|+ => $value:expr,)+) => {
         $(if $((elf::$first.0..=elf::$first.0$(.max(elf::$last.0))?).contains(&$kind.0))||+ {
@@ -16,8 +18,8 @@ macro_rules! look_up {
     };
 }
 
-/// The place in the relocated bytes that holds a REL addend: the low `bits` bits of a `size`-byte
-/// word, counting in units of `1 << shift`.
+/// Where a REL relocation keeps its addend in the relocated bytes: in the low `bits` bits of a word
+/// of `size` bytes. The stored value is the addend shifted right by `shift`.
 struct AddendField {
     size: usize,
     bits: u32,
@@ -38,7 +40,8 @@ impl Target {
         }
     }
 
-    /// How many bytes the relocation changes, at least. A type not listed counts as one.
+    /// A lower bound on the number of bytes that the relocation changes. A type that is not listed
+    /// here counts as one byte.
     #[inline]
     pub(crate) fn relocated_size(self, kind: RelocationType) -> u64 {
         use Architecture::*;
@@ -110,8 +113,10 @@ impl Target {
         size.unwrap_or(1)
     }
 
-    /// Adds `addend` to the REL addend at the start of `bytes`. Returns `None`, leaving them
-    /// unchanged, if the sum does not fit or the relocation scatters it over an instruction.
+    /// Adds `addend` to the REL addend that is stored at the start of `bytes`.
+    ///
+    /// Returns `None` and leaves the bytes unchanged if the sum does not fit, or if we cannot
+    /// encode this type's addend, as when its bits are scattered over an instruction.
     pub(crate) fn add_in_place(
         self,
         kind: RelocationType,
@@ -123,7 +128,7 @@ impl Target {
         let word = self.byte_order.read(bytes);
         let spare = 64 - bits;
         let sum = i128::from((word << spare) as i64 >> spare) + i128::from(addend >> shift);
-        // A whole word may be meant as signed or as unsigned.
+        // A field that fills its word may be signed or unsigned. A narrower one is always signed.
         let limit = if bits as usize == size * 8 { 1 << bits } else { 1 << (bits - 1) };
         if addend.trailing_zeros() < shift || !(-(1 << (bits - 1))..limit).contains(&sum) {
             return None;

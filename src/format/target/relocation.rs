@@ -9,8 +9,8 @@ use crate::util::hash::Map;
 
 /// A relocation's number in its target's ABI.
 ///
-/// The common ones are constants here. [`Target::pointer_relocation`] and its kin choose one for
-/// any target, and [`Target::relocation`] finds any other by name.
+/// The common types are constants here. [`Target::pointer_relocation`] and the methods beside it
+/// choose a type by its purpose on any target, and [`Target::relocation`] finds any type by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RelocationType(pub u32);
 
@@ -43,7 +43,8 @@ impl Target {
         self.relocation_names().get(name).copied()
     }
 
-    /// Where a number has several names, the current one comes first.
+    /// All of the architecture's relocation names, in a table that is built on first use. Where a
+    /// number has several names, the current one comes first.
     pub(crate) fn relocation_names(self) -> &'static Map<&'static str, RelocationType> {
         const HIGHEST_NAMED: u32 = 1100;
         static TABLES: [OnceLock<Map<&str, RelocationType>>; 9] = [const { OnceLock::new() }; 9];
@@ -58,7 +59,9 @@ impl Target {
 
     /// The relocation of a pointer: an absolute address, as wide as the target's pointers.
     ///
-    /// This and the next two let one code generator fill in data for every target.
+    /// With this, [`absolute32_relocation`](Self::absolute32_relocation) and
+    /// [`relative32_relocation`](Self::relative32_relocation), a code generator can relocate data
+    /// without knowing which target it is writing for.
     ///
     /// ```
     /// use probelf::{RelocationType, Target};

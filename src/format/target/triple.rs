@@ -16,7 +16,7 @@ pub struct UnknownTarget {
 }
 
 impl Target {
-    /// Every target, by its plainest name.
+    /// Every supported target, under its canonical name.
     pub(crate) const NAMED: [(&str, Self); 12] = [
         ("x86_64", Self::X86_64),
         ("i686", Self::I686),
@@ -65,6 +65,7 @@ impl FromStr for Target {
     }
 }
 
+/// The target for the first part of a triple, which may be an alias such as `amd64`.
 fn architecture(name: &str) -> Option<Target> {
     let plain = match name {
         "amd64" => "x86_64",
@@ -87,7 +88,8 @@ fn architecture(name: &str) -> Option<Target> {
     Target::NAMED.iter().find(|named| named.0 == plain).map(|named| named.1).or_else(|| riscv(name))
 }
 
-/// A RISC-V name with extensions, such as `riscv32imac`, which decide the float ABI.
+/// Reads a RISC-V name with extensions, such as `riscv32imac`. The extensions decide `e_flags`,
+/// including the float ABI.
 fn riscv(name: &str) -> Option<Target> {
     let (target, extensions) = match name.split_at_checked(7)? {
         ("riscv32", extensions) => (Target::RISCV32, extensions),
