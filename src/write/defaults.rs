@@ -1,6 +1,7 @@
-//! What the writer assumes where it is told nothing.
+//! The values that the writer uses for attributes that the caller leaves unset.
 //!
-//! `lift` leaves these values out of a spec, so the two must take them from the same place.
+//! `lift` leaves an attribute out of a spec when it has its default value, so `lift` and the writer
+//! must both take the defaults from here.
 
 use object::elf;
 
@@ -35,13 +36,14 @@ pub(crate) const fn sectionless_kind(is_common: bool) -> SymbolKind {
     if is_common { SymbolKind::Object } else { SymbolKind::NoType }
 }
 
-/// Whether a symbol with this ELF binding and type uses a GNU extension. So does a retained section.
+/// Whether a symbol with this ELF binding and type uses a GNU extension. A retained section is a
+/// GNU extension too, which callers check separately.
 #[inline]
 pub(crate) fn is_gnu_extension(binding: u8, kind: u8) -> bool {
     binding == elf::STB_GNU_UNIQUE.0 || kind == elf::STT_GNU_IFUNC.0
 }
 
-/// GNU ld honours the GNU extensions only in a file that declares them.
+/// The default `EI_OSABI`. GNU ld honours GNU extensions only in a file that declares the GNU ABI.
 pub(crate) fn os_abi(uses_gnu_extensions: bool) -> elf::OsAbi {
     if uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE }
 }

@@ -12,11 +12,13 @@ use crate::util::limits;
 pub struct Error(Box<(String, Cause)>);
 
 impl Error {
+    /// An error in the item of this `kind`, such as "function", and this name.
     #[cold]
     pub(crate) fn new(kind: &str, name: impl AsRef<[u8]>, cause: Cause) -> Self {
         Self(Box::new((format!("{kind} {}", Quoted(name)), cause)))
     }
 
+    /// An error that belongs to no particular item.
     #[cold]
     pub(crate) fn in_object(cause: Cause) -> Self {
         Self(Box::new(("object".to_owned(), cause)))
@@ -39,7 +41,8 @@ impl From<io::Error> for Error {
     }
 }
 
-/// Gives back the I/O error if it is one, for callers that only write.
+/// Unwraps a [`Cause::Io`], and wraps any other error, so that a function that returns `io::Result`
+/// can use `?`.
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         match *error.0 {
@@ -161,7 +164,7 @@ pub enum Cause {
     Io(io::Error),
 }
 
-/// A source function, by name where that is known.
+/// Displays a source function by its name if that is known, and otherwise by its GUID.
 struct Source<'a>(Guid, &'a Option<String>);
 
 impl fmt::Display for Source<'_> {

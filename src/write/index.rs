@@ -6,7 +6,7 @@ macro_rules! index_types {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub(crate) struct $name(NonZeroU32); // One more than the position: `Option` is free.
+        pub(crate) struct $name(NonZeroU32); // The position plus one, so `Option` adds no size.
 
         impl $name {
             /// [`crate::limits::ITEMS`] keeps every position within 32 bits.
@@ -22,9 +22,10 @@ macro_rules! index_types {
 }
 
 index_types! {
-    /// A name, and the symbol that may go by it.
+    /// An entry of the symbol table: a name, which may or may not become a symbol in the file.
     SymbolIndex;
-    /// A section of code or data, in order of first mention.
+    /// A section of code or data, or a raw section. These are numbered in the order they were first
+    /// needed. This is not the section's index in the file.
     SectionIndex;
     /// A group of such sections.
     GroupIndex;

@@ -4,7 +4,7 @@
 //!
 //! 1. `builder` checks it, and copies it in whole or not at all.
 //! 2. `sections`, the section manager, decides the name, flags, group and link of its section.
-//! 3. `model` is the view of all that has been gathered, which a file format starts from.
+//! 3. `model` is a read-only view of everything gathered, which is the input of a file format.
 //! 4. `elf` fixes every index and offset, and then writes the file in one pass.
 
 mod builder;

@@ -10,8 +10,9 @@ use crate::format::target::Target;
 /// Symbols that an object lists, apart from those its relocations refer to.
 #[derive(Debug, Default)]
 pub(crate) struct SymbolLists {
+    /// The entries of `.llvm_addrsig`, or `None` if the object has no such section.
     pub address_significant: Option<Vec<Referent>>,
-    /// Written though nothing refers to them.
+    /// Section symbols that are written even though nothing refers to them.
     pub kept: Vec<Referent>,
 }
 
@@ -25,7 +26,8 @@ pub(crate) struct Model<'a> {
 }
 
 impl Model<'_> {
-    /// The section that defines `symbol`.
+    /// The section that defines `symbol`. It is an error if there is none. An entry with an empty
+    /// name is reported as a section handle whose section was never added.
     #[inline]
     pub fn section_of(&self, symbol: SymbolIndex) -> Result<SectionIndex, Cause> {
         self.symbols[symbol].section.ok_or_else(|| match self.symbols.owned_name(symbol) {

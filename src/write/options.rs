@@ -24,12 +24,14 @@ pub struct Options {
     /// Whether descriptors are marked `SHF_GNU_RETAIN`. On by default, unlike in clang: GNU ld's
     /// `--gc-sections` otherwise drops descriptors that code inlined elsewhere still needs.
     pub retain_descriptors: bool,
-    /// Whether to add `.note.GNU-stack`, which keeps the stack from being executable. On by default.
+    /// Whether to add `.note.GNU-stack`, which keeps the stack from being executable. On by
+    /// default.
     pub gnu_stack: bool,
     /// How [`Counters`](crate::Counters) survive the removal of duplicate functions.
     pub counter_linkage: CounterLinkage,
-    /// The name of this unit, such as its source file. The counters of a local function appear in
-    /// profiles as `<unit>:<function>`, apart from those of its namesakes in other units.
+    /// The name of this compilation unit, such as its source file. The counters of a local function
+    /// appear in profiles as `<unit>:<function>`, which keeps them apart from those of functions
+    /// with the same name in other units.
     pub unit_name: Option<String>,
 }
 
@@ -58,7 +60,7 @@ impl Default for Options {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum ProbeNaming {
-    /// `.pseudo_probe`, however many there are, as in LLVM.
+    /// Every probe section is called `.pseudo_probe`, as in LLVM.
     #[default]
     Unique,
     /// `.pseudo_probe.<group signature>`. Profilers see these only if a linker script merges them.
@@ -104,11 +106,13 @@ pub enum DescriptorPlacement {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum CounterLinkage {
-    /// In a group per function, apart from the function's own, since inlined copies of it may count
-    /// too. A comdat function's is COMDAT; any other function's counters are local.
+    /// Each function's counters get a group of their own. It is not the function's group, because
+    /// copies of the function that were inlined elsewhere may use them too. For a comdat function
+    /// the group is COMDAT. Any other function's counters are local.
     #[default]
     Comdat,
-    /// Local, in ungrouped and retained sections that all functions share. Every copy stays, which
-    /// costs bytes but asks nothing of the linker.
+    /// All counters are local, in ungrouped and retained sections that all functions share. A link
+    /// keeps the counters of every copy of a function, which takes more room but needs no support
+    /// from the linker.
     Private,
 }

@@ -31,8 +31,8 @@ pub enum Reference {
     Symbol(SymbolId),
     /// The start of a section.
     ///
-    /// Unwind and debug entries must point to a comdat function this way: its symbol would lead
-    /// them to another object's copy once this one is dropped.
+    /// Unwind and debug entries must point to a comdat function this way. If they used its symbol
+    /// and the linker dropped this copy of the function, they would describe another object's copy.
     Section(SectionRef),
 }
 
@@ -66,20 +66,37 @@ pub struct Relocation {
 impl Relocation {
     /// A relocation at `offset` bytes into its function, data item or raw section.
     ///
-    /// On a REL target the addend is added to the value in the relocated bytes. That works for
-    /// data words and ARM branches; other instructions must come with their addend encoded.
+    /// A REL target, such as 32-bit x86 or ARM, has no addend field, so the addend is added to the
+    /// value in the relocated bytes. That works for data words and ARM branches. For any other
+    /// instruction, encode the addend in the instruction yourself and pass 0.
+    ///
+    /// ```
+    /// use probelf::{Data, Object, Relocation, Target};
+    ///
+    /// // A pointer to the fifth byte of `buffer`, on any target.
+    /// let target = Target::AARCH64;
+    /// let mut object = Object::new(target);
+    /// let buffer = object.symbol("buffer")?;
+    /// let mut pointer = Data::new(object.symbol("pointer")?);
+    /// pointer.zeros(target.pointer_size() as u64);
+    /// pointer.relocation(Relocation::new(0, target.pointer_relocation(), buffer, 4));
+    /// object.add_data(&pointer)?;
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     #[inline]
     pub fn new(offset: u32, kind: RelocationType, to: impl Into<Reference>, addend: i64) -> Self {
         Self { offset, kind, to: to.into(), addend }
     }
 }
 
+/// The fields that a function, a data item and a raw section all have.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Contents {
     pub bytes: Vec<u8>,
-    /// Follow the bytes, without being spelled out.
+    /// The number of zero bytes that follow `bytes`. Only the count is kept.
     pub zeros: u64,
     pub relocations: Vec<Relocation>,
+    /// Extra symbols inside the item, each with its offset from the item's start.
     pub labels: Vec<(u64, Symbol)>,
     pub align: Option<u64>,
     pub group: Option<Group>,
@@ -105,7 +122,8 @@ impl Contents {
 pub(super) struct Placement {
     pub symbol: Symbol,
     pub section: SectionChoice,
-    /// Apart from `section`, so that its memory is reused.
+    /// The name that some choices of `section` need. It is not a field of `SectionChoice`, so that
+    /// its allocation survives a `reset`.
     pub section_name: String,
     pub offset: Option<u64>,
     pub retain: bool,
@@ -117,7 +135,7 @@ impl Placement {
         Self { symbol, section: SectionChoice::Own, section_name, offset: None, retain: false }
     }
 
-    /// For a choice that needs a name.
+    /// Sets the choice of section, together with the name that the choice needs.
     pub fn choose(&mut self, section: SectionChoice, name: &str) {
         self.section = section;
         name.clone_into(&mut self.section_name);
@@ -140,7 +158,7 @@ macro_rules! contents_setters {
             self
         }
 
-        /// Defines a further symbol, `offset` bytes in. It is local unless it says otherwise.
+        /// Defines another symbol, `offset` bytes from the start. Its binding is local by default.
         pub fn label(
             &mut self,
             offset: u64,
@@ -157,7 +175,8 @@ macro_rules! contents_setters {
             self
         }
 
-        /// Puts it in `group`, with everything that belongs to it.
+        /// Puts it in `group`, together with everything that belongs to it: its relocations, and
+        /// for a function, its probes and attached sections.
         #[inline]
         pub fn group(&mut self, group: $crate::write::Group) -> &mut Self {
             self.contents.group = Some(group);
@@ -175,12 +194,14 @@ macro_rules! placement_setters {
             self.group($crate::write::Group::Comdat(self.placement.symbol.id))
         }
 
-        /// Puts it in the section called `name`, after other items that have the same group.
+        /// Puts it in the section called `name`. Items with the same section name and the same
+        /// group share one section, in the order they are added.
         pub fn section(&mut self, name: &str) -> &mut Self {
             self.choose_section($crate::write::sections::SectionChoice::Named, name)
         }
 
-        /// Asks for any of the sections that the section manager knows, some of which need `name`.
+        /// Sets any [`SectionChoice`](crate::write::sections::SectionChoice), including those with
+        /// no public setter. `name` is ignored unless the choice needs one.
         pub(crate) fn choose_section(
             &mut self,
             choice: $crate::write::sections::SectionChoice,
@@ -190,7 +211,7 @@ macro_rules! placement_setters {
             self
         }
 
-        /// Keeps its section through `--gc-sections`.
+        /// Marks its section `SHF_GNU_RETAIN`, so that `--gc-sections` keeps it.
         pub fn retain(&mut self) -> &mut Self {
             self.placement.retain = true;
             self
@@ -198,16 +219,18 @@ macro_rules! placement_setters {
     };
 }
 
-/// The setters of a type with a `placement` field that only an exact copy of an object needs.
+/// The setters for the "Exact control" block of a type with a `placement` field.
 macro_rules! exact_placement_setters {
     () => {
-        /// Puts it at the end of a raw section that has been added, and in that section's group.
+        /// Appends it to a raw section, which must have been added already. It joins that section's
+        /// group.
         pub fn in_section(&mut self, section: $crate::write::SectionId) -> &mut Self {
             self.placement.section = $crate::write::sections::SectionChoice::Exact(section);
             self
         }
 
-        /// Puts it at this offset in its section, which must not be taken yet.
+        /// Puts it at this offset in its section. The offset must not be before the end of what the
+        /// section already holds.
         pub fn offset(&mut self, offset: u64) -> &mut Self {
             self.placement.offset = Some(offset);
             self

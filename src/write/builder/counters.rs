@@ -16,7 +16,7 @@ use crate::write::symbols::{Binding, Symbol, SymbolId, Visibility};
 /// A function's profile counters: 64-bit integers that start at zero, for its code to increment.
 ///
 /// Link with `clang -fprofile-instr-generate`, and the program writes them out at exit for
-/// llvm-profdata, which takes the first for the number of calls.
+/// llvm-profdata. That tool treats the first counter as the number of calls to the function.
 ///
 /// ```
 /// use probelf::{CfgHash, Function, Object, Relocation, RelocationType, Target};
@@ -47,7 +47,7 @@ impl Counters {
     }
 }
 
-/// What a function's counters take from the function.
+/// The facts about a function that decide the name and linkage of its counters.
 pub(super) struct Counted {
     pub symbol: SymbolIndex,
     pub is_local: bool,
@@ -63,20 +63,33 @@ pub(super) struct Scratch {
 }
 
 impl Object {
-    /// Names `count` counters for `function`, so that its code can refer to them.
-    /// [`Function::counters`](crate::Function::counters) defines them.
+    /// Declares `count` counters for `function`, so that its code can refer to their symbol. Define
+    /// them afterwards with [`Function::counters`](crate::Function::counters) or
+    /// [`add_counters`](Self::add_counters).
+    ///
+    /// ```
+    /// use probelf::{Object, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let function = object.symbol("foo")?;
+    /// let counters = object.declare_counters(function, 2)?;
+    /// assert_eq!(counters.symbol(), object.symbol("__profc_foo")?);
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
     /// If `count` is 0, which llvm-profdata rejects.
     pub fn declare_counters(&mut self, function: SymbolId, count: u32) -> Result<Counters, Error> {
         let function = self.symbols.resolve(function).map_err(Error::in_object)?;
+        // Local functions can share a name, and then their counters need distinct symbols too.
         let is_distinct = self.symbols.interned(function) != function;
         let mut prefixed = |prefix: &str, distinct: bool| {
             let name = &mut self.counter_scratch.name;
             prefix.clone_into(name);
             name.push_str(&String::from_utf8_lossy(self.symbols.name(function)));
-            let index = if distinct { self.symbols.fresh(name) } else { self.symbols.intern(name) };
+            let index =
+                if distinct { self.symbols.add_distinct(name) } else { self.symbols.intern(name) };
             index.map(|index| self.symbols.handle(index))
         };
         let mut declare = || match count {
@@ -90,8 +103,22 @@ impl Object {
         declare().map_err(|cause| Error::new("function", self.symbols.name(function), cause))
     }
 
-    /// Defines the counters of a function that this object holds only inlined. They are local, and
-    /// the profile has them under the function's name, qualified if `function` is local.
+    /// Defines the counters of a function that exists in this object only as inlined copies, and so
+    /// has no [`Function`](crate::Function) to define them.
+    ///
+    /// The counters are local. A profile lists them under the function's name, which is prefixed
+    /// with [`Options::unit_name`](crate::Options::unit_name) if `function` has local binding.
+    ///
+    /// ```
+    /// use probelf::{CfgHash, Object, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let inlined = object.symbol("inlined")?;
+    /// let counters = object.declare_counters(inlined, 1)?;
+    /// object.add_counters(counters, inlined, CfgHash(7))?;
+    /// assert!(object.add_counters(counters, inlined, CfgHash(7)).is_err());
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -112,6 +139,7 @@ impl Object {
         Ok(())
     }
 
+    /// Stages the three things that the runtime needs: the counters, their record, and the name.
     pub(super) fn stage_counters(
         &mut self,
         counters: Counters,
@@ -121,8 +149,9 @@ impl Object {
         let mut data = data.unwrap_or_else(|| Data::new(counters.symbol));
         self.profile_name(function, &mut name)?;
 
-        // Copies of a function are dropped together only if it is comdat, and a local function in
-        // another's group may share its name with one that is no copy.
+        // The counters can be deduplicated by name only if the function is, which takes a COMDAT
+        // group. A local function in another symbol's group does not qualify: an unrelated function
+        // in another object may have the same name.
         let has_copies = function.group.is_some_and(|group| {
             group.comdat && (!function.is_local || group.signature == function.symbol)
         });
@@ -132,14 +161,16 @@ impl Object {
                 local.binding(Binding::Weak).visibility(Visibility::Hidden),
                 Some(Group::Comdat(counters.symbol)),
             ),
-            // Were a weak function's counters weak too, each copy's record would point to the one
-            // set that won, and the counts would be added once per copy.
+            // These counters are local even for a weak function. If they were weak, the record of
+            // every copy would point to the one set that won, and the profile would add up its
+            // counts once per copy.
             CounterLinkage::Comdat => (local, Some(Group::Plain(counters.symbol))),
             CounterLinkage::Private => (local, None),
         };
         let stage = |object: &mut Self, data: &mut Data, section, id| {
             data.kind(DataKind::Writable).choose_section(section, "").align(8);
-            // Nothing refers to a record, so only its group or this flag keeps it.
+            // Nothing refers to a record, so `--gc-sections` would drop it unless it shares a group
+            // with the counters or is retained.
             match group {
                 Some(group) => data.group(group),
                 None => data.retain(),
@@ -165,8 +196,11 @@ impl Object {
         Ok(())
     }
 
-    /// The symbol's name and not the source function's, or the counters of `foo` and `foo.cold` would
-    /// be added up. A local function's is qualified by its unit, as in clang.
+    /// Sets `name` to the name under which a profile lists the function's counters.
+    ///
+    /// It is the symbol's name and not the source function's, since otherwise the counters of `foo`
+    /// and `foo.cold` would be added together. As in clang, a local function's name is prefixed
+    /// with the name of its unit.
     fn profile_name(&self, function: &Counted, name: &mut String) -> Result<(), Cause> {
         name.clear();
         if function.is_local {
@@ -179,7 +213,11 @@ impl Object {
         Ok(())
     }
 
-    /// The pointer is the distance from the start of the record, so it needs no dynamic relocation.
+    /// Adds the relocations that fill in the record's pointer to its counters.
+    ///
+    /// The pointer is stored as a distance from the start of the record, so it needs no dynamic
+    /// relocation. A PC-relative relocation counts from the pointer itself, and its addend makes up
+    /// the difference. On RISC-V, a pair of relocations subtracts one symbol from the other.
     fn point_at_counters(&self, counters: Counters, record: &mut Data) {
         let mut relocate = |kind, to, addend| {
             record.relocation(Relocation::new(POINTER_OFFSET, kind, to, addend));

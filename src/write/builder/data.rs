@@ -14,8 +14,9 @@ use crate::write::symbols::{Symbol, SymbolKind};
 
 /// A variable or constant.
 ///
-/// Without a [`kind`](Self::kind), it is what its section's name suggests (`.rodata`, `.tbss`,
-/// `.init_array`), or else writable, and thread-local if its symbol is.
+/// If it has no [`kind`](Self::kind) and is put in a section with a well-known name, such as
+/// `.rodata`, `.tbss` or `.init_array`, that name decides its kind. Otherwise it is writable by
+/// default, and thread-local if its symbol has the kind [`SymbolKind::Tls`].
 ///
 /// ```
 /// use probelf::{Data, DataKind, Object, Target};
@@ -41,7 +42,7 @@ impl Data {
         Self { placement: Placement::new(symbol.into()), contents: Contents::default(), kind: None }
     }
 
-    /// Starts over as [`new`](Self::new) would, but keeps the memory.
+    /// Starts over as [`new`](Self::new) would, but reuses the allocations.
     pub fn reset(&mut self, symbol: impl Into<Symbol>) -> &mut Self {
         self.placement.reset(symbol.into());
         self.contents.clear();
@@ -62,7 +63,7 @@ impl Data {
 
 /// # Exact control
 ///
-/// These exist so that an object from another tool can be reproduced byte for byte, as `lift` does.
+/// These exist to reproduce the sections and symbols of another tool's object, as `lift` does.
 /// A code generator rarely needs them.
 impl Data {
     exact_placement_setters!();
@@ -71,9 +72,22 @@ impl Data {
 impl Object {
     /// Adds a variable or constant, and returns its offset in its section.
     ///
+    /// ```
+    /// use probelf::{Data, Object, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let mut data = Data::new(object.symbol("flag")?);
+    /// assert_eq!(object.add_data(data.section(".data").bytes(&[1]))?, 0);
+    ///
+    /// data.reset(object.symbol("total")?);
+    /// assert_eq!(object.add_data(data.section(".data").zeros(8).align(8))?, 8);
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
-    /// If the item contradicts itself or what the object holds, which is then unchanged.
+    /// If the item is invalid, or conflicts with what the object holds. The object is then
+    /// unchanged.
     pub fn add_data(&mut self, data: &Data) -> Result<u64, Error> {
         let symbol = self.symbols.resolve(data.placement.symbol.id).map_err(Error::in_object)?;
         let offset = self
@@ -98,6 +112,7 @@ impl Object {
         if mergeable && !is_whole_entries(contents, &destination.header) {
             return Err(Cause::BadMergeable { entry_size });
         }
+        // Mergeable data is aligned to the largest power of two that divides its entry size.
         let default_align =
             if mergeable { 1 << entry_size.trailing_zeros() } else { defaults::DATA_ALIGNMENT };
         let request = Request::item(placement, contents, symbol, default_align);
@@ -108,7 +123,8 @@ impl Object {
     }
 }
 
-/// Linkers reject a mergeable section that ends in the middle of an entry or a string.
+/// Whether mergeable contents are a whole number of entries and, if they are strings, end with a
+/// terminator. Linkers reject a section that ends in the middle of an entry or a string.
 fn is_whole_entries(contents: &Contents, header: &Header) -> bool {
     let size = header.entry_size;
     let trailing_zeros = contents.bytes.iter().rev().take_while(|&&byte| byte == 0).count();

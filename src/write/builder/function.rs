@@ -32,7 +32,8 @@ use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
 /// function.relocation(Relocation::new(1, RelocationType::X86_64_PLT32, puts, -4));
 /// function.probe(ProbeSite::block(1).at(0));
 /// // `inner` was inlined at probe 2, and exists nowhere else.
-/// function.inlined_probe(ProbeSite::block(1).at(0), &[Inlinee { function: Guid::of("inner"), call_site: 2 }]);
+/// let inner = Inlinee { function: Guid::of("inner"), call_site: 2 };
+/// function.inlined_probe(ProbeSite::block(1).at(0), &[inner]);
 /// object.add_function(&function)?;
 /// object.add_descriptor("inner", CfgHash(9))?;
 /// object.write(std::io::sink())?;
@@ -65,7 +66,7 @@ impl Function {
         }
     }
 
-    /// Starts over as [`new`](Self::new) would, but keeps the memory.
+    /// Starts over as [`new`](Self::new) would, but reuses the allocations.
     #[inline]
     pub fn reset(&mut self, symbol: impl Into<Symbol>) -> &mut Self {
         self.placement.reset(symbol.into());
@@ -86,14 +87,29 @@ impl Function {
     contents_setters!();
     placement_setters!();
 
-    /// Marks ARM code as Thumb, by the low bit of the symbol's value.
+    /// Marks ARM code as Thumb, which sets the low bit of the symbol's value.
     pub fn thumb(&mut self) -> &mut Self {
         self.thumb = true;
         self
     }
 
-    /// Names the source function that the probes describe, where that is not the symbol's name:
-    /// `foo` for `foo.cold` or `foo.llvm.42`. The name need not be a defined symbol.
+    /// Names the source function that the probes describe, if that differs from the symbol's name.
+    /// For example, `foo` is the source of `foo.cold` and of `foo.llvm.42`. The name need not be a
+    /// defined symbol.
+    ///
+    /// ```
+    /// use probelf::probes::Probes;
+    /// use probelf::{CfgHash, Function, Guid, Object, ProbeSite, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let mut cold = Function::new(object.symbol("foo.cold")?);
+    /// cold.source(object.symbol("foo")?).cfg_hash(CfgHash(7));
+    /// object.add_function(cold.code(&[0x0f, 0x0b]).probe(ProbeSite::block(3).at(0)))?;
+    ///
+    /// let bytes = object.to_bytes()?;
+    /// assert_eq!(Probes::decode(&bytes)?.iter().next().unwrap().function(), Guid::of("foo"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn source(&mut self, name: SymbolId) -> &mut Self {
         self.source = Some(name);
         self
@@ -106,21 +122,56 @@ impl Function {
         self
     }
 
-    /// Defines the function's profile counters. They need its [`cfg_hash`](Self::cfg_hash), and if
-    /// it is local, [`Options::unit_name`](crate::Options::unit_name).
+    /// Defines the profile counters that [`Object::declare_counters`] declared. The function must
+    /// have a [`cfg_hash`](Self::cfg_hash). If it is local, the object must also have an
+    /// [`Options::unit_name`](crate::Options::unit_name).
     pub fn counters(&mut self, counters: Counters) -> &mut Self {
         self.counters = Some(counters);
         self
     }
 
-    /// Adds a probe of the source function.
+    /// Adds a probe of the source function itself. Probes may be added in any order.
+    ///
+    /// ```
+    /// use probelf::probes::Probes;
+    /// use probelf::{CfgHash, Function, Object, ProbeSite, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let mut function = Function::new(object.symbol("apply")?);
+    /// function.cfg_hash(CfgHash(7)).code(&[0x50, 0xff, 0xd7, 0x59, 0xc3]); // push; call; pop; ret
+    /// function.probe(ProbeSite::block(1).at(0)).probe(ProbeSite::indirect_call(2).at(1));
+    /// object.add_function(&function)?;
+    ///
+    /// let bytes = object.to_bytes()?;
+    /// assert!(Probes::decode(&bytes)?.call_at(1).is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn probe(&mut self, probe: Probe) -> &mut Self {
         self.inlined_probe(probe, &[])
     }
 
-    /// Adds a probe of the last function in `stack`, whose first was inlined into the source
-    /// function.
+    /// Adds a probe of an inlined function.
+    ///
+    /// `stack` lists the inlined calls from the outermost to the innermost. Its first function was
+    /// inlined into the source function, and the probe belongs to its last.
+    ///
+    /// ```
+    /// use probelf::probes::Probes;
+    /// use probelf::{CfgHash, Function, Guid, Inlinee, Object, ProbeSite, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let mut outer = Function::new(object.symbol("outer")?);
+    /// outer.cfg_hash(CfgHash(1)).code(&[0xc3]);
+    /// // `inner` replaced call 2 of `outer`. This is the probe of its entry block.
+    /// let stack = [Inlinee { function: Guid::of("inner"), call_site: 2 }];
+    /// object.add_function(outer.inlined_probe(ProbeSite::block(1).at(0), &stack))?;
+    /// object.add_descriptor("inner", CfgHash(2))?;
+    ///
+    /// let bytes = object.to_bytes()?;
+    /// assert_eq!(Probes::decode(&bytes)?.iter().next().unwrap().function(), Guid::of("inner"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn inlined_probe(&mut self, probe: Probe, stack: &[Inlinee]) -> &mut Self {
         self.probes.push(probe, None, stack);
@@ -129,6 +180,22 @@ impl Function {
 
     /// Attaches a section, such as a jump table or an exception table. It follows the code in the
     /// file and joins the function's group.
+    ///
+    /// ```
+    /// use probelf::{Function, Object, Relocation, Section, SectionRef, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let symbol = object.symbol("choose")?;
+    ///
+    /// // A jump table with one entry, which points one byte into the function's section.
+    /// let (pointer, code) = (object.target().pointer_relocation(), SectionRef::of(symbol));
+    /// let mut table = Section::new(".rodata.choose");
+    /// table.zeros(8).align(8).relocation(Relocation::new(0, pointer, code, 1));
+    ///
+    /// let mut function = Function::new(symbol);
+    /// object.add_function(function.comdat().code(&[0x90, 0xc3]).attach(table))?;
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     pub fn attach(&mut self, section: Section) -> &mut Self {
         self.attached.push(section);
         self
@@ -137,13 +204,14 @@ impl Function {
 
 /// # Exact control
 ///
-/// These exist so that an object from another tool can be reproduced byte for byte, as `lift` does.
+/// These exist to reproduce the sections and symbols of another tool's object, as `lift` does.
 /// A code generator rarely needs them.
 impl Function {
     exact_placement_setters!();
 
-    /// Like [`inlined_probe`](Self::inlined_probe), but the stack starts from `root` instead of
-    /// the source function. Clang without `-g` records inlined code so, not knowing the call site.
+    /// Like [`inlined_probe`](Self::inlined_probe), but the stack starts from `root` instead of the
+    /// source function. Without `-g`, clang does not know the call site of inlined code, and
+    /// records its probes this way.
     pub fn rooted_probe(&mut self, root: Guid, probe: Probe, stack: &[Inlinee]) -> &mut Self {
         self.probes.push(probe, Some(root), stack);
         self
@@ -154,19 +222,34 @@ impl Object {
     /// Adds a function, with its probes, its descriptor and its attached sections, and returns its
     /// offset in its section.
     ///
+    /// ```
+    /// use probelf::{Function, Object, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let mut function = Function::new(object.symbol("first")?);
+    /// assert_eq!(object.add_function(function.section(".text").code(&[0xc3]))?, 0);
+    ///
+    /// // Functions are aligned to 16 bytes on x86-64.
+    /// function.reset(object.symbol("second")?);
+    /// assert_eq!(object.add_function(function.section(".text").code(&[0xc3]))?, 16);
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
-    /// If the function contradicts itself or what the object holds, which is then unchanged.
+    /// If the function is invalid, or conflicts with what the object holds. The object is then
+    /// unchanged.
     pub fn add_function(&mut self, function: &Function) -> Result<u64, Error> {
         let symbol =
             self.symbols.resolve(function.placement.symbol.id).map_err(Error::in_object)?;
         let (offset, described) =
             self.transact(|object| object.stage_function(symbol, function))
                 .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
-
         if let Some(descriptor) = described {
             self.sections.descriptors.add(descriptor, self.sections.len(), &mut self.symbols);
         }
+        // The descriptors of inlined functions may be added later, so for the moment we only note
+        // which are needed. `layout` checks that they all arrived.
         if self.options.require_descriptors && !function.probes.is_empty() {
             let own = described.map(|descriptor| descriptor.guid);
             for guid in self.encoder.functions().filter(|&guid| Some(guid) != own) {
@@ -177,6 +260,8 @@ impl Object {
         Ok(offset)
     }
 
+    /// Returns the function's offset in its section, and the descriptor to add once it is
+    /// committed.
     fn stage_function(
         &mut self,
         symbol: SymbolIndex,
@@ -203,7 +288,8 @@ impl Object {
         Ok((offset, described))
     }
 
-    /// Encodes the probes, and returns the descriptor that the function implies.
+    /// Checks the probes and encodes them into the store. Returns the descriptor that the
+    /// function's CFG hash implies, if it has one.
     fn stage_probes(
         &mut self,
         symbol: SymbolIndex,
@@ -213,7 +299,7 @@ impl Object {
         if function.probes.is_empty() && function.cfg_hash.is_none() {
             return Ok(None);
         }
-        // Bytes past a smaller symbol size are padding.
+        // If the symbol is smaller than the code, the rest is padding, where no probe may be.
         let code_size = function.contents.size();
         let size = function.placement.symbol.size.filter(|&size| size > 0);
         let size = size.map_or(code_size, |size| size.min(code_size));

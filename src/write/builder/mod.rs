@@ -1,4 +1,4 @@
-//! The builder: what an object holds.
+//! The public builder: [`Object`], and the functions, data items and raw sections that it takes.
 
 mod contents;
 mod counters;
@@ -42,6 +42,7 @@ pub struct Object {
     symbols: SymbolTable,
     sections: SectionManager,
     lists: SymbolLists,
+    // The remaining fields are scratch space, kept so that adding an item need not allocate.
     stage: Stage,
     encoder: TreeEncoder,
     counter_scratch: counters::Scratch,
@@ -66,8 +67,19 @@ impl Object {
         self.target
     }
 
-    /// The handle of `name`: the same one each time. Keep it rather than ask again for every
-    /// reference. A name that ends up neither defined nor referred to is not written.
+    /// Returns the handle of `name`, which is the same on every call.
+    ///
+    /// Each call looks the name up, so keep the handle if you will refer to it often. A name that
+    /// ends up neither defined nor referred to is not written.
+    ///
+    /// ```
+    /// use probelf::{Object, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let puts = object.symbol("puts")?;
+    /// assert_eq!(object.symbol("puts")?, puts);
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -78,14 +90,29 @@ impl Object {
         Ok(self.symbols.handle(index))
     }
 
-    /// A handle that differs from every other, even of the same name. It is for local symbols,
-    /// whose names may repeat.
+    /// Returns a new handle that differs from every other, even from those with the same name. Use
+    /// it for local symbols, whose names may repeat.
+    ///
+    /// ```
+    /// use probelf::{Function, Object, Target};
+    ///
+    /// // AArch64 marks the start of each run of code with a local symbol called `$x`.
+    /// let mut object = Object::new(Target::AARCH64);
+    /// for name in ["foo", "bar"] {
+    ///     let mut function = Function::new(object.symbol(name)?);
+    ///     function.code(&0xd65f_03c0_u32.to_le_bytes()).label(0, object.distinct_symbol("$x")?);
+    ///     object.add_function(&function)?;
+    /// }
+    /// assert_ne!(object.distinct_symbol("$x")?, object.symbol("$x")?);
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
     /// If the name contains a NUL.
     pub fn distinct_symbol(&mut self, name: &str) -> Result<SymbolId, Error> {
-        let index = self.symbols.fresh(name).map_err(|cause| Error::new("symbol", name, cause))?;
+        let index =
+            self.symbols.add_distinct(name).map_err(|cause| Error::new("symbol", name, cause))?;
         Ok(self.symbols.handle(index))
     }
 
@@ -116,6 +143,7 @@ impl Object {
         Ok(())
     }
 
+    /// Checks a call to `add_symbol`, and returns the table entry that the symbol should get.
     fn defined_entry(
         &self,
         index: SymbolIndex,
@@ -123,6 +151,7 @@ impl Object {
         definition: Definition,
     ) -> Result<Entry, Cause> {
         self.check_undefined(index)?;
+        // The name may already be a group's signature or a source function, and must stay so.
         let Entry { group, descriptor, .. } = self.symbols[index];
         let mut entry = Entry::UNCLAIMED;
         match definition {
@@ -163,8 +192,19 @@ impl Object {
         Ok(Entry { group, descriptor, other: symbol.other, ..entry })
     }
 
-    /// Changes who sees a symbol that has been added, for a front end that learns of an export
-    /// only after the definition.
+    /// Changes the binding and visibility of a symbol that is already defined. This is for a front
+    /// end that learns only after a definition that it is exported.
+    ///
+    /// ```
+    /// use probelf::{Binding, Function, Object, Symbol, Target, Visibility};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let helper = object.symbol("helper")?;
+    /// let mut function = Function::new(Symbol::new(helper).binding(Binding::Local));
+    /// object.add_function(function.code(&[0xc3]))?;
+    /// object.set_linkage(helper, Binding::Global, Visibility::Hidden)?;
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -188,8 +228,18 @@ impl Object {
 
     /// Adds the descriptor of a source function, which gives profilers its name and checksum.
     ///
-    /// [`Function::cfg_hash`] implies one, so this is needed only for a function that exists
-    /// nowhere but inlined. Adding the same descriptor again does nothing.
+    /// [`Function::cfg_hash`] adds a descriptor too, so you need this only for a function that
+    /// exists only as inlined copies. Adding the same descriptor again does nothing.
+    ///
+    /// ```
+    /// use probelf::{CfgHash, Object, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// object.add_descriptor("inlined", CfgHash(7))?;
+    /// object.add_descriptor("inlined", CfgHash(7))?;
+    /// assert!(object.add_descriptor("inlined", CfgHash(8)).is_err());
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -198,6 +248,7 @@ impl Object {
         self.add_descriptor_in(name, hash, self.options.descriptor_placement)
     }
 
+    /// Like `add_descriptor`, but overrides the placement that the options give.
     pub(crate) fn add_descriptor_in(
         &mut self,
         name: &str,
@@ -218,8 +269,21 @@ impl Object {
         Ok(())
     }
 
-    /// Writes `.llvm_addrsig`, which tells `--icf=safe` that the addresses of these symbols matter
-    /// and that no others do. An empty list therefore says more than no list.
+    /// Gives the object a `.llvm_addrsig` section, which tells a linker's `--icf=safe` that the
+    /// addresses of these symbols matter and that no others do.
+    ///
+    /// An empty list is not the same as no list: it declares that no address matters.
+    ///
+    /// ```
+    /// use probelf::{Function, Object, Reference, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let callback = object.symbol("callback")?;
+    /// object.add_function(Function::new(callback).code(&[0xc3]))?;
+    /// // The program compares pointers to `callback`, so it must keep an address of its own.
+    /// object.set_address_significant([Reference::Symbol(callback)])?;
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -242,11 +306,23 @@ impl Object {
         Ok(())
     }
 
-    /// Streams the object to `writer`, which needs no buffer of its own.
+    /// Streams the object to `writer`. The output is buffered here, so there is no need to wrap a
+    /// file in a `BufWriter`.
+    ///
+    /// ```
+    /// use probelf::{Object, Target};
+    ///
+    /// let object = Object::new(Target::X86_64);
+    /// let mut file = Vec::new();
+    /// object.write(&mut file)?;
+    /// assert_eq!(file, object.to_bytes()?);
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// If something referred to was never added, before any byte is written; or if writing fails.
+    /// If writing fails, or if a section or descriptor that the object needs was never added. The
+    /// latter is found before any byte is written.
     pub fn write(&self, writer: impl io::Write) -> Result<(), Error> {
         Ok(self.layout()?.stream(writer)?)
     }
@@ -255,24 +331,35 @@ impl Object {
     ///
     /// # Errors
     ///
-    /// If something referred to was never added.
+    /// If a section or descriptor that the object needs was never added.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         Ok(self.layout()?.to_bytes()?)
     }
 
-    /// The same as [`to_bytes`](Self::to_bytes), but it can reuse the memory that holds the code and
-    /// data, and so is faster.
+    /// Gives the same bytes as [`to_bytes`](Self::to_bytes), but is faster, because it can usually
+    /// build the file in the memory that already holds the code and data.
+    ///
+    /// ```
+    /// use probelf::{Function, Object, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let mut function = Function::new(object.symbol("foo")?);
+    /// object.add_function(function.code(&[0xc3]))?;
+    /// assert!(object.into_bytes()?.starts_with(b"\x7fELF"));
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// If something referred to was never added.
+    /// If a section or descriptor that the object needs was never added.
     pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
         match self.sections.take_ordered_contents() {
-            Some(contents) => Ok(self.layout()?.around(contents)?),
+            Some(contents) => Ok(self.layout()?.to_bytes_reusing(contents)?),
             None => self.to_bytes(),
         }
     }
 
+    /// Runs the checks that need the whole object, and fixes the layout of the file.
     pub(crate) fn layout(&self) -> Result<Layout<'_>, Error> {
         let Self { target, options, symbols, sections, lists, .. } = self;
         sections.descriptors.check_none_missing(symbols)?;

@@ -12,9 +12,11 @@ use crate::write::symbols::SectionId;
 /// A section given byte for byte.
 ///
 /// Its type, flags and entry size default to what assemblers give a section of its name. Nothing
-/// checks that they make sense, so this is also the way to write an odd or broken layout. Every
-/// raw section is distinct, even from one of the same name; but an ungrouped `.text` added before
-/// anything goes into `.text`, or a `.note.GNU-stack`, replaces the implied one.
+/// checks that they make sense, so this is also the way to write an odd or broken layout.
+///
+/// Every raw section is a separate section in the file, even if another has the same name. In two
+/// cases it replaces a section that the object would have had anyway: `.note.GNU-stack`, and an
+/// ungrouped `.text` that is added before anything has gone into `.text`.
 ///
 /// ```
 /// use probelf::{Object, Section, SectionFlags, Target};
@@ -32,6 +34,7 @@ pub struct Section {
     header: Header,
     link: Option<SectionRef>,
     contents: Contents,
+    /// For a hand-written `SHT_GROUP` section, the group that it declares and its members.
     table: Option<(Group, Vec<SectionRef>)>,
 }
 
@@ -43,7 +46,7 @@ impl Section {
         Self { name, id: None, header, link: None, contents: Contents::default(), table: None }
     }
 
-    /// Makes it the section that a handle from [`Object::declare_section`] stands for.
+    /// Gives the section a handle that [`Object::declare_section`] made earlier.
     pub fn id(&mut self, id: SectionId) -> &mut Self {
         self.id = Some(id);
         self
@@ -83,7 +86,7 @@ impl Section {
 
 /// # Exact control
 ///
-/// These exist so that an object from another tool can be reproduced byte for byte, as `lift` does.
+/// These exist to reproduce the sections and symbols of another tool's object, as `lift` does.
 /// They also serve to test linkers. A code generator rarely needs them.
 impl Section {
     /// Sets `sh_link` to the symbol table.
@@ -111,31 +114,59 @@ impl Section {
 }
 
 impl Object {
-    /// A handle for a section to come, so that relocations can point to it already.
-    /// [`Section::id`] ties the two together.
+    /// Returns a handle for a section that will be added later, so that relocations can point to it
+    /// before then. Pass the handle to [`Section::id`] when you make the section.
+    ///
+    /// ```
+    /// use probelf::{Object, Relocation, Section, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let strings = object.declare_section()?;
+    ///
+    /// let mut info = Section::new(".debug_info");
+    /// let offset = object.target().absolute32_relocation();
+    /// object.add_section(info.zeros(4).relocation(Relocation::new(0, offset, strings, 0)))?;
+    /// assert!(object.to_bytes().is_err()); // The declared section is still missing.
+    ///
+    /// object.add_section(Section::new(".debug_str").id(strings).bytes(b"main\0"))?;
+    /// assert!(object.to_bytes().is_ok());
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// Only past [`limits::ITEMS`](crate::limits::ITEMS).
+    /// Only if the object has reached [`limits::ITEMS`](crate::limits::ITEMS).
     pub fn declare_section(&mut self) -> Result<SectionId, Error> {
         self.new_section_id().map_err(Error::in_object)
     }
 
     fn new_section_id(&mut self) -> Result<SectionId, Cause> {
-        let index = self.symbols.fresh("")?;
+        let index = self.symbols.add_distinct("")?;
         Ok(SectionId(self.symbols.handle(index)))
     }
 
-    /// Adds a raw section.
+    /// Adds a raw section, and returns a handle by which relocations and links can refer to it.
+    ///
+    /// ```
+    /// use probelf::{Object, Section, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let table = object.add_section(Section::new(".rodata.table").bytes(&[1, 2, 3]))?;
+    /// // A linker keeps or drops this section together with the table.
+    /// object.add_section(Section::new(".table_size").link(table).bytes(&[3]))?;
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// If the section contradicts itself or what the object holds, which is then unchanged.
+    /// If the section is invalid, or conflicts with what the object holds. The object is then
+    /// unchanged.
     pub fn add_section(&mut self, section: &Section) -> Result<SectionId, Error> {
         self.transact(|object| object.stage_section(section, object.group_of(&section.contents)?))
             .map_err(|cause| section.blame(cause))
     }
 
+    /// Stages a section that is attached to a function in `group`.
     pub(super) fn stage_attachment(
         &mut self,
         section: &Section,

@@ -1,8 +1,16 @@
-//! Adds an item all or nothing.
+//! Adds an item to an object completely or not at all.
 //!
-//! Staging checks the item while copying it to the end of the store, and notes the sections and
-//! symbols that it will make. If anything fails, the store is cut back. Otherwise the notes are
-//! committed, which cannot fail.
+//! One item can touch several sections and define several symbols: a function may have labels,
+//! attached sections and counters. An error in any part must leave the object as it was, so an item
+//! is added in two phases, which [`Object::transact`] runs:
+//!
+//! 1. *Staging* checks the item while it copies the item's bytes, relocations and probes to the end
+//!    of the store. It does not yet change any section or define any symbol. It only records those
+//!    changes in the [`Stage`]. Every method called `stage_*` belongs to this phase.
+//! 2. *Committing* applies the recorded changes, and cannot fail.
+//!
+//! If staging fails, the store is truncated to its old length and the recorded changes are dropped.
+//! Names that were interned along the way remain, but an unused name is never written.
 
 use super::contents::{Contents, Placement};
 use super::{Object, Reference};
@@ -17,18 +25,22 @@ use crate::write::sections::{
 };
 use crate::write::symbols::{Binding, Place, SectionId, Symbol, SymbolKind};
 
-/// The notes of one item. Its memory is reused for the next.
+/// The changes that the current item will make when it is committed. The vectors are reused from
+/// one item to the next.
 #[derive(Debug, Default)]
 pub(super) struct Stage {
+    /// What is added to which section, in the order that the contents were copied to the store.
     additions: Vec<(Destination, Addition)>,
     definitions: Vec<StagedSymbol>,
+    /// Hand-written group tables, each with the index in `additions` of its section.
     raw_groups: Vec<(usize, RawGroup)>,
 }
 
+/// A symbol that the current item defines.
 #[derive(Clone, Copy, Debug)]
 struct StagedSymbol {
     index: SymbolIndex,
-    /// The position of its section among the stage's additions.
+    /// The index in `Stage::additions` of the contents that the symbol points into.
     addition: usize,
     place: Place,
     value: u64,
@@ -38,16 +50,20 @@ struct StagedSymbol {
     other: u8,
 }
 
-/// Contents, and how they are to sit in their section.
+/// Contents to be staged, and how to place them in their section.
 pub(super) struct Request<'a> {
     contents: &'a Contents,
+    /// The exact offset that was asked for. `None` means the next aligned one.
     offset: Option<u64>,
     default_align: u64,
     retain: bool,
+    /// The symbol of the function or data item. Raw contents have none.
     owner: Option<SymbolIndex>,
 }
 
 impl<'a> Request<'a> {
+    /// The request of a function or data item, whose default alignment is `align`. An item that
+    /// asks for an exact offset has no default alignment.
     #[inline]
     pub fn item(
         placement: &Placement,
@@ -60,6 +76,7 @@ impl<'a> Request<'a> {
         Self { contents, offset, default_align, retain, owner: Some(owner) }
     }
 
+    /// The request for contents that define no function or data symbol.
     pub fn raw(contents: &'a Contents) -> Self {
         Self {
             contents,
@@ -94,6 +111,8 @@ impl Object {
         result
     }
 
+    /// Refuses an item that defines one symbol twice. `check_undefined` cannot see that, because
+    /// staged definitions are not in the symbol table yet.
     fn check_defined_once(&mut self) -> Result<(), Cause> {
         let definitions = &mut self.stage.definitions;
         if definitions.len() > 1 {
@@ -102,6 +121,7 @@ impl Object {
                 let name = self.symbols.owned_name(pair[0].index);
                 return Err(Cause::DuplicateDefinition { name });
             }
+            // `commit` expects the definitions in the order of their additions.
             definitions.sort_unstable_by_key(|symbol| symbol.addition);
         }
         Ok(())
@@ -130,7 +150,8 @@ impl Object {
         contents.group.map(|group| group.resolve(&self.symbols)).transpose()
     }
 
-    /// Checks an item's symbol and group, and puts its request as the section manager takes it.
+    /// Checks an item's symbol and group, and returns what the section manager needs in order to
+    /// choose its section.
     #[inline]
     pub(super) fn wish<'a>(
         &self,
@@ -171,6 +192,8 @@ impl Object {
         self.check_fits("section size", section_size)?;
 
         let relaxes = self.stage_bytes(&destination.header, contents, offset - used, offset)?;
+        // Relaxation deletes bytes from a section, which would make its probes' offsets wrong. The
+        // probes and the relaxing relocation may come from different items of the section.
         if (relaxes || existing.is_some_and(|section| section.relaxed))
             && (has_probes || existing.is_some_and(|section| section.probe_bytes > 0))
         {
@@ -187,7 +210,10 @@ impl Object {
         Ok(offset)
     }
 
-    /// Copies bytes and relocations to the store, and returns whether any of those relaxes.
+    /// Copies `gap` bytes of padding, then the contents and their relocations, to the store.
+    /// `offset` is where the contents start in their section.
+    ///
+    /// Returns whether any of the relocations allows linker relaxation.
     #[inline]
     fn stage_bytes(
         &mut self,
@@ -211,7 +237,8 @@ impl Object {
         store.bytes.extend_from_slice(&contents.bytes);
         store.fill(0, contents.zeros)?;
 
-        // Relocations apply to the uncompressed bytes, which are not here to check or to change.
+        // A compressed section's relocations apply to the uncompressed bytes, which we do not have.
+        // We can neither check offsets against their size nor store a REL addend in them.
         let is_compressed = header.flags.contains(SectionFlags::COMPRESSED);
         let size = if is_compressed { u64::from(u32::MAX) - offset } else { contents.size() };
         let target = self.target;
@@ -219,7 +246,7 @@ impl Object {
         let mut relaxes = false;
         for (position, relocation) in contents.relocations.iter().enumerate() {
             let (at, kind, mut addend) = (relocation.offset, relocation.kind, relocation.addend);
-            // No relocation is wider than 8 bytes, so most need not be looked up.
+            // No relocation is wider than 8 bytes, so its size matters only near the end.
             if u64::from(at) + 8 > size && u64::from(at) + target.relocated_size(kind) > size {
                 return Err(Cause::RelocationOutside { position, offset: at, size });
             }
@@ -245,12 +272,13 @@ impl Object {
         Ok(relaxes)
     }
 
+    /// Checks the handle in a reference, and converts it to the compact form that is stored.
     #[inline]
     pub(super) fn referent(&self, reference: Reference) -> Result<Referent, Cause> {
         Ok(match reference {
             Reference::None => Referent::NONE,
-            Reference::Symbol(symbol) => Referent::new(self.symbols.resolve(symbol)?, false),
-            Reference::Section(section) => Referent::new(self.symbols.resolve(section.0)?, true),
+            Reference::Symbol(symbol) => Referent::symbol(self.symbols.resolve(symbol)?),
+            Reference::Section(section) => Referent::section_of(self.symbols.resolve(section.0)?),
         })
     }
 
@@ -262,7 +290,8 @@ impl Object {
     ) -> Result<(), Cause> {
         let kind = defaults::label_kind(header.flags.contains(SectionFlags::TLS));
         for (position, &(offset, symbol)) in contents.labels.iter().enumerate() {
-            // Anchors and end markers lie outside on purpose, but only raw sections have those.
+            // A raw section may have labels past its end, such as anchors and end markers. In a
+            // function or data item, such a label is a mistake.
             let is_raw = self.stage.additions.last().is_some_and(|staged| staged.0.raw);
             if offset > contents.size() && !is_raw {
                 let name = self.symbols.owned_name(self.symbols.resolve(symbol.id)?);
@@ -287,7 +316,8 @@ impl Object {
         self.stage_symbol(symbol, binding, kind, value, size)
     }
 
-    /// Stages `symbol`, with these attributes where it sets none.
+    /// Stages the definition of `symbol` in the contents that were staged last. `binding`, `kind`
+    /// and `size` are defaults, which the symbol's own attributes override.
     #[inline]
     fn stage_symbol(
         &mut self,
@@ -315,6 +345,8 @@ impl Object {
         Ok(())
     }
 
+    /// Makes `id` refer to the section that was staged last. A section handle is a nameless entry
+    /// in the symbol table, so it is staged like a symbol.
     pub(super) fn stage_section_handle(&mut self, id: SectionId) -> Result<(), Cause> {
         self.stage_symbol(Symbol::new(id.0), Binding::Local, SymbolKind::NoType, 0, 0).map_err(
             |cause| match cause {
@@ -328,6 +360,7 @@ impl Object {
         Ok(())
     }
 
+    /// Makes the section that was staged last a hand-written group.
     pub(super) fn stage_raw_group(&mut self, table: RawGroup) {
         self.stage.raw_groups.push((self.stage.additions.len() - 1, table));
     }
@@ -340,7 +373,7 @@ impl Object {
         }
     }
 
-    /// Refuses a value that the target's class cannot hold.
+    /// Refuses a value that needs more than 32 bits if the target is ELF32.
     #[inline]
     pub(super) fn check_fits(&self, field: &'static str, value: u64) -> Result<(), Cause> {
         if !self.target.is_64() && value > u32::MAX.into() {
@@ -350,7 +383,8 @@ impl Object {
     }
 }
 
-/// Whether a value fits as either signed or unsigned, which come to the same in 32-bit arithmetic.
+/// Whether a value fits in 32 bits as a signed or as an unsigned number. Either is fine, because
+/// 32-bit address arithmetic wraps around.
 pub(super) fn fits_32_bits(value: i64) -> bool {
     (i32::MIN.into()..=u32::MAX.into()).contains(&value)
 }

@@ -1,4 +1,5 @@
-//! Writes what is in the sections.
+//! Writes the contents of the sections: code and data, profile data, symbols, relocations and
+//! groups.
 
 use object::write::elf::{Encoder, Rel, Sym};
 use object::write::{CountingBuffer, WritableBuffer, WritableBufferExt};
@@ -13,7 +14,7 @@ use crate::write::sections::Piece;
 use crate::write::symbols::Place;
 
 impl Layout<'_> {
-    /// The pieces of all sections, section by section.
+    /// The pieces of the store, in the order of their sections.
     #[inline]
     fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
         let store = &self.model.sections.store;
@@ -21,6 +22,7 @@ impl Layout<'_> {
         (0..store.piece_count()).map(move |at| store.piece(position(at)))
     }
 
+    /// Writes the sections of code and data, with the padding that aligns them.
     pub(super) fn write_contents<E: Endian, W: WritableBuffer>(
         &self,
         encoder: Encoder<E>,
@@ -47,10 +49,15 @@ impl Layout<'_> {
         }
     }
 
-    /// Turns the store's bytes into the start of the file, by opening the gaps between sections.
+    /// Turns the store's bytes, in place, into the first part of the file.
+    ///
+    /// The store has the sections back to back. The file needs room before them for its header, and
+    /// padding between some of them. Every section therefore moves to a higher offset, and moving
+    /// the last one first overwrites nothing that is still needed.
     pub(super) fn spread_contents(&self, bytes: &mut Vec<u8>) {
         let (model, stored) = (&self.model, bytes.len());
-        // Each run of sections without a gap: where it is in the store, and where in the file.
+        // Sections with no padding between them move together, as one run. Each run is recorded as
+        // its start in the store and its start in the file.
         let (mut runs, mut source, mut cursor) = (Vec::new(), 0, self.areas.contents);
         for (index, section) in model.sections.iter() {
             let start = model.place_contents(index, section, &mut cursor) as usize;
@@ -74,15 +81,14 @@ impl Layout<'_> {
         self.model.symbols[symbol].section.map_or(0, |section| self.order.contents[section.get()])
     }
 
+    /// Writes the probe sections, then the grouped descriptors, then the shared descriptors.
     pub(super) fn write_profile_data(&self, out: &mut impl WritableBuffer) {
         let model = &self.model;
         match self.piece_order {
             Some(_) => self.pieces().for_each(|piece| out.write_bytes(piece.probes)),
             None => out.write_bytes(&model.sections.store.probes),
         }
-
         let grouped = self.order.grouped_descriptors.iter().map(|entry| entry.0);
-
         for index in grouped.chain(self.order.shared_descriptors.iter().copied()) {
             let descriptor = model.sections.descriptors.get(index);
             let name = model.symbols.name(descriptor.name);
@@ -172,7 +178,7 @@ impl Layout<'_> {
         }
     }
 
-    /// Writes the sections made of 32-bit words: `.symtab_shndx` and the groups.
+    /// Writes the sections that consist of 32-bit words: `.symtab_shndx` and the groups.
     pub(super) fn write_words<E: Endian>(
         &self,
         encoder: Encoder<E>,
@@ -184,6 +190,7 @@ impl Layout<'_> {
             self.for_each_symbol(|symbol| write(symbol.section.filter(is_extended).unwrap_or(0)));
         }
         self.order.group_words.iter().for_each(|&word| write(word));
+        // A descriptor's group has one member, which is the section right after the group.
         for &(_, group) in &self.order.grouped_descriptors {
             write(elf::GRP_COMDAT.0);
             write(group + 1);

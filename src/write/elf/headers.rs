@@ -23,6 +23,7 @@ impl Layout<'_> {
         }
     }
 
+    /// The `EI_OSABI` to write if the target does not override it.
     fn default_os_abi(&self) -> elf::OsAbi {
         let sections = self.model.sections;
         let is_gnu = self.symtab.uses_gnu_extensions
@@ -94,11 +95,13 @@ impl Layout<'_> {
     }
 }
 
-/// Makes the headers in file order, handing out the space of each area as it goes.
+/// Makes the section headers, which must be asked for in file order.
 struct HeaderMaker<'a, E: Endian> {
     layout: &'a Layout<'a>,
     encoder: Encoder<E>,
+    /// For each area, the file offset of the next section in it.
     cursors: Areas,
+    /// The symbol index of the signature of the next descriptor group.
     next_descriptor_signature: u32,
 }
 
@@ -128,7 +131,6 @@ impl<E: Endian> HeaderMaker<'_, E> {
             Slot::Relocations(index) => self.relocations(index),
             Slot::Probes(index) => {
                 let text = model.sections.get(index);
-
                 let header = bytes(
                     strings.of_probes(text),
                     text.probe_flags(),
@@ -171,7 +173,6 @@ impl<E: Endian> HeaderMaker<'_, E> {
         let Layout { model, order, symtab, strings, .. } = self.layout;
         let section = model.sections.get(index);
         let header = model.sections.header(section);
-
         let table_size = model.raw_group_size(index, section);
         SectionHeader {
             sh_name: strings.of_relocations(index) + relocation_prefix(model, section).len() as u32,
@@ -212,12 +213,14 @@ impl<E: Endian> HeaderMaker<'_, E> {
     }
 }
 
+/// Advances `cursor` by `size`, and returns its old value.
 #[inline]
 fn take(cursor: &mut u64, size: u64) -> u64 {
     std::mem::replace(cursor, *cursor + size)
 }
 
-/// The header of `size` unaligned bytes at `cursor`.
+/// Makes the header of an unaligned `SHT_PROGBITS` section of `size` bytes at `cursor`, and
+/// advances the cursor past it.
 #[inline]
 fn bytes(sh_name: u32, flags: SectionFlags, cursor: &mut u64, size: u64) -> SectionHeader {
     SectionHeader {

@@ -1,7 +1,21 @@
-//! Layout: every index, name offset and file offset, fixed before the first byte is written.
+//! Lays out an ELF file and writes it.
 //!
-//! The file is a row of areas, each holding one kind of section back to back. Headers can then be
-//! written with one running offset per area, and no table of offsets is kept.
+//! An ELF file is full of forward references: the file header gives the offset of the section
+//! headers, those give the offsets of names and contents, and groups and relocations hold indices
+//! of sections and symbols. [`Layout::new`] works all of these out before the first byte is
+//! written. The file can then be streamed in one pass, and only I/O can fail. The steps are:
+//!
+//! 1. `order` gives each section its index.
+//! 2. `symtab` decides which symbols are written, and gives each its index.
+//! 3. `strtab` gives each name its offset in the string table.
+//! 4. [`Layout::place_areas`] assigns the file offsets.
+//!
+//! `contents` and `headers` then write the bytes.
+//!
+//! The section headers are in LLVM's order, but the sections' bytes are not. The file is divided
+//! into [`Areas`], each of which holds all sections of one kind back to back: code and data,
+//! probes, relocations, and so on. One running offset per area is then enough to write the headers,
+//! so no offset has to be stored for each section.
 
 mod contents;
 mod headers;
@@ -26,7 +40,7 @@ use order::Order;
 use strtab::Strings;
 use symtab::SymbolOrder;
 
-/// The questions about the model that only ELF asks.
+/// Queries on the model that are specific to ELF.
 impl Model<'_> {
     #[inline]
     fn relocation_format(&self, section: &SectionRecord) -> RelocationFormat {
@@ -43,7 +57,8 @@ impl Model<'_> {
         encode::descriptor_size(self.symbols.name(self.sections.descriptors.get(index).name))
     }
 
-    /// The size of a hand-written group's table, which precedes any bytes of its own.
+    /// The size of the flag word and member list of a hand-written group, or 0 for any other
+    /// section. They are written before any bytes that the section was given.
     #[inline]
     fn raw_group_size(&self, index: SectionIndex, section: &SectionRecord) -> u64 {
         if self.sections.header(section).kind != SectionType::GROUP {
@@ -60,7 +75,8 @@ impl Model<'_> {
         section: &SectionRecord,
         cursor: &mut u64,
     ) -> u64 {
-        // Linkers align addresses, not file offsets; this much serves readers that map the file.
+        // A linker takes a section's alignment from its header, whatever its file offset. We align
+        // the offset up to this limit only for readers that map the file into memory.
         const FILE_ALIGNMENT: u64 = 16;
         if self.sections.header(section).kind == SectionType::NOBITS {
             return *cursor;
@@ -72,9 +88,10 @@ impl Model<'_> {
     }
 }
 
-/// The file offset of each area, in order.
+/// The file offset at which each area starts. The fields are in file order.
 #[derive(Clone, Copy, Debug, Default)]
 struct Areas {
+    /// Code, data and raw sections.
     contents: u64,
     probes: u64,
     grouped_descriptors: u64,
@@ -83,20 +100,25 @@ struct Areas {
     strtab: u64,
     symtab: u64,
     relocations: u64,
+    /// `.symtab_shndx`.
     extended_indices: u64,
     groups: u64,
     descriptor_groups: u64,
     headers: u64,
+    /// The size of the file.
     end: u64,
 }
 
+/// A model with every index and offset fixed, ready to be written.
 pub(crate) struct Layout<'a> {
     model: Model<'a>,
     order: Order,
     symtab: SymbolOrder,
     strings: Strings,
-    /// See [`crate::sections::Store::section_order`].
+    /// The indices of the store's pieces, sorted by section. `None` if they are already in that
+    /// order.
     piece_order: Option<Vec<u32>>,
+    /// The encoded contents of `.llvm_addrsig`.
     address_significance: Vec<u8>,
     areas: Areas,
 }
@@ -147,6 +169,7 @@ impl<'a> Layout<'a> {
 
     fn place_areas(&self) -> Areas {
         let Self { model, order, symtab, .. } = self;
+        // This encoder only supplies the sizes of records, so its byte order does not matter.
         let sizes = self.encoder(LittleEndian);
         let mut end = sizes.file_header_size();
         let contents = end;
@@ -182,7 +205,9 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// Refuses a file whose offsets or indices do not fit in the fields that ELF has for them.
     fn check_widths(&self) -> Result<(), Cause> {
+        // An ELF32 relocation has 24 bits for its symbol index.
         const ELF32_SYMBOLS: u64 = 1 << 24;
         let symbols = u64::from(self.symtab.count);
         if self.strings.size > u32::MAX.into() {
@@ -198,6 +223,7 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// Reserves memory for the whole file. Running out of memory is an error and not an abort.
     fn make_room(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
         let size = usize::try_from(self.areas.end).unwrap_or(usize::MAX);
         Ok(bytes.try_reserve_exact(size - bytes.len())?)
@@ -209,9 +235,9 @@ impl<'a> Layout<'a> {
         Ok(self.write_tables(self.write_start(bytes)))
     }
 
-    /// Builds the file around `contents`, the bytes taken from a section manager that
-    /// [has them in order](SectionManager::take_ordered_contents).
-    pub fn around(&self, mut contents: Vec<u8>) -> io::Result<Vec<u8>> {
+    /// Like `to_bytes`, but builds the file in the allocation of `contents`, which must come from
+    /// `SectionManager::take_ordered_contents`.
+    pub fn to_bytes_reusing(&self, mut contents: Vec<u8>) -> io::Result<Vec<u8>> {
         self.make_room(&mut contents)?;
         self.spread_contents(&mut contents);
         in_byte_order!(self, encoder => self.write_file_header(encoder, &mut &mut contents[..]));
@@ -222,7 +248,8 @@ impl<'a> Layout<'a> {
         self.stream_erased(&mut { writer })
     }
 
-    /// Not generic, so that the writing code is compiled once, here.
+    /// The body of `stream`. It is not generic, so that the writing code is compiled once, in this
+    /// crate, and not again for each caller's type of writer.
     fn stream_erased(&self, writer: &mut dyn io::Write) -> io::Result<()> {
         let out = StreamingBuffer::new(BufWriter::with_capacity(1 << 16, writer));
         self.write_tables(self.write_start(out)).flush()
@@ -239,7 +266,7 @@ impl<'a> Layout<'a> {
         out.into_inner()
     }
 
-    /// Writes all that follows the contents.
+    /// Writes every area after the contents, ending with the section headers.
     fn write_tables<W: WritableBuffer>(&self, mut out: W) -> W {
         let Areas { strtab, symtab, descriptor_groups, headers, .. } = self.areas;
         self.write_profile_data(&mut out);
@@ -249,8 +276,9 @@ impl<'a> Layout<'a> {
         in_byte_order!(self, encoder => {
             self.write_symbols(encoder, &mut out);
             self.write_relocations(encoder, &mut out);
-            self.write_words(encoder,  &mut out);
-            out.write_zeros(headers - (descriptor_groups + self.order.grouped_descriptors.len() as u64 * 8));
+            self.write_words(encoder, &mut out);
+            let groups_end = descriptor_groups + self.order.grouped_descriptors.len() as u64 * 8;
+            out.write_zeros(headers - groups_end);
             self.write_section_headers(encoder, &mut out);
         });
         out

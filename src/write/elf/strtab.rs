@@ -1,7 +1,23 @@
-//! The one string table, which holds section names and symbol names alike.
+//! The string table. As in LLVM's output, one table holds both section names and symbol names.
 //!
-//! Searching for shared tails would take most of a large write. They are known by construction
-//! instead: `.rela.text.foo` ends in `.text.foo`, which ends in `foo`.
+//! ELF refers to a name by its offset in this table, and the name runs to the next NUL. A name that
+//! is the tail of another can therefore point into it and take no room. The usual way to find such
+//! tails is to sort all names, which would take most of the time of writing a large object. We know
+//! the useful ones without a search, from how the names are built: `.rela.text.foo` ends in
+//! `.text.foo`, which ends in `foo`.
+//!
+//! The table holds, in order:
+//!
+//! 1. the empty string, and those [`Fixed`] names that the file needs;
+//! 2. each section's name, with `.rel` or `.rela` in front if it has relocations, followed by the
+//!    name of its probe section if that is suffixed;
+//! 3. the signatures of the descriptors' groups;
+//! 4. the symbol names that are not the tail of any string above.
+//!
+//! The table is never built in memory. [`Strings::new`] only assigns offsets, and
+//! [`Strings::write`] goes through the names in the same order to write them. When several sections
+//! or symbols share a string, only the first finds that its offset is the current position, so the
+//! string is written once.
 
 use object::write::WritableBuffer;
 
@@ -17,7 +33,7 @@ use crate::write::sections::SectionRecord;
 use crate::write::sections::derived::DescriptorSuffix;
 use crate::write::sections::name::{self, Prefix};
 
-/// The names of the sections that the writer makes up itself.
+/// The names of the sections that the writer adds by itself, in the order of `FIXED_NAMES`.
 #[derive(Clone, Copy)]
 pub(super) enum Fixed {
     Strtab,
@@ -41,21 +57,25 @@ const FIXED_NAMES: [&str; 8] = [
     ".llvm_addrsig",
 ];
 
-/// Where each name is in the table. A string is written by whichever user comes first, which on
-/// the second walk is the one whose offset is the current position.
+/// The offset of each name in the table.
 pub(super) struct Strings {
-    /// 0 for a name that is not needed.
+    /// For each [`Fixed`] name, its offset, or 0 if the file does not need it.
     fixed: [u32; FIXED_NAMES.len()],
+    /// For each section, the offset of its name, including any `.rel` or `.rela` in front.
     sections: Vec<u32>,
-    /// Empty unless probe sections are suffixed.
+    /// For each group, the offset of the name of its probe sections, or 0 if it has none. The
+    /// vector is empty unless probe sections are suffixed.
     suffixed_probes: Vec<u32>,
+    /// The offset of the first descriptor group's signature. The others follow it in order.
     pub first_descriptor_signature: u32,
+    /// For each `SymbolIndex`, the offset of its name, or 0 if it has none.
     pub symbols: Vec<u32>,
     pub size: u64,
 }
 
 impl Strings {
-    /// Offsets are meaningless if `size` comes out beyond 32 bits.
+    /// Assigns the offsets. They wrap around if `size` exceeds 32 bits, which the caller must
+    /// check.
     pub fn new(model: &Model, order: &Order, symtab: &SymbolOrder) -> Self {
         let sections = model.sections;
         let suffixed = model.options.probe_naming == ProbeNaming::Suffixed;
@@ -67,6 +87,7 @@ impl Strings {
             symbols: vec![0; model.symbols.len()],
             size: 1,
         };
+        // One entry for each of `FIXED_NAMES`.
         let needed = [
             true,
             true,
@@ -85,6 +106,7 @@ impl Strings {
         this.first_descriptor_signature = this.size as u32;
         for &(descriptor, _) in &order.grouped_descriptors {
             let start = this.reserve(descriptor_signature_size(model, descriptor));
+            // The function's name is a tail of the signature only if no hash follows it.
             if model.options.descriptor_key == DescriptorKey::Name {
                 let name = sections.descriptors.get(descriptor).name;
                 this.share(
@@ -94,6 +116,8 @@ impl Strings {
             }
         }
 
+        // Place the remaining names of the symbols that are written. Distinct symbols with the same
+        // name share one string, whose offset is kept under the interned entry of that name.
         for position in (0..symtab.symbols.len()).filter(|&position| symtab.symbols[position] != 0)
         {
             let symbol = SymbolIndex::new(position);
@@ -109,7 +133,9 @@ impl Strings {
     }
 
     fn place_sections(&mut self, model: &Model) {
-        // Names that are not a symbol's own often repeat: `.debug_types`, or `.text` in each group.
+        // Names such as `.debug_types`, or a `.text` in each group, often repeat, so we look them
+        // up in this map. A name like `.text.foo` whose stem has no offset yet cannot be a repeat,
+        // and skips the map.
         let mut repeats: Map<(name::Name, &str), u32> = Map::default();
         for (_, section) in model.sections.iter() {
             let name = section.name();
@@ -140,6 +166,7 @@ impl Strings {
         }
     }
 
+    /// Makes room for a string of `length` bytes and its NUL, and returns its offset.
     #[inline]
     fn reserve(&mut self, length: usize) -> u32 {
         let start = self.size as u32;
@@ -147,7 +174,8 @@ impl Strings {
         start
     }
 
-    /// Lets a symbol use the tail of another string, unless it has a place already.
+    /// Points a symbol's name at `offset`, which is within a longer string, unless the name has an
+    /// offset already.
     #[inline]
     fn share(&mut self, symbol: SymbolIndex, offset: u32) {
         if self.symbols[symbol.get()] == 0 {
@@ -155,6 +183,7 @@ impl Strings {
         }
     }
 
+    /// The group whose signature is the suffix of this section's probe section, if there is one.
     #[inline]
     fn suffixed_group(&self, section: &SectionRecord) -> Option<GroupIndex> {
         section.group.filter(|_| section.probe_bytes > 0 && !self.suffixed_probes.is_empty())
@@ -165,18 +194,21 @@ impl Strings {
         self.fixed[name as usize]
     }
 
-    /// The name of a section's relocations. The section's own name is its tail.
+    /// The offset of the name of a section's relocations. The section's own name starts after the
+    /// [`relocation_prefix`], which is empty if it has no relocations.
     #[inline]
     pub fn of_relocations(&self, section: crate::write::index::SectionIndex) -> u32 {
         self.sections[section.get()]
     }
 
+    /// The offset of the name of the probe section that describes `text`.
     #[inline]
     pub fn of_probes(&self, text: &SectionRecord) -> u32 {
         self.suffixed_group(text)
             .map_or(self.fixed(Fixed::Probes), |group| self.suffixed_probes[group.get()])
     }
 
+    /// Writes the table, in the order in which `new` assigned the offsets.
     pub fn write(&self, model: &Model, order: &Order, out: &mut impl WritableBuffer) {
         let mut out = Appender { out, position: 0 };
         out.string_at(0, &[]);
@@ -205,7 +237,9 @@ impl Strings {
                 &[prefix, model.symbols.name(descriptor.name), suffix.as_bytes()],
             );
         }
-        // An interned name can take its place from a later, distinct symbol, so go by position.
+        // The remaining names must be sorted by offset. That is not always the order of their
+        // entries, because an interned entry that is not written itself gets its offset only when a
+        // later, distinct symbol of that name does.
         let rest = out.position;
         let mut own: Vec<_> =
             (0..self.symbols.len()).filter(|&at| self.symbols[at] >= rest).collect();
@@ -216,6 +250,7 @@ impl Strings {
     }
 }
 
+/// Writes strings to the table, and keeps track of the current offset in it.
 struct Appender<'a, W> {
     out: &'a mut W,
     position: u32,

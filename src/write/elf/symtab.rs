@@ -1,4 +1,22 @@
-//! Which symbols are written, and in what order.
+//! Decides which symbols are written, and gives each its index in `.symtab`.
+//!
+//! The builder's symbol table has an entry for every name that it has seen, and many of those are
+//! not symbols. An entry is written if it was defined or declared, if something refers to it, or if
+//! a group needs it as a signature. A section's `STT_SECTION` symbol is written only if it is
+//! needed or was asked for.
+//!
+//! ELF requires all local symbols to come before the others. We use this order:
+//!
+//! 1. the null symbol;
+//! 2. the local `STT_FILE` symbols;
+//! 3. the section symbols;
+//! 4. the other local symbols;
+//! 5. the signatures of the descriptors' groups, which are local too;
+//! 6. the symbols that are not local.
+//!
+//! A group names its signature by a symbol index, so every signature needs a symbol. A signature is
+//! *bare* if nothing defines, declares or refers to a symbol of that name, and then we have to
+//! supply one.
 
 use super::Model;
 use super::order::Order;
@@ -6,11 +24,11 @@ use crate::util::hash::Map;
 use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::{SectionIndex, SymbolIndex};
-use crate::write::sections::{Link, Referent};
+use crate::write::sections::{Link, Referent, Referred};
 use crate::write::symbols::{Binding, Entry, Place, SymbolKind};
 
-/// The runs that make up the symbol table, in order. Section symbols follow the files, and the
-/// descriptors' signatures follow the locals.
+/// The parts of `.symtab` that are filled from the builder's symbol table. Within a run, symbols
+/// keep the order of that table.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Run {
     Files,
@@ -18,16 +36,19 @@ pub(super) enum Run {
     Globals,
 }
 
-/// The index of every symbol in the file; 0 for one that is not written.
+/// The index of every symbol in `.symtab`.
 pub(super) struct SymbolOrder {
+    /// For each `SymbolIndex`, its index in the file, or 0 if it is not written.
     pub symbols: Vec<u32>,
+    /// For each `SectionIndex`, the index of its section symbol, or 0 if that is not written.
     pub section_symbols: Vec<u32>,
-    /// Signatures that name nothing else, each with the file index of its group. They become
-    /// local symbols there.
+    /// The bare signatures, each with the file index of its `.group` section. Each is written as a
+    /// local symbol in that section.
     pub bare_signatures: Map<SymbolIndex, u32>,
-    /// Signatures that name nothing but a member section. Its section symbol stands in, as in
-    /// assemblers.
+    /// The bare signatures that are also the name of a section in their group. As in assemblers,
+    /// that section's symbol serves as the signature, so these are not in `bare_signatures`.
     section_signatures: Map<SymbolIndex, SectionIndex>,
+    /// The number of symbols in [`Run::Files`].
     pub files: u32,
     pub first_local: u32,
     pub first_descriptor_signature: u32,
@@ -38,7 +59,7 @@ pub(super) struct SymbolOrder {
     pub uses_gnu_extensions: bool,
 }
 
-/// Marks a symbol as wanted, until it gets its index.
+/// A placeholder index, which marks a symbol that must be written but has not been numbered yet.
 const WANTED: u32 = u32::MAX;
 
 impl SymbolOrder {
@@ -62,6 +83,8 @@ impl SymbolOrder {
         Ok(this)
     }
 
+    /// Marks the symbols that relocations and symbol lists refer to. It also checks that every
+    /// section that is referred to, linked to or listed in a hand-written group exists.
     fn want_referenced(&mut self, model: &Model) -> Result<(), Error> {
         let Model { sections, symbols, lists, .. } = model;
         let blame = |section: SectionIndex, cause| {
@@ -89,14 +112,17 @@ impl SymbolOrder {
 
     #[inline]
     fn want(&mut self, referent: Referent, model: &Model) -> Result<(), Cause> {
-        match referent.get() {
-            Some((symbol, true)) => self.section_symbols[model.section_of(symbol)?.get()] = WANTED,
-            Some((symbol, false)) => self.symbols[symbol.get()] = WANTED,
-            None => {}
+        match referent.unpack() {
+            Referred::SectionOf(symbol) => {
+                self.section_symbols[model.section_of(symbol)?.get()] = WANTED
+            }
+            Referred::Symbol(symbol) => self.symbols[symbol.get()] = WANTED,
+            Referred::Nothing => {}
         }
         Ok(())
     }
 
+    /// Finds the bare signatures, and marks the symbol that will stand for each.
     fn want_signatures(&mut self, model: &Model, order: &Order) {
         let Model { sections, symbols, .. } = model;
         let is_bare = |signature: SymbolIndex| {
@@ -139,8 +165,11 @@ impl SymbolOrder {
         }
     }
 
+    /// Gives every symbol that is written its final index.
     fn number(&mut self, model: &Model, order: &Order) {
-        // Symbols are numbered within their runs first, since the runs' starts are not known yet.
+        // Where a run starts depends on the sizes of those before it. So we first store each
+        // symbol's run in the top two bits and its position in that run, from 1, in the rest. Once
+        // all runs are counted, a second pass turns these into indices.
         const RUN_SHIFT: u32 = 30;
         let mut counts = [0; 3];
         let mut last_section = None;
@@ -173,6 +202,7 @@ impl SymbolOrder {
             *index = starts[(*index >> RUN_SHIFT) as usize] + (*index & ((1 << RUN_SHIFT) - 1)) - 1;
         }
 
+        // `.symtab_shndx` is needed if any symbol is in a section with too high an index.
         let highest = (last_section.map(|section| order.contents[section.get()]).into_iter())
             .chain(order.grouped_descriptors.last().map(|descriptor| descriptor.1))
             .chain(self.bare_signatures.values().copied())
@@ -194,17 +224,19 @@ impl SymbolOrder {
         members.map(|(position, _)| SymbolIndex::new(position)).take(count)
     }
 
+    /// The symbol index by which a relocation or `.llvm_addrsig` refers to `referent`.
     #[inline]
     pub fn of_referent(&self, referent: Referent, model: &Model) -> u32 {
-        match referent.get() {
-            Some((symbol, true)) => {
+        match referent.unpack() {
+            Referred::SectionOf(symbol) => {
                 model.symbols[symbol].section.map_or(0, |at| self.section_symbols[at.get()])
             }
-            Some((symbol, false)) => self.symbols[symbol.get()],
-            None => 0,
+            Referred::Symbol(symbol) => self.symbols[symbol.get()],
+            Referred::Nothing => 0,
         }
     }
 
+    /// The symbol index that goes in the `sh_info` of a group with this signature.
     #[inline]
     pub fn of_signature(&self, signature: SymbolIndex) -> u32 {
         match self.symbols[signature.get()] {

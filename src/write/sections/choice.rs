@@ -11,22 +11,23 @@ use crate::write::symbols::{SectionId, SymbolTable};
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(not(feature = "cranelift"), expect(dead_code, reason = "only Cranelift asks for some"))]
 pub(crate) enum SectionChoice {
-    /// One that is named after the item, such as `.text.foo`.
+    /// A section that is named after the item, such as `.text.foo`.
     Own,
-    /// The one that all items of its kind share, such as `.text` or `.rodata`.
+    /// The section that all items of its kind share, such as `.text` or `.rodata`.
     Common,
-    /// The one called [`Wish::name`]. It is an error if that holds items of another kind.
+    /// The section called [`Wish::name`]. It is an error if that holds items of another kind.
     Named,
-    /// Like `Named`, but an item of another kind gets a second section of that name. Linkers join
-    /// the two, as for a table of both constants and pointers.
+    /// Like `Named`, but if that section holds items of another kind, a data item gets a second
+    /// section with the same name. Linkers join the two. This allows, for example, a table in which
+    /// some entries are plain constants and others are pointers.
     NamedOrNamesake,
     /// This raw section.
     Exact(SectionId),
-    /// The one for the exception table of the function called [`Wish::name`].
+    /// The section for the exception table of the function called [`Wish::name`].
     ExceptionTable,
-    /// The one for profile counters.
+    /// The section for profile counters.
     Counters,
-    /// The one for the records that describe counters.
+    /// The section for the records that describe counters.
     CounterRecords,
 }
 
@@ -37,7 +38,7 @@ impl SectionChoice {
     }
 }
 
-/// Everything about an item that bears on its section.
+/// What a function or data item tells the manager so that it can choose a section.
 pub(crate) struct Wish<'a> {
     pub choice: SectionChoice,
     /// The name that some choices need.
@@ -47,11 +48,13 @@ pub(crate) struct Wish<'a> {
     pub group: Option<GroupKey>,
 }
 
-/// What more bears on the section of a data item.
+/// The further facts that decide the section of a data item.
 pub(crate) struct DataTraits {
     /// The kind that the item states, if any.
     pub kind: Option<DataKind>,
     pub is_thread_local: bool,
+    /// Whether the item has neither bytes nor relocations, and so could go in a zero-filled
+    /// section.
     pub is_only_zeros: bool,
     pub align: Option<u64>,
 }
@@ -71,6 +74,8 @@ impl SectionManager {
         holding_code(self.shared(name, Header::TEXT, true, wish.group, symbols)?)
     }
 
+    /// The section of a function that names one. A name that conventionally holds data, such as
+    /// `.rodata`, is refused unless that section exists already.
     fn for_code_in_named(
         &self,
         wish: &Wish,
@@ -134,7 +139,8 @@ impl SectionManager {
     }
 }
 
-/// The writer makes probe and descriptor sections itself, so no item may ask for one.
+/// Interns a section name that an item asks for. It refuses the names of probe and descriptor
+/// sections, which only the writer may fill.
 fn name_for_items(name: &str, symbols: &mut SymbolTable) -> Result<Name, Cause> {
     if names::is_profile_data(name) {
         return Err(Cause::UnsuitableSection { section: name.to_owned() });
@@ -142,6 +148,7 @@ fn name_for_items(name: &str, symbols: &mut SymbolTable) -> Result<Name, Cause> 
     Name::intern(name, symbols)
 }
 
+/// Passes `destination` through, unless it is zero-filled and so cannot hold code.
 #[inline]
 fn holding_code(destination: Destination) -> Result<Destination, Cause> {
     if destination.header.kind == SectionType::NOBITS {
@@ -150,8 +157,10 @@ fn holding_code(destination: Destination) -> Result<Destination, Cause> {
     Ok(destination)
 }
 
-/// The kind of an item that states none. Zeros stay out of the file only in the item's own section,
-/// since any other may come to hold bytes as well.
+/// The kind of an item that does not state one.
+///
+/// An item of only zeros becomes zero-filled, and takes no room in the file, only if it has a
+/// section to itself. A shared section may later have to hold other items' bytes.
 fn implied_kind(data: &DataTraits, choice: SectionChoice) -> DataKind {
     match (data.is_thread_local, data.is_only_zeros && matches!(choice, SectionChoice::Own)) {
         (false, false) => DataKind::Writable,
@@ -161,8 +170,10 @@ fn implied_kind(data: &DataTraits, choice: SectionChoice) -> DataKind {
     }
 }
 
-/// A stated kind wins over what the section's name suggests, except that a section such as
-/// `.init_array` keeps its special type.
+/// The header for a data item in the section called `name`.
+///
+/// If the item states no kind, a well-known name decides. A stated kind overrides the name, except
+/// that a section such as `.init_array` keeps its special type.
 fn header_of_named(name: &str, kind: DataKind, kind_is_stated: bool) -> Header {
     match Header::conventional(name) {
         Some(usual) if !kind_is_stated => usual,
@@ -173,7 +184,8 @@ fn header_of_named(name: &str, kind: DataKind, kind_is_stated: bool) -> Header {
     }
 }
 
-/// Mergeable data shares a section with all other data of its entry size, as in compilers' output.
+/// The name of the section for mergeable data. As in compilers' output, constants of one size share
+/// a section, and so do strings of one character size and alignment.
 fn mergeable_name(kind: DataKind, align: Option<u64>) -> String {
     let size = kind.header().entry_size;
     match kind {

@@ -1,6 +1,7 @@
-//! The flags and names of the sections that follow from others: probes, descriptors and relocations.
+//! The flags and names of the sections that the writer derives from what it was given: those of
+//! probes, descriptors and relocations.
 //!
-//! The manager keeps no record for these. A file format asks for their attributes as it writes them.
+//! The manager keeps no records for these. A file format asks for their attributes as it writes.
 
 use std::io::Write;
 
@@ -25,8 +26,8 @@ impl SectionRecord {
         SectionFlags::LINK_ORDER | self.group_flag()
     }
 
-    /// The flags of this section's relocations. LLVM gives grouped ones `SHF_GROUP` instead of
-    /// `SHF_INFO_LINK`, not beside it.
+    /// The flags of this section's relocations. LLVM gives grouped ones only `SHF_GROUP`, and
+    /// leaves out `SHF_INFO_LINK`.
     #[inline]
     pub fn relocation_flags(&self) -> SectionFlags {
         if self.group.is_some() { SectionFlags::GROUP } else { SectionFlags::INFO_LINK }
@@ -44,7 +45,8 @@ pub(crate) fn descriptor_flags(placement: DescriptorPlacement, options: &Options
         | flag_if(options.retain_descriptors, SectionFlags::RETAIN)
 }
 
-/// What follows the function's name in the signature of its descriptor's group.
+/// What follows the function's name in the signature of its descriptor's group: either nothing, or
+/// a dot and the CFG hash in hex. It is formatted without allocating.
 pub(crate) struct DescriptorSuffix {
     bytes: [u8; Self::LONGEST],
     length: usize,

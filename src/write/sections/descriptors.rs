@@ -1,4 +1,7 @@
 //! The probe descriptors of an object, and the GUIDs that need one.
+//!
+//! A descriptor is *explicit* if it was added by a call of its own, and *implied* if it comes from
+//! a function's CFG hash. The difference decides where its section goes in the file.
 
 use std::hash::BuildHasherDefault;
 
@@ -12,11 +15,11 @@ use crate::write::symbols::SymbolTable;
 #[derive(Debug, Default)]
 pub(crate) struct Descriptors {
     all: Vec<Descriptor>,
-    /// Those added by themselves, each with the number of sections that precede it. The rest
-    /// follow the last function or data item.
+    /// The explicit descriptors, each with the number of sections that existed when it was added,
+    /// which fixes its place in the file. Implied ones go after the last function or data item.
     pub explicit: Vec<(u32, DescriptorIndex)>,
-    /// Probed functions not known to be described when they were added, with the first symbol
-    /// that holds probes of each.
+    /// The functions that have probes and so need a descriptor by the time the object is written.
+    /// Each maps to the first symbol that holds its probes, which an error will name.
     wanted: indexmap::IndexMap<Guid, SymbolIndex, BuildHasherDefault<GuidHasher>>,
 }
 
@@ -24,6 +27,7 @@ pub(crate) struct Descriptors {
 pub(crate) struct Descriptor {
     pub guid: Guid,
     pub hash: CfgHash,
+    /// The source function's name. This is always the interned entry, never a distinct one.
     pub name: SymbolIndex,
     pub placement: DescriptorPlacement,
     pub explicit: bool,
@@ -43,7 +47,8 @@ impl Descriptors {
         self.all.len()
     }
 
-    /// The GUID of `name`, hashed afresh only if no descriptor has it.
+    /// The GUID of `name`. It is taken from the name's descriptor if there is one, which saves
+    /// computing an MD5.
     #[inline]
     pub fn guid(&self, name: SymbolIndex, symbols: &SymbolTable) -> Guid {
         match symbols[name].descriptor {
@@ -52,6 +57,7 @@ impl Descriptors {
         }
     }
 
+    /// Refuses `new` if it contradicts a descriptor that the function already has.
     #[inline]
     pub fn check(&self, new: &Descriptor, symbols: &SymbolTable) -> Result<(), Cause> {
         let Some(old) = symbols[new.name].descriptor.map(|index| self.get(index)) else {
@@ -67,7 +73,8 @@ impl Descriptors {
         Ok(())
     }
 
-    /// Adds a checked descriptor. An explicit one replaces its implied twin.
+    /// Adds a descriptor that has passed `check`. If the function already has one, nothing changes,
+    /// except that an explicit descriptor replaces an implied one.
     #[inline]
     pub fn add(&mut self, new: Descriptor, sections_before: usize, symbols: &mut SymbolTable) {
         let index = match symbols[new.name].descriptor {
@@ -87,11 +94,13 @@ impl Descriptors {
         }
     }
 
+    /// Notes that the symbol `probed_in` holds probes of the function `guid`.
     #[inline]
     pub fn want(&mut self, guid: Guid, probed_in: SymbolIndex) {
         self.wanted.entry(guid).or_insert(probed_in);
     }
 
+    /// Returns an error for the first function that has probes but no descriptor.
     pub fn check_none_missing(&self, symbols: &SymbolTable) -> Result<(), Error> {
         let mut found = Set::default();
         for descriptor in &self.all {
@@ -106,6 +115,7 @@ impl Descriptors {
         else {
             return Ok(());
         };
+        // A probe has only the GUID, so look for a name with that hash to put in the message.
         let named = symbols.iter().find(|&(index, _)| Guid::of(symbols.name(index)) == guid);
         let name = named.map(|(index, _)| symbols.owned_name(index));
         Err(Error::new(

@@ -48,9 +48,10 @@ impl SectionFlags {
     pub const MERGE: Self = Self(elf::SHF_MERGE.0);
     /// The entries are zero-terminated strings.
     pub const STRINGS: Self = Self(elf::SHF_STRINGS.0);
-    /// Kept, dropped and ordered with the linked section. Set for you by a link.
+    /// Kept, dropped and ordered with the linked section. [`Section::link`](crate::Section::link)
+    /// sets this for you.
     pub const LINK_ORDER: Self = Self(elf::SHF_LINK_ORDER.0);
-    /// A member of a group. Set for you by a group.
+    /// A member of a group. This is set for you on every section that is put in a group.
     pub const GROUP: Self = Self(elf::SHF_GROUP.0);
     /// Thread-local.
     pub const TLS: Self = Self(elf::SHF_TLS.0);
@@ -106,7 +107,8 @@ pub enum DataKind {
 }
 
 impl DataKind {
-    /// `None` for mergeable kinds, which share a section.
+    /// The prefix of the name of an item's own section. `None` for the mergeable kinds, whose items
+    /// share a section.
     pub(super) fn prefix(self) -> Option<Prefix> {
         match self {
             Self::ReadOnly => Some(Prefix::Rodata),
@@ -141,13 +143,15 @@ pub(crate) struct Header {
     pub flags: SectionFlags,
     pub entry_size: u64,
     pub link: Link,
-    /// Overrides the target's.
+    /// Overrides the target's choice between REL and RELA.
     pub relocation_format: Option<RelocationFormat>,
 }
 
+/// What a section's `sh_link` points to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Link {
     None,
+    /// The section that defines this symbol or section handle.
     SectionOf(SymbolIndex),
     SymbolTable,
 }
@@ -167,7 +171,8 @@ impl Header {
         Self::conventional(name).unwrap_or(Self::new(SectionType::PROGBITS, SectionFlags(0)))
     }
 
-    /// What assemblers and linkers take a section of this name to be.
+    /// The header that assemblers and linkers assume for a section of this name, or `None` if the
+    /// name is not a well-known one.
     pub fn conventional(name: &str) -> Option<Self> {
         let is = |family: &str| {
             name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))

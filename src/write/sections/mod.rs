@@ -1,8 +1,20 @@
-//! The section manager: which section an item goes in, and which group that section is in.
+//! The section manager, which decides which section an item goes in and which group that is in.
 //!
-//! Relocation and probe sections are not kept here as sections of their own. Each is a property
-//! of the section that it describes, and takes its group and link from there, so the two cannot
-//! come apart.
+//! A front end never sets a section's attributes for a function or data item. It says what the item
+//! is, and the manager picks the name, flags and group. Items that end up with the same section
+//! name and the same group share one section. A *raw* section is the exception: its caller gives
+//! the header, and it is a new section even if another has the same name.
+//!
+//! Adding an item takes two calls, so that an item that fails its checks changes nothing:
+//!
+//! 1. `for_code`, `for_data` or `raw` chooses a [`Destination`], which is an existing section or a
+//!    description of a new one.
+//! 2. Once the builder has checked the item and copied it to the [`Store`], `commit` creates the
+//!    section and its group if they are new, and gives the section those contents.
+//!
+//! Relocation and probe sections have no records here. Each is a property of the section that it
+//! describes, and takes its group and link from that section, so a linker always keeps or drops
+//! them together.
 
 mod choice;
 pub(crate) mod derived;
@@ -15,7 +27,7 @@ pub(crate) use choice::{DataTraits, SectionChoice, Wish};
 pub(crate) use descriptors::{Descriptor, Descriptors};
 pub use header::{DataKind, SectionFlags, SectionType};
 pub(crate) use header::{Header, Link};
-pub(crate) use store::{Mark, Piece, Referent, Store, StoredRelocation};
+pub(crate) use store::{Mark, Piece, Referent, Referred, Store, StoredRelocation};
 
 use crate::format::names;
 use crate::util::escape::Quoted;
@@ -34,7 +46,8 @@ use name::Name;
 pub enum Group {
     /// A linker keeps the first group with this signature and drops the others.
     Comdat(SymbolId),
-    /// A linker keeps every copy, but collects the members as garbage only all together.
+    /// A linker keeps every group with this signature. `--gc-sections` keeps or drops the members
+    /// of each one together.
     Plain(SymbolId),
 }
 
@@ -56,18 +69,24 @@ impl Group {
     }
 }
 
+/// What the manager knows of one section. Its contents are in the [`Store`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SectionRecord {
     pub size: u64,
+    /// The number of relocations. If it is not 0, the file gets a relocation section for them.
     pub relocations: u32,
+    /// The size of its encoded probes. If it is not 0, the file gets a probe section for them.
     pub probe_bytes: u32,
     pub group: Option<GroupIndex>,
-    // The halves of the name are kept apart so that the record packs into 32 bytes.
+    // These are the two fields of a `Name`. Stored separately they need no padding, and the record
+    // fits in 32 bytes.
     stem: SymbolIndex,
     prefix: name::Prefix,
+    /// An index into `SectionManager::headers`.
     header: u32,
     align_log2: u8,
     pub retained: bool,
+    /// Whether any of its relocations allows linker relaxation.
     pub relaxed: bool,
 }
 
@@ -83,20 +102,24 @@ impl SectionRecord {
     }
 }
 
-/// A hand-written `SHT_GROUP` section, which the manager does not keep consistent.
+/// The table of a hand-written `SHT_GROUP` section. It is written as given, and the manager does
+/// not check that its members agree with it.
 #[derive(Debug)]
 pub(crate) struct RawGroup {
     pub key: GroupKey,
+    /// Symbols or section handles, each of which stands for the section that defines it.
     pub members: Vec<SymbolIndex>,
 }
 
-/// The section that an item will go in. Choosing one changes nothing.
+/// The section that an item will go in. Choosing one does not create it: `commit` does that.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Destination {
+    /// The section to append to, or `None` if a new one is needed.
     pub existing: Option<SectionIndex>,
     pub name: Name,
     pub header: Header,
     pub group: Option<GroupKey>,
+    /// Whether this is a new raw section.
     pub raw: bool,
 }
 
@@ -105,30 +128,48 @@ pub(crate) struct Destination {
 pub(crate) struct Addition {
     /// Where its contents end in the store.
     pub end: Mark,
+    /// The size of the section once the item is in it.
     pub section_size: u64,
     pub align: u64,
     pub retain: bool,
+    /// Whether any of the item's relocations allows linker relaxation.
     pub relaxes: bool,
     /// The function or data symbol that it defines.
     pub owner: Option<SymbolIndex>,
 }
 
+/// A header that any number of sections can use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct SharedHeader {
+    header: Header,
+    /// Whether it belongs to raw sections, which accept items of any kind.
+    is_raw: bool,
+}
+
+/// How much the object held just after a function or data item was added.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ItemEnd {
+    pub sections: usize,
+    pub explicit_descriptors: usize,
+}
+
 #[derive(Debug)]
 pub(crate) struct SectionManager {
-    /// In order of first mention, which is their order in the file.
+    /// The sections in the order they were first needed, which is their order in the file.
     sections: Vec<SectionRecord>,
-    /// Each with whether it was given outright, in which case items join its section whatever they
-    /// would have chosen.
-    headers: Vec<(Header, bool)>,
+    /// Most sections have one of a few headers, so their records refer to this list.
+    headers: Vec<SharedHeader>,
     pub groups: Vec<GroupKey>,
     pub raw_groups: Map<SectionIndex, RawGroup>,
-    /// Finds a section to share. One named after its first symbol is found through that symbol
-    /// instead, which keeps this map small.
+    /// Finds an existing section by its name and group. A section that is named after its first
+    /// item, such as `.text.foo`, is left out and found through the symbol `foo` instead. Most
+    /// sections are of that kind, so this map stays small.
     by_name: Map<(Name, Option<GroupIndex>), SectionIndex>,
     pub store: Store,
     pub descriptors: Descriptors,
-    /// How many sections and explicit descriptors there were after the last function or data item.
-    pub after_last_item: Option<(usize, usize)>,
+    /// Where the latest function or data item ended. The implied descriptors and `.note.GNU-stack`
+    /// go at that point in the file.
+    pub after_last_item: Option<ItemEnd>,
     /// Whether `.text` is still the empty one that every object starts with.
     text_is_implied: bool,
 }
@@ -163,7 +204,7 @@ impl SectionManager {
 
     #[inline]
     pub fn header(&self, section: &SectionRecord) -> &Header {
-        &self.headers[section.header as usize].0
+        &self.headers[section.header as usize].header
     }
 
     pub fn len(&self) -> usize {
@@ -174,14 +215,16 @@ impl SectionManager {
         self.sections.iter().enumerate().map(|(at, section)| (SectionIndex::new(at), section))
     }
 
-    /// The section with this name and group, made with `header` if there is none. An item that
-    /// `insists` on its header does not join one that other items made with a different header.
+    /// Chooses the existing section with this name and group, or else a new one with `header`.
+    ///
+    /// With `header_must_match`, it is an error if the existing section has a different header,
+    /// unless it is a raw section.
     #[inline]
     fn shared(
         &self,
         name: Name,
         header: Header,
-        insists: bool,
+        header_must_match: bool,
         group: Option<GroupKey>,
         symbols: &SymbolTable,
     ) -> Result<Destination, Cause> {
@@ -192,14 +235,15 @@ impl SectionManager {
         }
         let Some(index) = self.find(name, group_index, symbols) else { return Ok(new) };
         let existing = self.destination(index);
-        if insists && !self.headers[self.get(index).header as usize].1 && existing.header != header
-        {
+        let is_raw = || self.headers[self.get(index).header as usize].is_raw;
+        if header_must_match && !is_raw() && existing.header != header {
             return Err(Cause::ConflictingSection { section: name.spelled(symbols) });
         }
         Ok(existing)
     }
 
-    /// Exactly this section. An item that names no group takes the section's.
+    /// Chooses the section that a handle stands for. The item joins that section's group, and it is
+    /// an error if it asks for another.
     fn exact(
         &self,
         SectionId(handle): SectionId,
@@ -215,7 +259,7 @@ impl SectionManager {
         Ok(existing)
     }
 
-    /// A section of its own, whatever else has the same name.
+    /// Chooses a new raw section, even if another section has the same name.
     pub fn raw(
         &self,
         name: Name,
@@ -238,6 +282,8 @@ impl SectionManager {
         }
     }
 
+    /// Finds a section by name and group: first through the symbol that it may be named after, and
+    /// then in `by_name`.
     fn find(
         &self,
         name: Name,
@@ -251,6 +297,9 @@ impl SectionManager {
         of_namesake.or_else(|| self.by_name.get(&(name, group)).copied())
     }
 
+    /// The index of the group `key`, or `None` if there is no key or the group does not exist yet.
+    ///
+    /// It refuses an empty signature, and one that is asked for both as COMDAT and as not.
     #[inline]
     fn find_group(
         &self,
@@ -275,6 +324,7 @@ impl SectionManager {
         addition: &Addition,
         symbols: &mut SymbolTable,
     ) -> SectionIndex {
+        // A raw, ungrouped `.text` takes the place of the initial one while that is still unused.
         let replaces_text = destination.raw
             && self.text_is_implied
             && destination.group.is_none()
@@ -300,6 +350,8 @@ impl SectionManager {
         index
     }
 
+    /// Adds an empty section, and its group if that is new. `owner` is the symbol of its first
+    /// item.
     #[inline]
     fn create(
         &mut self,
@@ -322,18 +374,20 @@ impl SectionManager {
         index
     }
 
+    /// Makes the record of an empty section.
     #[inline]
     fn record(&mut self, destination: &Destination, group: Option<GroupIndex>) -> SectionRecord {
-        // A handful of headers recur all the time, and a repeat in the list does no harm.
+        // Only the latest few headers are searched. That finds the common ones, and a duplicate in
+        // the list does no harm.
+        let wanted = SharedHeader { header: destination.header, is_raw: destination.raw };
         let mut recent = self.headers.iter().enumerate().rev().take(8);
-        let header =
-            match recent.find(|(_, header)| **header == (destination.header, destination.raw)) {
-                Some((position, _)) => position,
-                None => {
-                    self.headers.push((destination.header, destination.raw));
-                    self.headers.len() - 1
-                }
-            };
+        let header = match recent.find(|(_, header)| **header == wanted) {
+            Some((position, _)) => position,
+            None => {
+                self.headers.push(wanted);
+                self.headers.len() - 1
+            }
+        };
         SectionRecord {
             size: 0,
             relocations: 0,
@@ -348,15 +402,21 @@ impl SectionManager {
         }
     }
 
-    /// Gives up the store's bytes, if they are the sections' whole contents in the order of the file.
+    /// Takes the store's bytes, so that the file can be built in place around them.
+    ///
+    /// Returns `None` if that cannot work: if the bytes are not in section order, or if there is a
+    /// hand-written group, whose table is not in the store.
     pub fn take_ordered_contents(&mut self) -> Option<Vec<u8>> {
         (self.raw_groups.is_empty() && self.store.is_in_section_order())
             .then(|| std::mem::take(&mut self.store.bytes))
     }
 
-    /// Notes that a function or data item ends here, for the implied sections to follow.
+    /// Records that a function or data item has just been added. See `after_last_item`.
     #[inline]
     pub fn end_item(&mut self) {
-        self.after_last_item = Some((self.sections.len(), self.descriptors.explicit.len()));
+        self.after_last_item = Some(ItemEnd {
+            sections: self.sections.len(),
+            explicit_descriptors: self.descriptors.explicit.len(),
+        });
     }
 }

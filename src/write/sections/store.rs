@@ -1,31 +1,47 @@
-//! The contents of all sections, in three flat arenas.
+//! Holds the contents of all sections.
+//!
+//! An object may have hundreds of thousands of sections, so they do not get vectors of their own.
+//! The store has three shared vectors, called *arenas*: one each for bytes, relocations and encoded
+//! probes. Items append to them in the order they are added.
+//!
+//! When an item is committed, what it appended is *sealed* as a *piece* of its section. Pieces lie
+//! back to back, so each is stored as just its section and its end in the three arenas, which is a
+//! [`Mark`]. If an item fails instead, the arenas are truncated to an earlier [`Checkpoint`].
+//!
+//! A section that several items share has several pieces, and pieces of other sections may lie
+//! between them. The writer then sorts the pieces by section.
 
 use crate::format::target::RelocationType;
 use crate::util::limits;
 use crate::write::error::Cause;
 use crate::write::index::{SectionIndex, SymbolIndex};
 
-/// Items append to the arenas in the order they are added, and then seal what they appended as a
-/// piece of some section. Nothing is allocated per item.
+/// The arenas, and the list of pieces that divides them among the sections.
 #[derive(Debug, Default)]
 pub(crate) struct Store {
     pub bytes: Vec<u8>,
     pub relocations: Vec<StoredRelocation>,
+    /// The types and addends that do not fit in `StoredRelocation::detail`.
     wide_relocations: Vec<(RelocationType, i64)>,
-    /// Already in the wire format.
+    /// The probes, already encoded in the wire format.
     pub probes: Vec<u8>,
+    /// For each piece, its section and where it ends. It starts where the previous piece ends.
     pieces: Vec<(SectionIndex, Mark)>,
-    /// How much of `bytes` is padding and zeros.
+    /// How many of `bytes` are padding or zero fill, which [`limits::FILL`] caps.
     filled: u32,
 }
 
+/// A relocation, packed into 12 bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct StoredRelocation {
-    /// From the start of the section.
+    /// The offset from the start of the section, not of the item.
     pub offset: u32,
     pub referent: Referent,
-    /// The addend above the type above a clear bit, where they fit, as nearly all do. Otherwise a
-    /// position among the store's wide relocations, above a set bit.
+    /// The type and the addend, which [`Store::detail`] unpacks.
+    ///
+    /// If bit 0 is clear, as it nearly always is, bits 1 to 10 hold the type and bits 11 to 31 hold
+    /// the signed addend. If it is set, they did not fit, and the other bits are an index into
+    /// `Store::wide_relocations`.
     detail: i32,
 }
 
@@ -33,22 +49,39 @@ impl StoredRelocation {
     const TYPE_BITS: u32 = 10;
 }
 
-/// Nothing, a symbol, or the section symbol of the section that defines a symbol.
+/// What a relocation or a symbol list refers to: a [`Referred`], packed into 32 bits.
+///
+/// 0 means nothing. Otherwise the upper 31 bits are a symbol's index plus one, and bit 0 is set if
+/// the symbol's section is meant.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Referent(u32);
+
+/// An unpacked [`Referent`].
+pub(crate) enum Referred {
+    Nothing,
+    Symbol(SymbolIndex),
+    /// The section symbol of the section that defines this symbol or section handle.
+    SectionOf(SymbolIndex),
+}
 
 impl Referent {
     pub const NONE: Self = Self(0);
 
     #[inline]
-    pub fn new(symbol: SymbolIndex, its_section: bool) -> Self {
-        Self((symbol.get() as u32 + 1) << 1 | u32::from(its_section))
+    pub fn symbol(symbol: SymbolIndex) -> Self {
+        Self((symbol.get() as u32 + 1) << 1)
     }
 
-    /// The symbol, and whether its section is meant.
     #[inline]
-    pub fn get(self) -> Option<(SymbolIndex, bool)> {
-        Some((SymbolIndex::new((self.0 >> 1).checked_sub(1)? as usize), self.0 & 1 != 0))
+    pub fn section_of(symbol: SymbolIndex) -> Self {
+        Self(Self::symbol(symbol).0 | 1)
+    }
+
+    #[inline]
+    pub fn unpack(self) -> Referred {
+        let Some(position) = (self.0 >> 1).checked_sub(1) else { return Referred::Nothing };
+        let symbol = SymbolIndex::new(position as usize);
+        if self.0 & 1 == 0 { Referred::Symbol(symbol) } else { Referred::SectionOf(symbol) }
     }
 }
 
@@ -60,10 +93,17 @@ pub(crate) struct Mark {
     pub probes: u32,
 }
 
+/// The state of the store before an item, which [`Store::roll_back`] can return to.
+pub(crate) struct Checkpoint {
+    mark: Mark,
+    filled: u32,
+    wide_relocations: usize,
+}
+
 /// What one item put into its section.
 pub(crate) struct Piece<'a> {
     pub section: SectionIndex,
-    /// Within the store's bytes.
+    /// A range of `Store::bytes`. It includes the padding before the item.
     pub bytes: std::ops::Range<usize>,
     pub relocations: &'a [StoredRelocation],
     pub probes: &'a [u8],
@@ -95,6 +135,7 @@ impl Store {
         Ok(())
     }
 
+    /// Appends `count` copies of `byte`, and counts them against [`limits::FILL`].
     #[inline]
     pub fn fill(&mut self, byte: u8, count: u64) -> Result<(), Cause> {
         if count == 0 {
@@ -142,20 +183,25 @@ impl Store {
         (RelocationType(rest as u32 & ((1 << bits) - 1)), (rest >> bits).into())
     }
 
-    /// The state that [`Self::roll_back`] returns to.
-    pub fn checkpoint(&self) -> (Mark, u32, usize) {
-        (self.mark(), self.filled, self.wide_relocations.len())
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            mark: self.mark(),
+            filled: self.filled,
+            wide_relocations: self.wide_relocations.len(),
+        }
     }
 
-    pub fn roll_back(&mut self, (mark, filled, wide): (Mark, u32, usize)) {
-        self.wide_relocations.truncate(wide);
+    /// Discards everything that was appended after the checkpoint. None of it may be sealed yet.
+    pub fn roll_back(&mut self, Checkpoint { mark, filled, wide_relocations }: Checkpoint) {
+        self.wide_relocations.truncate(wide_relocations);
         self.bytes.truncate(mark.bytes as usize);
         self.relocations.truncate(mark.relocations as usize);
         self.probes.truncate(mark.probes as usize);
         self.filled = filled;
     }
 
-    /// Gives `section` everything from the previous piece up to `end`, and returns that start.
+    /// Makes everything between the previous piece and `end` a piece of `section`, unless that is
+    /// empty. Returns where it starts.
     #[inline]
     pub fn seal(&mut self, section: SectionIndex, end: Mark) -> Mark {
         let start = self.start_of(self.pieces.len());
@@ -170,6 +216,7 @@ impl Store {
         piece.checked_sub(1).map_or(Mark::default(), |previous| self.pieces[previous].1)
     }
 
+    /// The section that `self.relocations[position]` belongs to.
     pub fn section_of_relocation(&self, position: usize) -> SectionIndex {
         self.pieces[self.pieces.partition_point(|piece| piece.1.relocations as usize <= position)].0
     }

@@ -14,7 +14,8 @@ pub struct SymbolId {
 }
 
 /// A handle to a [`Section`](crate::Section) of one [`Object`](crate::Object).
-// A nameless symbol at the section's start, so that one table resolves every reference.
+// It is a nameless entry of the symbol table that is defined at the section's start. References to
+// symbols and to sections can then be resolved in the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SectionId(pub(crate) SymbolId);
 
@@ -79,7 +80,22 @@ pub enum SymbolKind {
     IndirectFunction = 10,
 }
 
-/// A symbol with its attributes. Those left unset follow from what it is defined as.
+/// A symbol with its attributes.
+///
+/// A [`SymbolId`] converts to a `Symbol` with no attributes set, so you need this type only to
+/// override a default.
+///
+/// ```
+/// use probelf::{Binding, Function, Object, Symbol, Target, Visibility};
+///
+/// let mut object = Object::new(Target::X86_64);
+/// let hook = object.symbol("hook")?;
+/// let symbol = Symbol::new(hook).binding(Binding::Weak).visibility(Visibility::Hidden);
+/// object.add_function(Function::new(symbol).code(&[0xc3]))?;
+/// # Ok::<(), probelf::Error>(())
+/// ```
+///
+/// The defaults depend on what the symbol is defined as:
 ///
 /// | Defined as | Binding | Kind | Size |
 /// |---|---|---|---|
@@ -121,7 +137,7 @@ impl Symbol {
         Self { kind: Some(kind), ..self }
     }
 
-    /// Sets the size. A function or data item has that of its contents by default.
+    /// Sets the size. For a function or data item, the default is the size of its contents.
     pub const fn size(self, size: u64) -> Self {
         Self { size: Some(size), ..self }
     }
@@ -129,7 +145,7 @@ impl Symbol {
 
 /// # Exact control
 ///
-/// These exist so that an object from another tool can be reproduced byte for byte, as `lift` does.
+/// These exist to reproduce the sections and symbols of another tool's object, as `lift` does.
 /// A code generator rarely needs them.
 impl Symbol {
     /// Sets the bits of `st_other` above the visibility, such as ppc64's local entry point.
@@ -148,15 +164,16 @@ impl From<SymbolId> for Symbol {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Definition {
-    /// Something in another object. Needed only to set attributes, or if nothing refers to it.
+    /// A symbol that another object defines. One that is referred to but never defined is undefined
+    /// anyway, so you need this only to set attributes, or if nothing refers to it.
     Undefined,
-    /// This number.
+    /// An absolute symbol with this value.
     Absolute(u64),
     /// Zeroed space of the symbol's size, which the linker allocates.
     Common {
         /// Its alignment in bytes.
         align: u64,
     },
-    /// The same as a symbol that is defined already.
+    /// Another name for a symbol that is defined already.
     Alias(SymbolId),
 }

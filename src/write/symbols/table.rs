@@ -1,4 +1,8 @@
-//! Interns each name once, and keeps everything known about it in the same record.
+//! The table of all names in an object.
+//!
+//! A name is *interned*: it is stored once, and one [`Entry`] holds everything known about it.
+//! Local symbols may share a name, so the table can also hold *distinct* entries, which reuse an
+//! interned name's text but cannot be found by name.
 
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -16,15 +20,20 @@ use crate::write::index::{DescriptorIndex, GroupIndex, SectionIndex, SymbolIndex
 
 #[derive(Debug)]
 pub(crate) struct SymbolTable {
-    /// Tells this table's handles from any other's. It never reaches the output.
+    /// A number unique to this table. Every handle carries it, so that a handle from another object
+    /// can be refused. It never reaches the output.
     identity: u32,
+    /// The text of all names, back to back.
     text: Vec<u8>,
-    /// Keys are hashed by the text they point to, so the map has no hasher of its own.
+    /// A key is hashed by the text that it points to, which the map cannot see. We therefore
+    /// compute the hashes ourselves and use the raw entry API, and the map has no hasher.
     entries: IndexMap<Span, Entry, ()>,
-    /// Whether any two entries share a name, other than the empty one of section handles.
-    has_fresh: bool,
+    /// Whether there is any distinct entry, apart from the nameless ones of section handles. If
+    /// not, `interned` needs no look-up.
+    has_distinct: bool,
 }
 
+/// Where a name is in `SymbolTable::text`.
 #[derive(Clone, Copy, Debug, Default)]
 struct Span {
     start: u32,
@@ -38,12 +47,13 @@ impl Span {
     }
 }
 
-/// A name, which may be any of a symbol, a group signature, a source function, and the end of a
-/// section name.
+/// Everything known about one name. The same name can serve at once as a symbol, a group's
+/// signature, a source function, and the stem of a section name.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
     pub value: u64,
     pub size: u64,
+    /// The section that defines the symbol.
     pub section: Option<SectionIndex>,
     /// The group that has this signature.
     pub group: Option<GroupIndex>,
@@ -55,15 +65,18 @@ pub(crate) struct Entry {
     pub other: u8,
 }
 
+/// Whether an entry is defined, and where.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
-    /// Only named so far. It becomes an undefined symbol if something refers to it.
+    /// The name has been neither defined nor declared. It becomes an undefined symbol if something
+    /// refers to it.
     Unclaimed,
+    /// The symbol was explicitly declared as undefined, so it is written in any case.
     Undefined,
     Absolute,
     Common,
     InSection,
-    /// Stands for its section, and is no symbol in the file.
+    /// The entry backs a `SectionId`. It is not written as a symbol.
     SectionHandle,
 }
 
@@ -85,10 +98,10 @@ impl SymbolTable {
     pub fn new() -> Self {
         static TABLES_MADE: AtomicU32 = AtomicU32::new(0);
         let identity = TABLES_MADE.fetch_add(1, Ordering::Relaxed);
-        Self { identity, text: Vec::new(), entries: IndexMap::with_hasher(()), has_fresh: false }
+        Self { identity, text: Vec::new(), entries: IndexMap::with_hasher(()), has_distinct: false }
     }
 
-    /// The one entry that `name` is looked up as.
+    /// Returns the interned entry of `name`, and adds it if the name is new.
     #[inline]
     pub fn intern(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
         let (bytes, hash) = (name.as_bytes(), XxHash3_64::oneshot(name.as_bytes()));
@@ -110,14 +123,15 @@ impl SymbolTable {
         }
     }
 
-    /// A further entry called `name`, which no look-up finds.
-    pub fn fresh(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
+    /// Adds a distinct entry called `name`. Looking up the name never finds it.
+    pub fn add_distinct(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
         let interned = self.intern(name)?;
         self.check_room(0)?;
-        self.has_fresh |= !name.is_empty();
+        self.has_distinct |= !name.is_empty();
         let (&span, _) = self.entries.get_index(interned.get()).expect("it was just interned");
         let index = SymbolIndex::new(self.entries.len());
-        // Hashed by position: a thousand `$x` mapping symbols must not share one bucket.
+        // The hash comes from the entry's position and not from its name. Otherwise thousands of
+        // mapping symbols called `$x` would all collide.
         let hash = XxHash3_64::oneshot_with_seed(index.get() as u64, &[0]);
         if let RawEntryMut::Vacant(entry) =
             self.entries.raw_entry_mut_v1().from_hash(hash, |_| false)
@@ -127,9 +141,10 @@ impl SymbolTable {
         Ok(index)
     }
 
-    /// The interned entry with the same name: `index` itself, unless that is a fresh one.
+    /// The interned entry with the same name as `index`. That is `index` itself, unless it is a
+    /// distinct entry.
     pub fn interned(&self, index: SymbolIndex) -> SymbolIndex {
-        if !self.has_fresh {
+        if !self.has_distinct {
             return index;
         }
         let name = self.name(index);
@@ -153,6 +168,7 @@ impl SymbolTable {
         SymbolId { table: self.identity, index }
     }
 
+    /// The entry behind a handle. It is an error if the handle came from another table.
     #[inline]
     pub fn resolve(&self, id: SymbolId) -> Result<SymbolIndex, Cause> {
         if id.table == self.identity { Ok(id.index) } else { Err(Cause::ForeignHandle) }
