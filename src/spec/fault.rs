@@ -1,5 +1,8 @@
-//! Mistakes in a spec. Building knows only the path of keys to one; its line is found afterwards,
-//! so that a correct spec pays nothing for positions.
+//! Reports mistakes in a spec.
+//!
+//! The parsed spec does not remember where its values were in the text, so that a correct spec
+//! spends no time on positions. A mistake starts as a [`Fault`], which has only a path of keys.
+//! [`Fault::locate`] then finds that path in the text, and makes the public [`SpecError`].
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
@@ -7,7 +10,8 @@ use std::fmt::{self, Write};
 use super::{Format, locate};
 use crate::util::escape::{Escaped, Quoted};
 
-/// A mistake in a spec. It is shown as `line:column: key: message`, ready for a file name.
+/// A mistake in a spec. It is displayed as `line:column: key: message`, so that the caller can put
+/// a file name and a colon in front.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct SpecError {
     line: usize,
@@ -17,6 +21,7 @@ pub struct SpecError {
 }
 
 impl SpecError {
+    /// An error at the byte `offset` of `text`.
     pub(super) fn at(text: &str, offset: usize, path: &[Step], message: String) -> Self {
         let before = &text[..text.floor_char_boundary(offset)];
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
@@ -60,12 +65,14 @@ impl fmt::Display for SpecError {
     }
 }
 
+/// One step of the path to a value: a key of a table, or an index into a list.
 #[derive(Clone, Debug)]
 pub(super) enum Step {
     Key(Cow<'static, str>),
     Index(usize),
 }
 
+/// Formats a path as in `item[0].probes[2].offset`.
 fn spell(path: &[Step]) -> String {
     let mut spelled = String::new();
     for step in path {
@@ -78,7 +85,8 @@ fn spell(path: &[Step]) -> String {
     spelled
 }
 
-/// A mistake whose path grows outwards as it is passed up.
+/// A mistake that has a path of keys but no line yet. The code that finds it gives the innermost
+/// key, and each caller puts its own part of the path in front.
 #[derive(Debug)]
 pub(crate) struct Fault {
     path: Vec<Step>,
@@ -94,12 +102,13 @@ impl Fault {
         Self::new(message).under(key)
     }
 
+    /// Puts `key` in front of the path.
     pub(super) fn under(mut self, key: &'static str) -> Self {
         self.path.insert(0, Step::Key(key.into()));
         self
     }
 
-    /// Puts it under element `index` of the list `key`.
+    /// Puts `key[index]` in front of the path.
     pub(super) fn in_list(mut self, key: &'static str, index: usize) -> Self {
         self.path.insert(0, Step::Index(index));
         self.under(key)
@@ -110,7 +119,8 @@ impl Fault {
     }
 }
 
-/// The message for a word that is not among `known`, with the nearest that is.
+/// The message for a word that is not among `known`. It suggests the most similar known word, or if
+/// none is close, lists them all provided that there are not too many.
 pub(super) fn unknown<'k>(what: &str, word: &str, known: impl Iterator<Item = &'k str>) -> String {
     const LONGEST_COMPARED: usize = 200;
     let known: Vec<_> = known.collect();
@@ -119,7 +129,7 @@ pub(super) fn unknown<'k>(what: &str, word: &str, known: impl Iterator<Item = &'
     let likeness = |candidate: &str| {
         let candidate = plain(&candidate[..candidate.floor_char_boundary(LONGEST_COMPARED)]);
         let edits = strsim::normalized_damerau_levenshtein(&typed, &candidate);
-        // `PC32` is far from its full name in edits, but means it.
+        // Favour a partial match. `PC32` is many edits from `R_X86_64_PC32`, but clearly means it.
         let is_part =
             typed.len() > 2 && (candidate.contains(&typed) || typed.starts_with(&candidate));
         if is_part { 0.6 + 0.4 * edits } else { edits }

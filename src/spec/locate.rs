@@ -8,7 +8,8 @@ use toml::de::{DeTable, DeValue};
 use super::Format;
 use super::fault::Step;
 
-/// The byte offset of the last step of `path` that the text has.
+/// The byte offset in `text` of the key or element that `path` leads to. If the text has only the
+/// start of the path, it is the offset of the last step that it does have.
 pub(super) fn offset(text: &str, format: Format, path: &[Step]) -> usize {
     let mut found = 0;
     match format {
@@ -44,6 +45,8 @@ fn in_json(text: &str, path: &[Step], found: &mut usize) -> Option<()> {
             Step::Key(key) => {
                 let entries: HashMap<String, &RawValue> = serde_json::from_str(value).ok()?;
                 let next = entries.get(&**key)?.get();
+                // serde_json gives the position of a value but not of its key, so search back from
+                // the value for the key's two quotes.
                 let closing_quote = text[..start_of(next)].rfind('"')?;
                 (text[..closing_quote].rfind('"')?, next)
             }

@@ -69,7 +69,8 @@ pub struct Spec<'a> {
 }
 
 impl<'a> Spec<'a> {
-    /// `bytes` are UTF-8, or UTF-16 after a byte-order mark.
+    /// Wraps the contents of a spec file, which are UTF-8, or UTF-16 with a byte-order mark. They
+    /// are not parsed until [`build`](Self::build).
     pub fn new(bytes: &'a [u8], format: Format) -> Self {
         Self { bytes, format, probe_naming: None }
     }
@@ -79,7 +80,19 @@ impl<'a> Spec<'a> {
         Self { probe_naming: Some(naming), ..self }
     }
 
-    /// Builds the object. Writing it can then fail only for reasons of I/O.
+    /// Parses the spec and builds its object. The object is fully checked, so writing it can fail
+    /// only with an I/O error.
+    ///
+    /// ```
+    /// use probelf::spec::{Format, Spec};
+    ///
+    /// let good = br#"{"target": "x86_64", "item": [{"kind": "data", "name": "x", "size": 8}]}"#;
+    /// assert!(Spec::new(good, Format::Json).build()?.into_bytes()?.starts_with(b"\x7fELF"));
+    ///
+    /// let error = Spec::new(b"target = 'vax'", Format::Toml).build().unwrap_err();
+    /// assert_eq!((error.line(), error.key()), (1, "target"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///

@@ -1,4 +1,7 @@
-//! The keys of a spec, for reading and for writing one.
+//! The keys of a spec, as types that serde reads and writes.
+//!
+//! The doc comments on the tables and their keys become the descriptions in the JSON Schema, so
+//! they are written for the authors of specs.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +13,8 @@ use crate::write::{Binding, CounterLinkage, DescriptorKey, ProbeNaming, Visibili
 /// The newest format version. Every older one must keep opening.
 pub(crate) const VERSION: u32 = 1;
 
-/// Declares a table whose keys are kebab-case, and whose optional keys are not written when unset.
+/// Declares a table with kebab-case keys. The fields before `..` are required. Those after it are
+/// wrapped in `Option`, and are not written when unset.
 macro_rules! table {
     (
         $(#[$meta:meta])*
@@ -22,7 +26,7 @@ macro_rules! table {
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-                #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[serde(rename_all = "kebab-case", deny_unknown_fields, bound(deserialize = "'de: 'a"))]
         #[serde(expecting = "a table")]
         pub(crate) struct $name<'a> {
@@ -55,9 +59,10 @@ table! {
         relocation_format: RelocationFormat,
         /// What grouped probe sections are called. The default is `unique`.
         probe_naming: ProbeNaming,
-        /// What descriptors' groups are called. The default is `name`.
+        /// How the groups of descriptors are named. The default is `name`.
         descriptor_key: DescriptorKey,
-        /// Whether each descriptor gets a group, unless its item says otherwise. The default is true.
+        /// Whether each descriptor gets a COMDAT group of its own. A descriptor item can override
+        /// this with `comdat`. The default is true.
         group_descriptors: bool,
         /// Whether a probe whose function has no descriptor is an error. The default is true.
         require_descriptors: bool,
@@ -67,10 +72,12 @@ table! {
         gnu_stack: bool,
         /// Where counters go. The default is `comdat`.
         counter_linkage: CounterLinkage,
-        /// Qualifies local functions in counter profiles. The default is the name of the `file`
-        /// symbol, or else a hash that tells this spec from others.
+        /// The prefix that local functions get in counter profiles, as in `<unit>:<function>`. The
+        /// default is the name of the `file` symbol, or else a hash that tells this spec from
+        /// others.
         unit_name: Text<'a>,
-        /// Writes `.llvm_addrsig` with these entries.
+        /// The symbols and sections whose addresses matter, which `--icf=safe` must not fold. They
+        /// are written to `.llvm_addrsig`.
         address_significant: Vec<Significant<'a>>,
         /// What the object holds, in the order of its sections.
         item: Vec<Item<'a>>,
@@ -105,8 +112,10 @@ impl Kind {
     }
 }
 
-/// Declares [`Item`], and which kinds take each key. One flat table, unlike a tagged enum, is read
-/// without buffering and keeps the position of an error.
+/// Declares [`Item`], and records which kinds of item take each key.
+///
+/// `Item` is one flat struct and not an enum tagged by `kind`. serde would have to buffer each item
+/// to read such an enum, which is slower and loses the position of an error.
 macro_rules! item {
     ($($(#[$meta:meta])* $field:ident $key:literal: $type:ty = $($kind:ident)|+,)*) => {
         table! {
@@ -137,25 +146,27 @@ macro_rules! item {
 }
 
 item! {
-    /// Tells it from others of the same name in references. It never reaches the file.
+    /// A unique name by which other items can refer to this one, if several share its `name`. It is
+    /// not written to the object.
     id "id": Text<'a> = Function | Data | Descriptor | Section | Symbol,
     /// A section's `SHT_` name or number, or a symbol's type, such as `ifunc`.
     elf_type "type": NameOrNumber<'a> = Function | Data | Section | Symbol,
-    /// Assembler letters out of `awxMSoGTRe`, or a number.
+    /// The section's flags, as assembler letters out of `awxMSoGTRe` or as a number.
     flags "flags": NameOrNumber<'a> = Section,
-    /// `sh_entsize`.
+    /// The size of each entry in the section (`sh_entsize`).
     entry_size "entry-size": Number<u64> = Section,
-    /// The item whose section it is linked to, or `.symtab`.
+    /// What the section's `sh_link` points to: the section of another item, or `.symtab`.
     link "link": Text<'a> = Section,
     /// The signature of a hand-written `SHT_GROUP` section.
     signature "signature": Text<'a> = Section,
     /// The items whose sections a hand-written `SHT_GROUP` section lists.
     members "members": Vec<Text<'a>> = Section,
-    /// The signature of its COMDAT group, or true for its own name.
+    /// Puts the item in a COMDAT group. Give the group's signature, or true to use the item's name.
     comdat "comdat": Signature<'a> = Function | Data | Descriptor | Section,
-    /// The signature of its group that is not COMDAT, or true for its own name.
+    /// Puts the item in a group that is not COMDAT. Give the group's signature, or true to use the
+    /// item's name.
     group "group": Signature<'a> = Function | Data | Section,
-    /// The default is `weak` in a COMDAT group, and otherwise `global`.
+    /// The symbol's binding. The default is `weak` in a COMDAT group, and otherwise `global`.
     binding "binding": Binding = Function | Data | Symbol,
     /// Whether it is seen outside the linked module.
     visibility "visibility": Visibility = Function | Data | Symbol,
@@ -163,11 +174,11 @@ item! {
     other "other": Number<u8> = Function | Data | Symbol,
     /// The name of its section, or the id of an earlier section item.
     section "section": Text<'a> = Function | Data,
-    /// Where it starts in a shared section.
+    /// The item's offset in a section that it shares. The default is the next aligned offset.
     offset "offset": Number<u64> = Function | Data,
     /// Its alignment in bytes.
     align "align": Number<u64> = Function | Data | Section | Symbol,
-    /// Whether its section is kept through `--gc-sections`.
+    /// Whether `--gc-sections` must keep its section.
     retain "retain": bool = Function | Data,
     /// Whether its section's symbol is written even if nothing refers to it.
     section_symbol "section-symbol": bool = Function | Data | Section,
@@ -185,7 +196,8 @@ item! {
     common "common": bool = Symbol,
     /// The symbol that it is another name for.
     alias_of "alias-of": Text<'a> = Symbol,
-    /// The size of data or a section, made up with zeros; or the size of a function's or other symbol.
+    /// For data or a section, the total size, which is filled with zeros after `bytes`. For a
+    /// function or a symbol, the size of the symbol.
     size "size": Number<u64> = Function | Data | Section | Symbol,
     /// Machine code, in hex.
     code "code": Hex = Function,
@@ -193,7 +205,7 @@ item! {
     padding "padding": Hex = Function,
     /// Its contents, in hex.
     bytes "bytes": Hex = Data | Section,
-    /// Further symbols that it defines.
+    /// Extra symbols that are defined at offsets inside the item.
     symbols "symbols": Vec<Label<'a>> = Function | Data | Section,
     /// Overrides the object's choice between REL and RELA.
     relocation_format "relocation-format": RelocationFormat = Section,
@@ -211,18 +223,20 @@ table! {
         /// Its distance in bytes from the function symbol.
         offset: Number<u32>,
         ..
-        /// The default is `block`.
+        /// What the probe marks. The default is `block`.
         #[serde(rename = "type")]
         kind: ProbeKind,
-        /// Tells copies of one block apart.
+        /// Distinguishes the copies of a block that was duplicated. The default is 0.
         discriminator: Number<u32>,
         /// Sets the attribute bit that has no meaning yet.
         reserved: bool,
         /// In a hand-written probe section, the function symbol that the offset counts from.
         symbol: Text<'a>,
-        /// Its source function, or `#` and a GUID. The default is the item's source.
+        /// The source function that the probe belongs to, by name or as `#<GUID>`. The default is
+        /// the item's source.
         function: Text<'a>,
-        /// Its inline stack as `caller:call-site index`, outermost first.
+        /// The calls through which its function was inlined, outermost first. Each is the caller's
+        /// name, a colon and the index of the call's probe, as in `foo:2`.
         inlined_at: Vec<Text<'a>>,
     }
 }
@@ -238,7 +252,8 @@ table! {
         ..
         /// The symbol it points to. One that no item defines is undefined and global.
         symbol: Text<'a>,
-        /// The item whose section it points to, in place of a symbol.
+        /// Points to the start of a section instead of a symbol. Give an item in that section, or
+        /// the section's name.
         section: Text<'a>,
         /// The default is 0.
         addend: Bits,
@@ -251,7 +266,7 @@ table! {
         /// Its name.
         name: Text<'a>,
         ..
-        /// Tells it from others of the same name in references.
+        /// A unique name by which items can refer to this symbol, if several share its `name`.
         id: Text<'a>,
         /// Its distance in bytes from the start of the item. The default is 0.
         offset: Number<u64>,
@@ -280,7 +295,7 @@ table! {
     }
 }
 
-/// An optional list, with none the same as empty.
+/// The elements of an optional list. An absent list counts as empty.
 pub(crate) fn list<T>(list: &Option<Vec<T>>) -> &[T] {
     list.as_deref().unwrap_or_default()
 }

@@ -1,7 +1,9 @@
-//! Writes a spec for people to read: a key to a line, a probe or relocation to a line, and hex in
-//! rows. General TOML and JSON writers give either one long line or a line per value.
+//! Writes a spec in a layout that people can read: one key per line, one probe or relocation per
+//! line, and in TOML, hex in rows. General-purpose writers would put either everything on one line
+//! or every value on its own.
 //!
-//! The two syntaxes share their strings and numbers, so one JSON formatter serves both.
+//! TOML and JSON spell strings and numbers alike, so both are written with `serde_json`, through a
+//! formatter that supplies the punctuation of each.
 
 use std::io::{self, Write};
 
@@ -11,7 +13,7 @@ use serde_json::ser::{Formatter, Serializer};
 use super::Format;
 use super::model::{Document, Item};
 
-/// `head` has no items of its own.
+/// Writes the top-level keys of `head`, and then `items`. `head.item` must be unset.
 pub(crate) fn write(
     head: &Document,
     items: &[Item],
@@ -58,12 +60,16 @@ fn keys(
     Ok(table.serialize(&mut Serializer::with_formatter(out, style))?)
 }
 
+/// The formatter for one table, which is the top-level keys or an item.
 struct Style<'a> {
     toml: bool,
     indent: &'a str,
-    /// 1 among the table's keys, 2 in a list of theirs, and more where all is on one line.
+    /// How many tables and lists are open. At 1, each key of the table gets a line. At 2, each
+    /// element of a list gets a line. Anything deeper stays on its element's line.
     depth: usize,
+    /// Whether a key is being written. TOML's keys go without quotes.
     in_key: bool,
+    /// Whether the current list has no elements so far, and so can close on the same line.
     list_is_empty: bool,
 }
 

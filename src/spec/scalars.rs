@@ -16,7 +16,8 @@ enum Scalar<'a> {
     Text(Cow<'a, str>),
 }
 
-/// Hands the next scalar to `convert` while the parser still knows its position.
+/// Reads the next scalar and converts it with `convert`, which returns `None` for a scalar of the
+/// wrong type. The conversion runs inside the parser, so that its errors get a position.
 fn scalar<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     expected: &'static str,
@@ -102,7 +103,8 @@ fn parse_integer(text: &str) -> Option<i128> {
     Some(sign * i128::try_from(u128::from_str_radix(digits, radix).ok()?).ok()?)
 }
 
-/// Integers beyond this are written as strings, which no reader of JSON rounds.
+/// Writes an integer as a number, or as a hex string if its magnitude is 2^53 or more. Some JSON
+/// readers hold numbers as doubles, and would round it.
 fn serialize_integer<S: Serializer>(value: i128, serializer: S) -> Result<S::Ok, S::Error> {
     match value.unsigned_abs() {
         0..0x20_0000_0000_0000 => serializer.serialize_i64(value as i64),
@@ -176,7 +178,7 @@ impl Serialize for Bits {
     }
 }
 
-/// [`Bits`] that are written in hex.
+/// [`Bits`] that are always written as a hex string.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Hash(pub Bits);
@@ -240,6 +242,7 @@ pub(crate) struct Hex(pub Vec<u8>);
 
 impl Hex {
     fn parse(text: &str) -> Result<Self, String> {
+        // The fast path is for one unbroken string of digits, which is how `lift` writes JSON.
         let mut bytes = vec![0; text.len() / 2];
         if !text.starts_with("0x") && const_hex::decode_to_slice(text, &mut bytes).is_ok() {
             return Ok(Self(bytes));
@@ -248,7 +251,8 @@ impl Hex {
         for word in text.split_whitespace() {
             let digits = word.strip_prefix("0x").unwrap_or(word);
             let end = length + digits.len() / 2;
-            // `0x1234` looks like a number, and so says nothing about the order of its bytes.
+            // `0x1234` looks like a number, whose byte order would be unclear, so `0x` is allowed
+            // only before a single byte.
             if digits.len() < word.len() && digits.len() != 2 {
                 return Err(format!("{} must be one byte, or have no 0x", excerpt(word)));
             }

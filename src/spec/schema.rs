@@ -14,6 +14,7 @@ pub fn json_schema() -> String {
     // Draft 7 is the newest that TOML editors read.
     let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<Document>();
     schema.insert("title".to_owned(), "probelf spec".into());
+    // `Item` has the keys of all kinds, so add a rule for each kind that allows only its own.
     let keys_of = |kind: Kind| {
         let optional =
             Item::KEYS.iter().filter(|entry| entry.1.contains(&kind)).map(|entry| entry.0);
@@ -26,6 +27,7 @@ pub fn json_schema() -> String {
     format!("{:#}\n", schema.as_value())
 }
 
+/// The pattern of an integer that is given as a string.
 const INTEGER: &str = "^ *-?(0[xX][0-9a-fA-F_]+|[0-9_]+) *$";
 
 macro_rules! scalar_schemas {

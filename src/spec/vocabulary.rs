@@ -1,4 +1,4 @@
-//! The words that a spec uses for ELF constants, in both directions.
+//! Converts between ELF constants and the words that a spec uses for them.
 
 use object::elf;
 
@@ -31,7 +31,8 @@ const FLAG_LETTERS: [(char, SectionFlags); 10] = [
     ('e', SectionFlags::EXCLUDE),
 ];
 
-/// Finds a name or takes a 32-bit number.
+/// The value of a constant that is given as one of `names` or as a 32-bit number. `what` describes
+/// the constant in an error.
 fn constant<'n>(
     what: &str,
     value: &NameOrNumber,
@@ -71,6 +72,8 @@ pub(crate) fn relocation_name(target: Target, kind: RelocationType) -> NameOrNum
     name_or_number(named.map(|entry| *entry.0), kind.0.into())
 }
 
+/// The names and numbers of the section types that the target knows. The `object` crate gives names
+/// by number, so we try the standard, LLVM, GNU and processor-specific ranges.
 fn section_types(target: Target) -> impl Iterator<Item = (&'static str, u32)> + Clone {
     let names = elf::machine_names(target.machine()).sht;
     let llvm = 0x6fff_4c00..0x6fff_4c20;
@@ -124,6 +127,7 @@ pub(super) fn flags(value: &NameOrNumber) -> Result<SectionFlags, String> {
     }
 }
 
+/// Spells flags as assembler letters, or as a number if any of them has no letter.
 pub(crate) fn flag_letters(flags: SectionFlags) -> NameOrNumber<'static> {
     let set = || FLAG_LETTERS.iter().filter(|known| flags.contains(known.1));
     if set().fold(SectionFlags(0), |all, known| all | known.1) == flags {

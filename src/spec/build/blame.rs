@@ -1,4 +1,5 @@
-//! Finds the key behind an error from the library.
+//! Works out which key of a spec caused an error from the builder, so that the message can point to
+//! it.
 
 use super::probes::{ProbeReader, call_site};
 use crate::format::probe::Guid;
@@ -8,7 +9,7 @@ use crate::spec::scalars::Number;
 use crate::util::escape::Quoted;
 use crate::write::{Cause, Error};
 
-/// For an error from adding `item`.
+/// Finds the key of `item` that caused `error` when the item was added.
 pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
     let at = |key| Fault::at(key, error);
     let group_key = if item.group.is_some() { "group" } else { "comdat" };
@@ -50,6 +51,7 @@ pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
         Cause::TooLargeForElf32 { field: "flags", .. } => at("flags"),
         Cause::TooLargeForElf32 { field: "entry size", .. } => at("entry-size"),
         Cause::TooLargeForElf32 { .. } | Cause::LimitExceeded { .. } => {
+            // Something is too large. Blame the key with the largest value.
             let sizes = [
                 ("size", item.size),
                 ("offset", item.offset),
@@ -63,7 +65,8 @@ pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
     }
 }
 
-/// For an error that shows only when all items are in.
+/// Finds the cause of an error that appears only once all items are added. For a missing
+/// descriptor, that is the first probe that needs it.
 pub(super) fn in_finished_object<'s>(
     error: &Error,
     items: &'s [Item],

@@ -1,4 +1,4 @@
-//! Adds each kind of item.
+//! Turns each kind of spec item into calls to the builder.
 
 use super::{Builder, blame, placement};
 use crate::format::probe::encode::{ProbeList, TreeEncoder};
@@ -14,7 +14,8 @@ use crate::write::{
     SymbolId, Visibility,
 };
 
-/// Applies the keys that functions, data and sections share. Their setters have the same names.
+/// Applies the keys that functions, data and sections share. It is a macro because the three types
+/// have setters of the same names but no common trait.
 macro_rules! set_contents {
     ($builder:expr, $item:expr, $target:expr, $group:expr) => {
         if let Some(group) = $group {
@@ -55,6 +56,7 @@ macro_rules! set_placement {
 }
 
 impl<'s> Builder<'s> {
+    /// Adds the item at `position` in the spec. The caller adds that position to any fault.
     pub(super) fn add(&mut self, position: usize, item: &'s Item) -> Result<(), Fault> {
         if let Some(key) = item.misplaced_key() {
             let kinds = Item::KEYS.iter().filter(|entry| entry.0 == key).flat_map(|entry| entry.1);
@@ -99,7 +101,10 @@ impl<'s> Builder<'s> {
         Ok(id)
     }
 
+    /// Applies the keys `source`, `cfg-hash` and `probes`.
     fn set_probes(&mut self, item: &'s Item, function: &mut Function) -> Result<(), Fault> {
+        // A source that is given as `#<GUID>` has no name for the builder to hash, so its probes
+        // are added with that GUID as an explicit root.
         let unnamed_source = item.source.as_deref().and_then(Guid::from_literal);
         if let Some(name) = item.source.as_deref().filter(|_| unnamed_source.is_none()) {
             if name.is_empty() {
@@ -193,6 +198,7 @@ impl<'s> Builder<'s> {
             .map_err(|error| blame::in_item(&error, item))
     }
 
+    /// Makes `section` a hand-written group, from the keys `signature`, `comdat` and `members`.
     fn set_group_table(&mut self, item: &'s Item, section: &mut Section) -> Result<(), Fault> {
         let signature =
             item.signature.as_deref().ok_or_else(|| Fault::new("missing key `signature`"))?;
@@ -222,7 +228,8 @@ impl<'s> Builder<'s> {
         Ok(())
     }
 
-    /// The contents of a hand-written probe section. Nothing checks them against any code.
+    /// Encodes the `probes` of a section item as its contents. Consecutive probes with the same
+    /// `symbol` are encoded together. Nothing checks them against any code.
     fn encode_raw_probes(&mut self, item: &'s Item) -> Result<Vec<u8>, Fault> {
         let (mut bytes, mut encoder, mut pending) =
             (Vec::new(), TreeEncoder::default(), ProbeList::default());
@@ -301,18 +308,35 @@ impl<'s> Builder<'s> {
         self.object.add_symbol(symbol, definition).map_err(|error| blame::in_item(&error, item))
     }
 
+    /// The symbol that the item itself defines, as a handle and with its attributes.
     fn own_symbol(&mut self, item: &Item) -> Result<(SymbolId, Symbol), Fault> {
         let id = self.names.defined(&item.name, item.id.as_deref(), &mut self.object)?;
-        Ok((id, attributed(id, item.elf_type.as_ref(), item.binding, item.visibility, item.other)?))
+        Ok((
+            id,
+            symbol_with_attributes(
+                id,
+                item.elf_type.as_ref(),
+                item.binding,
+                item.visibility,
+                item.other,
+            )?,
+        ))
     }
 
     fn label(&mut self, label: &Label) -> Result<Symbol, Fault> {
         let id = self.names.defined(&label.name, label.id.as_deref(), &mut self.object)?;
-        let symbol =
-            attributed(id, label.elf_type.as_ref(), label.binding, label.visibility, label.other)?;
+        let symbol = symbol_with_attributes(
+            id,
+            label.elf_type.as_ref(),
+            label.binding,
+            label.visibility,
+            label.other,
+        )?;
         Ok(symbol.size(label.size.unwrap_or_default().0))
     }
 
+    /// The group that the key `comdat` or `group` asks for. `own` is the item's symbol, which is
+    /// the signature if the value is `true`. A section item has none, and uses its name.
     fn group(&mut self, item: &Item, own: Option<SymbolId>) -> Result<Option<Group>, Fault> {
         let mut signature = |key, value: &Option<Signature>| {
             match (value, own) {
@@ -364,6 +388,7 @@ impl<'s> Builder<'s> {
         ))
     }
 
+    /// Resolves the keys `symbol` and `section` of a relocation or an address-significant entry.
     #[inline]
     pub(super) fn reference(
         &mut self,
@@ -388,7 +413,7 @@ impl<'s> Builder<'s> {
     }
 }
 
-fn attributed(
+fn symbol_with_attributes(
     id: SymbolId,
     kind: Option<&NameOrNumber>,
     binding: Option<Binding>,
@@ -411,6 +436,7 @@ fn hex(bytes: &Option<Hex>) -> &[u8] {
     bytes.as_ref().map_or(&[], |hex| &hex.0)
 }
 
+/// How many zeros must follow `bytes` to make up the item's `size`.
 fn zeros_after(bytes: &[u8], size: Option<Number<u64>>) -> Result<u64, Fault> {
     let Some(Number(size)) = size else { return Ok(0) };
     let too_small = || Fault::at("size", format!("{size} is less than its {} bytes", bytes.len()));

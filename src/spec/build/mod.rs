@@ -17,12 +17,13 @@ use crate::write::{Binding, DescriptorPlacement, Function, Object, Options, Symb
 use names::Names;
 use probes::ProbeReader;
 
+/// The object under construction, and the state that is needed from one item to the next.
 struct Builder<'s> {
     object: Object,
     names: Names<'s>,
     probes: ProbeReader<'s>,
     descriptor_placement: DescriptorPlacement,
-    /// Kept for its memory.
+    /// The previous item's `Function`, kept so that the next can reuse its allocations.
     spare_function: Option<Function>,
 }
 
@@ -30,7 +31,8 @@ pub(crate) fn object(document: &Document) -> Result<Object, Fault> {
     object_of(document, list(&document.item))
 }
 
-/// Takes the items apart from their document, as `lift` keeps them.
+/// Like `object`, but takes the items separately from the document, which is how `lift` stores
+/// them.
 pub(crate) fn object_of(document: &Document, items: &[Item]) -> Result<Object, Fault> {
     let options = options(document, items);
     let descriptor_placement = options.descriptor_placement;
@@ -39,8 +41,9 @@ pub(crate) fn object_of(document: &Document, items: &[Item]) -> Result<Object, F
     let probes = ProbeReader::default();
     let mut builder = Builder { object, names, probes, descriptor_placement, spare_function: None };
 
-    // An explicit `.text` comes first, as the one it replaces does. Aliases come last, after
-    // whatever they name.
+    // Items are added in the order of the spec, with two exceptions. A section item for `.text`
+    // goes first, because it can replace the implied `.text` only while that is unused. Aliases go
+    // last, because the symbols that they name must be defined by then.
     let text = items.iter().position(is_plain_text_section);
     let is_alias = |&position: &usize| {
         items[position].kind == Kind::Symbol && items[position].alias_of.is_some()
@@ -59,6 +62,8 @@ pub(crate) fn object_of(document: &Document, items: &[Item]) -> Result<Object, F
         let references: Vec<_> = references.collect::<Result<_, _>>()?;
         builder.object.set_address_significant(references).map_err(Fault::new)?;
     }
+    // Lay the object out once, so that any remaining error is reported as a mistake in the spec and
+    // not later, as a failure to write.
     match builder.object.layout().err() {
         Some(error) => Err(blame::in_finished_object(&error, items, &mut builder.probes)),
         None => Ok(builder.object),
@@ -106,8 +111,12 @@ fn options(document: &Document, items: &[Item]) -> Options {
     }
 }
 
-/// Objects that link together define different global symbols, so those identify a unit, and still
-/// do after its code is edited. A unit with none is known by all of its names and code.
+/// The unit name of a spec that gives none, or `None` if no item has counters.
+///
+/// It is the name of the `file` symbol if there is one. Otherwise it is a hash of the names of the
+/// global functions and data: objects that are linked together cannot have those in common, and
+/// they stay the same when code is edited. If there are no such names either, all names and code
+/// are hashed.
 fn default_unit_name(items: &[Item]) -> Option<String> {
     items.iter().find(|item| item.counters.is_some())?;
     let is_file = |item: &&Item| {
@@ -137,6 +146,7 @@ fn default_unit_name(items: &[Item]) -> Option<String> {
     Some(format!("unit-{hash:016x}"))
 }
 
+/// Whether a `comdat` or `group` key is absent or false.
 fn is_unset(signature: &Option<Signature>) -> bool {
     matches!(signature, None | Some(Signature::Own(false)))
 }

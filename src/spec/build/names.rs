@@ -1,4 +1,21 @@
 //! Resolves the names and ids by which a spec's items refer to one another.
+//!
+//! An item usually refers to another by name. But ELF lets local symbols and sections share a name,
+//! so an item or label may also have an `id`, which is unique in the spec and never reaches the
+//! file. A reference may point to a later item, so [`Names::new`] makes the handles of all sections
+//! and of all symbols with ids before any item is added.
+//!
+//! A reference to a **symbol** means the first of these that exists:
+//!
+//! 1. the symbol with that id;
+//! 2. for `__profc_<id>`, the counters of the function with that id;
+//! 3. the symbol of that name that has an id, unless one without an id has the name too;
+//! 4. the object's ordinary symbol of that name, which need not be defined.
+//!
+//! A reference to a **section** means the section of the item with that id, or else what
+//! [`Names::index_sections`] finds under that name.
+//!
+//! In both cases, a name that fits several things equally well is an error.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -9,17 +26,19 @@ use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
 use crate::write::{Binding, Counters, Object, SectionId, SectionRef, SymbolId};
 
+/// What an id stands for.
 #[derive(Clone, Copy, PartialEq)]
 enum Handle {
     Symbol(SymbolId),
     Section(SectionId),
 }
 
-/// What a name stands for; `None` if for several things.
+/// Maps each name to what it stands for, or to `None` if it is ambiguous.
 type Candidates<'s, T> = Map<Cow<'s, str>, Option<T>>;
 type Sections<'s> = Candidates<'s, SectionRef>;
 
-fn nominate<'s, T: PartialEq>(
+/// Records that `name` can mean `new`. If it can already mean something else, it becomes ambiguous.
+fn add_candidate<'s, T: PartialEq>(
     candidates: &mut Candidates<'s, T>,
     name: impl Into<Cow<'s, str>>,
     new: T,
@@ -32,37 +51,44 @@ fn nominate<'s, T: PartialEq>(
     }
 }
 
-fn only<T>(candidate: Option<T>, name: &str) -> Result<T, Fault> {
+/// Unwraps a value of [`Candidates`], or reports that `name` is ambiguous.
+fn unambiguous<T>(candidate: Option<T>, name: &str) -> Result<T, Fault> {
     let message = || format!("several items are called {}; refer to one by its `id`", Quoted(name));
     candidate.ok_or_else(|| Fault::new(message()))
 }
 
-/// Most specs have no ids, and then a symbol's name goes straight to the object's own table.
+/// The tables that resolve references. Most specs have no ids, and then a symbol's name is simply
+/// looked up in the object's own table.
 pub(super) struct Names<'s> {
     items: &'s [Item<'s>],
     ids: Map<&'s str, Handle>,
-    /// Local symbols that have an id, unless one without an id has the same name.
+    /// The symbols that have an id, by their names. A name is left out if a symbol without an id
+    /// has it too, because the name then means that symbol.
     distinct_symbols: Candidates<'s, SymbolId>,
-    /// Those of functions that have an id, which `__profc_<id>` reaches too.
+    /// The counters of the functions that have an id. They are declared in advance, so that any
+    /// item can refer to them as `__profc_<id>`.
     counters: Map<SymbolId, Counters>,
-    /// By the item's position.
+    /// The handle of each section item, by the item's position in the spec.
     section_handles: Map<usize, SectionId>,
-    /// What `section = "name"` may mean, made on first use.
+    /// The names by which a section can be referred to. It is built on first use.
     sections: Option<Sections<'s>>,
-    /// The names of all symbols that items define, made on first use.
+    /// The names of all symbols that items define. It is built on first use.
     defined: OnceCell<Set<&'s str>>,
 }
 
-/// A symbol that an item defines, as itself or as one of its labels.
+/// A symbol that the spec defines: either an item's own symbol or one of its labels.
 struct Definition<'s> {
     name: &'s str,
     id: Option<&'s str>,
     is_local: bool,
+    /// The position of the item in the spec.
     item: usize,
+    /// For a label, its position in the item's `symbols`.
     label: Option<usize>,
 }
 
 impl Definition<'_> {
+    /// A fault at `key` of the item or label that makes this definition.
     fn blame(&self, key: &'static str, message: impl ToString) -> Fault {
         let fault = Fault::at(key, message);
         match self.label {
@@ -96,6 +122,8 @@ fn definitions<'s>(items: &'s [Item<'s>]) -> impl Iterator<Item = Definition<'s>
 }
 
 impl<'s> Names<'s> {
+    /// Makes the handles of all section items and of all symbols that have an id, and checks that
+    /// the ids are unique.
     pub fn new(items: &'s [Item<'s>], object: &mut Object) -> Result<Self, Fault> {
         let (ids, distinct_symbols, counters, section_handles) = Default::default();
         let mut names = Self {
@@ -127,7 +155,7 @@ impl<'s> Names<'s> {
             if names.ids.insert(id, Handle::Symbol(handle)).is_some() {
                 return Err(definition.blame("id", taken(id)));
             }
-            nominate(&mut names.distinct_symbols, name, handle);
+            add_candidate(&mut names.distinct_symbols, name, handle);
             if let Some(count) =
                 items[definition.item].counters.filter(|_| definition.label.is_none())
             {
@@ -152,7 +180,7 @@ impl<'s> Names<'s> {
         Ok(names)
     }
 
-    /// The handle that an item or label defines.
+    /// The handle of the symbol that an item or label with this name and id defines.
     #[inline]
     pub fn defined(
         &self,
@@ -166,7 +194,7 @@ impl<'s> Names<'s> {
         }
     }
 
-    /// The counters of a function item.
+    /// The counters of a function item. They are declared here unless `new` has declared them.
     pub fn counters(
         &self,
         function: SymbolId,
@@ -193,7 +221,7 @@ impl<'s> Names<'s> {
         }
     }
 
-    /// The symbol with this id or else this name, defined or not.
+    /// Resolves a reference to a symbol, by the rules at the top of this file.
     #[inline]
     pub fn symbol(&self, name: &str, object: &mut Object) -> Result<SymbolId, Fault> {
         if !self.counters.is_empty()
@@ -206,11 +234,12 @@ impl<'s> Names<'s> {
         self.plain_symbol(name, object)
     }
 
+    /// Like `symbol`, but without the rule for `__profc_<id>`.
     #[inline]
     fn plain_symbol(&self, name: &str, object: &mut Object) -> Result<SymbolId, Fault> {
         match (self.ids.get(name), self.distinct_symbols.get(name)) {
             (Some(&Handle::Symbol(handle)), _) => Ok(handle),
-            (_, Some(&candidate)) => only(candidate, name),
+            (_, Some(&candidate)) => unambiguous(candidate, name),
             _ => object.symbol(name).map_err(Fault::new),
         }
     }
@@ -222,7 +251,8 @@ impl<'s> Names<'s> {
             .contains(name)
     }
 
-    /// Whether a name that is given as a symbol's can only be meant as a section's.
+    /// Whether `name`, given where a symbol is expected, is clearly a section. The caller reports
+    /// that as a mistake, since it would otherwise silently become an undefined symbol.
     pub fn is_only_a_section(&mut self, name: &str, object: &mut Object) -> Result<bool, Fault> {
         Ok(self.section_by_id(name).is_some()
             || (name.starts_with('.')
@@ -239,7 +269,7 @@ impl<'s> Names<'s> {
         }
         let sections = self.sections(object)?;
         match sections.get(name) {
-            Some(&candidate) => only(candidate, name),
+            Some(&candidate) => unambiguous(candidate, name),
             None => {
                 Err(Fault::new(unknown("item or section", name, sections.keys().map(|key| &**key))))
             }
@@ -251,7 +281,14 @@ impl<'s> Names<'s> {
         Ok(self.sections.insert(sections))
     }
 
-    /// Each kind of name hides the kinds after it.
+    /// Builds the table of names that can refer to a section. Where a name has several meanings,
+    /// the first in this list wins:
+    ///
+    /// 1. a section item without an id;
+    /// 2. a function or data item, which stands for the section that it is in;
+    /// 3. a section item with an id;
+    /// 4. a section that a function or data item names in its `section` key;
+    /// 5. `.text.<name>`, for a function that has no `section` key.
     fn index_sections(&self, object: &mut Object) -> Result<Sections<'s>, Fault> {
         let [mut plain_sections, mut symbols, mut sections_with_ids, mut mentioned, mut own_text] =
             [(); 5].map(|()| Map::default());
@@ -264,27 +301,29 @@ impl<'s> Names<'s> {
                     } else {
                         &mut sections_with_ids
                     };
-                    nominate(tier, &*item.name, self.section_handle(position).into());
+                    add_candidate(tier, &*item.name, self.section_handle(position).into());
                 }
                 Kind::Function | Kind::Data => {
                     let handle = self.defined(&item.name, item.id.as_deref(), object);
                     let section =
                         SectionRef::of(handle.map_err(|fault| Fault::new(fault.message))?);
-                    nominate(&mut symbols, &*item.name, section);
+                    add_candidate(&mut symbols, &*item.name, section);
                     if item.kind == Kind::Function && item.section.is_none() {
-                        nominate(&mut own_text, format!(".text.{}", &*item.name), section);
+                        add_candidate(&mut own_text, format!(".text.{}", &*item.name), section);
                     }
-                    // Items of one section name share a section unless their groups differ.
+                    // Ungrouped items that name the same section share it, so only the first is
+                    // recorded. A grouped item may be in another section of that name.
                     let is_grouped = item.comdat.is_some() || item.group.is_some();
                     if let Some(name) =
                         item.section.as_deref().filter(|&name| is_grouped || seen.insert(name))
                     {
-                        nominate(&mut mentioned, name, section);
+                        add_candidate(&mut mentioned, name, section);
                     }
                 }
                 Kind::Descriptor | Kind::Symbol => {}
             }
         }
+        // Later entries overwrite earlier ones, so the tables are merged from weakest to strongest.
         own_text
             .extend([mentioned, sections_with_ids, symbols, plain_sections].into_iter().flatten());
         Ok(own_text)

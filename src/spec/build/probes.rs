@@ -1,4 +1,4 @@
-//! Turns a spec's probes, which name functions, into the library's, which hash them.
+//! Converts a spec's probes, which give functions by name, to the builder's, which use GUIDs.
 
 use crate::format::probe::{Guid, Inlinee, Probe};
 use crate::spec::fault::Fault;
@@ -8,7 +8,9 @@ use crate::util::hash::Map;
 
 #[derive(Default)]
 pub(super) struct ProbeReader<'s> {
+    /// The GUIDs of the names seen so far, so that each is hashed only once.
     guids: Map<&'s str, Guid>,
+    /// The inline stack of the probe that was read last.
     stack: Vec<Inlinee>,
 }
 
@@ -24,13 +26,17 @@ pub(super) fn call_site(frame: &str) -> Result<(&str, u32), String> {
 }
 
 impl<'s> ProbeReader<'s> {
+    /// The GUID of a function that is given by name or as `#<GUID>`.
     pub fn guid(&mut self, name: &'s str) -> Guid {
         Guid::from_literal(name)
             .unwrap_or_else(|| *self.guids.entry(name).or_insert_with(|| Guid::of(name)))
     }
 
-    /// The probe, and the name of its tree's root if it gives one. `source` is its function if it
-    /// names none.
+    /// Converts `probe`, and leaves its inline stack in [`Self::stack`].
+    ///
+    /// It also returns the name of the root of the probe's tree, if the probe gives one: that is
+    /// its outermost caller, or its `function` if it is not inlined. `source` supplies the function
+    /// of an inlined probe that has no `function` key.
     #[inline]
     pub fn read(
         &mut self,
@@ -42,7 +48,9 @@ impl<'s> ProbeReader<'s> {
         for (position, frame) in list(&probe.inlined_at).iter().enumerate() {
             let (caller, call_site) = call_site(frame)
                 .map_err(|message| Fault::new(message).in_list("inlined-at", position))?;
-            // Each frame names the function that the frame before it called.
+            // A spec pairs each call site with its caller, but an `Inlinee` pairs it with its
+            // callee. So this frame's caller completes the previous `Inlinee`, and the probe's own
+            // function completes the last one.
             match position.checked_sub(1) {
                 Some(previous) => self.stack[previous].function = self.guid(caller),
                 None => root = Some(caller),
@@ -65,7 +73,7 @@ impl<'s> ProbeReader<'s> {
         Ok((read, root))
     }
 
-    /// The stack below the root of the probe last read.
+    /// The inline stack of the probe that was read last, without its root.
     pub fn stack(&self) -> &[Inlinee] {
         &self.stack
     }

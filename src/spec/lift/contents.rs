@@ -1,4 +1,18 @@
-//! Cuts each section of code or data into items.
+//! Cuts each section of code or data into spec items.
+//!
+//! An object file has only sections and symbols, while a spec has functions and data items. We
+//! recover those from the symbols. A symbol that becomes a function or data item is called an
+//! *owner*, and its item covers the bytes from its address to the next owner or the end of the
+//! section. The section's other symbols become labels of the item that they fall in.
+//!
+//! Function and data items cannot express everything about a section, such as unusual flags, a
+//! link, or bytes before the first function. Such a section starts with a *head*: a `section` item
+//! that gives the exact header and any leading bytes, and that the owners are then appended to. A
+//! section with no owners is just a head.
+//!
+//! The work takes two passes, because an item can refer to a later section, and the name for that
+//! reference depends on how the section is cut. [`plan`] decides the cuts of all sections, and then
+//! a [`Cutter`] makes the items of each.
 
 use std::ops::Range;
 
@@ -24,18 +38,20 @@ use crate::write::{SectionFlags, SectionType, SymbolKind};
 /// How a section is cut up.
 pub(super) struct Plan<'a> {
     name: &'a str,
-    /// Whether a section item comes first, with whatever precedes the first owner.
+    /// Whether the section starts with a `section` item, which holds any bytes before the first
+    /// owner.
     has_head: bool,
-    /// Whether the owners are functions or data.
+    /// The kind of item that the owners become, or `Kind::Section` if there are none.
     kind: Kind,
-    /// The symbols that become items, by address.
+    /// The indices of the symbols that become items, sorted by address.
     owners: Vec<u32>,
 }
 
-/// By section index. A section with nothing to say has none.
+/// The plan of each section of contents, by its index. An empty `.text` that the writer would add
+/// anyway has none.
 pub(super) type Plans<'a> = Map<u32, Plan<'a>>;
 
-/// The header as an item would ask for it, before its group is added.
+/// The section's header without `SHF_GROUP`, which the writer adds by itself.
 fn header(section: &Section) -> Header {
     let flags = SectionFlags(section.header.sh_flags.0 & !SectionFlags::GROUP.0);
     Header {
@@ -48,6 +64,8 @@ fn alignment(section: &Section) -> u64 {
     section.header.sh_addralign.max(1)
 }
 
+/// Decides how to cut up every section of contents, and records in `keys` the name by which items
+/// can refer to each.
 pub(super) fn plan<'a>(
     survey: &Survey<'a>,
     probe_data: &ProbeData,
@@ -67,11 +85,13 @@ pub(super) fn plan<'a>(
     for section in contents() {
         let name = utf8(section.name, section)?;
         let is_text = identity(section) == (names::TEXT.as_bytes(), None);
+        // An item can ask for `SHF_GNU_RETAIN` with its `retain` key, so that flag needs no head.
         let bare = Header {
             flags: SectionFlags(header(section).flags.0 & !SectionFlags::RETAIN.0),
             ..header(section)
         };
-        // Whether items could make this very section just by naming it.
+        // Whether function or data items could recreate this section just by giving its name,
+        // provided that its type and flags are the usual ones.
         let is_ordinary = namesakes[&identity(section)] == 1
             && !name.is_empty()
             && section.header.sh_link == 0
@@ -103,6 +123,7 @@ pub(super) fn plan<'a>(
             && survey.relocations(section.index)?.is_empty()
             && !linked.contains(&section.index)
         {
+            // This is the empty `.text` that every object gets, so the spec need not mention it.
             continue;
         } else {
             Plan { name, has_head: true, kind: Kind::Section, owners: Vec::new() }
@@ -116,8 +137,11 @@ pub(super) fn plan<'a>(
     Ok(plans)
 }
 
-/// Every symbol with probes, and of the other function symbols those that start new code. The rest
-/// are aliases or inner entry points, and become labels.
+/// Chooses the symbols of `section` that become function items, sorted by address.
+///
+/// Every symbol with probes is chosen. Any other function symbol is chosen only if it does not
+/// start inside the previous function. The rest are aliases or inner entry points, and become
+/// labels.
 fn functions(survey: &Survey, probe_data: &ProbeData, section: &Section) -> Vec<u32> {
     let file = &survey.file;
     let is_code = section.has(elf::SHF_EXECINSTR) && section.header.sh_type == elf::SHT_PROGBITS;
@@ -131,7 +155,9 @@ fn functions(survey: &Survey, probe_data: &ProbeData, section: &Section) -> Vec<
         .collect();
     candidates.sort_by_key(|symbol| {
         let (probed, size) = (probe_data.has_probes(symbol), symbol.sym.st_size);
-        // Of two probed symbols at one address, the first can only be empty.
+        // At one address, symbols with probes come first, the smaller before the larger, because
+        // all but the last of them get no bytes. Among the others we prefer the largest, and then
+        // one that is not local.
         (file.address_of(symbol), !probed, if probed { size } else { !size }, symbol.is_local())
     });
     let mut free_from = 0;
@@ -145,7 +171,7 @@ fn functions(survey: &Survey, probe_data: &ProbeData, section: &Section) -> Vec<
     candidates.iter().map(|symbol| symbol.index).collect()
 }
 
-/// The first variable that fills the section.
+/// The first variable whose symbol covers the whole section, if there is one.
 fn sole_variable(survey: &Survey, section: &Section) -> Option<u32> {
     let fills = |symbol: &&Symbol| {
         matches!(symbol.kind(), elf::STT_OBJECT | elf::STT_TLS)
@@ -155,7 +181,7 @@ fn sole_variable(survey: &Survey, section: &Section) -> Option<u32> {
     survey.symbols_in(section.index).find(fills).map(|symbol| symbol.index)
 }
 
-/// Lifts one section.
+/// Makes the items of one section, following its [`Plan`].
 pub(super) struct Cutter<'a, 'b> {
     pub survey: &'b Survey<'a>,
     pub keys: &'b Keys<'a>,
@@ -190,7 +216,8 @@ impl<'a> Cutter<'a, '_> {
             items.push(item);
         }
 
-        // Each label and relocation goes to the last part that starts at or before it.
+        // Each label and relocation goes to the last item that starts at or before it. One that
+        // lies past the end of the section goes to the first item.
         let parts = &mut items[first..];
         let part_at = |offset: u64| match offset > section.header.sh_size {
             true => 0,
@@ -224,7 +251,8 @@ impl<'a> Cutter<'a, '_> {
         Ok(())
     }
 
-    /// Whether a section symbol is there although nothing needs it.
+    /// Whether nothing uses this section symbol. The writer would then leave it out, unless the
+    /// spec sets `section-symbol`.
     fn is_unasked_for(&self, symbol: &Symbol) -> bool {
         let is_signature = self
             .survey
@@ -243,6 +271,7 @@ impl<'a> Cutter<'a, '_> {
         self.section.header.sh_type == elf::SHT_NOBITS
     }
 
+    /// Makes the `section` item that gives the section's header and holds the bytes in `range`.
     fn head(&self, range: Range<u64>) -> Result<Item<'a>, ReadError> {
         let Self { survey, keys, section, plan } = *self;
         let (found, usual) = (header(section), Header::of_raw(plan.name));
@@ -271,7 +300,10 @@ impl<'a> Cutter<'a, '_> {
         Ok(item)
     }
 
-    /// The function or data item of `symbol`. The `first` item of a section sets its attributes.
+    /// Makes the function or data item of `symbol`, which covers `range` of the section.
+    ///
+    /// `first` means that no other item precedes it in the section. It then carries the section's
+    /// alignment and `retain` flag. A later item gives its exact offset instead.
     fn owner(
         &self,
         symbol: &Symbol,
@@ -307,12 +339,15 @@ impl<'a> Cutter<'a, '_> {
             }
             return Ok(item);
         }
+        // `.text.<name>` is a function's default section, so the key can be left out.
         if first
             && plan.owners.len() == 1
             && plan.name.strip_prefix(Prefix::Text.text()) == Some(&item.name)
         {
             item.section = None;
         }
+        // The bytes that the symbol covers are `code`, and the rest of the range is `padding`. A
+        // symbol of size 0 gets the whole range as code.
         let (size, room) = (symbol.sym.st_size, range.end - range.start);
         let code_end = range.start + if size == 0 { room } else { size.min(room) };
         item.size = unless(code_end - range.start, size).map(Number);
@@ -322,6 +357,7 @@ impl<'a> Cutter<'a, '_> {
         Ok(item)
     }
 
+    /// Lifts a relocation of the item that begins at offset `start` in the section.
     fn relocation(&self, relocation: &Rel, start: u64) -> Result<Relocation<'a>, ReadError> {
         let outside = || {
             unrepresentable(

@@ -12,14 +12,16 @@ use crate::spec::model::Item;
 use crate::spec::scalars::{Signature, Text};
 use crate::util::hash::{Map, Set};
 
+/// Chooses how to refer to each symbol and section: by its name if that is unambiguous, and
+/// otherwise by a made-up id.
 pub(super) struct Keys<'a> {
-    /// By symbol index.
+    /// The name of each symbol, by its index.
     names: Vec<&'a str>,
-    /// How many symbols have each name.
+    /// How many symbols have each name, not counting section symbols.
     name_counts: Map<&'a str, u32>,
     /// How many sections of contents have each name.
     section_counts: Map<&'a [u8], u32>,
-    /// By section index: the item that stands for the section.
+    /// For each section index, the name or id of the item by which a spec refers to that section.
     pub sections: Vec<Option<Text<'a>>>,
 }
 
@@ -50,7 +52,12 @@ impl<'a> Keys<'a> {
         Ok(keys)
     }
 
-    /// A spec knows a group only by its signature, and makes up the symbol if nothing defines it.
+    /// Refuses groups whose signatures a spec could not reproduce.
+    ///
+    /// A spec identifies a group only by its signature, so two groups cannot share one. And if no
+    /// item defines the signature, the writer makes up a symbol for it: a member's section symbol,
+    /// or a local symbol in the `.group` section. Such a symbol in the input must look like the one
+    /// that the writer would make.
     fn check_signatures(&self, survey: &Survey) -> Result<(), ReadError> {
         let mut seen = Set::default();
         for group in &survey.groups {
@@ -85,20 +92,23 @@ impl<'a> Keys<'a> {
         self.names[symbol.index as usize]
     }
 
-    /// An id for a local symbol whose name does not tell it apart.
+    /// The id of a symbol, if it needs one: that is, if it is local and its name is empty or
+    /// shared.
     pub fn id(&self, symbol: &Symbol) -> Option<Text<'a>> {
         let name = self.name(symbol);
         let needed = symbol.is_local() && (name.is_empty() || self.name_counts[name] > 1);
         needed.then(|| self.unused(format!("{name}#{}", symbol.index)))
     }
 
-    /// An id for a section whose name does not tell it apart.
+    /// The id of a section, if it needs one: that is, if another section or a symbol has its name,
+    /// or if the name means something else in a spec.
     pub fn section_id(&self, section: &Section, name: &str) -> Option<Text<'a>> {
         let needed = self.section_counts[section.name] > 1 || self.name_counts.contains_key(name);
         (needed || ["", ".symtab"].contains(&name))
             .then(|| self.unused(format!("{name}[{}]", section.index)))
     }
 
+    /// Appends `'` to `id` until no symbol or section has that name.
     fn unused(&self, mut id: String) -> Text<'a> {
         while self.name_counts.contains_key(&*id) || self.section_counts.contains_key(id.as_bytes())
         {
@@ -107,10 +117,12 @@ impl<'a> Keys<'a> {
         Text(Cow::Owned(id))
     }
 
+    /// The text by which a spec refers to `symbol`: its id if it has one, and otherwise its name.
     pub fn of_symbol(&self, symbol: &Symbol) -> Text<'a> {
         self.id(symbol).unwrap_or_else(|| self.name(symbol).into())
     }
 
+    /// The text by which a spec refers to a section. It is an error if no item stands for it.
     pub fn of_section(&self, survey: &Survey, index: u32) -> Result<Text<'a>, ReadError> {
         let section = survey.file.section(index)?;
         self.sections[index as usize]
@@ -118,7 +130,8 @@ impl<'a> Keys<'a> {
             .ok_or_else(|| unrepresentable(section, "a reference to this section"))
     }
 
-    /// The `symbol` and `section` keys that refer to a symbol.
+    /// The values of the keys `symbol` and `section`, in that order, that refer to the symbol at
+    /// `index`. Exactly one of them is set.
     pub fn reference(
         &self,
         survey: &Survey,
@@ -134,7 +147,8 @@ impl<'a> Keys<'a> {
         })
     }
 
-    /// Sets the `comdat` or `group` key of an item in `section` that defines `own`.
+    /// Sets the `comdat` or `group` key of an item in `section`. `own` is the symbol that the item
+    /// defines, if any. The key is just `true` if that symbol is the signature.
     pub fn set_group(
         &self,
         survey: &Survey<'a>,

@@ -1,4 +1,5 @@
-//! Lifts an existing object into a spec, with functions as functions and probes as probes.
+//! Lifts an existing object into a spec. The spec has function items with readable probes, and not
+//! just the bytes of each section.
 //!
 //! Building the spec gives the same object again: see `docs/spec.md` for what may differ.
 //!
@@ -42,12 +43,13 @@ use survey::Survey;
 /// The spec of an existing object.
 #[derive(Debug)]
 pub struct Lifted<'a> {
+    /// The top-level keys. Its own list of items is unset.
     head: Document<'a>,
     items: Vec<Item<'a>>,
     notes: Vec<String>,
 }
 
-/// Something in the object that no spec can say.
+/// The error for something in the object that a spec cannot express.
 fn unrepresentable(place: impl std::fmt::Display, what: impl std::fmt::Display) -> ReadError {
     ReadError::new(ReadErrorKind::Unrepresentable, format_args!("a spec cannot represent {what}"))
         .at(place)
@@ -57,7 +59,7 @@ fn utf8(name: &[u8], place: impl std::fmt::Display) -> Result<&str, ReadError> {
     str::from_utf8(name).map_err(|_| unrepresentable(place, "a name that is not UTF-8"))
 }
 
-/// `Some(value)`, unless that goes without saying.
+/// `Some(value)`, or `None` if it equals `default`, so that its key is left out of the spec.
 fn unless<T: PartialEq>(default: T, value: T) -> Option<T> {
     (value != default).then_some(value)
 }
@@ -71,8 +73,8 @@ impl<'a> Lifted<'a> {
     ///
     /// # Errors
     ///
-    /// If it is malformed, or has something that a spec cannot represent. Nothing is dropped in
-    /// silence.
+    /// If the file is malformed, or has something that a spec cannot represent. Nothing is dropped
+    /// silently.
     pub fn new(data: &'a [u8]) -> Result<Self, ReadError> {
         let survey = Survey::new(File::parse(data)?)?;
         let mut probe_data = ProbeData::read(&survey)?;
@@ -90,7 +92,8 @@ impl<'a> Lifted<'a> {
         }
         let head = head(&survey, &probe_data, &keys)?;
 
-        // Whatever the builder refuses, such as probes in relaxable code, is refused here already.
+        // Build the spec once. If the builder refuses something, such as probes in relaxable code,
+        // the user learns of it here and does not get a spec that cannot be emitted.
         build::object_of(&head, &items).map_err(|fault| {
             ReadError::new(
                 ReadErrorKind::Unrepresentable,
@@ -100,12 +103,25 @@ impl<'a> Lifted<'a> {
         Ok(Self { head, items, notes: probe_data.notes })
     }
 
-    /// What was changed on purpose, such as an outdated layout of probe sections.
+    /// Messages about what the spec deliberately changes, such as an outdated layout of probe
+    /// sections.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
 
-    /// Writes the spec.
+    /// Writes the spec as TOML or JSON. The output is buffered here.
+    ///
+    /// ```
+    /// use probelf::lift::Lifted;
+    /// use probelf::spec::{Format, Spec};
+    /// use probelf::{Object, Target};
+    ///
+    /// let bytes = Object::new(Target::AARCH64).into_bytes()?;
+    /// let mut json = Vec::new();
+    /// Lifted::new(&bytes)?.write(Format::Json, &mut json)?;
+    /// assert_eq!(Spec::new(&json, Format::Json).build()?.target(), Target::AARCH64);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -117,6 +133,7 @@ impl<'a> Lifted<'a> {
     }
 }
 
+/// Makes the top-level keys of the spec, leaving out the options that have their default values.
 fn head<'a>(
     survey: &Survey<'a>,
     probe_data: &ProbeData,

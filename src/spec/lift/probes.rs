@@ -19,26 +19,31 @@ use crate::util::limits;
 use crate::write::sections::derived::DescriptorSuffix;
 use crate::write::{DescriptorKey, ProbeNaming};
 
+/// The probes and descriptors of an object, held until the items that they belong to are made.
 #[derive(Default)]
 pub(super) struct ProbeData<'a> {
-    /// By the index of their section.
+    /// The descriptor items, by the index of their section.
     descriptors: Map<u32, Vec<Item<'a>>>,
-    /// By the index of their function symbol.
+    /// The probes, by the index of their function symbol.
     probes: Map<u32, ProbeList>,
+    /// The name and CFG hash of each function that has a descriptor.
     described: Map<Guid, (&'a str, CfgHash)>,
     repeated_descriptors: usize,
-    /// The symbols that probes could count from, sorted by the hash of their names.
+    /// The GUID and index of each symbol that probes could count from, sorted by GUID.
     symbols: Vec<(Guid, u32)>,
-    /// The memory that the probes' inline stacks will take, spelled out.
+    /// An estimate of the memory that all probes' inline stacks will take in the spec.
     stack_bytes: u64,
+    // These three are options of the whole object. Each is `None` until a section shows its value.
     pub naming: Option<ProbeNaming>,
     pub key: Option<DescriptorKey>,
     pub retained: Option<bool>,
+    /// Whether every function in the probes lifted so far has a descriptor.
     pub is_fully_described: bool,
     pub notes: Vec<String>,
 }
 
-/// Notes a choice that a spec makes once for the whole object.
+/// Records the value that `section` has for an option of the whole object. It is an error if an
+/// earlier section had another value, since a spec can state only one.
 fn agree<T: PartialEq + Copy>(
     choice: &mut Option<T>,
     found: T,
@@ -159,6 +164,7 @@ impl<'a> ProbeData<'a> {
         Ok(())
     }
 
+    /// Checks a probe section's flags, notes which naming it uses, and reads its trees.
     fn read_probes(&mut self, survey: &Survey<'a>, section: &Section) -> Result<(), ReadError> {
         check_flags(section, elf::SHF_LINK_ORDER)?;
         match (survey.group(section.index), &section.name[names::PROBES.len()..]) {
@@ -173,14 +179,13 @@ impl<'a> ProbeData<'a> {
                 return Err(unrepresentable(section, "a suffix that is not the group's signature"));
             }
         }
-
         self.read_trees(survey, section)
     }
 
     fn read_trees(&mut self, survey: &Survey<'a>, section: &Section) -> Result<(), ReadError> {
         let mut walker = Walker::new(survey.file.data(section)?, survey.file.probe_encoding());
-        // The inline stack of the current node, and for it and each node above it, the size that its
-        // stack takes in a spec.
+        // `stack` is the inline stack of the current node. `sizes` has an entry for each node from
+        // the root down to the current one: the memory that a probe's stack takes at that node.
         let (mut stack, mut sizes) = (Vec::new(), Vec::new());
         // The index of the current tree's symbol, once a probe has needed it.
         let mut symbol = None;
@@ -220,7 +225,8 @@ impl<'a> ProbeData<'a> {
         Ok(())
     }
 
-    /// A spec repeats the stack for every probe, so a small file could ask for a huge one.
+    /// Counts one probe's inline stack against the limit. A spec repeats the whole stack for every
+    /// probe, so a small file could otherwise lift to a huge spec.
     fn count_stack(&mut self, size: u64, section: &Section) -> Result<(), ReadError> {
         self.stack_bytes += size;
         if self.stack_bytes > limits::LIFTED_STACKS {
@@ -233,6 +239,7 @@ impl<'a> ProbeData<'a> {
         Ok(())
     }
 
+    /// An estimate of the memory that one frame of an inline stack takes in a spec.
     fn frame_size(&self, survey: &Survey<'a>, function: Guid) -> u64 {
         (self.name(survey, function).len() + 2 * size_of::<Text>()) as u64
     }
@@ -242,7 +249,10 @@ impl<'a> ProbeData<'a> {
         self.symbols[start..].iter().take_while(move |entry| entry.0 == guid).map(|entry| entry.1)
     }
 
-    /// The symbol that a tree in `section` counts from. Before clang 17 no link says where it is.
+    /// Finds the symbol with this GUID that a tree in `section` counts from.
+    ///
+    /// There must be exactly one in the linked section and in the same group. Before clang 17 a
+    /// probe section has no link, and then only the group narrows the search.
     fn find_symbol(
         &self,
         survey: &Survey,
@@ -267,6 +277,7 @@ impl<'a> ProbeData<'a> {
         ))
     }
 
+    /// The name of a source function, from its descriptor or from a symbol, or else `#<GUID>`.
     fn name(&self, survey: &Survey<'a>, guid: Guid) -> Text<'a> {
         let of_symbol = || {
             str::from_utf8(survey.symbols[self.symbols_hashing_to(guid).next()? as usize].name).ok()
@@ -282,6 +293,7 @@ impl<'a> ProbeData<'a> {
         self.probes.contains_key(&symbol.index)
     }
 
+    /// Takes the descriptor items of a section. There are none if it is not a descriptor section.
     pub fn descriptor_items(&mut self, section: u32) -> Vec<Item<'a>> {
         self.descriptors.swap_remove(&section).unwrap_or_default()
     }
@@ -290,6 +302,8 @@ impl<'a> ProbeData<'a> {
     pub fn set_probes(&mut self, survey: &Survey<'a>, symbol: &Symbol, item: &mut Item<'a>) {
         let Some(list) = self.probes.swap_remove(&symbol.index) else { return };
         let own = Guid::of(symbol.name);
+        // If all trees have the same root, that is the source function. Otherwise the source is
+        // left as the symbol's name, and the probes of other roots name their own.
         let roots: Set<_> = list.with_paths(own).map(|(_, root, _)| root).collect();
         let source = if roots.len() == 1 { roots[0] } else { own };
         item.source = unless(own, source).map(|source| self.name(survey, source));
@@ -317,7 +331,8 @@ impl<'a> ProbeData<'a> {
     }
 }
 
-/// The section manager chooses these sections' headers, so they must be what it would choose.
+/// Refuses a probe or descriptor section with an unusual type or flags. A spec cannot set those,
+/// because the section manager chooses them. Only `SHF_GROUP` and `optional` may be set.
 fn check_flags(section: &Section, optional: elf::SectionFlags) -> Result<(), ReadError> {
     let header = &section.header;
     let other_flags = header.sh_flags.0 & !(optional.0 | elf::SHF_GROUP.0);

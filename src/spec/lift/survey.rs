@@ -1,4 +1,5 @@
-//! Reads an object's tables, and refuses the structures that a spec has no words for.
+//! The first step of lifting: reads an object's sections, symbols and groups into tables, and
+//! refuses the structures that a spec cannot express.
 
 use object::elf;
 
@@ -8,41 +9,48 @@ use crate::read::elf::{Budget, File, Rel, Section, Symbol};
 use crate::read::{ReadError, ReadErrorKind};
 use crate::write::sections::SectionType;
 
-/// What becomes of a section.
+/// What a section is, which decides how it is lifted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
-    /// One or more items.
+    /// Code, data or any other bytes, which become one or more items.
     Contents,
     Probes,
     Descriptors,
     Group,
     Relocations,
-    /// A table that the writer makes by itself.
+    /// A table that the writer makes by itself, such as `.symtab`, so the spec has no item for it.
     Table,
 }
 
 pub(super) struct SurveyedGroup {
+    /// The index of the `.group` section.
     pub section: u32,
+    /// The index of the signature symbol.
     pub signature: u32,
     pub comdat: bool,
+    /// The number of members.
     pub size: usize,
 }
 
-/// The lists are indexed as in the file.
+/// The tables of one object. Sections and symbols have the same indices here as in the file.
 pub(super) struct Survey<'a> {
     pub file: File<'a>,
     pub target: Target,
     pub target_name: &'static str,
     pub sections: Vec<Section<'a>>,
+    /// The role of each section.
     pub roles: Vec<Role>,
     pub groups: Vec<SurveyedGroup>,
+    /// For each section, the index in `groups` of the group that it is in.
     group_of: Vec<Option<u32>>,
-    /// The relocation section of each section, or 0.
+    /// For each section, the index of its relocation section, or 0.
     relocations_of: Vec<u32>,
     pub symbols: Vec<Symbol<'a>>,
-    /// The symbols that are in a section, by section.
+    /// The indices of the symbols that are in a section, sorted by section.
     by_section: Vec<u32>,
+    /// For each symbol, whether a relocation or `.llvm_addrsig` refers to it.
     pub is_referenced: Vec<bool>,
+    /// The symbol indices in `.llvm_addrsig`, if the object has that section.
     pub address_significant: Option<Vec<u32>>,
 }
 
@@ -65,6 +73,8 @@ impl<'a> Survey<'a> {
         let mut by_section: Vec<_> =
             symbols.iter().filter(|s| s.sym.section.is_some()).map(|s| s.index).collect();
         by_section.sort_by_key(|&index| symbols[index as usize].sym.section);
+        // Check the highest section index of any symbol, so that later code can index without
+        // checks.
         if let Some(last) = by_section.last().map(|&index| &symbols[index as usize]) {
             file.section(last.sym.section.unwrap_or(0)).map_err(|error| error.at(last))?;
         }
@@ -90,7 +100,8 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
-    /// Sections that shared their bytes could make a small file lift to a spec of any size.
+    /// Refuses an object whose sections add up to more than the size of the file. They must then
+    /// overlap, and overlapping sections could make a small file lift to a spec of any size.
     fn check_no_overlap(&self) -> Result<(), ReadError> {
         let mut room = self.file.size();
         for section in &self.sections[1..] {
@@ -174,6 +185,8 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Matches each relocation section to the section that it relocates, reads `.llvm_addrsig`, and
+    /// marks the symbols that either refers to.
     fn read_references(&mut self) -> Result<(), ReadError> {
         for section in &self.sections {
             let symbols = if self.roles[section.index as usize] == Role::Relocations {
@@ -221,6 +234,7 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
+    /// The group that a section is a member of.
     pub fn group(&self, section: u32) -> Option<&SurveyedGroup> {
         self.group_of[section as usize].map(|group| &self.groups[group as usize])
     }
@@ -267,6 +281,7 @@ impl<'a> Survey<'a> {
     }
 }
 
+/// The target that matches the file's machine, width and byte order, with its name.
 fn target(file: &File) -> Result<(&'static str, Target), ReadError> {
     let header = &file.header;
     if !file.is_relocatable() {
@@ -293,6 +308,7 @@ fn target(file: &File) -> Result<(&'static str, Target), ReadError> {
     })
 }
 
+/// Decodes `.llvm_addrsig`, which is a list of ULEB128 symbol indices.
 fn address_significant(mut data: &[u8]) -> Result<Vec<u32>, ReadError> {
     let mut symbols = Vec::new();
     while !data.is_empty() {

@@ -42,13 +42,16 @@ pub(super) fn label<'a>(
     })
 }
 
-/// The item that defines the symbol of `label`.
+/// Makes an item of `kind` that has the name and symbol attributes of `label`.
 pub(super) fn item(kind: Kind, label: Label) -> Item {
     let Label { name, id, size, elf_type, binding, visibility, other, offset: _ } = label;
     Item { kind, name, id, size, elf_type, binding, visibility, other, ..Item::default() }
 }
 
-/// Items for the symbols that are in no section, but for those that references imply.
+/// Makes items for the undefined, absolute and common symbols.
+///
+/// An undefined symbol with default attributes gets no item if something refers to it, because that
+/// reference is enough to recreate it.
 pub(super) fn sectionless<'a>(
     survey: &Survey,
     keys: &Keys<'a>,
@@ -91,7 +94,11 @@ pub(super) fn sectionless<'a>(
     Ok(items)
 }
 
-/// Outside the sections that become items, only symbols that mean nothing may be left behind.
+/// Refuses a symbol in a section that is not lifted as contents, such as a probe section, because
+/// the spec has nowhere to put it.
+///
+/// Some can be dropped safely if they are local and unreferenced: section symbols, `$d` mapping
+/// symbols, and the signature of a group.
 fn check_has_a_place(survey: &Survey, symbol: &Symbol, section: u32) -> Result<(), ReadError> {
     let role = survey.roles[section as usize];
     let is_mapping = matches!(symbol.name, b"$d" | [b'$', b'd', b'.', ..]);
