@@ -8,40 +8,47 @@ use crate::format::probe::Guid;
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File};
 
-/// A named symbol in an executable section.
+/// A symbol that probes can belong to: a named function, or a label in an executable section.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Candidate {
-    /// Of its name.
+    /// The hash of its name.
     pub guid: Guid,
     pub address: u64,
     /// 0 if the symbol does not say.
     pub size: u32,
+    /// Its index in the symbol table.
     pub symbol: u32,
-    /// 0 in a linked file, where the address says it all.
+    /// The index of its section, or 0 in a linked file, where addresses are unique without it.
     pub section: u32,
-    /// How many `STT_FILE` symbols come before it, if it is local and so listed with its file's.
+    /// Which input object it came from, as the number of `STT_FILE` symbols before it. Only local
+    /// symbols are listed after their file's symbol, so any other has `None`.
     pub unit: Option<std::num::NonZeroU32>,
     pub is_weak: bool,
+    /// Whether its visibility is anything but the default.
     pub is_hidden: bool,
 }
 
 impl Candidate {
+    /// Its section and address, which together locate code in any kind of file.
     pub fn place(&self) -> (u32, u64) {
         (self.section, self.address)
     }
 
-    /// Whether a probe this far in can be its own. An empty last block's is at the very end.
+    /// Whether a probe at `offset` can belong to this symbol. The very end counts, since an empty
+    /// last block has its probe there. A symbol of unknown size takes any valid offset.
     pub fn reaches(&self, offset: u64) -> bool {
         offset <= self.size.into() || (self.size == 0 && offset < u32::MAX.into())
     }
 }
 
+/// All of a file's candidates, for looking up by name or by address.
 pub(super) struct Code {
-    /// By GUID, then as in the symbol table.
+    /// Sorted by GUID, and then in symbol table order.
     pub candidates: Vec<Candidate>,
     /// Where a linked file's code starts.
     pub lowest_address: u64,
-    /// Positions of the sized candidates, by address. Only absolute addresses need it.
+    /// The positions of the candidates that have a size, sorted by address. It is built on first
+    /// use, since only absolute records need it.
     by_address: OnceLock<Vec<u32>>,
 }
 
@@ -52,10 +59,10 @@ impl Code {
         for symbol in file.symbols() {
             let symbol = symbol?;
             budget.spend(symbol.name.len())?;
-
             units += u32::from(symbol.kind() == elf::STT_FILE);
             let Some(section) = symbol.sym.section else { continue };
-            // Hand-written assembly often gives a function no type; `$x` only marks code as such.
+            // Hand-written assembly often gives a function no type, so untyped labels count.
+            // Mapping symbols such as `$x` do not: they only tell code from data.
             let is_label = symbol.kind() == elf::STT_NOTYPE && !symbol.name.starts_with(b"$");
             let is_code = || file.section_flags(section).0 & elf::SHF_EXECINSTR.0 != 0;
             if !symbol.name.is_empty() && (symbol.is_function() || (is_label && is_code())) {
@@ -93,7 +100,8 @@ impl Code {
         self.candidates.binary_search_by_key(&guid, |candidate| candidate.guid).is_ok()
     }
 
-    /// The position of the function whose code has this place, preferably one named `guid`.
+    /// The position of the function whose code contains `place`. If several do, as aliases do, one
+    /// whose name hashes to `guid` is preferred.
     pub fn containing(&self, place: (u32, u64), guid: Guid) -> Option<usize> {
         const ALIASES_TRIED: usize = 16;
         let by_address = self.by_address.get_or_init(|| {

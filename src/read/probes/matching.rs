@@ -1,8 +1,29 @@
-//! Decides which symbol each record counts from.
+//! Decides which symbol each record belongs to.
 //!
-//! A record knows its symbol only by the hash of its name. Usually one record meets one symbol.
-//! Otherwise the two lists are matched in order, a record only to a symbol that it fits, and a pair
-//! is accepted only if every such matching agrees on it.
+//! A record (see `scan`) holds the probes of one function symbol, and names that symbol only by the
+//! hash of its name. Usually a name has one record and one symbol, and they go together. But after
+//! a link there can be:
+//!
+//! - a record with no symbol, if the linker dropped the code and kept the probes;
+//! - several records and several symbols, if units have local functions of the same name;
+//! - more records than symbols, if a weak function was defined twice and one copy lost;
+//! - more symbols than records, if some of the functions were compiled without probes.
+//!
+//! Such a name is *contested*, and two facts help to settle it. First, records and symbols can be
+//! listed in the same order (see `order`), so pairs cannot cross. Second, a record must *fit* its
+//! symbol: its probes must lie within the symbol's size, and where we can tell which input object,
+//! or *unit*, each came from, that must agree.
+//!
+//! We do not guess. A pair is accepted only if every matching that obeys these rules has it. For
+//! example, take three symbols called `helper`, of 16, 64 and 64 bytes, and two records:
+//!
+//! - If the records' furthest probes are at offsets 40 and 50, neither fits the first symbol. They
+//!   must belong to the second and the third, in that order.
+//! - If they are at 10 and 50, the first record could belong to the first or second symbol, and the
+//!   other to the second or third. Both are discarded as ambiguous.
+//!
+//! Throughout this file, a record is given by its position in the list of records, and a symbol by
+//! its position in [`Code::candidates`].
 
 use std::ops::RangeInclusive;
 
@@ -16,8 +37,12 @@ use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::util::hash::Map;
 
-/// The positions of records, and of the symbols that they could belong to.
-type Contest = (Vec<u32>, Vec<u32>);
+/// Records of one name, and the symbols that they could belong to.
+#[derive(Default)]
+struct Contest {
+    records: Vec<u32>,
+    symbols: Vec<u32>,
+}
 
 struct Matcher<'a> {
     file: &'a File<'a>,
@@ -26,13 +51,14 @@ struct Matcher<'a> {
     order: Order,
     /// For each record, the units that it can have come from. Empty if that is not known.
     units: Vec<RangeInclusive<u32>>,
-    /// Only if the linker sorted the records.
+    /// The code that no symbol covers. It is set only if the linker sorted the records.
     gaps: Option<Gaps>,
-    /// The end of the code that GNU ld moved ahead of the rest, if the records were not moved with it.
+    /// Where the cold code that GNU ld moved to the front ends. It is set only if the records were
+    /// not moved with that code, so that their order differs from the symbols'.
     cold_end: Option<u64>,
 }
 
-/// Gives every open record its fate.
+/// Places or discards every record whose fate is still [`Fate::Open`].
 pub(super) fn settle(
     file: &File,
     sections: &[u32],
@@ -44,6 +70,7 @@ pub(super) fn settle(
         Matcher { file, code, records, order, units: Vec::new(), gaps: None, cold_end: None };
     let homes = Homes::new(file)?;
 
+    // Settle the uncontested names first, since their places are evidence for the others.
     let mut open: Vec<_> = (0..matcher.records.len() as u32)
         .filter(|&at| matcher.record(at).fate == Fate::Open)
         .collect();
@@ -68,7 +95,7 @@ pub(super) fn settle(
         matcher.cold_end = order.unsorted_cold_end(code, matcher.records);
     }
     for (records, symbols) in contested {
-        for (records, symbols) in
+        for Contest { records, symbols } in
             homes.partition(&matcher, records, symbols.map(|at| at as u32).collect())?
         {
             matcher.contest(&records, symbols)?;
@@ -78,8 +105,13 @@ pub(super) fn settle(
     Ok(())
 }
 
-/// In a relocatable object, a probe section's link or group says where its code is.
+/// Narrows a contest in a relocatable object, where a probe section shows which code it describes.
+///
+/// A record and its symbol have the same *home*. That is the section of code that the probe section
+/// links to or, if it has no link, the group that they share. Records with neither have home 0, and
+/// compete for the symbols whose own home has no record.
 struct Homes {
+    /// The group of each section, for groups that hold a probe section with no link.
     group_of: Map<u32, u32>,
 }
 
@@ -99,7 +131,8 @@ impl Homes {
         Ok(Self { group_of })
     }
 
-    /// Splits one name's records and symbols into the sets that can belong together.
+    /// Splits one name's records and symbols into a contest for each home. In a linked file, they
+    /// all stay in one contest.
     fn partition(
         &self,
         matcher: &Matcher,
@@ -112,18 +145,24 @@ impl Homes {
                 let section = matcher.file.section(matcher.record(at).section)?;
                 let home =
                     self.group_of.get(&section.index).copied().unwrap_or(section.header.sh_link);
-                sets.entry(home).or_default().0.push(at);
+                sets.entry(home).or_default().records.push(at);
             }
             for &at in &symbols {
                 let section = matcher.symbol(at).section;
                 let home = self.group_of.get(&section).copied().unwrap_or(section);
                 let home = if sets.contains_key(&home) { home } else { 0 };
-                sets.entry(home).or_default().1.push(at);
+                sets.entry(home).or_default().symbols.push(at);
             }
         }
-        // `ld -r` merges probe sections and keeps the link of only one.
-        let is_sound = !sets.is_empty() && sets.values().all(|set| set.0.len() <= set.1.len());
-        Ok(if is_sound { sets.into_values().collect() } else { vec![(records.to_vec(), symbols)] })
+        // `ld -r` merges probe sections and keeps only one of their links. A home with more records
+        // than symbols is a sign of that, and then the homes are not trusted.
+        let is_sound =
+            !sets.is_empty() && sets.values().all(|set| set.records.len() <= set.symbols.len());
+        Ok(if is_sound {
+            sets.into_values().collect()
+        } else {
+            vec![Contest { records: records.to_vec(), symbols }]
+        })
     }
 }
 
@@ -146,20 +185,24 @@ impl Matcher<'_> {
             if fits { Fate::Placed(symbol) } else { Fate::Discarded(Reason::Misfit) };
     }
 
+    /// The unit that a symbol came from, if the symbol table shows that reliably.
     fn unit(&self, symbol: u32) -> Option<u32> {
         let Order::SymbolTable { lists_hidden_by_unit } = self.order else { return None };
         let symbol = self.symbol(symbol);
         symbol.unit.filter(|_| lists_hidden_by_unit || !symbol.is_hidden).map(Into::into)
     }
 
+    /// Whether the record's probes lie within the symbol, and the two can be from the same unit.
     fn fits(&self, record: u32, symbol: u32) -> bool {
         let units = self.units.get(record as usize).zip(self.unit(symbol));
         self.symbol(symbol).reaches(self.record(record).extent.into())
             && units.is_none_or(|(units, unit)| units.contains(&unit))
     }
 
-    /// A record comes from no earlier unit than the placed ones before it, and no later unit than
-    /// those after it. `None` if the placed ones themselves are out of order.
+    /// Works out, for each record, the range of units that it can have come from.
+    ///
+    /// Records are in link order, so one that lies between placed records of units 3 and 5 is from
+    /// unit 3, 4 or 5. Returns `None` if the placed records are not in that order after all.
     fn bound_units(&self) -> Option<Vec<RangeInclusive<u32>>> {
         let unit = |record: &Record| match record.fate {
             Fate::Placed(symbol) => self.unit(symbol),
@@ -183,7 +226,10 @@ impl Matcher<'_> {
         )
     }
 
+    /// Places or discards each of `records`, which compete for `symbols`.
     fn contest(&mut self, records: &[u32], mut symbols: Vec<u32>) -> Result<(), ReadError> {
+        // Put the symbols in the order of the records. They arrive in symbol table order, which is
+        // right only if they all have a known unit. Otherwise go by address.
         if !matches!(self.order, Order::SymbolTable { .. })
             || symbols.iter().any(|&at| self.symbol(at).unit.is_none())
         {
@@ -193,6 +239,8 @@ impl Matcher<'_> {
             // lld keeps a folded function's symbol and drops its probes.
             symbols.dedup_by_key(|at| self.symbol(*at).place());
         }
+        // Matching in order would go wrong if only some of the symbols were moved to the front, or
+        // if what looks like one record may be the records of several symbols.
         let is_cold = |&at: &u32| Some(self.symbol(at).address) < self.cold_end;
         let order_misleads = symbols.iter().any(is_cold) && !symbols.iter().all(is_cold);
         let count_misleads = records.len() < symbols.len()
@@ -217,13 +265,17 @@ impl Matcher<'_> {
         Ok(())
     }
 
-    /// Some copies are gone. Each symbol needs its record, but equal records are as good as one.
+    /// Settles a contest with more records than symbols, by choosing a record for each symbol.
+    ///
+    /// The records left over are duplicates. If a symbol has several possible records, that does no
+    /// harm when their bytes are equal. Otherwise, unless a rule prefers one, they are ambiguous.
     fn choose_records(&mut self, records: &[u32], symbols: &[u32]) -> Result<(), ReadError> {
         let bytes = |&at: &u32| {
             let Record { section, start, end, .. } = *self.record(at);
             Ok(&self.file.data(&self.file.section(section)?)?[start as usize..end as usize])
         };
         let bytes: Vec<_> = records.iter().map(bytes).collect::<Result<_, ReadError>>()?;
+        // For each record, the last one in the run of identical records that starts with it.
         let mut same_until: Vec<_> = (0..records.len()).collect();
         for at in (1..records.len()).rev().filter(|&at| bytes[at - 1] == bytes[at]) {
             same_until[at - 1] = same_until[at];
@@ -239,13 +291,16 @@ impl Matcher<'_> {
         };
         let choose = |symbol: usize, window: &RangeInclusive<usize>| {
             let (first, last) = (*window.start(), *window.end());
-            // Of weak definitions, the first in the link wins.
+            // Take the first if all are identical, or if the only symbol is weak: among weak
+            // definitions, the linker keeps the first.
             if same_until[first] >= last || (symbols.len() == 1 && self.symbol(symbols[0]).is_weak)
             {
                 return Some(first);
             } else if symbols.len() > 1 && last - first > WIDEST_SEARCH {
                 return None;
             }
+            // For a lone symbol, prefer the one record that is certainly from its unit. Failing
+            // that, the records that fit must all be identical.
             let mut rivals = window.clone().filter(|&record| fits(symbol, record));
             let unit = self.unit(symbols[symbol]).map(|unit| unit..=unit);
             let mut in_unit = rivals.clone().filter(|&at| {
@@ -259,6 +314,8 @@ impl Matcher<'_> {
         let choices: Vec<_> =
             windows.iter().enumerate().map(|(symbol, window)| choose(symbol, window)).collect();
 
+        // Start with every record a duplicate, then mark the ambiguous ones, then the chosen ones.
+        // Windows can overlap, and `marked_until` avoids going over a record twice.
         records.iter().for_each(|&record| self.discard(record, Reason::Duplicate));
         let mut marked_until = 0;
         for (window, _) in windows.iter().zip(&choices).filter(|pair| pair.1.is_none()) {
@@ -273,16 +330,23 @@ impl Matcher<'_> {
         Ok(())
     }
 
-    /// Sorted records are those of code that is still there, a losing copy's without its symbol. So
-    /// a record can be the one symbol's only if the copies before and after it have somewhere to be.
+    /// Says for each record whether it can be the winner, when several compete for one symbol and
+    /// the linker has sorted them by address. In any other case, all can.
+    ///
+    /// A losing weak copy keeps its code but not its symbol, so its record must fit a gap between
+    /// symbols. The records before the winner need a gap below the symbol's address, and those
+    /// after it need a gap above.
     fn leave_room_for_the_rest(&self, records: &[u32], symbols: &[u32]) -> Vec<bool> {
         let mut possible = vec![true; records.len()];
         if let (Some(gaps), &[symbol]) = (&self.gaps, symbols) {
             let (before, after) = gaps.around(self.symbol(symbol).address);
             let exceeds = |gap: u64| move |&at: &u32| u64::from(self.record(at).extent) > gap;
+            // A record too large for any gap below cannot come before the winner, and one too large
+            // for any gap above cannot come after it. So the winner is in `first..=last`.
             let last = records.iter().position(exceeds(before)).unwrap_or(records.len());
             let first = records.iter().rposition(exceeds(after)).unwrap_or(0);
-            // With no answer at all, the premise is wrong: some records were not sorted.
+            // If that leaves no record that fits, some records were not sorted after all, and the
+            // gaps prove nothing.
             if (first..=last)
                 .take_while(|&at| at < records.len())
                 .any(|at| self.fits(records[at], symbol))
@@ -293,13 +357,15 @@ impl Matcher<'_> {
         possible
     }
 
+    /// The reason to give for a record that could not be placed among `symbols`.
     fn doubt(&self, record: u32, symbols: &[u32]) -> Reason {
         let fits_none = symbols.len() <= WIDEST_SEARCH
             && !symbols.iter().any(|&symbol| self.fits(record, symbol));
         if fits_none { Reason::Misfit } else { Reason::Ambiguous }
     }
 
-    /// gold and mold keep the symbols and probes of every function that they fold into one.
+    /// Keeps only the first of the records that were placed at one address. When gold and mold fold
+    /// identical functions into one, they keep the symbols and probes of them all.
     fn discard_folded(&mut self) {
         let mut placed = Vec::new();
         for (at, record) in self.records.iter().enumerate() {
@@ -318,11 +384,16 @@ impl Matcher<'_> {
     }
 }
 
-/// Looking through more namesakes than this for each one would take quadratic time.
+/// The most records or symbols of one name that are searched for each of the other kind. Without a
+/// limit, a much-used name would take quadratic time.
 const WIDEST_SEARCH: usize = 256;
 
-/// For each of `few` things, the first and last of `many` that it can be paired with, when all are
-/// paired in order. `None` if they cannot all be.
+/// Considers every way to pair each of `few` items with a different one of `many`, keeping both in
+/// order and using only pairs that pass `fits`. Returns each item's *window*, which runs from its
+/// earliest to its latest possible partner, or `None` if there is no way.
+///
+/// Pairing greedily from the front gives the earliest partners, and from the back the latest. If an
+/// item's window has one position, every pairing agrees on its partner.
 fn embed(
     few: usize,
     many: usize,

@@ -1,8 +1,9 @@
 //! Decodes the probes of objects, executables and shared libraries.
 //!
-//! A linker treats probe sections as opaque bytes, so a linked file can hold probes of code that is
-//! gone, and probes whose symbol's name fits several functions. These are set aside and counted in
-//! the [`Summary`]. `docs/decoding.md` gives the rules, and what no rule can tell.
+//! A linker treats probe sections as opaque bytes. So a linked file can hold probes of code that is
+//! gone, and probes that could belong to any of several functions of one name. These are set aside
+//! and counted in the [`Summary`]. `docs/decoding.md` gives the rules, and the cases that they
+//! cannot decide.
 //!
 //! ```
 //! use probelf::probes::Probes;
@@ -11,7 +12,8 @@
 //! let mut object = Object::new(Target::X86_64);
 //! let mut function = Function::new(object.symbol("outer")?);
 //! function.code(&[0x90, 0xc3]).cfg_hash(CfgHash(1));
-//! function.inlined_probe(ProbeSite::block(1).at(1), &[Inlinee { function: Guid::of("inner"), call_site: 2 }]);
+//! let stack = [Inlinee { function: Guid::of("inner"), call_site: 2 }];
+//! function.inlined_probe(ProbeSite::block(1).at(1), &stack);
 //! object.add_function(&function)?;
 //! object.add_descriptor("inner", CfgHash(2))?;
 //! let bytes = object.to_bytes()?;
@@ -23,6 +25,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// Decoding takes three steps: `scan` cuts the probe sections into records, `matching` finds the
+// symbol of each record, and `place` gives each probe its address.
 mod code;
 mod matching;
 mod order;
@@ -49,20 +53,23 @@ use code::Code;
 /// functions.
 #[derive(Debug)]
 pub struct Probes<'a> {
-    /// By address, then in file order.
+    /// Sorted by address, and then in file order.
     probes: Vec<Entry>,
     wire: Wire<'a>,
+    /// The inline trees that the probes belong to.
     nodes: Vec<Node>,
     symbols: Vec<CodeSymbol<'a>>,
-    /// By GUID, then in file order.
+    /// Sorted by GUID, and then in file order.
     descriptors: Vec<Descriptor<'a>>,
     summary: Summary,
 }
 
-/// The rest of a probe is read from the file when it is asked for.
+/// What is kept of each probe. To save memory, its index, kind and discriminator are read from the
+/// file again when they are asked for.
 #[derive(Clone, Copy, Debug)]
 struct Entry {
     address: u64,
+    /// The position in [`Probes::nodes`] of the function that it belongs to.
     node: u32,
     /// Where its bytes are in the [`Wire`].
     offset: u32,
@@ -76,28 +83,32 @@ struct Wire<'a> {
 }
 
 impl Wire<'_> {
+    /// The offset of `part`, which must be a slice of `self.bytes`.
     fn offset_of(&self, part: &[u8]) -> u32 {
         (part.as_ptr().addr() - self.bytes.as_ptr().addr()) as u32
     }
 }
 
+/// One copy of a source function in an inline tree. It is packed into 20 bytes, not 24.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, packed(4))]
 struct Node {
     function: Guid,
-    /// A root is its own parent.
+    /// The position of the node that it was inlined into. A root is its own parent.
     parent: u32,
+    /// The index of the call in its parent that it was inlined at.
     call_site: u32,
-    /// The symbol that its probes are in.
+    /// The position in [`Probes::symbols`] of the symbol that its probes are in.
     symbol: u32,
 }
 
+/// A function symbol that has probes.
 #[derive(Clone, Copy, Debug)]
 struct CodeSymbol<'a> {
     name: &'a [u8],
     address: u64,
     size: u32,
-    /// 0 in a linked file, where the address says it all.
+    /// The index of its section, or 0 in a linked file, where addresses are unique without it.
     section: u32,
 }
 
@@ -105,7 +116,7 @@ struct CodeSymbol<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Descriptor<'a> {
-    /// What its probes call it.
+    /// The GUID by which probes refer to it.
     pub guid: Guid,
     /// The checksum of its control-flow graph.
     pub cfg_hash: CfgHash,
@@ -123,8 +134,25 @@ impl<'a> Probes<'a> {
         Self::decode_chosen(data, None)
     }
 
-    /// Decodes only the code of these functions, with whatever was inlined into it. A function is
-    /// chosen by its symbol or by its source function, so `foo` brings `foo.cold` along.
+    /// Decodes only the code of these functions, with whatever was inlined into it. A GUID may be
+    /// that of a symbol's name or of a source function, so choosing `foo` also chooses `foo.cold`.
+    ///
+    /// ```
+    /// use probelf::{Guid, probes::Probes};
+    /// # use probelf::{CfgHash, Function, Object, ProbeSite, Target};
+    /// # let mut object = Object::new(Target::X86_64);
+    /// # for name in ["foo", "bar"] {
+    /// #     let mut function = Function::new(object.symbol(name)?);
+    /// #     function.code(&[0xc3]).cfg_hash(CfgHash(1)).probe(ProbeSite::block(1).at(0));
+    /// #     object.add_function(&function)?;
+    /// # }
+    /// # let bytes = object.to_bytes()?;
+    ///
+    /// // The object in `bytes` has `foo` and `bar`, with one probe each.
+    /// let probes = Probes::decode_functions(&bytes, &[Guid::of("bar")])?;
+    /// assert_eq!(Vec::from_iter(probes.iter().map(|probe| probe.symbol())), [b"bar"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -154,7 +182,7 @@ impl<'a> Probes<'a> {
         let code = Code::read(&file)?;
         let (mut records, nodes) = scan::records(&file, &sections, &code)?;
         if chosen.is_none() {
-            // Growing would leave outgrown copies in the heap.
+            // Allocate once: a vector that grows leaves its old buffers behind in the heap.
             this.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
             this.symbols.reserve_exact(records.len());
             this.nodes.reserve_exact(nodes);
@@ -174,7 +202,6 @@ impl<'a> Probes<'a> {
         for section in file.sections() {
             let section = section?;
             budget.spend(section.name.len())?;
-
             if !section.holds_probes() && !section.holds_descriptors() {
                 continue;
             }
@@ -191,7 +218,8 @@ impl<'a> Probes<'a> {
             } else {
                 self.summary.descriptor_bytes += data.len() as u64;
             }
-            // Sections that shared their bytes could make a small file take any time.
+            // The total can pass the file's size only if sections overlap, which would let a small
+            // file take arbitrarily long to decode.
             if self.summary.probe_bytes + self.summary.descriptor_bytes > file.size() as u64 {
                 return Err(ReadError::malformed("it overlaps other sections").at(section));
             }
@@ -206,7 +234,8 @@ impl<'a> Probes<'a> {
                 self.descriptors.extend(found.into_iter().map(public));
             }
         }
-        // A name's address is its position in the file.
+        // Keep the first descriptor of each GUID and hash. Names point into the file, so sorting by
+        // their pointers gives file order.
         self.descriptors.sort_unstable_by_key(|it| (it.guid, it.cfg_hash.0, it.name.as_ptr()));
         self.descriptors.dedup_by_key(|it| (it.guid, it.cfg_hash));
         self.descriptors.sort_unstable_by_key(|it| (it.guid, it.name.as_ptr()));
@@ -215,7 +244,7 @@ impl<'a> Probes<'a> {
     }
 
     fn finish_summary(&mut self) {
-        // In order, the look-ups walk through the descriptors instead of jumping about.
+        // Sorted GUIDs are looked up in the order of the descriptors, which suits the cache.
         let mut functions: Vec<_> = self.nodes.iter().map(|node| node.function).collect();
         functions.sort_unstable();
         functions.dedup();
@@ -238,6 +267,21 @@ impl<'a> Probes<'a> {
     }
 
     /// The probes within these addresses.
+    ///
+    /// ```
+    /// use probelf::{CfgHash, Function, Object, ProbeSite, Target, probes::Probes};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let mut foo = Function::new(object.symbol("foo")?);
+    /// foo.code(&[0x90, 0x90, 0xc3]).cfg_hash(CfgHash(1));
+    /// foo.probe(ProbeSite::block(1).at(0)).probe(ProbeSite::block(2).at(2));
+    /// object.add_function(&foo)?;
+    /// let bytes = object.to_bytes()?;
+    ///
+    /// let probes = Probes::decode(&bytes)?;
+    /// assert_eq!(Vec::from_iter(probes.in_range(1..3).map(|probe| probe.index())), [2]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn in_range(
         &self,
         range: impl RangeBounds<u64>,
@@ -255,11 +299,27 @@ impl<'a> Probes<'a> {
     }
 
     /// The function symbols that have probes, in the order of their code.
+    ///
+    /// ```
+    /// # use probelf::{CfgHash, Function, Object, ProbeSite, Target, probes::Probes};
+    /// # let mut object = Object::new(Target::X86_64);
+    /// let mut foo = Function::new(object.symbol("foo")?);
+    /// foo.code(&[0xc3]).cfg_hash(CfgHash(1)).probe(ProbeSite::block(1).at(0));
+    /// object.add_function(&foo)?;
+    /// let bytes = object.to_bytes()?;
+    ///
+    /// let probes = Probes::decode(&bytes)?;
+    /// let symbol = probes.symbols().next().unwrap();
+    /// assert_eq!(symbol.name, b"foo");
+    /// assert_eq!((symbol.size, symbol.probes.len()), (1, 1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn symbols(&self) -> impl Iterator<Item = ProbedSymbol<'_>> {
         view::by_symbol(self)
     }
 
-    /// The descriptor of a source function: the first, if namesakes with other checksums exist.
+    /// The descriptor of a source function. If the file has several with different checksums, as
+    /// for local functions of one name, this is the first.
     pub fn descriptor(&self, guid: Guid) -> Option<Descriptor<'a>> {
         let position = self.descriptors.partition_point(|descriptor| descriptor.guid < guid);
         self.descriptors.get(position).copied().filter(|descriptor| descriptor.guid == guid)
@@ -271,11 +331,27 @@ impl<'a> Probes<'a> {
     }
 
     /// How much was decoded, and what was not.
+    ///
+    /// ```
+    /// # use probelf::{CfgHash, Function, Object, ProbeSite, Target, probes::Probes};
+    /// # let mut object = Object::new(Target::X86_64);
+    /// let mut foo = Function::new(object.symbol("foo")?);
+    /// foo.code(&[0xc3]).cfg_hash(CfgHash(1)).probe(ProbeSite::block(1).at(0));
+    /// object.add_function(&foo)?;
+    /// let bytes = object.to_bytes()?;
+    ///
+    /// let probes = Probes::decode(&bytes)?;
+    /// let summary = probes.summary();
+    /// assert_eq!((summary.probes, summary.symbols, summary.descriptors), (1, 1, 1));
+    /// assert!(summary.discarded.is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
 }
 
+/// The bytes of the [`Wire`]. Their size is limited so that an offset in them fits in a `u32`.
 fn span<'a>(file: &File, data: &'a [u8], probe_sections: &[u32]) -> Result<&'a [u8], ReadError> {
     let (mut start, mut end) = (data.len(), 0);
     for &index in probe_sections {

@@ -1,4 +1,17 @@
-//! The second pass: gives addresses to the probes of the records that have a place.
+//! The second pass: reads each record again, and gives its probes their addresses.
+//!
+//! By this point `scan` has checked the data and `matching` has decided each record's [`Fate`]:
+//!
+//! - A placed record's probes are offsets from its symbol. With the symbol at 0x1140, offsets 0 and
+//!   4 become the addresses 0x1140 and 0x1144.
+//! - A discarded record is only counted in the summary.
+//! - An absolute record has addresses but no symbol, and can cover many functions. So each of its
+//!   probes is judged by itself. It belongs to the function that contains its address, and is dead
+//!   if there is none. If an earlier record has probes in that function, the linker folded two
+//!   functions into one, and the later probes are discarded.
+//!
+//! The inline trees are kept as [`Node`]s that point to their parents, so that a probe needs only
+//! the position of its node to give its function, its inline stack and its symbol.
 
 use super::code::Code;
 use super::scan::{AbsoluteCursor, Fate, Record, relocation_sections};
@@ -10,22 +23,26 @@ use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::util::hash::{Map, Set};
 
-/// For a node that has no probes yet.
+/// The [`Node::symbol`] of a node that has no probes yet.
 const NO_SYMBOL: u32 = u32::MAX;
 
 struct Placer<'a, 'b> {
     file: &'b File<'a>,
     code: &'b Code,
+    /// The functions to decode, or `None` for all.
     chosen: Option<&'b Set<Guid>>,
     out: &'b mut Probes<'a>,
-    /// For each candidate, one more than its position in the output.
+    /// For each of [`Code::candidates`], its position in `out.symbols` plus one, or 0 if it is not
+    /// there yet.
     listed: Vec<u32>,
-    /// The absolute record that first had probes in the function at each place.
+    /// Maps the section and address of a function to the first absolute record that had a probe in
+    /// it. The record is given by its section and its offset there.
     claims: Map<(u32, u64), (u32, u32)>,
     /// The nodes from the root down to the current one.
     path: Vec<u32>,
 }
 
+/// Adds the probes of `records` to `out`, with their nodes and symbols, and counts those discarded.
 pub(super) fn probes<'a>(
     file: &File<'a>,
     sections: &[u32],
@@ -50,7 +67,8 @@ pub(super) fn probes<'a>(
                 &data[record.start as usize..record.end as usize],
                 &mut cursor,
             )?;
-            // Where records are in address order, this leaves nothing for the final sort to do.
+            // If the records are in address order, sorting each leaves the final sort nothing to
+            // do.
             placer.out.probes[first..].sort_unstable_by_key(|entry| (entry.address, entry.offset));
         }
     }
@@ -58,6 +76,7 @@ pub(super) fn probes<'a>(
 }
 
 impl Placer<'_, '_> {
+    /// Places or discards the probes of one record, whose bytes are `data`.
     fn record(
         &mut self,
         record: &Record,
@@ -66,7 +85,7 @@ impl Placer<'_, '_> {
     ) -> Result<(), ReadError> {
         let mut walker = Walker::new(data, self.file.probe_encoding());
         let mut is_live = true;
-        // The scan has read all of this without an error.
+        // There can be no error here, since `scan` has already read these bytes.
         while let Ok(Some(step)) = walker.next() {
             let root = walker.tree().root;
             match (step, record.fate) {
@@ -93,7 +112,8 @@ impl Placer<'_, '_> {
                     let base = record.start as usize;
                     cursor.advance(probe.address, base + bytes.start..base + bytes.end);
                     if let Address::Absolute(_) = probe.address {
-                        // Dropped code is relocated to about 0, and deltas from there mean nothing.
+                        // A linker resolves the address of dropped code to about 0. The deltas that
+                        // follow could still reach live code, so they are all taken as dead.
                         is_live = self.is_in_code(cursor.place);
                     }
                     match self.home(record, cursor.place, root, is_live) {
@@ -118,7 +138,8 @@ impl Placer<'_, '_> {
         self.file.is_relocatable() || place.1 >= self.code.lowest_address
     }
 
-    /// The function that an absolute address is in.
+    /// Finds the function that contains a probe of an absolute record, and claims it for that
+    /// record. Returns its position in [`Code::candidates`], or the reason to discard the probe.
     fn home(
         &mut self,
         record: &Record,
@@ -129,8 +150,8 @@ impl Placer<'_, '_> {
         let symbol = self.code.containing(place, root).filter(|_| is_live).ok_or(Reason::Dead)?;
         let candidate = &self.code.candidates[symbol];
         let claimant = (record.section, record.start);
-
-        // A probe at the very end of one function may have been taken for the next one's.
+        // A probe at the very end of one function has the address at which the next one starts. It
+        // must not claim that function, or the function's own probes would be discarded as folded.
         if candidate.guid != root && place == candidate.place() && !self.claims.contains_key(&place)
         {
             return Ok(symbol);
@@ -139,6 +160,7 @@ impl Placer<'_, '_> {
         if is_first { Ok(symbol) } else { Err(Reason::Folded) }
     }
 
+    /// Adds a node at `depth` in the current tree, and makes it the current node.
     fn open_node(&mut self, function: Guid, call_site: u32, depth: usize) {
         self.path.truncate(depth);
         let node = self.out.nodes.len() as u32;
@@ -151,6 +173,8 @@ impl Placer<'_, '_> {
         self.path.push(node);
     }
 
+    /// Adds a probe to the current node. `probe` is its bytes, and `candidate` the symbol that it
+    /// is in, which is added to the output on its first use.
     fn push(&mut self, probe: &[u8], address: u64, candidate: usize) -> Result<(), ReadError> {
         if self.listed[candidate] == 0 {
             let found = &self.code.candidates[candidate];
@@ -169,7 +193,8 @@ impl Placer<'_, '_> {
         if current.symbol == NO_SYMBOL {
             self.out.nodes[*node as usize].symbol = symbol;
         } else if current.symbol != symbol {
-            // The probes of one absolute node can be in several symbols; each gets a copy of it.
+            // In an absolute record, one node's probes can lie in several symbols. A node stores
+            // only one symbol, so continue with a copy of it.
             let copy = self.out.nodes.len() as u32;
             let parent = if current.parent == *node { copy } else { current.parent };
             self.out.nodes.push(Node { parent, symbol, ..current });
@@ -183,7 +208,8 @@ impl Placer<'_, '_> {
         Ok(())
     }
 
-    /// Absolute probes are judged one by one, and `merge` into one entry per function.
+    /// Counts discarded probes in the summary. Absolute probes come here one at a time, so with
+    /// `merge` they are added to the last entry if it has the same function and reason.
     fn discard(&mut self, function: Guid, reason: Reason, probes: u64, bytes: usize, merge: bool) {
         let discarded = &mut self.out.summary.discarded;
         match discarded

@@ -1,4 +1,24 @@
-//! The first pass: checks the probe sections and cuts them into records, without keeping a probe.
+//! The first pass: checks the probe sections and cuts them into records, without keeping any probe.
+//!
+//! A probe section is a series of *trees*. A tree is a source function, its *root*, with the
+//! functions inlined into it. Its probes are offsets from a function symbol: the one named like the
+//! root, unless the tree starts with a *sentinel* that names another. One symbol can have several
+//! trees in a row, and together they are a *record*, which is placed or discarded as a whole.
+//!
+//! Nothing marks where a record ends. But a symbol's trees are written in ascending order of their
+//! roots' GUIDs, so a new record starts where the symbol changes or the GUID fails to rise:
+//!
+//! ```text
+//! symbol   root's GUID
+//! foo      20            starts record 0
+//! foo      70            continues it
+//! bar      50            starts record 1: another symbol
+//! bar      50            starts record 2: the GUID did not rise, so this is a second `bar`
+//! ```
+//!
+//! LLVM up to 15 and BOLT use an older encoding. A probe gives an absolute address, and each later
+//! one gives a delta from the probe before it, even across trees. Such a run of trees is an
+//! *absolute* record. It needs no symbol to be matched, since `place` looks up each address.
 
 use super::Reason;
 use super::code::Code;
@@ -9,42 +29,49 @@ use crate::read::ReadError;
 use crate::read::elf::{File, Section};
 use crate::util::hash::{Map, Set};
 
-/// Consecutive trees that are placed together.
+/// Consecutive trees of one probe section that are placed together.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Record {
-    /// The hash of its symbol's name. An absolute record has none, and this means nothing.
+    /// The hash of its symbol's name. It is meaningless for an absolute record.
     pub owner: Guid,
+    /// The index of its probe section. It takes the bytes `start..end` of that section.
     pub section: u32,
     pub start: u32,
     pub end: u32,
+    /// How many probes it has, not counting sentinels.
     pub probes: u32,
     /// The largest offset of a probe from the symbol; `u32::MAX` if one is negative or larger.
     pub extent: u32,
     pub fate: Fate,
-    /// Whether it has several trees, none of them the symbol's own. They could be two namesakes'.
+    /// Whether it has several trees, and none of their roots is named like the symbol. It could
+    /// then really be the records of several symbols of one name, whose GUIDs happen to ascend.
     pub may_be_several: bool,
 }
 
+/// What has been decided about a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fate {
-    /// It counts from a symbol that is not chosen yet.
+    /// Its offsets count from a symbol that `matching` has yet to choose.
     Open,
-    /// It counts from the candidate at this position.
+    /// Its offsets count from the symbol at this position in [`Code::candidates`].
     Placed(u32),
     Discarded(Reason),
     /// It starts at an absolute address, and its deltas run on from tree to tree.
     Absolute,
 }
 
-/// Follows absolute addresses and the deltas after them.
+/// Keeps track of the current address while reading probes in the older, absolute encoding.
 pub(super) struct AbsoluteCursor {
-    /// In a relocatable object, what each relocated address field points to, by its offset.
+    /// In a relocatable object, absolute addresses are filled in by relocations. This maps the
+    /// offset of each such field to the section and the offset that its relocation points to.
     relocated: Map<u64, (u32, u64)>,
     pointer_size: usize,
+    /// The section and address of the latest probe. The section is 0 in a linked file.
     pub place: (u32, u64),
 }
 
 impl AbsoluteCursor {
+    /// Starts on a probe section. `relocations` is the index of its relocation section, if any.
     pub fn new(file: &File, relocations: Option<u32>) -> Result<Self, ReadError> {
         let mut relocated = Map::default();
         if let Some(index) = relocations {
@@ -62,6 +89,8 @@ impl AbsoluteCursor {
         self.place = match address {
             Address::Delta(delta) => (self.place.0, self.place.1.wrapping_add_signed(delta)),
             Address::Absolute(value) => {
+                // We know where the probe's bytes are but not where its address field is among
+                // them, so try each offset.
                 let mut fields = bytes.start as u64..=(bytes.end - self.pointer_size) as u64;
                 let (section, base) = fields
                     .find_map(|field| self.relocated.get(&field).copied())
@@ -72,7 +101,8 @@ impl AbsoluteCursor {
     }
 }
 
-/// The relocation section of each probe section that has one. Only old objects do.
+/// Maps each probe section that has relocations to its relocation section. Only objects in the
+/// absolute encoding have any.
 pub(super) fn relocation_sections(
     file: &File,
     probe_sections: &[u32],
@@ -98,16 +128,21 @@ struct Scanner<'a> {
     records: Vec<Record>,
     /// The root of the last tree.
     last_root: Guid,
-    /// Whether the last record has a tree of its symbol's own.
+    /// Whether the last record has a tree whose root is named like the record's symbol.
     has_own_tree: bool,
-    /// The roots that an absolute record puts in a function of their own name.
+    /// The roots that have a probe inside a function of their own name, when their trees are read
+    /// as absolute. [`Self::is_relative`] needs this.
     at_home: Set<Guid>,
-    /// Whether `at_home` is complete, from an earlier scan.
+    /// Whether this is the second scan, in which `at_home` is complete.
     knows_homes: bool,
+    /// How many nodes all the trees have.
     nodes: usize,
 }
 
-/// Also returns the number of nodes.
+/// Returns the records of the probe sections in file order, and the number of nodes in them.
+///
+/// A file that has absolute records is scanned twice, because finding where they end takes facts
+/// that the first scan collects.
 pub(super) fn records(
     file: &File,
     sections: &[u32],
@@ -163,6 +198,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
+    /// Adds `root` to `at_home` if the function that contains `place` is named like it.
     fn note_home(&mut self, place: (u32, u64), root: Guid) {
         let home = self.code.containing(place, root).map(|at| self.code.candidates[at].guid);
         self.at_home.extend(home.filter(|&home| home == root));
@@ -175,7 +211,7 @@ impl Scanner<'_> {
         let continues = !is_absolute
             && last.is_some_and(|last| match last.fate {
                 Fate::Absolute => !self.is_relative(tree),
-                // One symbol's trees ascend, so any other step leads to a namesake's.
+                // One symbol's roots ascend. If this one does not, it is another symbol's.
                 _ => last.owner == tree.symbol && self.last_root < tree.root,
             });
         self.last_root = tree.root;
@@ -204,9 +240,12 @@ impl Scanner<'_> {
         }
     }
 
-    /// After an absolute address, a tree that starts with a delta either runs on from there, or is
-    /// from a newer object in the same link. Nothing marks which. But an old tree's function, if it
-    /// has a symbol, has probes there too.
+    /// Whether a tree that follows an absolute record counts from its own symbol.
+    ///
+    /// A tree that starts with a delta may continue the absolute record, or may come from a newer
+    /// object in the same link. Only the newer encoding has sentinels, but otherwise nothing marks
+    /// the difference. So we look at where the probes would land. If an old tree's root has a
+    /// symbol, some probes of that root lie inside it. If none do, the tree is from a newer object.
     fn is_relative(&self, tree: &Tree) -> bool {
         tree.has_sentinel
             || (self.knows_homes && !self.at_home.contains(&tree.root) && self.code.has(tree.root))

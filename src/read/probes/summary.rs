@@ -44,11 +44,11 @@ pub struct Discarded {
 pub enum Reason {
     /// The function's symbol is not in the file: the linker dropped the code and kept its probes.
     Dead,
-    /// The symbol is another copy's, as when one weak definition wins over another.
+    /// Another copy of the function has the symbol, as when one weak definition wins over another.
     Duplicate,
     /// The code was folded into an identical function, whose own probes are used.
     Folded,
-    /// They reach outside every symbol of that name.
+    /// The probes do not fit within any symbol of the function's name.
     Misfit,
     /// Link order and sizes do not settle which of several functions of one name they belong to.
     Ambiguous,

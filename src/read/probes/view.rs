@@ -27,6 +27,7 @@ impl<'a> DecodedProbe<'a> {
         Self { file, entry }
     }
 
+    /// Reads the probe's bytes again, for the fields that an [`Entry`] does not keep.
     fn fields(&self) -> WireProbe {
         let Wire { bytes, encoding } = self.file.wire;
         WireProbe::at_start_of(&bytes[self.entry.offset as usize..], encoding)
@@ -63,7 +64,7 @@ impl<'a> DecodedProbe<'a> {
         self.fields().discriminator
     }
 
-    /// The attribute bit that has no meaning yet.
+    /// Whether the reserved attribute bit, which has no meaning, is set.
     pub fn reserved(&self) -> bool {
         self.fields().reserved
     }
@@ -116,8 +117,10 @@ fn symbol_of(file: &Probes, entry: &Entry) -> usize {
     file.nodes[entry.node as usize].symbol as usize
 }
 
+/// Groups the probes by symbol, and lists the symbols in the order of their code.
 pub(super) fn by_symbol<'a>(file: &'a Probes<'a>) -> impl Iterator<Item = ProbedSymbol<'a>> {
-    // A counting sort by symbol. Each start is moved along until it is its symbol's end.
+    // A counting sort by symbol. `ends` first holds each symbol's number of probes, and then the
+    // start of its part of `positions`. Filling that part moves the start along to its end.
     let mut ends = vec![0; file.symbols.len()];
     file.probes.iter().for_each(|entry| ends[symbol_of(file, entry)] += 1);
     let mut total = 0;
