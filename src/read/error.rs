@@ -34,7 +34,7 @@ pub enum ReadErrorKind {
     MalformedProbes,
     /// It has no symbol table, without which probes cannot be placed.
     Stripped,
-    /// It is sound, but of a sort that this operation does not take.
+    /// It is valid, but of a sort that this operation does not accept.
     Unsupported,
     /// It holds something that a spec cannot express, and so cannot be lifted.
     Unrepresentable,
@@ -68,7 +68,7 @@ impl ReadError {
         Self::new(kind, format_args!("{section}, {error}"))
     }
 
-    /// Says where in a file this happened.
+    /// Puts the place in the file, such as a section, in front of the message.
     pub(crate) fn at(self, place: impl Display) -> Self {
         Self::new(self.kind, format_args!("{place}: {}", self.message))
     }

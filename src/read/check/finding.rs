@@ -1,4 +1,4 @@
-//! What can be found, how much it matters, and what to do about it.
+//! The rules of `check`, each with its level and its fix, and the findings that report them.
 
 use std::fmt;
 
@@ -53,7 +53,7 @@ macro_rules! rules {
 }
 
 rules! {
-    /// Probes and their code are not in one group, so a linker deduplicates them apart.
+    /// Probes and their code are not in the same group, so a linker can keep one without the other.
     ProbesOutsideGroup: Error, "probes-outside-group",
         "give each section of code its own probe section, in the same group as the code";
     /// A relocation section is not in the group of the section that it applies to.
@@ -62,7 +62,8 @@ rules! {
     /// A section has `SHF_LINK_ORDER` but no `sh_link`, so lld's `--gc-sections` drops it.
     LinkOrderWithoutLink: Error, "link-order-without-link",
         "set sh_link to the section that it describes, or clear SHF_LINK_ORDER";
-    /// A probe section is linked to other code than its own, and lives and dies with that.
+    /// A probe section's `sh_link` names code that it does not describe, so it is kept or dropped
+    /// with the wrong code.
     ProbesLinkedElsewhere: Error, "probes-linked-elsewhere",
         "give each section of code its own probe section, with sh_link set to the code";
     /// A section is listed by two groups, or twice by one.
@@ -80,7 +81,7 @@ rules! {
     /// A descriptor is dropped with a function's code, though inlined copies still need it.
     DescriptorInFunctionGroup: Error, "descriptor-in-function-group",
         "put each descriptor alone in a COMDAT group named .pseudo_probe_desc_<function>";
-    /// Probes or descriptors cannot be decoded.
+    /// Probes or descriptors cannot be decoded, or a sentinel is not the first probe of its tree.
     MalformedProbes: Error, "malformed-probes",
         "write whole records back to back, with no header or padding";
     /// A probe lies before the start or past the end of its function.
@@ -107,10 +108,12 @@ rules! {
     /// Probes count from a symbol that their object does not define.
     ProbesWithoutSymbol: Warning, "probes-without-symbol",
         "keep the function's symbol, and if it is renamed, name it in a sentinel probe";
-    /// A linked file has probes that do not fit their function, as a discarded copy's may not.
+    /// A linked file has probes that do not fit their function. They most likely describe a copy of
+    /// it that the linker did not choose.
     StaleProbes: Warning, "stale-probes",
         "run `probelf check` on the inputs of the link to find the duplicate";
-    /// A linked file has probes outside its first `.pseudo_probe` section, where profilers miss them.
+    /// A linked file has probes outside its first `.pseudo_probe` section, where profilers miss
+    /// them.
     UnmergedProbeSections: Warning, "unmerged-probe-sections",
         "link with lld or GNU ld, and the script from `probelf linker-script`";
 }

@@ -7,16 +7,18 @@ use crate::format::probe::Guid;
 use crate::read::elf::{Section, Symbol};
 use crate::util::hash::Map;
 
+/// A named symbol of code.
 #[derive(Clone, Copy)]
 pub(super) struct Function<'s> {
     pub symbol: &'s Symbol<'s>,
     pub section: &'s Section<'s>,
     pub guid: Guid,
-    /// For a symbol with no size, up to the end of its section.
+    /// The symbol's size or, if it has none, the distance to the end of its section.
     pub size: u64,
 }
 
-/// Local symbols may share a name, so each is filed under every place that it may be sought in.
+/// Where to look for a function. Local functions may share a name, so each is indexed three times:
+/// under its section, under its group (or lack of one), and under the whole file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Scope {
     Section(u32),
@@ -27,7 +29,8 @@ enum Scope {
 pub(super) struct Functions<'s> {
     subject: &'s Subject<'s>,
     pub all: Vec<Function<'s>>,
-    /// Positions in `all`. Of namesakes the largest is kept, so that doubt is no finding.
+    /// Positions in `all`. If a scope has several functions of one name, the largest is kept, so
+    /// that a probe is reported as out of range only if it fits none of them.
     by_name: Map<(Guid, Scope), usize>,
 }
 
@@ -58,15 +61,17 @@ impl<'s> Functions<'s> {
         Self { subject, all, by_name }
     }
 
-    /// The nearest to `probes`: in the section that it links to, in its group, or anywhere.
+    /// Finds the function that the section `probes` means by `guid`. It looks in the section that
+    /// `probes` links to, then in its group, and then in the whole file.
     pub fn find(&self, guid: Guid, probes: &Section) -> Option<Function<'s>> {
-        // A linker links its one probe section to any one section of code.
+        // In a linked file, the merged probe section links to an arbitrary section of code.
         let link = if self.subject.file.is_relocatable() { probes.header.sh_link } else { 0 };
         let scopes = scopes(self.subject, link, probes);
         scopes.iter().find_map(|&scope| self.by_name.get(&(guid, scope))).map(|&at| self.all[at])
     }
 }
 
+/// The scopes from narrowest to widest: `section`, the group of `member`, and the file.
 fn scopes(subject: &Subject, section: u32, member: &Section) -> [Scope; 3] {
     let group = subject.group_of(member).map(|group| group.index);
     [Scope::Section(section), Scope::Group(group), Scope::File]

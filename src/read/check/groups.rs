@@ -16,7 +16,8 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
     subject.sections.iter().try_for_each(|section| check_header(subject, section, report))
 }
 
-/// `listings` counts how often each section has been listed so far.
+/// Checks a group's signature and members. `listings` counts, for each section, how often groups
+/// have listed it so far.
 fn check_table(
     subject: &Subject,
     group: &CheckedGroup,
@@ -51,6 +52,7 @@ fn check_table(
     Ok(())
 }
 
+/// Reports a group that holds both descriptors and code.
 fn check_descriptors(
     subject: &Subject,
     group: &CheckedGroup,
@@ -64,6 +66,7 @@ fn check_descriptors(
     report.add(Rule::DescriptorInFunctionGroup, descriptors, problem)
 }
 
+/// Checks that a section's flags, `sh_link` and `sh_info` agree with the groups and other sections.
 fn check_header(
     subject: &Subject,
     section: &Section,

@@ -1,4 +1,15 @@
 //! The rules that look across all the files of a link.
+//!
+//! Some faults cannot be seen in any one file:
+//!
+//! - `missing-descriptor`: `a.o` has probes of `f` but no descriptor. That is fine if `b.o` has
+//!   one, so it is a finding only if no file does.
+//! - `conflicting-cfg-hash`: `a.o` and `b.o` describe `f` with different hashes.
+//! - `weak-duplicate`: `a.o` defines `f` as weak outside a COMDAT group, and `b.o` defines it too.
+//!   The linker picks one symbol, but keeps the probes of both copies.
+//!
+//! Files are checked one at a time and are not kept. So each leaves in [`Link`] the few facts that
+//! these rules need, keyed by GUID, and [`Link::finish`] makes the findings at the end.
 
 use super::functions::Function;
 use super::{Finding, Rule, and_others};
@@ -7,37 +18,50 @@ use crate::format::probe::{CfgHash, Guid};
 use crate::util::escape::Quoted;
 use crate::util::hash::Map;
 
-/// A position among the files.
+/// A position in [`Link::files`].
 type FileIndex = usize;
 
-/// What is remembered of files that are no longer at hand. Facts are about the latest file.
+/// The facts gathered from the files so far. The methods that record a fact attribute it to the
+/// file most recently passed to [`Self::start_file`].
 #[derive(Debug, Default)]
 pub(super) struct Link {
     files: Vec<ProbedFile>,
-    /// The first descriptor of each function.
+    /// The hash in the first descriptor of each function, and the file that it is in.
     described: Map<Guid, (CfgHash, FileIndex)>,
-    /// The first descriptor that disagrees with it, and the function's name.
-    conflicts: Map<Guid, (CfgHash, FileIndex, Box<[u8]>)>,
-    /// The files of the first two definitions of each symbol that is not local.
+    /// For each function, the first descriptor whose hash differs from that in `described`.
+    conflicts: Map<Guid, Conflict>,
+    /// Where each function that is not local is defined.
     definitions: Map<Guid, Definitions>,
-    /// The first weak definition outside a COMDAT group, of each symbol that has one.
+    /// For each function that has one, its first weak definition outside a COMDAT group.
     loose: Map<Guid, Loose>,
 }
 
 #[derive(Debug)]
 struct ProbedFile {
     name: String,
-    /// The functions in its probes that had no descriptor yet, and their names where known.
+    /// The functions in its probes that had no descriptor when it was read. Each has its name, if a
+    /// symbol gave it one.
     wanted: Map<Guid, Option<Box<[u8]>>>,
 }
 
 #[derive(Debug)]
+struct Conflict {
+    hash: CfgHash,
+    file: FileIndex,
+    name: Box<[u8]>,
+}
+
+/// The first two files that define a function, which is enough to name another file than any given
+/// one.
+#[derive(Debug)]
 struct Definitions {
     first: FileIndex,
     second: Option<FileIndex>,
+    /// How many of all its definitions are weak.
     weak: usize,
 }
 
+/// A weak definition outside a COMDAT group. If it loses, its code and probes stay in the link.
 #[derive(Debug)]
 struct Loose {
     name: Box<[u8]>,
@@ -54,13 +78,19 @@ impl Link {
         self.files.len() - 1
     }
 
+    /// Records a descriptor.
     pub fn describe(&mut self, descriptor: &WireDescriptor) {
         let (&WireDescriptor { guid, hash, name }, file) = (descriptor, self.current());
         if self.described.entry(guid).or_insert((hash, file)).0 != hash {
-            self.conflicts.entry(guid).or_insert_with(|| (hash, file, name.into()));
+            self.conflicts.entry(guid).or_insert_with(|| Conflict {
+                hash,
+                file,
+                name: name.into(),
+            });
         }
     }
 
+    /// Records that the file has probes of `guid`, so that some file must describe it.
     pub fn want_descriptor(&mut self, guid: Guid) {
         let file = self.current();
         if !self.described.contains_key(&guid) {
@@ -68,7 +98,8 @@ impl Link {
         }
     }
 
-    /// Without a descriptor, only a symbol can give a GUID its name.
+    /// Takes names from the file's symbols for the functions that still lack a descriptor, so that
+    /// a finding can show a name and not just a GUID.
     pub fn name_probed_functions(&mut self, functions: &[Function]) {
         let file = self.current();
         let wanted = &mut self.files[file].wanted;
@@ -80,6 +111,8 @@ impl Link {
         }
     }
 
+    /// Records the definition of a function that is not local. `is_grouped` says whether it is in a
+    /// COMDAT group, and `is_probed` whether the file has probes for it.
     pub fn define(&mut self, function: &Function, is_grouped: bool, is_probed: bool) {
         let (file, symbol) = (self.current(), function.symbol);
         let definitions = self.definitions.entry(function.guid);
@@ -103,6 +136,7 @@ impl Link {
         for file in &self.files {
             let missing =
                 || file.wanted.iter().filter(|(guid, _)| !self.described.contains_key(*guid));
+            // One finding stands for the whole file. If it can, it shows a function with a name.
             if let Some((guid, name)) = missing().min_by_key(|(_, name)| name.is_none()) {
                 let name =
                     name.clone().unwrap_or_else(|| guid.literal().to_string().into_bytes().into());
@@ -111,7 +145,7 @@ impl Link {
                 report(Rule::MissingDescriptor, &file.name, &name, problem);
             }
         }
-        for (guid, (hash, file, name)) in &self.conflicts {
+        for (guid, Conflict { hash, file, name }) in &self.conflicts {
             let (first_hash, first_file) = self.described[guid];
             let problem = format!("has CFG hash {hash}, but {first_hash} in {}", path(first_file));
             report(Rule::ConflictingCfgHash, path(*file), name, problem);
@@ -119,7 +153,8 @@ impl Link {
         for (guid, loose) in &self.loose {
             let Definitions { first, second, weak } = self.definitions[guid];
             let other = if first == loose.file { second } else { Some(first) };
-            // Overriding a weak default is ordinary, and harmless if it leaves no probes behind.
+            // It is common for a strong definition to override a single weak default. That is
+            // harmless unless the default has probes, which would stay behind.
             if let Some(other) = other.filter(|_| weak > 1 || loose.is_probed) {
                 let problem =
                     format!("is weak outside a COMDAT group, and also defined in {}", path(other));

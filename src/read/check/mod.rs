@@ -56,8 +56,23 @@ impl Checker {
         Self::default()
     }
 
-    /// Checks an ELF file, or each ELF member of an archive. `path` names it in findings, and
-    /// locates the members of a thin archive.
+    /// Checks an ELF file, or each ELF member of an archive. `path` is the file's name in findings,
+    /// and is also used to find the members of a thin archive.
+    ///
+    /// ```
+    /// use probelf::{CfgHash, Function, Object, ProbeSite, Target, check::Checker};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let mut foo = Function::new(object.symbol("foo")?);
+    /// foo.comdat().cfg_hash(CfgHash(1)).code(&[0xc3]).probe(ProbeSite::block(1).at(0));
+    /// object.add_function(&foo)?;
+    ///
+    /// let mut checker = Checker::new();
+    /// checker.add("foo.o".as_ref(), &object.to_bytes()?)?;
+    /// assert!(checker.add("notes.txt".as_ref(), b"some text").is_err());
+    /// assert!(checker.finish().is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -94,7 +109,7 @@ impl Checker {
     }
 }
 
-/// The end of a finding that stands for `others` more of its kind.
+/// The text to append to a finding that also stands for `others` more of its kind.
 fn and_others(others: usize) -> String {
     if others == 0 { String::new() } else { format!(" (and {others} more like it)") }
 }

@@ -14,6 +14,7 @@ use crate::read::{ReadError, ReadErrorKind};
 use crate::util::escape::Quoted;
 use crate::util::hash::Set;
 
+/// Checks the file's probe and descriptor sections, and tells `link` what it needs to know of them.
 pub(super) fn check(
     subject: &Subject,
     link: &mut Link,
@@ -57,7 +58,9 @@ pub(super) fn check(
     Ok(())
 }
 
-/// Adds to `trees` those that have probes and count from a symbol, up to any malformed data.
+/// Reads a probe section, and tells `link` which functions need descriptors. Each tree that has
+/// probes and counts from a symbol is added to `trees`, which keeps them even if later data is
+/// malformed.
 fn read_trees(
     subject: &Subject,
     data: &[u8],
@@ -75,6 +78,8 @@ fn read_trees(
     Ok(())
 }
 
+/// Checks that the probes of one section lie within their functions. In an object, it also checks
+/// that the section is grouped with those functions' code, and linked to it.
 fn check_trees(
     subject: &Subject,
     section: &Section,
@@ -103,7 +108,8 @@ fn check_trees(
             )?;
         }
     }
-    // In a linked file, probes rightly outlast symbols that are stripped or collected.
+    // The other rules are for objects only. A linked file has no groups, and may well have probes
+    // whose symbols were stripped or garbage-collected.
     if !is_object {
         return Ok(());
     }
@@ -132,14 +138,15 @@ fn check_trees(
     Ok(())
 }
 
-/// An empty last block has its probe at the function's end, which is no fault.
+/// The offset of a probe that lies outside the function, if there is one. A probe exactly at the
+/// end is allowed, since an empty last block has its probe there.
 fn stray_offset(tree: &Tree, function: &Function) -> Option<i64> {
     let is_within = |offset: i64| u64::try_from(offset).is_ok_and(|offset| offset <= function.size);
     tree.offsets.into_iter().find(|&offset| !is_within(offset))
 }
 
-/// Besides suffixed sections, there may be several of the plain name: mold keeps apart those
-/// whose flags differ.
+/// Reports a linked file that has any probe section besides one `.pseudo_probe`. The others may be
+/// suffixed, or may have the same name, because mold does not merge sections whose flags differ.
 fn check_merged(subject: &Subject, report: &mut Report) -> Result<(), ReadError> {
     let all = || subject.sections.iter().filter(|section| section.holds_probes());
     let merged =

@@ -11,14 +11,14 @@ use crate::util::escape::Quoted;
 use crate::util::hash::Set;
 
 pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadError> {
-    // A section and the group that it refers to are reported once, however many references.
+    // Report each pair of a section and a group once, however many references go between them.
     let mut reported = Set::default();
     for table in subject.sections.iter().filter(|section| section.holds_relocations()) {
         let Some(source) = subject.section(table.header.sh_info) else { continue };
-        let is_bound = source.has(elf::SHF_ALLOC) && !may_refer_to_discarded_code(source);
+        let needs_live_targets = source.has(elf::SHF_ALLOC) && !may_refer_to_discarded_code(source);
         let is_loose_record = source.name == counters::RECORD_SECTION.as_bytes()
             && subject.comdat_of(source).is_none();
-        if !is_bound && !is_loose_record && !source.holds_probes() {
+        if !needs_live_targets && !is_loose_record && !source.holds_probes() {
             continue;
         }
         for relocation in subject.file.relocations(table)? {
@@ -46,7 +46,8 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
             }
             let mut is_new = || reported.insert((source.index, group.map(|group| group.index)));
             if source.holds_probes() {
-                // Up to LLVM 15, probes reach their code through relocations.
+                // Up to LLVM 15, a probe section has no link, and its relocations are what show
+                // which code it describes.
                 if subject.section(source.header.sh_link).is_none() && is_new() {
                     subject.require_one_group(
                         Rule::ProbesOutsideGroup,
@@ -56,7 +57,7 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
                     )?;
                 }
             } else if let Some(group) = subject.comdat_of(target)
-                && is_bound
+                && needs_live_targets
                 && symbol.is_local()
                 && is_new()
             {
@@ -70,7 +71,8 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
     Ok(())
 }
 
-/// Linkers drop or ignore such references in unwind tables, and in PowerPC's address tables.
+/// Whether linkers tolerate references from this section to code that they discard. They drop or
+/// ignore such references in unwind tables and in PowerPC's address tables.
 fn may_refer_to_discarded_code(section: &Section) -> bool {
     let tables = [
         ".eh_frame",
@@ -87,8 +89,11 @@ fn may_refer_to_discarded_code(section: &Section) -> bool {
         .any(|table| matches!(section.name.strip_prefix(table.as_bytes()), Some([] | [b'.', ..])))
 }
 
-/// A record also points at its function, which may well be weak. Its size depends on LLVM's
-/// version, so past the first record the pointer is known by what it points at.
+/// Whether a relocation in a section of counter records is a record's pointer to its counters.
+///
+/// A record also points at its function, which is allowed to be weak. In the first record, the
+/// offset tells the two apart. The size of a record depends on LLVM's version, so in later ones we
+/// go by the name or the section of the target.
 fn is_counter_pointer(subject: &Subject, relocation: &Rel, symbol: &Symbol) -> bool {
     relocation.r_offset == u64::from(counters::POINTER_OFFSET)
         || symbol.name.starts_with(counters::COUNTER_PREFIX.as_bytes())

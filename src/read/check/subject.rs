@@ -1,4 +1,4 @@
-//! A file under examination, and where its findings go.
+//! What the rules work with: the file being checked, and the report that takes their findings.
 
 use std::fmt::{self, Display};
 
@@ -9,9 +9,11 @@ use crate::read::ReadError;
 use crate::read::elf::{Budget, File, GroupTable, Section, Symbol};
 use crate::util::escape::Quoted;
 
+/// Collects the findings of one file.
 pub(super) struct Report<'r> {
     pub file: &'r str,
     pub findings: &'r mut Vec<Finding>,
+    /// Limits the bytes read from the file and the text of its findings, together.
     pub budget: Budget,
 }
 
@@ -30,14 +32,16 @@ impl Report<'_> {
     }
 }
 
+/// The file being checked, with its tables read once for all the rules.
 pub(super) struct Subject<'a> {
     pub file: &'a File<'a>,
-    /// By index.
+    /// Indexed as in the file, so the null section is included.
     pub sections: Vec<Section<'a>>,
-    /// By index.
+    /// Indexed as in the file, so the null symbol is included.
     pub symbols: Vec<Symbol<'a>>,
+    /// Empty unless the file is relocatable.
     pub groups: Vec<CheckedGroup<'a>>,
-    /// By section index: the position of the first group that lists it.
+    /// For each section, the position in `groups` of the first group that lists it.
     homes: Vec<Option<u32>>,
 }
 
@@ -109,12 +113,13 @@ impl<'a> Subject<'a> {
         self.group_of(section).filter(|group| group.table.is_comdat())
     }
 
+    /// Whether two sections are in the same group, or both in none.
     pub fn in_one_group(&self, a: &Section, b: &Section) -> bool {
         self.homes[a.index as usize] == self.homes[b.index as usize]
     }
 
-    /// Reports `section` unless it is in the same group as `owner`, or like it in none. `relation`
-    /// says what the owner is to it.
+    /// Reports `section` unless it and `owner` are in the same group, or both in none. `relation`
+    /// is the verb that joins them in the message, such as "describes".
     pub fn require_one_group(
         &self,
         rule: Rule,

@@ -29,7 +29,8 @@ impl serde::Serialize for Name<'_> {
     }
 }
 
-/// The group that a change is about: the expected one, unless only the actual side has it.
+/// The group that a change is about. It is given as the expected side has it, unless only the
+/// actual side has the group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "spec", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -69,9 +70,9 @@ pub struct Change<'a> {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's documentation covers its fields")]
 pub enum ChangeKind<'a> {
-    /// An archive lacks the change's file.
+    /// The archive member [`Change::file`] is only on the expected side.
     FileMissing,
-    /// An archive has gained the change's file.
+    /// The archive member [`Change::file`] is only on the actual side.
     FileAdded,
     /// `group` is gone, and so are `members`: those that did not move to another group.
     GroupMissing { group: ChangedGroup<'a>, members: Vec<Name<'a>> },
@@ -79,20 +80,21 @@ pub enum ChangeKind<'a> {
     GroupAdded { group: ChangedGroup<'a>, members: Vec<Name<'a>> },
     /// `group` has become a COMDAT group, or has ceased to be one. `comdat` is the actual state.
     ComdatChanged { group: ChangedGroup<'a>, comdat: bool },
-    /// The section that holds the list of `group`, usually `.group`, went `from` one name `to`
-    /// another.
+    /// The group's own section, usually called `.group`, was renamed from `from` to `to`.
     GroupSectionRenamed { group: ChangedGroup<'a>, from: Name<'a>, to: Name<'a> },
     /// `group` has lost `member`.
     MemberMissing { group: ChangedGroup<'a>, member: Name<'a> },
     /// `group` has gained `member`.
     MemberAdded { group: ChangedGroup<'a>, member: Name<'a> },
-    /// `member` of `group` is now called `to`.
+    /// `member` of `group` was renamed to `to`.
     MemberRenamed { group: ChangedGroup<'a>, member: Name<'a>, to: Name<'a> },
-    /// `member` went from `group` `to` another, which is given as the actual side has it.
+    /// `member` moved from `group` to the group `to`, which is given as the actual side has it.
     MemberMoved { group: ChangedGroup<'a>, member: Name<'a>, to: ChangedGroup<'a> },
-    /// `member`, or with none `group` itself, went `from` one section index `to` another.
+    /// The section index of `member` changed from `from` to `to`. If `member` is `None`, the index
+    /// is that of the group's own section.
     IndexChanged { group: ChangedGroup<'a>, member: Option<Name<'a>>, from: u32, to: u32 },
-    /// `member`, or with none `group` itself, has the same index but is listed earlier.
+    /// `member` has the same index but is listed earlier. If `member` is `None`, this is about
+    /// `group` itself.
     OrderChanged { group: ChangedGroup<'a>, member: Option<Name<'a>> },
 }
 

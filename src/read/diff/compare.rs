@@ -6,7 +6,8 @@ use super::spelling::{Spelling, file_name};
 use super::{Change, ChangeKind, ChangedGroup, Name, Options};
 use crate::read::groups::Dump;
 
-/// The files that only one side has, and a comparison of each that both have.
+/// Pairs the files of two dumps. Returns a change for each file that only one side has, and a
+/// comparison for each that both have. Two single files are paired whatever their names.
 pub(super) fn dumps<'a>(
     expected: &'a Dump,
     actual: &'a Dump,
@@ -17,7 +18,8 @@ pub(super) fn dumps<'a>(
         |side: usize, file: usize| Name(file_name(dumps[side].text(dumps[side].files[file].title)));
     let is_one_file = expected.files.len() == 1 && actual.files.len() == 1;
     let mut files = Pairing::new(dumps.map(|dump| dump.files.len()), is_one_file.then_some((0, 0)));
-    // An archive can hold several members of one name.
+    // An archive can hold several members of one name, so first pair those whose first groups also
+    // have the same signature.
     files.join_by(|side, file| {
         let first = dumps[side].files[file].groups.first();
         Some((name(side, file), first.map(|group| dumps[side].text(group.symbol))))
@@ -41,6 +43,7 @@ pub(super) fn dumps<'a>(
     (changes, files.pairs().map(compare).collect())
 }
 
+/// One file as the two sides have it, with its groups and members paired up.
 pub(super) struct Comparison<'a> {
     file: Option<Name<'a>>,
     sides: [Side<'a>; 2],
@@ -50,7 +53,8 @@ pub(super) struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    /// Worked out a group at a time, since one new section can change every index.
+    /// The changes in this file. They are produced a group at a time and not stored, since one new
+    /// section can change every index.
     pub fn changes(&self) -> impl Iterator<Item = Change<'a>> {
         let mut order = Order::default();
         let of_expected = (0..self.sides[EXPECTED].file.groups.len()).flat_map(move |position| {
@@ -66,6 +70,8 @@ impl<'a> Comparison<'a> {
         of_expected.chain(added).map(|kind| Change { file: self.file, kind })
     }
 
+    /// Adds the changes to the expected group at `position` itself, and its lost and gained
+    /// members.
     fn compare_group(&self, position: usize, order: &mut Order, changes: &mut Vec<ChangeKind<'a>>) {
         let [expected, actual] = &self.sides;
         let (group, missing) =
@@ -89,6 +95,7 @@ impl<'a> Comparison<'a> {
         changes.extend(added.map(|member| ChangeKind::MemberAdded { group, member }));
     }
 
+    /// Adds the changes to those of the group's members that both sides have.
     fn compare_paired_members(&self, position: usize, changes: &mut Vec<ChangeKind<'a>>) {
         let [expected, actual] = &self.sides;
         let group = self.group(EXPECTED, position);
@@ -133,7 +140,8 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// Follows a list in its expected order, to see what has another index or place.
+/// Detects changes of index and of order in a list of groups or members. It must be shown the items
+/// in their expected order.
 #[derive(Default)]
 struct Order {
     /// The actual position of the last item that kept its index.
@@ -141,6 +149,8 @@ struct Order {
 }
 
 impl Order {
+    /// Takes the next item, with its expected and actual section indices and its position in the
+    /// actual list, and returns its change if it has one.
     fn next<'a>(
         &mut self,
         group: ChangedGroup<'a>,

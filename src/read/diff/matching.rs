@@ -1,4 +1,20 @@
 //! Decides which groups and members of two files are the same ones.
+//!
+//! Section indices are no guide, because one new section shifts all that follow. Names are not
+//! unique either: groups can share a signature, and most groups have a `.pseudo_probe`. So we pair
+//! in rounds, from the strictest key to the loosest, and each round sees only what is still
+//! unpaired. What is left at the end is reported as missing or added.
+//!
+//! Groups are paired first, and only ever with a group of the same signature. Members follow:
+//!
+//! ```text
+//! expected                  actual
+//! foo: .text.foo            foo: .text.hot.foo     renamed: same group, and both are `.text`
+//!      .pseudo_probe             .pseudo_probe     unchanged: same group and name
+//!      .data.foo            bar: .data.foo         moved: same name in another group
+//! ```
+//!
+//! Groups and members are given by their positions in the lists of their [`FileGroups`].
 
 use std::borrow::Cow;
 
@@ -11,15 +27,15 @@ use crate::format::names::PROBES;
 use crate::read::groups::{Dump, FileGroups};
 use crate::util::hash::Map;
 
-/// One file, with the keys that it is compared by.
+/// The expected or the actual file, with its names in the spelling in which they are compared.
 pub(super) struct Side<'a> {
     pub dump: &'a Dump,
     pub file: &'a FileGroups,
-    /// By group.
+    /// The signature of each group.
     signatures: Vec<&'a [u8]>,
-    /// By member.
+    /// The name of each member. With `ignore_naming`, a probe section's suffix is removed.
     pub names: Vec<Cow<'a, [u8]>>,
-    /// By member: the position of its group.
+    /// The position of each member's group.
     pub homes: Vec<usize>,
 }
 
@@ -53,12 +69,13 @@ impl<'a> Side<'a> {
     }
 }
 
-/// Among groups of one signature, those most alike go together.
+/// Pairs groups by signature. If several share one, those that are most alike are paired first.
 pub(super) fn groups(sides: &[Side; 2]) -> Pairing {
     let signature = |side: usize, group: usize| sides[side].signatures[group];
     let comdat = |side: usize, group: usize| sides[side].file.groups[group].comdat;
 
-    // Most comparisons find nothing, and need no hashing.
+    // Most comparisons find no difference, so first pair groups by position for as long as they are
+    // equal. That needs no hashing.
     let whole =
         |side, group| (signature(side, group), comdat(side, group), sides[side].names_in(group));
     let counts = sides.each_ref().map(|side| side.signatures.len());
@@ -79,37 +96,47 @@ pub(super) fn groups(sides: &[Side; 2]) -> Pairing {
 pub(super) fn members(sides: &[Side; 2], groups: &Pairing) -> Pairing {
     let name = |side: usize, member: usize| &*sides[side].names[member];
     let index = |side: usize, member: usize| sides[side].file.members[member].index;
-    // A group that both sides have, by its expected position.
+    // Identifies a member's group on either side by its position on the expected side. `None` if
+    // only one side has the group.
     let home = |side: usize, member: usize| {
         let group = sides[side].homes[member];
         groups.partner(side, group).map(|partner| if side == EXPECTED { group } else { partner })
     };
 
+    // Members that stayed: the same name in the same group, and usually at the same position.
     let list = |side: usize, group: usize| sides[side].file.groups[group].members.clone();
     let abreast = groups.pairs().flat_map(|(old, new)| list(EXPECTED, old).zip(list(ACTUAL, new)));
     let obvious = abreast.filter(|&(old, new)| name(EXPECTED, old) == name(ACTUAL, new));
     let mut members = Pairing::new(sides.each_ref().map(|side| side.names.len()), obvious);
     members.join_by(|side, at| Some((home(side, at)?, name(side, at))));
 
+    // Two probe sections in the same group are a renaming. This must come before the search for
+    // moves, which would pair a `.pseudo_probe` with that of some other group.
     let is_probes = |side, at| crate::format::names::is_probe_section(name(side, at));
     members.join_by(|side, at| home(side, at).filter(|_| is_probes(side, at)));
+    // Members that moved: first between groups that both sides have, and then the rest.
     members.join_by(|side, at| home(side, at).map(|_| name(side, at)));
     join_moves_of_whole_groups(sides, groups, &mut members);
 
+    // Members that were renamed within a group: the name starts alike, or the index is the same.
     members.join_by(|side, at| Some((home(side, at)?, family(name(side, at)))));
     members.join_by(|side, at| Some((home(side, at)?, index(side, at))));
     members
 }
 
-/// Finds the members that moved into a new group or out of a missing one, as when a group is split
-/// or two are merged. Every group has a `.pseudo_probe`, so only a name that a file has once shows
-/// such a move. The others follow it.
+/// Pairs the members that moved into a new group or out of a missing one, as when a group is split
+/// or two are merged.
+///
+/// A common name such as `.pseudo_probe` is no evidence of a move, so we start from names that
+/// occur exactly once on each side. If `.text.foo` went from group A to group B, then A's other
+/// unpaired members are looked for in B too.
 fn join_moves_of_whole_groups(sides: &[Side; 2], groups: &Pairing, members: &mut Pairing) {
     if members.unpaired(EXPECTED).is_empty() || members.unpaired(ACTUAL).is_empty() {
         return;
     }
     let name = |side: usize, member: usize| &*sides[side].names[member];
     let home = |side: usize, member: usize| sides[side].homes[member];
+    // For each unpaired name and each side: how many members have the name, and the last of them.
     let mut bearers: Map<&[u8], [(usize, usize); 2]> = members
         .unpaired(EXPECTED)
         .iter()
@@ -122,6 +149,8 @@ fn join_moves_of_whole_groups(sides: &[Side; 2], groups: &Pairing, members: &mut
             }
         }
     }
+    // One of the two groups must be on both sides. Otherwise this is reported as a missing group
+    // and an added one.
     let stays = |side, member| groups.partner(side, home(side, member)).is_some();
     let is_free = |member| members.partner(ACTUAL, member).is_none();
     let moves = bearers.values().filter_map(|found| match *found {
@@ -141,7 +170,7 @@ fn join_moves_of_whole_groups(sides: &[Side; 2], groups: &Pairing, members: &mut
     });
 }
 
-/// `.text` for `.text.hot.foo`.
+/// The first component of a section's name: `.text` for `.text.hot.foo`.
 fn family(name: &[u8]) -> &[u8] {
     let dot = name.iter().skip(1).position(|&byte| byte == b'.');
     dot.map_or(name, |dot| &name[..=dot])

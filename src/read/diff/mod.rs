@@ -35,7 +35,7 @@ impl Options {
 /// How one dump differs from another.
 ///
 /// It displays as one line per change, which starts with `-`, `+` or `~`. One new section shifts
-/// every index after it, so changes of index are summed up.
+/// every index after it, so the display counts changes of index instead of listing them all.
 pub struct Diff<'a> {
     unpaired_files: Vec<Change<'a>>,
     files: Vec<Comparison<'a>>,
@@ -54,7 +54,24 @@ impl<'a> Diff<'a> {
         self.unpaired_files.is_empty() && self.files.is_empty()
     }
 
-    /// Every change, each changed index included.
+    /// Every change. Unlike the display, this includes each change of index.
+    ///
+    /// ```
+    /// use probelf::diff::{ChangeKind, Diff, Options};
+    /// use probelf::{Function, Object, Target, groups::Dump};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let before = Dump::of_binary("foo.o".as_ref(), &object.to_bytes()?)?;
+    /// let mut foo = Function::new(object.symbol("foo")?);
+    /// object.add_function(foo.comdat().code(&[0xc3]))?;
+    /// let after = Dump::of_binary("foo.o".as_ref(), &object.to_bytes()?)?;
+    ///
+    /// let diff = Diff::new(&before, &after, Options::default());
+    /// let change = diff.changes().next().unwrap();
+    /// let ChangeKind::GroupAdded { group, .. } = change.kind else { panic!("{change}") };
+    /// assert_eq!(group.signature.0, b"foo");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn changes(&self) -> impl Iterator<Item = Change<'a>> {
         self.unpaired_files.iter().cloned().chain(self.files.iter().flat_map(Comparison::changes))
     }
@@ -79,7 +96,7 @@ impl fmt::Display for Diff<'_> {
                 writeln!(f, "{change}")?;
             }
         }
-        // Beside another change they are most likely its effect, and only their number is news.
+        // If something else changed, that most likely shifted the indices, so only count them.
         if has_others && indices > 1 {
             return writeln!(f, "~ index changed: {indices} sections");
         }

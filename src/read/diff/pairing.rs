@@ -8,11 +8,12 @@ use crate::util::hash::Map;
 pub(super) const EXPECTED: usize = 0;
 pub(super) const ACTUAL: usize = 1;
 
-/// Items are positions in their lists. Arrays hold [`EXPECTED`], then [`ACTUAL`].
+/// A one-to-one pairing between some items of two lists. An item is a position in its list, and
+/// each array is indexed by side: [`EXPECTED`] or [`ACTUAL`].
 pub(super) struct Pairing {
-    /// One more than the partner's position, so that `Option` is free.
+    /// For each item, its partner's position plus one, so that the `Option` takes no extra space.
     partners: [Vec<Option<NonZeroUsize>>; 2],
-    /// Ascending.
+    /// The items that have no partner, in ascending order.
     unpaired: [Vec<usize>; 2],
 }
 
@@ -33,7 +34,7 @@ impl Pairing {
         self.partners[side][item].map(|partner| partner.get() - 1)
     }
 
-    /// In the order of the expected side.
+    /// Each pair as (expected, actual), in the order of the expected side.
     pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
         let items = 0..self.partners[EXPECTED].len();
         items.filter_map(|item| Some((item, self.partner(EXPECTED, item)?)))
@@ -60,7 +61,8 @@ impl Pairing {
         if expected.is_empty() || actual.is_empty() {
             return;
         }
-        // A chain through `actual` for each key.
+        // Link the actual items of each key into a list: `first` holds its head, and `next` the
+        // rest. Each expected item then takes the head of its key's list.
         let mut first = Map::with_capacity_and_hasher(actual.len(), Default::default());
         let mut next = vec![None; actual.len()];
         for (at, &item) in actual.iter().enumerate().rev() {

@@ -1,7 +1,9 @@
-//! Brings both sides' names to one spelling.
+//! Brings both sides' names to one spelling, so that they can be compared.
 //!
-//! A text dump keeps less than an object does, and the two readelfs keep different things. What
-//! one side has lost is taken from the other too.
+//! A text dump keeps less of a name than an object does, and llvm-readelf and GNU readelf lose
+//! different things. Whatever one side may have lost is removed from the other side too. For
+//! example, GNU readelf cuts a section's name at 256 characters, so when one side may be its
+//! output, the other side's names are cut there as well.
 
 use std::borrow::Cow;
 
@@ -11,18 +13,20 @@ use crate::read::groups::{Dump, DumpedGroup, FileGroups};
 /// Where GNU readelf cuts a section's name.
 const GNU_NAME_LIMIT: usize = 256;
 
+/// Which losses to apply to the names of both sides.
 #[derive(Clone, Copy)]
 pub(super) struct Spelling {
-    /// Spaces around a name cannot be told from a dump's layout.
+    /// Drop the spaces around section names. In a text dump they look like part of the layout.
     trimmed: bool,
-    /// GNU readelf escapes and cuts section names.
+    /// Escape and cut section names as GNU readelf does.
     gnu_names: bool,
-    /// llvm-readelf prints `[]` where a section symbol is the signature, and GNU readelf the
-    /// section's name.
+    /// Treat a signature that is the name of one of the group's members as empty. Where the
+    /// signature is a section symbol, llvm-readelf prints `[]` and GNU readelf the section's name.
     blank_signatures: bool,
 }
 
 impl Spelling {
+    /// Infers from the text dumps among `dumps` what they may have lost.
     pub fn common_to(dumps: [&Dump; 2]) -> Self {
         let texts = || dumps.into_iter().filter(|dump| dump.is_from_text);
         let could_be_gnu = |dump: &Dump| {
@@ -67,6 +71,7 @@ impl Spelling {
     }
 }
 
+/// Whether GNU readelf prints this section name unchanged.
 fn gnu_leaves_alone(name: &[u8]) -> bool {
     name.len() <= GNU_NAME_LIMIT && name.iter().all(|byte| (b' '..=b'~').contains(byte))
 }
@@ -88,8 +93,8 @@ fn as_gnu_prints(name: &[u8]) -> Vec<u8> {
     printed.trim_ascii_end().to_vec()
 }
 
-/// What a file is matched by: `foo.o` for `dir/foo.o`, `lib.a(foo.o)`, or GNU readelf's
-/// `thin.a[dir/foo.o]`.
+/// The name by which a file is matched: the last component of its path, or of its member name. It
+/// is `foo.o` for `dir/foo.o`, for `lib.a(foo.o)`, and for GNU readelf's `thin.a[dir/foo.o]`.
 pub(super) fn file_name(title: &[u8]) -> &[u8] {
     let inside = |open: u8, close: u8| {
         let rest = title.strip_suffix(&[close])?;

@@ -3,7 +3,8 @@
 use crate::read::{ReadError, ReadErrorKind};
 use crate::util::limits;
 
-/// The bytes that a reader may still go through. See [`limits::READ_FACTOR`].
+/// How many more bytes a reader may process. Many sections or symbols can point to the same bytes,
+/// so without this a small file could take arbitrarily long. See [`limits::READ_FACTOR`].
 pub(crate) struct Budget(usize);
 
 impl Budget {

@@ -13,9 +13,9 @@ pub(crate) fn is_archive(data: &[u8]) -> bool {
     data.starts_with(&archive::MAGIC) || data.starts_with(&archive::THIN_MAGIC)
 }
 
-/// Visits `data` if it is an ELF file, or else each ELF member of the archive that it is, with
-/// the member's name. Other members are passed over, as by llvm-readelf. A thin archive's members
-/// are read from beside `path`.
+/// Calls `visit` on `data` if it is an ELF file. If it is an archive, calls it on each ELF member,
+/// with the member's name. Other members are skipped, as llvm-readelf skips them. A thin archive's
+/// members are files of their own, which are looked for relative to the directory of `path`.
 pub(crate) fn for_each_file(
     path: &Path,
     data: &[u8],
@@ -53,7 +53,8 @@ fn read_thin_member(archive: &Path, name: &[u8]) -> Result<Vec<u8>, ReadError> {
     std::fs::read(&path).map_err(|error| cannot_read(&error))
 }
 
-/// What a file that is not ELF seems to be, as the end of a sentence.
+/// Guesses what a file that is not ELF is. The result is worded to follow "not an ELF file", and is
+/// empty if the format is unknown.
 pub(crate) fn what_else(data: &[u8]) -> &'static str {
     match data {
         [] => ": it is empty",

@@ -17,11 +17,13 @@ use crate::format::probe::decode::Encoding;
 use crate::format::{ByteOrder, names};
 use crate::util::escape::{Escaped, Quoted};
 
-/// Not a `From`, which would put a type of the `object` crate in the public API.
+/// Converts an error of the `object` crate. A `From` impl would put that type in the public API.
 fn malformed(error: object::Error) -> ReadError {
     ReadError::malformed(format_args!("malformed or cut off: {error}"))
 }
 
+/// An ELF file. Headers, symbols and relocations are converted on access to one native form, so
+/// callers need not be generic over width or byte order.
 pub(crate) struct File<'a> {
     pub header: FileHeader,
     #[cfg_attr(not(feature = "spec"), expect(dead_code, reason = "only `lift` asks"))]
@@ -58,7 +60,7 @@ pub(crate) struct Section<'a> {
 }
 
 impl Section<'_> {
-    /// In either naming.
+    /// Whether this is `.pseudo_probe`, with or without a suffix.
     pub fn holds_probes(&self) -> bool {
         names::is_probe_section(self.name)
     }
@@ -85,7 +87,7 @@ impl std::fmt::Display for Section<'_> {
 pub(crate) struct Symbol<'a> {
     pub index: u32,
     pub name: &'a [u8],
-    /// Its `section` is the real index, extended or not.
+    /// Its `section` is the real section index, even if that is stored in `.symtab_shndx`.
     pub sym: Sym,
 }
 
@@ -222,7 +224,8 @@ impl<'a> File<'a> {
         (1..self.section_count()).map(|index| self.section(index))
     }
 
-    /// Faster than filtering [`Self::sections`], since it reads no other section's name.
+    /// The sections of one type. This is faster than filtering [`Self::sections`], since it does
+    /// not read the names of the others.
     pub fn sections_of_type(
         &self,
         kind: elf::SectionType,
@@ -235,7 +238,7 @@ impl<'a> File<'a> {
         (1..self.section_count()).filter(has_type).map(|index| self.section(index))
     }
 
-    /// Empty for a section that takes no room in the file.
+    /// A section's contents. They are empty if it takes no room in the file, like `.bss`.
     pub fn data(&self, section: &Section) -> Result<&'a [u8], ReadError> {
         either_class!(self, tables => {
             let raw = tables.sections.section(SectionIndex(section.index as usize));
@@ -303,7 +306,7 @@ impl<'a> File<'a> {
             .filter(|_| group.header.sh_link == self.symtab_index())
     }
 
-    /// A section symbol has no name of its own, and goes by its section's.
+    /// A symbol's name. A section symbol has none of its own, so it gets that of its section.
     pub fn name_of(&self, symbol: &Symbol<'a>) -> &'a [u8] {
         let is_unnamed = symbol.kind() == elf::STT_SECTION && symbol.name.is_empty();
         let section =
@@ -311,7 +314,8 @@ impl<'a> File<'a> {
         section.map_or(symbol.name, |section| section.name)
     }
 
-    /// Where a symbol's code or data starts: the low bit of an ARM function only marks Thumb.
+    /// Where a symbol's code or data starts. For an ARM function this clears the low bit, which
+    /// only marks it as Thumb code.
     pub fn address_of(&self, symbol: &Symbol) -> u64 {
         symbol.sym.st_value
             & !u64::from(symbol.is_function() && self.header.e_machine == elf::EM_ARM)

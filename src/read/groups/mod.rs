@@ -18,7 +18,8 @@ pub struct Dump {
     /// Every name, back to back. A large object has too many to allocate one by one.
     text: Vec<u8>,
     pub(crate) files: Vec<FileGroups>,
-    /// Text keeps less of a name than an object does, which a comparison must allow for.
+    /// Whether this was parsed from a text dump. Text can lose parts of a name, such as the spaces
+    /// around it, and a comparison must allow for that.
     pub(crate) is_from_text: bool,
 }
 
@@ -29,6 +30,7 @@ pub(crate) struct Span {
     end: usize,
 }
 
+/// The groups of one ELF file or archive member.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FileGroups {
     /// The path, with `(member)` after it in an archive.
@@ -36,19 +38,21 @@ pub(crate) struct FileGroups {
     /// Whether the title is printed even when this is the only input, as in an archive.
     pub is_titled: bool,
     pub groups: Vec<DumpedGroup>,
+    /// The members of all the groups, one group after another.
     pub members: Vec<Member>,
 }
 
+/// One group. `index` and `name` are those of its `SHT_GROUP` section.
 #[derive(Clone, Debug)]
 pub(crate) struct DumpedGroup {
     pub index: u32,
     pub name: Span,
     /// The name of the signature symbol, which is empty for a section symbol.
     pub symbol: Span,
-    /// What a linker goes by: `symbol`, or the name of a section symbol's section.
+    /// The signature as a linker sees it: `symbol`, or for a section symbol, its section's name.
     pub signature: Span,
     pub comdat: bool,
-    /// Positions among the file's members.
+    /// Its part of [`FileGroups::members`].
     pub members: std::ops::Range<usize>,
 }
 
@@ -63,8 +67,8 @@ const UNREADABLE: &[u8] = b"<?>";
 
 pub(crate) const NO_GROUPS: &str = "There are no section groups in this file.";
 
-/// What a group or member costs a [`Budget`] besides its name, since a report that mentions it
-/// also names its file and group.
+/// What to charge a [`Budget`] for a group or member, on top of its own name. Each line of a report
+/// about it repeats the file's title and the group's signature, so those count every time.
 pub(crate) fn mention_size(title: Span, signature: Span) -> usize {
     (title.end - title.start) + (signature.end - signature.start) + size_of::<u32>()
 }
@@ -72,6 +76,15 @@ pub(crate) fn mention_size(title: Span, signature: Span) -> usize {
 impl Dump {
     /// The groups of an ELF file, or of each ELF member of an archive. `path` gives the titles,
     /// and locates the members of a thin archive.
+    ///
+    /// ```
+    /// use probelf::{Object, Target, groups::Dump};
+    ///
+    /// let bytes = Object::new(Target::X86_64).to_bytes()?;
+    /// let dump = Dump::of_binary("empty.o".as_ref(), &bytes)?;
+    /// assert_eq!(dump.to_string(), "There are no section groups in this file.\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -122,6 +135,7 @@ impl Dump {
         Ok(())
     }
 
+    /// Stores a name, and returns the span with which [`Self::text`] gets it back.
     pub(crate) fn name(&mut self, name: &[u8]) -> Span {
         let start = self.text.len();
         self.text.extend_from_slice(name);
