@@ -9,10 +9,22 @@ use crate::read::groups::Dump;
 use crate::util::escape::shown;
 use crate::util::replace::replace;
 
-/// The new contents for the golden dump at `path`, or `None` if `old` already equals `actual`.
-/// For a file that does not exist yet, `old` is empty. Nothing is written.
+/// Works out the new contents of the golden dump at `path`, so that it equals `actual`. `old` is
+/// its present contents, and is empty if the file does not exist yet. Returns `None` if it needs no
+/// change. This function does not write the file.
 ///
-/// Text above and below the dump stays, as do its FileCheck prefix and its line breaks.
+/// Text above and below the dump is kept, as are its FileCheck prefix and its kind of line break.
+///
+/// ```
+/// use probelf::{Object, Target, diff::bless, groups::Dump};
+///
+/// let actual = Dump::of_binary("foo.o".as_ref(), &Object::new(Target::X86_64).to_bytes()?)?;
+/// let old = b"# foo.o\nCOMDAT group section [3] `.group' [foo] contains 0 sections:\n";
+/// let new = bless("foo.groups".as_ref(), old, &actual)?.unwrap();
+/// assert_eq!(new, b"# foo.o\nThere are no section groups in this file.\n");
+/// assert_eq!(bless("foo.groups".as_ref(), &new, &actual)?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 ///
 /// # Errors
 ///
@@ -50,7 +62,7 @@ pub fn bless(path: &Path, old: &[u8], actual: &Dump) -> Result<Option<Vec<u8>>, 
 ///
 /// # Panics
 ///
-/// With the changes, if there are any, and if either side cannot be read.
+/// If the groups differ, with a message that lists the changes. Also if either side cannot be read.
 #[track_caller]
 pub fn assert_groups(golden: impl AsRef<Path>, object: &[u8], options: Options) {
     let golden = golden.as_ref();

@@ -1,4 +1,4 @@
-//! Why a file gives no dump, or cannot take one.
+//! The error for a file that cannot be read as a dump, or cannot be blessed.
 
 use std::fmt::Display;
 use std::io;
@@ -7,8 +7,8 @@ use std::path::Path;
 use crate::read::{ReadError, ReadErrorKind};
 use crate::util::escape::shown;
 
-/// A file that gives no dump, or cannot take one. The message names the file, the place and the
-/// cause.
+/// A file that cannot be read as a dump, or cannot be blessed. The message names the file, the
+/// place and the cause.
 ///
 /// ```
 /// use probelf::groups::{Dump, DumpErrorKind};
@@ -53,7 +53,7 @@ impl DumpError {
         Self::located(kind, path, format_args!(" {cause}"))
     }
 
-    /// For a cause that starts with its line, as in `7: ...`.
+    /// Like `new`, for a cause that starts with a line number. The result reads `path:7: cause`.
     pub(super) fn located(kind: DumpErrorKind, path: &Path, line_and_cause: impl Display) -> Self {
         Self { kind, message: format!("{}:{line_and_cause}", shown(path)) }
     }

@@ -1,4 +1,18 @@
-//! Says what each line of a text dump is. Lines are bytes, as the names in them are.
+//! Splits a text dump into lines, and says what kind of line each is.
+//!
+//! A golden file is seldom just readelf's output. It may be pasted from a terminal or a web page,
+//! or be part of an LLVM test, where each expected line follows a FileCheck *directive*:
+//!
+//! ```text
+//! # RUN: llvm-readelf -g %t.o | FileCheck %s                                  Remark
+//! # CHECK:      COMDAT group section [3] `.group' [foo] contains 1 sections:  Heading
+//! # CHECK-NEXT:    [Index]    Name                                            Columns
+//! # CHECK-NEXT:    [    4]   .text.foo                                        Row
+//! ```
+//!
+//! So we first take off any directive, and then classify the rest, whatever its spacing. Whether
+//! the lines add up to a dump is left to `parse`, and to `rewrite` when blessing. Lines are bytes
+//! and not strings, because ELF names need not be UTF-8.
 
 use std::ops::Range;
 
@@ -7,11 +21,12 @@ use bstr::ByteSlice;
 use crate::read::groups::NO_GROUPS;
 
 pub(super) struct Line<'a> {
-    /// From 1.
+    /// The line number, counted from 1.
     pub number: usize,
-    /// Its place in the text, with its line break.
+    /// Its byte range in the text, including its line break.
     pub place: Range<usize>,
-    /// A FileCheck prefix up to its colon, such as `# CHECK-NEXT`, or nothing.
+    /// Everything before the colon of its FileCheck directive, such as `# CHECK-NEXT`. It is empty
+    /// if the line has no directive.
     pub directive: &'a [u8],
     /// What follows the directive, trimmed.
     pub text: &'a [u8],
@@ -23,9 +38,10 @@ pub(super) enum Kind<'a> {
     Blank,
     /// `File: lib.a(foo.o)`
     Title(&'a [u8]),
+    /// `There are no section groups in this file.`
     NoGroups,
     Heading(Heading<'a>),
-    /// It starts as a heading does, but is not one.
+    /// A line that looks like a heading but cannot be parsed, such as one that is cut off.
     BrokenHeading,
     /// `[Index] Name`
     Columns,
@@ -34,11 +50,13 @@ pub(super) enum Kind<'a> {
         index: u32,
         name: &'a [u8],
     },
-    /// A comment or a warning, which may stand anywhere.
+    /// A comment, a tool's warning, or a directive that expects no output. It may stand anywhere.
     Remark,
     Other,
 }
 
+/// The first line of a group. `index` and `name` are those of the group's own section, and `count`
+/// is the number of members that should follow.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Heading<'a> {
     pub comdat: bool,
@@ -48,6 +66,7 @@ pub(super) struct Heading<'a> {
     pub count: u32,
 }
 
+/// The lines of `text`, which may end in LF, CRLF or CR.
 pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
     let (mut start, mut number, mut is_in_dump) = (0, 0, false);
     std::iter::from_fn(move || {
@@ -61,6 +80,8 @@ pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
         let (directive, text) = split_directive(&rest[..length]);
         let kind = match classify(text) {
             _ if expects_nothing(directive) => Kind::Remark,
+            // A fragment such as `COMDAT group` could be prose. It counts as a cut-off heading only
+            // after another heading, or at the end of the text.
             Kind::Other if is_start_of_heading(text) && (is_in_dump || is_last()) => {
                 Kind::BrokenHeading
             }
@@ -71,7 +92,7 @@ pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
     })
 }
 
-/// Text copied from a web page is indented with no-break spaces, so ASCII's are not enough.
+/// Trims all Unicode white space, since text copied from a web page may have no-break spaces.
 fn trim(text: &[u8]) -> &[u8] {
     text.trim_with(char::is_whitespace)
 }
@@ -80,6 +101,7 @@ fn is_comment_mark(c: char) -> bool {
     "#;/!@*".contains(c)
 }
 
+/// Splits a line into [`Line::directive`] and [`Line::text`].
 fn split_directive(line: &[u8]) -> (&[u8], &[u8]) {
     // Blessing repeats a directive on every line, so its length must be bounded.
     const LONGEST: usize = 256;
@@ -94,7 +116,11 @@ fn split_directive(line: &[u8]) -> (&[u8], &[u8]) {
     }
 }
 
-/// Any word can be a prefix, but one with small letters is more often prose, as in `Note:`.
+/// Whether `word`, which is followed by a colon and `text`, is a FileCheck prefix.
+///
+/// FileCheck allows any word, but one with lower-case letters is more often prose, as in `Note:`.
+/// Such a word counts only if it starts with `CHECK`, has a suffix such as `-NEXT`, or is followed
+/// by a line of a dump.
 fn is_check_prefix(word: &[u8], text: &[u8]) -> bool {
     let has_suffix =
         || ["-NEXT", "-DAG", "-LABEL", "-EMPTY", "-NOT"].iter().any(|it| word.ends_with_str(it));
@@ -110,7 +136,8 @@ fn is_check_prefix(word: &[u8], text: &[u8]) -> bool {
             || leads_dump_text())
 }
 
-/// A negative check, one of FileCheck's comments, or a command for lit.
+/// Whether a directive is something other than a line of expected output: a `-NOT` check, a
+/// FileCheck comment (`COM`), or a command for the test runner lit (`RUN`).
 fn expects_nothing(directive: &[u8]) -> bool {
     let word =
         directive.rsplit(|&byte| byte.is_ascii_whitespace() || is_comment_mark(byte.into())).next();
@@ -139,6 +166,7 @@ fn classify(text: &[u8]) -> Kind<'_> {
     }
 }
 
+/// Whether this looks like a heading in which a FileCheck pattern, `{{...}}`, replaces some part.
 fn is_heading_with_pattern(text: &[u8]) -> bool {
     text.contains_str("{{") && (text.starts_with(b"COMDAT") || text.contains_str("] contains "))
 }
@@ -147,12 +175,13 @@ fn is_warning(text: &[u8]) -> bool {
     text.contains_str(": warning: ") || text.contains_str(": Warning: ")
 }
 
+/// Whether `text` is the opening words of a heading, cut off at any point.
 fn is_start_of_heading(text: &[u8]) -> bool {
     let openings = ["COMDAT group section", "(unknown) group section", "group section"];
     openings.iter().any(|opening| opening.as_bytes().starts_with(text))
 }
 
-/// What follows `words`, however they are spaced.
+/// If `text` starts with `words`, with any spacing between them, returns the rest of it.
 fn after_words<'a>(text: &'a [u8], words: &str) -> Option<&'a [u8]> {
     words.split(' ').try_fold(text, |rest, word| rest.strip_prefix(word.as_bytes()).map(trim))
 }
@@ -167,8 +196,8 @@ fn bracketed_index(text: &[u8]) -> Option<(u32, &[u8])> {
     Some((number(digits)?, trim(rest)))
 }
 
-/// ``COMDAT group section [3] `.group' [foo] contains 2 sections:``. A signature may hold anything,
-/// so its end is found from the right.
+/// Parses a line such as ``COMDAT group section [3] `.group' [foo] contains 2 sections:``. A
+/// signature may itself contain `]`, so its end is searched for from the right.
 fn heading(text: &[u8]) -> Option<Heading<'_>> {
     let comdat = after_words(text, "COMDAT");
     let rest = comdat.or_else(|| after_words(text, "(unknown)")).unwrap_or(text);

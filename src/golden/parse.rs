@@ -1,4 +1,20 @@
-//! Reads a text dump, passing over whatever surrounds it and refusing one that is incomplete.
+//! Builds a [`Dump`] from the classified lines of a text dump.
+//!
+//! Apart from blank lines and remarks, a dump has this shape, in the terms of [`Kind`]:
+//!
+//! ```text
+//! dump  = file+
+//! file  = Title? (NoGroups | group+)
+//! group = Heading Columns? Row*        with as many rows as the heading counts
+//! ```
+//!
+//! Other text around the groups is skipped, so that a whole terminal log can serve as a golden. But
+//! a damaged dump must be an error, or a test would quietly compare against only a part of it.
+//!
+//! The hard case is a row, because readelf's section table has rows of the same form. A row is a
+//! member while the last heading still lacks some. After that, `[7] .text.bar` is an error: either
+//! the heading's count is too low, or a heading is missing. A row is skipped as part of another
+//! table only if no group is open, and it has more columns or follows unrelated text.
 
 use bstr::ByteSlice;
 
@@ -7,6 +23,7 @@ use crate::read::elf::Budget;
 use crate::read::groups::{Dump, DumpedGroup, FileGroups, Member, mention_size};
 use crate::util::escape::{Escaped, Quoted};
 
+/// What is wrong with a text dump, and on which line.
 #[derive(Debug, thiserror::Error)]
 #[error("{line}: {message}")]
 pub(super) struct Mistake {
@@ -15,6 +32,7 @@ pub(super) struct Mistake {
 }
 
 impl Mistake {
+    /// A mistake on `line`. If that has a FileCheck pattern, the likely cause, it adds a hint.
     pub fn at(line: &Line, message: &str) -> Self {
         let has_pattern = line.text.contains_str("{{") || line.text.contains_str("[[");
         let hint = if has_pattern { "; write FileCheck patterns out in full" } else { "" };
@@ -22,7 +40,8 @@ impl Mistake {
     }
 }
 
-/// `None` if no line of `text` belongs to a dump.
+/// Parses a text dump. Returns `None` if `text` has neither a group nor the line that says there
+/// are none.
 pub(super) fn parse(text: &[u8]) -> Result<Option<Dump>, Mistake> {
     let mut parser = Parser::default();
     let mut budget = Budget::for_size(text.len());
@@ -40,14 +59,19 @@ pub(super) fn parse(text: &[u8]) -> Result<Option<Dump>, Mistake> {
 
 #[derive(Default)]
 struct Parser<'a> {
+    /// The files that are complete, and all names so far.
     dump: Dump,
+    /// The file being read.
     file: FileGroups,
+    /// Whether that file has the line that says it has no groups.
     says_no_groups: bool,
-    /// The line of a `File:` that nothing has followed yet.
+    /// The line number of the last `File:` title, until a heading or a no-groups line follows it.
     bare_title: Option<usize>,
-    /// The heading, and its line, that rows belong to until other text comes.
+    /// The heading of the group being read, and its line number. The group stays open after its
+    /// last member, until a heading, a title or other text comes, so that extra rows are noticed.
     open: Option<(Heading<'a>, usize)>,
-    /// Whether rows belong to some other table.
+    /// Whether unrelated text has come since the last heading. Rows then belong to some other
+    /// table.
     in_other_text: bool,
 }
 
@@ -59,7 +83,8 @@ impl<'a> Parser<'a> {
             Kind::Columns if self.open.is_some() && self.members_read() == 0 => {}
             Kind::Columns => return Err(Mistake::at(line, NO_HEADING)),
             Kind::Row { index, name } if self.members_awaited() > 0 => self.add_member(index, name),
-            // Away from a group, a row with further columns is one of the section table.
+            // No group needs this row. It is an error unless it can be part of another table, such
+            // as the section table, whose rows have more columns.
             Kind::Row { name, .. }
                 if self.open.is_some()
                     || (!self.in_other_text && name.find_byteset(b" \t").is_none()) =>
@@ -104,6 +129,7 @@ impl<'a> Parser<'a> {
         self.file.groups.last().map_or(0, |group| group.members.len())
     }
 
+    /// How many members the open group still lacks, by its heading's count.
     fn members_awaited(&self) -> usize {
         self.open.map_or(0, |(heading, _)| heading.count as usize - self.members_read())
     }
@@ -133,6 +159,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Ends the open group, if any. It is an error if members are missing.
     fn close_group(&mut self) -> Result<(), Mistake> {
         let is_short = self.members_awaited() > 0;
         match self.open.take() {
@@ -144,7 +171,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// GNU readelf prints a title and nothing else for an archive member that is not ELF.
+    /// Ends the current file. One that has only a title is dropped, because GNU readelf prints just
+    /// that for an archive member that is not ELF.
     fn close_file(&mut self) -> Result<(), Mistake> {
         self.close_group()?;
         let file = std::mem::take(&mut self.file);

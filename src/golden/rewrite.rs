@@ -11,7 +11,7 @@ use super::source::Contents;
 use crate::read::groups::Dump;
 
 impl Dump {
-    /// The contents of the file at `path`, now `old`, with this dump in place of the one there.
+    /// Returns `old`, the contents of the file at `path`, with its dump replaced by this one.
     pub(super) fn written_over(&self, path: &Path, old: &[u8]) -> Result<Vec<u8>, DumpError> {
         let refuse = |what| {
             DumpError::new(
@@ -35,7 +35,8 @@ impl Dump {
             .ok_or_else(|| refuse("this file, which holds none"))?;
 
         let (before, after) = (&old[..first.place.start], &old[end..]);
-        // Blank lines at the top belong to the dump, which may open with one.
+        // readelf's output may start with a blank line. At the top of a file, that replaces the old
+        // blank lines. After other text or with a prefix, the old spacing is kept instead.
         let is_at_top = before.trim_ascii().is_empty() && first.directive.is_empty();
         let (before, new) =
             if is_at_top { (&[][..], &*new) } else { (before, new.trim_ascii_start()) };
@@ -44,9 +45,14 @@ impl Dump {
     }
 }
 
-/// The first line of the dump in `text`, and where its last one ends. The dump may be damaged.
+/// Finds the dump in `text`, and returns its first line and the offset at which it ends.
+///
+/// This does not use `parse`, since a damaged dump can be blessed too. It fails if replacing the
+/// dump would lose something: other text in the middle of it, or a second FileCheck prefix.
 fn extent(text: &[u8]) -> Result<Option<(Line<'_>, usize)>, Mistake> {
     let (mut first, mut end, mut is_dump) = (None::<Line>, 0, false);
+    // `foreign` is the first line after the dump's start that is not part of it. That is harmless
+    // unless more of the dump follows.
     let (mut foreign, mut in_group) = (None, false);
     for line in lines(text) {
         match line.kind {
@@ -77,7 +83,7 @@ fn extent(text: &[u8]) -> Result<Option<(Line<'_>, usize)>, Mistake> {
     Ok(first.filter(|_| is_dump).map(|first| (first, end)))
 }
 
-/// `# CHECK` for `# CHECK-NEXT`.
+/// A directive without its suffix: `# CHECK` for `# CHECK-NEXT`.
 fn check_prefix(directive: &[u8]) -> &[u8] {
     let suffixes = ["-NEXT", "-DAG", "-LABEL"];
     suffixes
@@ -86,6 +92,8 @@ fn check_prefix(directive: &[u8]) -> &[u8] {
         .unwrap_or(directive)
 }
 
+/// Gives a dump the old file's line breaks and FileCheck prefix, if it had one. A line that
+/// directly follows another gets `-NEXT`.
 fn styled(dump: &[u8], prefix: &[u8], line_break: &str) -> Vec<u8> {
     let mut styled = Vec::with_capacity(dump.len());
     let mut follows_text = false;

@@ -19,6 +19,8 @@ pub(super) enum Syntax {
     Json,
 }
 
+/// What a file is, judged by its magic number and its extension. `Text` is anything else, converted
+/// from UTF-16 if need be. It may still turn out to be a spec.
 pub(super) enum Contents<'a> {
     Binary,
     Spec(Syntax),
@@ -49,6 +51,16 @@ impl Dump {
     ///
     /// A text dump is the output of `llvm-readelf -g` or GNU `readelf -g`, with any spacing, with
     /// other text around it, and with or without FileCheck prefixes.
+    ///
+    /// ```
+    /// use probelf::groups::Dump;
+    ///
+    /// let text = b"# CHECK: COMDAT group section [3] `.group' [foo] contains 1 sections:
+    ///              # CHECK-NEXT: [4] .text.foo";
+    /// let dump = Dump::read("foo.test".as_ref(), text)?;
+    /// assert!(dump.to_string().ends_with("   [    4]   .text.foo\n"));
+    /// # Ok::<(), probelf::groups::DumpError>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -102,7 +114,8 @@ impl Dump {
     }
 }
 
-/// Recognises a spec whose name does not say, as on stdin, by the one key that it must have.
+/// Recognises a spec by its one required key, `target`. This is for a file whose name has no
+/// telling extension, such as stdin.
 fn spec_syntax(text: &[u8]) -> Option<Syntax> {
     let sets_target = |line: &[u8]| {
         line.split_once_str("=").is_some_and(|(key, _)| key.trim_ascii() == b"target")
