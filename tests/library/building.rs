@@ -242,3 +242,15 @@ fn a_failing_writer_is_an_error() {
     let error = Object::new(Target::X86_64).write(&mut [0; 100][..]).unwrap_err();
     assert!(matches!(error.cause(), Cause::Io(_)), "{error}");
 }
+
+#[test]
+fn a_name_never_finds_one_of_its_distinct_symbols() {
+    for number in 0..400 {
+        let (mut object, name) = (Object::new(Target::X86_64), format!("n{number}"));
+        let interned = object.symbol(&name).unwrap();
+        for _ in 0..50 {
+            object.distinct_symbol(&name).unwrap();
+            assert_eq!(object.symbol(&name).unwrap(), interned, "{name}");
+        }
+    }
+}

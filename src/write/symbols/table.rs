@@ -27,23 +27,26 @@ pub(crate) struct SymbolTable {
     text: Vec<u8>,
     /// A key is hashed by the text that it points to, which the map cannot see. We therefore
     /// compute the hashes ourselves and use the raw entry API, and the map has no hasher.
-    entries: IndexMap<Span, Entry, ()>,
-    /// Whether there is any distinct entry, apart from the nameless ones of section handles. If
-    /// not, `interned` needs no look-up.
-    has_distinct: bool,
+    entries: IndexMap<Key, Entry, ()>,
 }
 
 /// Where a name is in `SymbolTable::text`.
+///
+/// A distinct entry has no text of its own. Its `end` is [`Key::DISTINCT`], and its `start` is the
+/// position of the interned entry with its name. That is how a look-up tells the two apart.
 #[derive(Clone, Copy, Debug, Default)]
-struct Span {
+struct Key {
     start: u32,
     end: u32,
 }
 
-impl Span {
+impl Key {
+    const DISTINCT: u32 = u32::MAX;
+
+    /// `None` for a distinct entry.
     #[inline]
-    fn of(self, text: &[u8]) -> &[u8] {
-        &text[self.start as usize..self.end as usize]
+    fn text(self, all: &[u8]) -> Option<&[u8]> {
+        all.get(self.start as usize..self.end as usize)
     }
 }
 
@@ -98,7 +101,7 @@ impl SymbolTable {
     pub fn new() -> Self {
         static TABLES_MADE: AtomicU32 = AtomicU32::new(0);
         let identity = TABLES_MADE.fetch_add(1, Ordering::Relaxed);
-        Self { identity, text: Vec::new(), entries: IndexMap::with_hasher(()), has_distinct: false }
+        Self { identity, text: Vec::new(), entries: IndexMap::with_hasher(()) }
     }
 
     /// Returns the interned entry of `name`, and adds it if the name is new.
@@ -107,17 +110,17 @@ impl SymbolTable {
         let (bytes, hash) = (name.as_bytes(), XxHash3_64::oneshot(name.as_bytes()));
         let room = self.check_room(name.len());
         let text = &mut self.text;
-        match self.entries.raw_entry_mut_v1().from_hash(hash, |span| span.of(text) == bytes) {
+        match self.entries.raw_entry_mut_v1().from_hash(hash, |key| key.text(text) == Some(bytes)) {
             RawEntryMut::Occupied(entry) => Ok(SymbolIndex::new(entry.index())),
             RawEntryMut::Vacant(entry) => {
                 room?;
                 if memchr::memchr(0, bytes).is_some() {
                     return Err(Cause::NulInName { name: name.to_owned() });
                 }
-                let span = Span { start: text.len() as u32, end: (text.len() + name.len()) as u32 };
+                let key = Key { start: text.len() as u32, end: (text.len() + name.len()) as u32 };
                 text.extend_from_slice(bytes);
                 let index = SymbolIndex::new(entry.index());
-                entry.insert_hashed_nocheck(hash, span, Entry::UNCLAIMED);
+                entry.insert_hashed_nocheck(hash, key, Entry::UNCLAIMED);
                 Ok(index)
             }
         }
@@ -127,8 +130,7 @@ impl SymbolTable {
     pub fn add_distinct(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
         let interned = self.intern(name)?;
         self.check_room(0)?;
-        self.has_distinct |= !name.is_empty();
-        let (&span, _) = self.entries.get_index(interned.get()).expect("it was just interned");
+        let key = Key { start: interned.get() as u32, end: Key::DISTINCT };
         let index = SymbolIndex::new(self.entries.len());
         // The hash comes from the entry's position and not from its name. Otherwise thousands of
         // mapping symbols called `$x` would all collide.
@@ -136,7 +138,7 @@ impl SymbolTable {
         if let RawEntryMut::Vacant(entry) =
             self.entries.raw_entry_mut_v1().from_hash(hash, |_| false)
         {
-            entry.insert_hashed_nocheck(hash, span, Entry::UNCLAIMED);
+            entry.insert_hashed_nocheck(hash, key, Entry::UNCLAIMED);
         }
         Ok(index)
     }
@@ -144,13 +146,8 @@ impl SymbolTable {
     /// The interned entry with the same name as `index`. That is `index` itself, unless it is a
     /// distinct entry.
     pub fn interned(&self, index: SymbolIndex) -> SymbolIndex {
-        if !self.has_distinct {
-            return index;
-        }
-        let name = self.name(index);
-        let same = |span: &Span| span.of(&self.text) == name;
-        let found = self.entries.raw_entry_v1().index_from_hash(XxHash3_64::oneshot(name), same);
-        found.map_or(index, SymbolIndex::new)
+        let key = self.entries.keys()[index.get()];
+        if key.end == Key::DISTINCT { SymbolIndex::new(key.start as usize) } else { index }
     }
 
     #[inline]
@@ -176,7 +173,8 @@ impl SymbolTable {
 
     #[inline]
     pub fn name(&self, index: SymbolIndex) -> &[u8] {
-        self.entries.keys()[index.get()].of(&self.text)
+        let text = |index: SymbolIndex| self.entries.keys()[index.get()].text(&self.text);
+        text(index).or_else(|| text(self.interned(index))).unwrap_or_default()
     }
 
     /// The name, for an error.
