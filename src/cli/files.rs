@@ -22,12 +22,65 @@ fn is_same_file(path: &Path, other: Option<&Handle>) -> bool {
     other.is_some() && path.is_file() && Handle::from_path(path).ok().as_ref() == other
 }
 
+/// `None` for a pipe or device, which opening again could block.
+fn identity(path: &Path) -> Option<Handle> {
+    match is_standard_stream(path) {
+        true => Handle::stdin().ok(),
+        false => path.is_file().then(|| Handle::from_path(path).ok()).flatten(),
+    }
+}
+
+fn refuse_same(
+    name: impl fmt::Display,
+    input: Option<&Handle>,
+    output: &Path,
+) -> anyhow::Result<()> {
+    ensure!(!is_same_file(output, input), "{name}: the output would overwrite the input");
+    Ok(())
+}
+
+/// Refuses to write over an input that is not open yet.
+pub fn check_differ(input: &Path, output: &Path) -> anyhow::Result<()> {
+    refuse_same(shown(input), identity(input).as_ref(), output)
+}
+
+/// Fails as [`write`] would for want of a folder or of permission, but changes nothing.
+pub fn check_writable(path: &Path) -> anyhow::Result<()> {
+    let is_replaced = !is_standard_stream(path) && (path.is_file() || !path.exists());
+    let trial = match path.parent() {
+        _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Some(folder) if is_replaced => tempfile::tempfile_in(folder.join(".")).map(drop),
+        _ => Ok(()),
+    };
+    trial.with_context(|| format!("cannot write {}", shown(path)))
+}
+
+/// A file or stdin that is read piece by piece, so that it may be of any size.
+pub struct Stream {
+    /// For messages.
+    pub name: String,
+    /// `None` for a pipe or device.
+    pub size: Option<u64>,
+    pub file: File,
+}
+
+impl Stream {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let (name, file) = match is_standard_stream(path) {
+            true => ("<stdin>".to_owned(), Handle::stdin().and_then(|it| it.as_file().try_clone())),
+            false => (shown(path).to_string(), File::open(path)),
+        };
+        let file = file.with_context(|| format!("cannot read {name}"))?;
+        let size = file.metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
+        Ok(Self { name, size, file })
+    }
+}
+
 /// The bytes of a file or of stdin. It displays as its name.
 pub struct Input {
     /// `<stdin>` for `-`.
     pub path: PathBuf,
     bytes: Box<dyn Deref<Target = [u8]>>,
-    /// Unset for a pipe or device, which opening again could block.
     identity: Option<Handle>,
 }
 
@@ -36,10 +89,7 @@ impl Input {
     const STREAM_LIMIT: u64 = 256 << 20;
 
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let identity = match is_standard_stream(path) {
-            true => Handle::stdin().ok(),
-            false => path.is_file().then(|| Handle::from_path(path).ok()).flatten(),
-        };
+        let identity = identity(path);
         let (path, bytes) = match is_standard_stream(path) {
             true => (Path::new("<stdin>"), Self::drain(io::stdin())),
             false => (path, File::open(path).and_then(Self::map)),
@@ -71,11 +121,7 @@ impl Input {
 
     /// Refuses to write over this input, under whatever name.
     pub fn check_is_not(&self, output: &Path) -> anyhow::Result<()> {
-        ensure!(
-            !is_same_file(output, self.identity.as_ref()),
-            "{self}: the output would overwrite the input"
-        );
-        Ok(())
+        refuse_same(self, self.identity.as_ref(), output)
     }
 }
 

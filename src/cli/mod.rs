@@ -2,6 +2,7 @@
 
 mod check;
 mod colour;
+mod demangle;
 mod diff;
 mod editor;
 mod emit;
@@ -10,6 +11,8 @@ mod groups;
 mod lift;
 mod linker_script;
 mod probes;
+mod profile;
+mod record;
 
 // The library keeps these private, so the command compiles them for itself.
 #[path = "../util/escape.rs"]
@@ -32,14 +35,16 @@ enum Command {
     Probes(probes::Args),
     Diff(diff::Args),
     Check(check::Args),
+    Profile(profile::Args),
+    Record(record::Args),
     LinkerScript(linker_script::Args),
     Schema(editor::SchemaArgs),
     Completions(editor::CompletionsArgs),
 }
 
 const AFTER_HELP: &str = "\
-`-` means stdin or stdout. The exit status is 0 for success, 1 for a difference or an error-level
-finding, and 2 for bad input or usage.
+`-` means stdin or stdout. The exit status is 0 for success, 1 for a difference, an error-level
+finding or a recorded program that failed, and 2 for bad input or usage.
 
 Example:
   probelf emit foo.toml -o foo.o && probelf groups foo.o";
@@ -54,6 +59,8 @@ pub fn main() -> ExitCode {
         Command::Probes(args) => probes::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Profile(args) => profile::run(&args),
+        Command::Record(args) => record::run(&args),
         Command::LinkerScript(args) => linker_script::run(&args),
         Command::Schema(_) => editor::schema(),
         Command::Completions(args) => editor::completions(&args),

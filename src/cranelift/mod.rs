@@ -6,6 +6,7 @@
 #![allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
 
 mod builder;
+mod counts;
 mod data;
 mod error;
 mod functions;
@@ -16,18 +17,18 @@ mod numbering;
 mod object_module;
 mod probes;
 mod product;
-mod profile_counts;
+mod profile_names;
 mod relocations;
 mod sources;
 mod unwind;
 
 pub use builder::ObjectBuilder;
+pub use counts::{Counts, Flow};
 pub use cranelift_codegen as codegen;
 pub use cranelift_module as module;
 pub use numbering::Numbering;
 pub use object_module::ObjectModule;
 pub use product::ObjectProduct;
-pub use profile_counts::Counts;
 
 /// Runs the Rust in the manual.
 #[cfg(doctest)]

@@ -9,13 +9,12 @@ use cranelift_module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
     ModuleReloc, ModuleResult,
 };
-use twox_hash::XxHash3_64;
 
 use super::error::{Problem, backend};
 use super::items::{Item, Items};
 use super::sources::Sources;
 use super::unwind::UnwindTable;
-use super::{ObjectBuilder, ObjectProduct};
+use super::{ObjectBuilder, ObjectProduct, profile_names};
 use crate::write::{Definition, Function, Object, Symbol, SymbolId, SymbolKind};
 
 /// A Cranelift [`Module`] that writes a relocatable ELF object, with pseudo probes.
@@ -125,18 +124,8 @@ impl ObjectModule {
 
     /// What a function is called in a module with probes or counters, and so in a profile.
     pub(super) fn profiled_name(&self, id: FuncId) -> Cow<'_, str> {
-        // LLVM's tools and demanglers recognise the suffix `.__uniq.` followed by decimal digits.
-        let unique = |name: &str| {
-            let unit = XxHash3_64::oneshot(self.config.unit_name().as_bytes());
-            format!("{name}.__uniq.{unit}").into()
-        };
-        match &self.items.declarations.get_function_decl(id).name {
-            Some(name) if self.config.unique_local_names && self.items.is_local(id) => unique(name),
-            Some(name) => name.into(),
-            // Cranelift gives an anonymous function a `.L` name, which linkers drop. A profiler
-            // needs the symbol to find the function's probes.
-            None => unique(&format!("anonymous.{}", id.as_u32())),
-        }
+        let is_unique = self.config.unique_local_names && self.items.is_local(id);
+        profile_names::of_symbol(&self.items.declarations, id, self.config.unit_name(), is_unique)
     }
 
     /// Updates a function's symbol after a declaration, since with `unique_local_names` its name

@@ -31,15 +31,47 @@ pub(crate) struct Record {
     pub counters: u32,
 }
 
+/// A record as the runtime wrote it out.
+pub(crate) struct StoredRecord {
+    pub record: Record,
+    /// How far its counters were from it in memory. It wraps around if they came first.
+    pub distance: u64,
+    pub has_values: bool,
+    pub has_bitmap: bool,
+}
+
+/// Where the number of counters is. Three more pointers come between it and the pointer to the
+/// counters. After it come three 16-bit numbers of value sites, padding, and the size of a bitmap.
+/// Only other kinds of profiling use any of those.
+const fn count_offset(pointer_size: usize) -> usize {
+    POINTER_OFFSET as usize + 4 * pointer_size
+}
+
+impl StoredRecord {
+    /// `bytes` are [`Record::size`] long.
+    pub fn decode(bytes: &[u8], byte_order: ByteOrder, pointer_size: usize) -> Self {
+        let field = |offset: usize, size: usize| byte_order.read(&bytes[offset..offset + size]);
+        let count_offset = count_offset(pointer_size);
+        let counters = field(count_offset, 4) as u32;
+        Self {
+            record: Record { name: Guid(field(0, 8)), hash: CfgHash(field(8, 8)), counters },
+            distance: field(POINTER_OFFSET as usize, pointer_size),
+            has_values: field(count_offset + 4, 6) != 0,
+            has_bitmap: field(count_offset + 12, 4) != 0,
+        }
+    }
+}
+
 impl Record {
+    pub const fn size(pointer_size: usize) -> usize {
+        count_offset(pointer_size) + 16
+    }
+
     /// Replaces `bytes` with the record. The pointer to the counters is left for a relocation.
     pub fn encode(self, byte_order: ByteOrder, pointer_size: usize, bytes: &mut Vec<u8>) {
-        // The pointer to the counters is followed by three more pointers, the 4-byte number of
-        // counters, and 12 more bytes. Only other kinds of profiling use the extra fields, so they
-        // stay zero.
-        let count_offset = POINTER_OFFSET as usize + 4 * pointer_size;
+        let count_offset = count_offset(pointer_size);
         bytes.clear();
-        bytes.resize(count_offset + 16, 0);
+        bytes.resize(Self::size(pointer_size), 0);
         byte_order.write(self.name.0, &mut bytes[..8]);
         byte_order.write(self.hash.0, &mut bytes[8..16]);
         byte_order.write(self.counters.into(), &mut bytes[count_offset..count_offset + 4]);
@@ -74,6 +106,13 @@ mod tests {
             (bytes.len(), &bytes[6..8], &bytes[14..16], bytes[35]),
             (48, &[1, 2][..], &[3, 4][..], 5)
         );
+    }
+
+    #[test]
+    fn a_record_reads_back() {
+        let mut bytes = Vec::new();
+        RECORD.encode(ByteOrder::Big, 4, &mut bytes);
+        assert_eq!(StoredRecord::decode(&bytes, ByteOrder::Big, 4).record, RECORD);
     }
 
     #[test]

@@ -1,9 +1,11 @@
-//! Reads the text profiles that LLVM's tools write, so that a compiler can use them.
+//! Profiles: how often each block and call of a program ran.
 //!
-//! | Kind | Written by | A count's index is |
+//! | Kind | Comes from | A count's index is |
 //! |---|---|---|
-//! | [`ProfileKind::Samples`] | `llvm-profgen --format=text` | that of its probe |
-//! | [`ProfileKind::Counters`] | `llvm-profdata merge --text` | its counter's position, from 1 |
+//! | [`ProfileKind::Samples`] | `probelf profile`, or `llvm-profgen --format=text` | that of its probe |
+//! | [`ProfileKind::Counters`] | a `.profraw` file, or `llvm-profdata merge --text` | its counter's position, from 1 |
+//!
+//! With the `recordings` feature, `Profiler` makes a profile from a run under perf or callgrind.
 //!
 //! ```
 //! use probelf::CfgHash;
@@ -18,18 +20,31 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod counters;
+mod error;
 mod function;
-mod lines;
-mod samples;
+mod instrumentation;
+mod merge;
+mod raw;
+#[cfg(feature = "recordings")]
+mod recording;
+mod text;
+mod totals;
 
-use std::collections::BTreeMap;
+use std::io;
+use std::sync::OnceLock;
 
+pub use error::{MergeError, ParseError, StaleProfile};
 pub use function::FunctionProfile;
-pub use lines::ParseError;
+use instrumentation::Instrumentation;
+#[cfg(feature = "recordings")]
+pub use recording::{
+    CallgrindCounts, Caveat, CaveatKind, Coverage, Profiler, RecordingError, RecordingErrorKind,
+    RecordingKind,
+};
+pub use text::{Omission, OmissionKind};
+use totals::Totals;
 
 use crate::format::probe::CfgHash;
-use crate::util::escape::Quoted;
 
 /// How a profile was collected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,41 +56,83 @@ pub enum ProfileKind {
     Counters,
 }
 
-/// The counts of a program's functions.
+/// The counts of a program's functions. It has at least one.
 #[derive(Clone, Debug)]
 pub struct Profile {
     kind: ProfileKind,
     records: Vec<FunctionProfile>,
-    /// The sum of the copies of each version of each function.
-    totals: BTreeMap<String, BTreeMap<Option<u64>, FunctionProfile>>,
+    instrumentation: Instrumentation,
+    /// Whether the counters came with value profiles or coverage bitmaps, which are not kept.
+    has_unread_data: bool,
+    /// Worked out on first use, since a profile that is only written needs none.
+    totals: OnceLock<Totals>,
 }
 
 impl Profile {
-    /// Reads a profile of either kind from UTF-8 text.
+    fn new(kind: ProfileKind, records: Vec<FunctionProfile>) -> Self {
+        let (instrumentation, has_unread_data, totals) = Default::default();
+        Self { kind, records, instrumentation, has_unread_data, totals }
+    }
+
+    /// Reads the text of either kind of profile, or a `.profraw` file of raw version 10.
     ///
     /// # Errors
     ///
-    /// If it is not such a profile, or nests inlined calls deeper than
+    /// If it is not such a profile, has no function in it, or nests inlined calls deeper than
     /// [`limits::INLINE_DEPTH`](crate::limits::INLINE_DEPTH).
-    pub fn parse(text: impl AsRef<[u8]>) -> Result<Self, ParseError> {
-        let text = lines::decode(text.as_ref())?;
-        let (kind, records) = if counters::recognizes(text) {
-            (ProfileKind::Counters, counters::parse(text)?)
-        } else {
-            (ProfileKind::Samples, samples::parse(text)?)
-        };
-
-        let mut totals = BTreeMap::<_, BTreeMap<_, FunctionProfile>>::new();
-        let mut copies = Vec::from_iter(&records);
-        while let Some(copy) = copies.pop() {
-            copies.extend(copy.inlinees().map(|(_, inlinee)| inlinee));
-            let versions = totals.entry(copy.name().to_owned()).or_default();
-            versions
-                .entry(copy.cfg_hash().map(|hash| hash.0))
-                .and_modify(|total| total.add(copy.flattened()))
-                .or_insert_with(|| copy.flattened());
+    pub fn parse(bytes: impl AsRef<[u8]>) -> Result<Self, ParseError> {
+        let bytes = bytes.as_ref();
+        let profile =
+            if raw::recognize(bytes).is_some() { raw::parse(bytes)? } else { text::parse(bytes)? };
+        if profile.records.is_empty() {
+            let cause = "the profile is empty; the run may have been killed before it was written";
+            return Err(ParseError::of_whole_file(cause));
         }
-        Ok(Self { kind, records, totals })
+        Ok(profile)
+    }
+
+    /// Writes the text that llvm-profdata and `clang -fprofile-sample-use` read, and returns what
+    /// had to be left out for them to accept it.
+    ///
+    /// ```
+    /// use probelf::profile::Profile;
+    ///
+    /// let mut profile = Profile::parse("main:3:1\n 1: 1\n 2: 2\n !CFGChecksum: 42\n")?;
+    /// profile.merge(profile.clone())?;
+    ///
+    /// let mut text = Vec::new();
+    /// assert!(profile.write(&mut text)?.is_empty());
+    /// assert_eq!(text, b"main:6:2\n 1: 2\n 2: 4\n !CFGChecksum: 42\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If writing fails, or if every function would have to be left out.
+    pub fn write(&self, mut out: impl io::Write) -> io::Result<Vec<Omission>> {
+        text::write(self, &mut out)
+    }
+
+    /// Adds the counts of another profile. Records of one function with different checksums stay
+    /// apart.
+    ///
+    /// # Errors
+    ///
+    /// If one has samples and the other counters, or their counters were placed in different ways.
+    pub fn merge(&mut self, mut other: Self) -> Result<(), MergeError> {
+        let [existing, added] = [&*self, &other].map(|profile| match profile.kind {
+            ProfileKind::Samples => "samples",
+            ProfileKind::Counters => profile.instrumentation.description(),
+        });
+        if existing != added {
+            return Err(MergeError { existing, added });
+        }
+        self.records.append(&mut other.records);
+        self.records = merge::records(std::mem::take(&mut self.records));
+        self.instrumentation = self.instrumentation.union(other.instrumentation);
+        self.has_unread_data |= other.has_unread_data;
+        self.totals.take();
+        Ok(())
     }
 
     /// How it was collected.
@@ -83,7 +140,7 @@ impl Profile {
         self.kind
     }
 
-    /// The outermost records as the text has them, each with the functions inlined into it.
+    /// The outermost records as the file has them, each with the functions inlined into it.
     pub fn records(&self) -> &[FunctionProfile] {
         &self.records
     }
@@ -101,27 +158,24 @@ impl Profile {
         name: &str,
         hash: CfgHash,
     ) -> Result<Option<&FunctionProfile>, StaleProfile> {
-        let Some(versions) = self.totals.get(name) else { return Ok(None) };
-        versions.get(&Some(hash.0)).map(Some).ok_or_else(|| StaleProfile {
-            function: name.to_owned(),
-            expected: hash,
-            found: versions.values().find_map(FunctionProfile::cfg_hash),
-        })
+        let totals = self.totals();
+        match totals.get(name, hash) {
+            None if totals.versions(name).next().is_some() => Err(StaleProfile {
+                function: name.to_owned(),
+                expected: hash,
+                found: totals.versions(name).find_map(FunctionProfile::cfg_hash),
+            }),
+            found => Ok(found),
+        }
     }
-}
 
-/// A profile that describes another version of a function.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("function {}: {}", Quoted(.function), match .found {
-    Some(found) => format!("its profile is stale: the CFG checksum was {found} and is now {expected}"),
-    None => "its profile has no CFG checksum; it is cut short, or not made from pseudo probes".into(),
-})]
-#[non_exhaustive]
-pub struct StaleProfile {
-    /// The function's name.
-    pub function: String,
-    /// The checksum of the function as it is now.
-    pub expected: CfgHash,
-    /// The checksum in the profile.
-    pub found: Option<CfgHash>,
+    /// Every source function, summed as by [`function`](Self::function), in a fixed but
+    /// meaningless order.
+    pub fn functions(&self) -> impl Iterator<Item = &FunctionProfile> {
+        self.totals().iter()
+    }
+
+    fn totals(&self) -> &Totals {
+        self.totals.get_or_init(|| Totals::of(&self.records))
+    }
 }

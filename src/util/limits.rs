@@ -34,3 +34,19 @@ pub const PROBE_SPAN: u64 = u32::MAX as u64;
 /// Many sections or symbols can point to the same bytes, so without this limit a small file could
 /// take arbitrarily long to read.
 pub const READ_FACTOR: usize = 32;
+
+/// The bytes in one line of a recording that is text.
+pub const RECORDING_LINE: usize = 4 << 20;
+
+/// The number of different programs and libraries that one recording may mention.
+pub const RECORDED_FILES: usize = 1 << 16;
+
+/// The bytes that the function names of a callgrind file may take, and likewise the tables of a
+/// `perf.data` file.
+pub const RECORDED_NAMES: usize = 512 << 20;
+
+/// The number of processes in one recording by perf, and of their executable mappings.
+pub const PROCESS_EVENTS: usize = 1 << 24;
+
+/// How many times one recorded process may load the file being profiled.
+pub const LOADS_PER_PROCESS: usize = 4096;

@@ -112,7 +112,8 @@ fn a_stale_profile_is_refused_and_an_absent_one_is_none() {
     let profile = Profile::parse("sum:1:1\n 1: 1\n !CFGChecksum: 5\n").unwrap();
     let stale = module.counts(id, &numbering, &profile).unwrap_err();
     assert_eq!((stale.found, stale.expected), (Some(CfgHash(5)), numbering.cfg_hash()));
-    assert!(module.counts(id, &numbering, &Profile::parse("").unwrap()).unwrap().is_none());
+    let other = Profile::parse("other:1:1\n 1: 1\n").unwrap();
+    assert!(module.counts(id, &numbering, &other).unwrap().is_none());
 }
 
 #[test]

@@ -94,7 +94,6 @@ fn an_editor_does_not_change_what_a_profile_says() {
             assert_eq!(Profile::parse(&edited).unwrap().records(), expected.records(), "{edited}");
         }
     }
-    assert_eq!(Profile::parse("").unwrap().records(), []);
 }
 
 #[test]

@@ -56,7 +56,17 @@ fn it_installs_and_embeds() {
         tree.lines().filter_map(|line| line.strip_prefix('2')?.split(' ').next()).collect();
     assert_eq!(
         direct,
-        ["indexmap", "itoa", "leb128", "md-5", "memchr", "object", "thiserror", "twox-hash"]
+        [
+            "indexmap",
+            "itoa",
+            "leb128",
+            "md-5",
+            "memchr",
+            "miniz_oxide",
+            "object",
+            "thiserror",
+            "twox-hash"
+        ]
     );
 
     // A test suite can assert its goldens without the parsers of specs.

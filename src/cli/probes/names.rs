@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::rc::Rc;
 
 use probelf::probes::Probes;
 use probelf::{Guid, ProbeKind};
 use serde::Serialize;
+
+use crate::cli::demangle::demangled;
 
 pub struct Names<'a> {
     pub probes: &'a Probes<'a>,
@@ -48,33 +50,4 @@ impl<'a> Names<'a> {
 /// The name that specs and JSON give a kind of probe.
 pub fn kind(kind: ProbeKind) -> impl fmt::Display {
     fmt::from_fn(move |f| kind.serialize(f))
-}
-
-/// Demangles a Rust or C++ name. `None` if it is neither, or if the result is too long.
-fn demangled(name: &str) -> Option<String> {
-    let mut text = Bounded(String::new());
-    // A name in Rust's older mangling is valid C++ too. What sets it apart is the hash at its end:
-    // `17h`, 16 digits, and `E`.
-    let has_hash =
-        name.rsplit_once("17h").is_some_and(|parts| parts.1.as_bytes().get(16) == Some(&b'E'));
-    match rustc_demangle::try_demangle(name) {
-        Ok(rust) if has_hash || name.starts_with("_R") => write!(text, "{rust:#}").ok()?,
-        // The C++ demangler also takes bare types, and would turn a C function `f` into `float`.
-        _ if !name.starts_with("_Z") => return None,
-        _ => cpp_demangle::Symbol::new(name)
-            .ok()?
-            .structured_demangle(&mut text, &Default::default())
-            .ok()?,
-    }
-    Some(text.0)
-}
-
-/// A string that refuses more text once it is past 64 KiB. Back-references let a short mangled name
-/// expand to an exponentially long one.
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        if self.0.len() > 1 << 16 { Err(fmt::Error) } else { self.0.write_str(text) }
-    }
 }

@@ -2,6 +2,8 @@
 
 mod budget;
 mod container;
+#[cfg(feature = "recordings")]
+pub(crate) mod image;
 
 pub(crate) use budget::Budget;
 pub(crate) use container::for_each_file;
@@ -171,6 +173,18 @@ impl<'a> File<'a> {
             endian,
             class,
         })
+    }
+
+    /// This file with the symbol table of its separate debug file. Stripping leaves the indices of
+    /// the loaded sections as they were, so the symbols still name the right ones.
+    #[cfg(feature = "recordings")]
+    pub fn with_symbols_of(mut self, debug: Self) -> Self {
+        match (&mut self.class, debug.class) {
+            (Class::Elf32(own), Class::Elf32(debug)) => own.symbols = debug.symbols,
+            (Class::Elf64(own), Class::Elf64(debug)) => own.symbols = debug.symbols,
+            _ => {}
+        }
+        self
     }
 
     pub fn size(&self) -> usize {

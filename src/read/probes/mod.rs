@@ -131,7 +131,7 @@ impl<'a> Probes<'a> {
     ///
     /// If the file is not ELF, is stripped of its symbols, or is malformed.
     pub fn decode(data: &'a [u8]) -> Result<Self, ReadError> {
-        Self::decode_chosen(data, None)
+        Self::decode_chosen(File::parse(data)?, data, None)
     }
 
     /// Decodes only the code of these functions, with whatever was inlined into it. A GUID may be
@@ -158,11 +158,33 @@ impl<'a> Probes<'a> {
     ///
     /// As for [`decode`](Self::decode).
     pub fn decode_functions(data: &'a [u8], functions: &[Guid]) -> Result<Self, ReadError> {
-        Self::decode_chosen(data, Some(&functions.iter().copied().collect()))
+        Self::decode_chosen(File::parse(data)?, data, Some(&functions.iter().copied().collect()))
     }
 
-    fn decode_chosen(data: &'a [u8], chosen: Option<&Set<Guid>>) -> Result<Self, ReadError> {
-        let file = File::parse(data)?;
+    /// Decodes a stripped file with the symbols of its debug file. The probes may be in either.
+    #[cfg(feature = "recordings")]
+    pub(crate) fn decode_split(data: &'a [u8], debug: &'a [u8]) -> Result<Self, ReadError> {
+        match Self::decode(debug)? {
+            whole if whole.summary.probe_bytes > 0 => Ok(whole),
+            _ => Self::decode_chosen(
+                File::parse(data)?.with_symbols_of(File::parse(debug)?),
+                data,
+                None,
+            ),
+        }
+    }
+
+    /// The name, address and size of each symbol that has probes.
+    #[cfg(feature = "recordings")]
+    pub(crate) fn symbol_extents(&self) -> impl Iterator<Item = (&'a [u8], u64, u64)> {
+        self.symbols.iter().map(|symbol| (symbol.name, symbol.address, symbol.size.into()))
+    }
+
+    fn decode_chosen(
+        file: File<'a>,
+        data: &'a [u8],
+        chosen: Option<&Set<Guid>>,
+    ) -> Result<Self, ReadError> {
         let (probes, nodes, symbols, descriptors, summary) = Default::default();
         let wire = Wire { bytes: &[], encoding: file.probe_encoding() };
         let mut this = Self { probes, wire, nodes, symbols, descriptors, summary };

@@ -88,6 +88,23 @@ impl<'a> DecodedProbe<'a> {
     }
 }
 
+#[cfg(feature = "recordings")]
+impl DecodedProbe<'_> {
+    /// The outermost function of its inline stack.
+    pub(crate) fn root(&self) -> Guid {
+        let mut node = self.entry.node;
+        while self.file.nodes[node as usize].parent != node {
+            node = self.file.nodes[node as usize].parent;
+        }
+        self.file.nodes[node as usize].function
+    }
+
+    /// Whether the two have the same function and inline stack, as neighbours often do.
+    pub(crate) fn is_in_same_node(&self, other: &Self) -> bool {
+        self.entry.node == other.entry.node
+    }
+}
+
 impl fmt::Debug for DecodedProbe<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DecodedProbe")

@@ -9,11 +9,12 @@ use probelf::cranelift::codegen::isa::{self, OwnedTargetIsa};
 use probelf::cranelift::codegen::settings::{self, Configurable};
 use probelf::cranelift::module::{Linkage, Module, default_libcall_names};
 use probelf::cranelift::{ObjectBuilder, ObjectModule};
+use probelf::profile::CallgrindCounts as Counts;
 use xshell::cmd;
 
 use super::setting::Bench;
 use super::table::{print_table, row};
-use crate::callgrind::{self, Counts};
+use crate::callgrind;
 use crate::tools::{self, Tool};
 
 const FUNCTIONS: u32 = 10_000;
@@ -123,29 +124,24 @@ fn time<M: Module>(
 }
 
 /// The sequence of docs/profiles.md.
-fn with_a_profile(&Bench { shell, .. }: &Bench) -> Result<()> {
+fn with_a_profile(Bench { shell, probelf }: &Bench) -> Result<()> {
     tools::ensure(shell, &[Tool::Program("valgrind", "valgrind"), Tool::Program("cc", "gcc")])?;
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let (manifest, demo) =
         (repository.join("Cargo.toml"), repository.join("tests/programs/cranelift"));
-    let (options, scratch) = (callgrind::OPTIONS, shell.current_dir());
+    let (options, scratch) =
+        (["--tool=callgrind", "--dump-instr=yes", "--collect-jumps=yes"], shell.current_dir());
     let build_and_run = |profile: &[&str]| {
         let clif = cmd!(shell, "cargo run --quiet --manifest-path {manifest} --features cranelift");
         let clif = clif.args(["--example", "clif", "--"]).arg(demo.join("checksum.clif"));
         clif.args(["-o", "checksum.o"]).args(profile).quiet().run()?;
         cmd!(shell, "cc -O2 {demo}/checksum_main.c checksum.o -o checksum").quiet().run()?;
         cmd!(shell, "valgrind -q {options...} --callgrind-out-file=trace ./checksum").read()?;
-        Counts::read(&scratch.join("trace"), None)
+        callgrind::read(&scratch.join("trace"), None)
     };
 
     let before = build_and_run(&[])?;
-    shell.write_file("counts", before.for_profgen())?;
-    let profgen = tools::llvm_bin().join("llvm-profgen");
-    cmd!(shell, "{profgen} --binary=checksum --unsymbolized-profile=counts --use-offset=0")
-        .args(["--format=text", "--output=profile"])
-        .quiet()
-        .ignore_stderr()
-        .run()?;
+    cmd!(shell, "{probelf} profile checksum trace -o profile").quiet().ignore_stderr().run()?;
     let runs = [before, build_and_run(&["--profile", "profile"])?];
 
     let change = |title, count: fn(&Counts) -> u64| {

@@ -1,33 +1,24 @@
 //! What both profile formats are made of: numbered lines, comments and decimal numbers.
 
+use std::borrow::Cow;
+use std::fmt::Display;
 use std::str::FromStr;
 
-use crate::util::escape::Quoted;
+use crate::profile::error::ParseError;
+use crate::util::excerpt::Excerpt;
+use crate::util::text;
 
-/// Text that is not a profile.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {cause}")]
-pub struct ParseError {
-    line: usize,
-    cause: String,
-}
-
-impl ParseError {
-    /// The line at fault, counted from 1.
-    pub fn line(&self) -> usize {
-        self.line
-    }
-}
-
-pub(super) fn decode(bytes: &[u8]) -> Result<&str, ParseError> {
-    let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-    let text = valid.split('\0').next().unwrap_or_default();
-    if text.len() < bytes.len() {
+pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
+    let not_text = |before: &str| {
         let cause = "this is not UTF-8 text; write the profile with `llvm-profgen --format=text` \
                      or `llvm-profdata merge --text`";
-        return Err(ParseError { line: 1 + text.matches('\n').count(), cause: cause.to_owned() });
+        ParseError::on_line(1 + before.matches('\n').count(), cause)
+    };
+    let text = text::decode(bytes).map_err(|before| not_text(&before))?;
+    match text.split_once('\0') {
+        Some((before, _)) => Err(not_text(before)),
+        None => Ok(text),
     }
-    Ok(text.trim_start_matches('\u{feff}'))
 }
 
 /// A line that is neither blank nor a comment.
@@ -52,16 +43,13 @@ pub(super) fn is_number(text: &str) -> bool {
 }
 
 impl Line<'_> {
-    pub fn error(&self, cause: impl Into<String>) -> ParseError {
-        ParseError { line: self.number, cause: cause.into() }
+    pub fn error(&self, cause: impl Display) -> ParseError {
+        ParseError::on_line(self.number, cause)
     }
 
     /// The error for finding the text `found` in place of `what`.
     pub fn expected(&self, what: &str, found: &str) -> ParseError {
-        const LONGEST_SHOWN: usize = 60;
-        let shown = &found[..found.floor_char_boundary(LONGEST_SHOWN)];
-        let more = if shown.len() < found.len() { "..." } else { "" };
-        self.error(format!("expected {what}, found {}{more}", Quoted(shown)))
+        self.error(format_args!("expected {what}, found {}", Excerpt(found)))
     }
 
     pub fn number<T: FromStr>(&self, what: &str, text: &str) -> Result<T, ParseError> {

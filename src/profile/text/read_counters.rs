@@ -5,16 +5,14 @@
 
 use std::iter::Peekable;
 
-use super::FunctionProfile;
-use super::lines::{Line, ParseError, is_number, lines};
+use super::lines::{Line, is_number, lines};
 use crate::format::probe::CfgHash;
+use crate::profile::error::ParseError;
+use crate::profile::function::{FunctionProfile, Site};
+use crate::profile::{Profile, ProfileKind};
 use crate::util::escape::Quoted;
 
-/// The flags under which a record holds plain counts.
-const FLAGS: [&str; 6] =
-    [":fe", ":ir", ":csir", ":entry_first", ":not_entry_first", ":instrument_loop_entries"];
-
-/// Only here does a number stand alone on a line, or a flag on the first.
+/// Whether `text` is in this format. A sample profile has no flags, and no number alone on a line.
 pub(super) fn recognizes(text: &str) -> bool {
     lines(text).take(2).any(|line| is_number(line.text) || is_flag(&line))
 }
@@ -23,39 +21,50 @@ fn is_flag(line: &Line) -> bool {
     line.text.strip_prefix(':').is_some_and(|flag| !flag.contains(':'))
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<FunctionProfile>, ParseError> {
-    let mut lines = lines(text).peekable();
+pub(super) fn parse(text: &str) -> Result<Profile, ParseError> {
+    let (mut lines, mut profile) =
+        (lines(text).peekable(), Profile::new(ProfileKind::Counters, Vec::new()));
     while let Some(flag) = lines.next_if(is_flag) {
-        if !FLAGS.iter().any(|known| flag.text.eq_ignore_ascii_case(known)) {
-            return Err(flag.expected("the flag of a profile of counts, such as `:ir`", flag.text));
-        }
+        let unknown = || flag.expected("the flag of a profile of counts, such as `:ir`", flag.text);
+        profile.instrumentation =
+            profile.instrumentation.with_flag(flag.text).ok_or_else(unknown)?;
     }
-    let mut records = Vec::new();
     while let Some(name) = lines.next() {
-        records.push(Record { name, lines: &mut lines }.read()?);
+        let mut record = RecordReader { name, lines: &mut lines };
+        profile.records.push(record.read_counts()?);
+        profile.has_unread_data |= record.skip_the_rest()?;
     }
-    Ok(records)
+    Ok(profile)
 }
 
-struct Record<'a, 'text, I: Iterator> {
+/// Reads the lines that follow a function's name.
+struct RecordReader<'a, 'text, I: Iterator> {
     name: Line<'text>,
     lines: &'a mut Peekable<I>,
 }
 
-impl<'text, I: Iterator<Item = Line<'text>>> Record<'_, 'text, I> {
-    fn read(mut self) -> Result<FunctionProfile, ParseError> {
+impl<'text, I: Iterator<Item = Line<'text>>> RecordReader<'_, 'text, I> {
+    fn read_counts(&mut self) -> Result<FunctionProfile, ParseError> {
         let mut function = FunctionProfile::new(self.name.text);
         function.cfg_hash = Some(CfgHash(self.number("a checksum")?));
-        for index in 1..=self.number("the number of counters")? {
-            function.site(index).add_count(self.number("a count")?);
+        for index in 1..=self.number::<u32>("the number of counters")? {
+            function.sites.push(Site::new(index, self.number("a count")?));
         }
-        if let Some(line) = self.lines.next_if(|line| is_bitmap_size(line.text)) {
+        function.sum_up();
+        Ok(function)
+    }
+
+    /// Skips the bitmap and the value profiles, and returns whether there were any.
+    fn skip_the_rest(&mut self) -> Result<bool, ParseError> {
+        let bitmap = self.lines.next_if(|line| is_bitmap_size(line.text));
+        if let Some(line) = bitmap {
             self.skip(line.number("the size of a bitmap", &line.text[1..])?, "a bitmap byte")?;
         }
-        if self.lines.peek().is_some_and(|line| is_number(line.text)) {
+        let has_values = self.lines.peek().is_some_and(|line| is_number(line.text));
+        if has_values {
             self.skip_value_profiles()?;
         }
-        Ok(function)
+        Ok(bitmap.is_some() || has_values)
     }
 
     fn skip_value_profiles(&mut self) -> Result<(), ParseError> {

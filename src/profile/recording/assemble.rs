@@ -1,0 +1,196 @@
+//! Turns counts by address into a profile's records, nested as the probes' inline stacks are.
+//!
+//! As in llvm-profgen, only functions that ran get a record, and every probe of such a function
+//! gets a count, even if that is 0.
+
+use std::collections::BTreeMap;
+
+use super::program::Program;
+use super::report::{Caveat, CaveatKind};
+use super::tally::Tally;
+use crate::format::probe::{Guid, ProbeKind};
+use crate::profile::function::{ENTRY, FunctionProfile, Site};
+use crate::read::probes::{CallSite, DecodedProbe, ProbedSymbol, Reason};
+use crate::util::hash::{Map, Set};
+
+pub(super) fn records(program: &Program, tally: &Tally) -> (Vec<FunctionProfile>, Vec<Caveat>) {
+    let mut calls = Vec::from_iter(tally.calls.iter().map(|(&(at, to), &count)| (at, to, count)));
+    calls.sort_unstable();
+    let mut assembler = Assembler {
+        program,
+        counts: tally.counts(program),
+        calls,
+        sources: Map::default(),
+        symbol_names: None,
+        records: Map::default(),
+        caveats: BTreeMap::new(),
+    };
+    let ran = assembler.survey();
+    for symbol in
+        program.probes.symbols().filter(|symbol| ran.contains(&source_of(program, symbol)))
+    {
+        assembler.add_symbol(&symbol);
+    }
+    assembler.finish()
+}
+
+struct Assembler<'a> {
+    program: &'a Program<'a>,
+    /// By point.
+    counts: Vec<u64>,
+    /// Each call's point, its callee's position among the functions, and its count. Sorted.
+    calls: Vec<(usize, usize, u64)>,
+    /// The source function of each symbol with probes, by the symbol's address.
+    sources: Map<u64, Guid>,
+    /// Names for functions that have no descriptor. Hashing them all is put off until one is needed.
+    symbol_names: Option<Map<Guid, &'a [u8]>>,
+    records: Map<Guid, FunctionProfile>,
+    caveats: BTreeMap<CaveatKind, Set<Guid>>,
+}
+
+/// The source function that a symbol's code is, or is a part of: `foo` for `foo.cold`.
+fn source_of(program: &Program, symbol: &ProbedSymbol) -> Guid {
+    // Without `-g`, clang makes each inlined function a root too. Only one is named like the symbol.
+    let mut roots = symbol.probes.iter().map(DecodedProbe::root);
+    let first = symbol.probes[0].root();
+    if roots.clone().all(|root| root == first) {
+        return first;
+    }
+    let is_named_like_symbol = |&root: &Guid| {
+        let suffix =
+            program.probes.descriptor(root).and_then(|it| symbol.name.strip_prefix(it.name));
+        matches!(suffix, Some([] | [b'.', ..]))
+    };
+    roots.find(is_named_like_symbol).unwrap_or_else(|| Guid::of(symbol.name))
+}
+
+impl<'a> Assembler<'a> {
+    /// Notes each symbol's source function, and returns the source functions that ran.
+    fn survey(&mut self) -> Set<Guid> {
+        let (mut ran, mut names) = (Set::default(), Set::default());
+        for symbol in self.program.probes.symbols() {
+            let source = source_of(self.program, &symbol);
+            self.sources.insert(symbol.address, source);
+            let counts = symbol.probes.iter().filter_map(|probe| self.point_of(probe, &symbol));
+            if counts.map(|point| self.counts[point]).any(|count| count > 0) {
+                ran.insert(source);
+                if !names.insert(symbol.name) {
+                    self.note(CaveatKind::Namesakes, source);
+                }
+            }
+        }
+        let discarded = self.program.probes.summary().discarded.iter();
+        for record in discarded.filter(|record| record.reason == Reason::Ambiguous) {
+            self.note(CaveatKind::Ambiguous, record.function);
+        }
+        ran
+    }
+
+    /// `None` for the probe of an empty last block. Its address is the next function's.
+    fn point_of(&self, probe: &DecodedProbe, symbol: &ProbedSymbol) -> Option<usize> {
+        let is_at_end =
+            symbol.size > 0 && probe.address().wrapping_sub(symbol.address) == symbol.size;
+        self.program.point_at(probe.address()).filter(|_| !is_at_end)
+    }
+
+    fn add_symbol(&mut self, symbol: &ProbedSymbol) {
+        for probes in symbol.probes.chunk_by(DecodedProbe::is_in_same_node) {
+            let sites = Vec::from_iter(probes.iter().filter_map(|probe| self.site(probe, symbol)));
+            let (function, context) = (probes[0].function(), probes[0].inline_context());
+            let ran = sites.iter().any(|site| site.count > 0);
+            if ran && self.program.probes.descriptor(function).is_none() {
+                let has_name = self.name(function).is_some();
+                self.note(
+                    if has_name { CaveatKind::NoChecksum } else { CaveatKind::Unnamed },
+                    function,
+                );
+            }
+            if let Some(record) = self.record(function, &context) {
+                record.sites.extend(sites);
+            }
+        }
+    }
+
+    fn site(&mut self, probe: &DecodedProbe, symbol: &ProbedSymbol) -> Option<Site> {
+        let point = self.point_of(probe, symbol)?;
+        let mut site = Site::new(probe.index(), self.counts[point]);
+        site.location.discriminator = probe.discriminator();
+        if probe.kind() != ProbeKind::Block {
+            let mut next = self.calls.partition_point(|call| call.0 < point);
+            while let Some(&(_, callee, count)) =
+                self.calls.get(next).filter(|call| call.0 == point)
+            {
+                let callee = &self.program.functions[callee];
+                let source = self.sources.get(&callee.addresses.start).copied();
+                let name = source.and_then(|source| self.name(source)).unwrap_or(callee.name);
+                site.targets.push((String::from_utf8_lossy(name).into(), count));
+                next += 1;
+            }
+        }
+        Some(site)
+    }
+
+    /// The record of `function` where it was inlined through `context`, made if need be.
+    fn record(&mut self, function: Guid, context: &[CallSite]) -> Option<&mut FunctionProfile> {
+        // rustc gives some inlined calls the index 0, which names no call. Nor can a record nest
+        // under a caller that has no name. Either starts a record of its own.
+        let is_broken = |site: &CallSite| site.index == 0 || self.name(site.caller).is_none();
+        let context = &context[context.iter().rposition(is_broken).map_or(0, |at| at + 1)..];
+        let functions = context.iter().map(|site| site.caller).chain([function]);
+        let path =
+            functions.map(|guid| Some((guid, self.name(guid)?))).collect::<Option<Vec<_>>>()?;
+
+        let probes = &self.program.probes;
+        let new = |(guid, name): (Guid, &[u8])| FunctionProfile {
+            cfg_hash: probes.descriptor(guid).map(|descriptor| descriptor.cfg_hash),
+            ..FunctionProfile::new(&String::from_utf8_lossy(name))
+        };
+        let mut record = self.records.entry(path[0].0).or_insert_with(|| new(path[0]));
+        for (site, &callee) in context.iter().zip(&path[1..]) {
+            let key = (site.index, String::from_utf8_lossy(callee.1));
+            let found = record.inlinees.binary_search_by_key(&(key.0, &*key.1), |(at, inlinee)| {
+                (at.index, inlinee.name())
+            });
+            let position = found.unwrap_or_else(|position| {
+                record.inlinees.insert(position, (site.index.into(), new(callee)));
+                position
+            });
+            record = &mut record.inlinees[position].1;
+        }
+        Some(record)
+    }
+
+    fn name(&mut self, function: Guid) -> Option<&'a [u8]> {
+        let Program { probes, functions, .. } = self.program;
+        probes.descriptor(function).map(|descriptor| descriptor.name).or_else(|| {
+            let hash_all = || functions.iter().map(|it| (Guid::of(it.name), it.name)).collect();
+            self.symbol_names.get_or_insert_with(hash_all).get(&function).copied()
+        })
+    }
+
+    fn note(&mut self, kind: CaveatKind, function: Guid) {
+        self.caveats.entry(kind).or_default().insert(function);
+    }
+
+    fn finish(mut self) -> (Vec<FunctionProfile>, Vec<Caveat>) {
+        let caveats = std::mem::take(&mut self.caveats).into_iter().map(|(kind, functions)| {
+            let name = self.name(functions[0]).map(|name| String::from_utf8_lossy(name).into());
+            let example = name.unwrap_or_else(|| functions[0].literal().to_string());
+            Caveat { kind, functions: functions.len(), example }
+        });
+        let caveats = caveats.collect();
+        let mut records = Vec::from_iter(self.records.into_values());
+        for record in &mut records {
+            sum_up(record);
+            record.head = record.count(ENTRY).unwrap_or(0);
+        }
+        (records, caveats)
+    }
+}
+
+fn sum_up(record: &mut FunctionProfile) {
+    record.inlinees.shrink_to_fit();
+    record.inlinees.iter_mut().for_each(|(_, inlinee)| sum_up(inlinee));
+    record.sort_sites();
+    record.sum_up();
+}

@@ -1,0 +1,259 @@
+//! Reads callgrind's file format as a stream of events.
+//!
+//! ```text
+//! positions: instr line    what the first columns of a cost line are
+//! events: Ir               what the other columns count; Ir is instructions
+//! ob=(1) /bin/program      the file that the code below is in; `(1)` alone names it again
+//! fn=(2) main
+//! 0x1130 7 40              a cost line: the instruction at 0x1130, on source line 7, ran 40 times
+//! +4 * 40                  a position can be relative to the one before
+//! jcnd=6/40 +12 *          a branch was taken 6 times out of 40, to here ...
+//! * *                      ... from here
+//! cob=(3) /lib/libc.so.6   the next call goes to another file
+//! calls=34 0x78ec0 25      a call was made 34 times, to here ...
+//! * * 2299                 ... from here; this cost is the callee's
+//! * * 38                   the cost of the PLT stub that the call went through
+//! totals: 2451
+//! ```
+//!
+//! Addresses are the linker's, whatever address the file was loaded at.
+
+use std::io::Read;
+
+use bstr::ByteSlice;
+
+use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
+use crate::profile::recording::lines::{self, decimal, expected, hex, words};
+use crate::util::hash::Map;
+use crate::util::limits;
+
+const ADVICE: &str =
+    "record it with `valgrind --tool=callgrind --dump-instr=yes --collect-jumps=yes`";
+
+/// Takes the events of a file. All but `elsewhere` are about the object that it has chosen.
+pub(super) trait Listener {
+    /// The command line that was run.
+    fn command(&mut self, _line: &[u8]) {}
+    /// Whether the file at this path is the one to listen to. It is asked once for each.
+    fn chooses(&mut self, path: &[u8]) -> Result<bool, RecordingError>;
+    /// The instructions that follow are in the function with this name.
+    fn function(&mut self, _name: &[u8]) {}
+    fn instruction(&mut self, address: u64, count: u64);
+    fn jump(&mut self, from: u64, to: u64, count: u64);
+    /// A call within the object.
+    fn call(&mut self, from: u64, to: u64, count: u64);
+    /// Instructions that ran in other objects, or in the PLT.
+    fn elsewhere(&mut self, _count: u64) {}
+}
+
+/// Returns whether the file has jumps, which callgrind records only on request.
+pub(super) fn read(
+    text: &mut dyn Read,
+    listener: &mut impl Listener,
+) -> Result<bool, RecordingError> {
+    let mut parser = Parser { listener, state: State::default() };
+    lines::for_each(text, |line| parser.line(line.trim_ascii_start()))?;
+    parser.settle_suspect(false);
+    if !parser.state.is_complete {
+        return Err(RecordingError::malformed(
+            "it is cut off: its last line, `totals:`, is missing",
+        ));
+    }
+    Ok(parser.state.has_jumps)
+}
+
+struct Parser<'a, L> {
+    listener: &'a mut L,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
+    /// How many columns give the position, if the first is an address.
+    position_columns: Option<usize>,
+    /// Which of the columns after those counts instructions.
+    instruction_column: Option<usize>,
+    /// Whether each numbered object is the chosen one.
+    objects: Map<u64, bool>,
+    function_names: Map<u64, Vec<u8>>,
+    /// The memory that those two take.
+    name_bytes: usize,
+    in_object: bool,
+    /// Set if the next call says which object it goes to.
+    callee_in_object: Option<bool>,
+    /// The last address, which the next may be relative to.
+    address: u64,
+    /// A call or jump whose own address is on the next line.
+    transfer: Option<(Transfer, u64, u64)>,
+    /// Whether the last cost line was that of a call.
+    follows_call: bool,
+    /// A cost at the address of a call, right after it. That is a PLT stub's cost, unless another
+    /// call follows. Then it is the call instruction's own, from a block that holds nothing else.
+    suspect: Option<u64>,
+    has_jumps: bool,
+    is_complete: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Transfer {
+    Call,
+    Jump,
+}
+
+impl<L: Listener> Parser<'_, L> {
+    fn line(&mut self, line: &[u8]) -> Result<(), RecordingError> {
+        match line.first() {
+            None | Some(b'#') => return Ok(()),
+            Some(b'0'..=b'9' | b'+' | b'-' | b'*') => return self.cost_line(line),
+            Some(_) => {}
+        }
+        let Some(end) = line.find_byteset(b"=:") else { return Ok(()) };
+        let (state, value) = (&mut self.state, line[end + 1..].trim_ascii());
+        match &line[..=end] {
+            b"cmd:" => self.listener.command(value),
+            b"positions:" => {
+                state.position_columns = value.starts_with(b"instr").then(|| words(value).count());
+            }
+            b"events:" => state.instruction_column = words(value).position(|event| event == b"Ir"),
+            b"totals:" => state.is_complete = true,
+            b"ob=" => {
+                self.leave_code();
+                self.state.in_object = self.object(value)?;
+            }
+            b"cob=" => self.state.callee_in_object = Some(self.object(value)?),
+            b"fn=" => {
+                self.leave_code();
+                self.function(value, true)?;
+            }
+            b"cfn=" | b"jfn=" => self.function(value, false)?,
+            b"calls=" => self.transfer(Transfer::Call, value)?,
+            b"jump=" | b"jcnd=" => self.transfer(Transfer::Jump, value)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn leave_code(&mut self) {
+        self.settle_suspect(false);
+        self.state.follows_call = false;
+    }
+
+    fn object(&mut self, value: &[u8]) -> Result<bool, RecordingError> {
+        match numbered(value) {
+            (Some(number), []) => Ok(self.state.objects.get(&number) == Some(&true)),
+            (number, path) => {
+                let is_chosen = self.listener.chooses(path)?;
+                if let Some(number) = number {
+                    self.spend(0)?;
+                    self.state.objects.insert(number, is_chosen);
+                }
+                Ok(is_chosen)
+            }
+        }
+    }
+
+    /// A name is spelled out only where it first occurs, which may be as a callee.
+    fn function(&mut self, value: &[u8], is_current: bool) -> Result<(), RecordingError> {
+        let (number, mut name) = numbered(value);
+        if let Some(number) = number {
+            if !name.is_empty() {
+                self.spend(name.len())?;
+                self.state.function_names.insert(number, name.to_vec());
+            }
+            name = self.state.function_names.get(&number).map_or(&[], Vec::as_slice);
+        }
+        if is_current && self.state.in_object {
+            // `foo'2` is a recursive call of `foo`.
+            self.listener.function(name.split_once_str("'").map_or(name, |(name, _)| name));
+        }
+        Ok(())
+    }
+
+    fn spend(&mut self, name_size: usize) -> Result<(), RecordingError> {
+        const OVERHEAD: usize = 64;
+        self.state.name_bytes += name_size + OVERHEAD;
+        if self.state.name_bytes > limits::RECORDED_NAMES {
+            let cause = format_args!("its names take more than {} bytes", limits::RECORDED_NAMES);
+            return Err(RecordingError::new(RecordingErrorKind::LimitExceeded, cause));
+        }
+        Ok(())
+    }
+
+    /// Reads `COUNT TARGET`, where a conditional jump's count is `TAKEN/EXECUTED`.
+    fn transfer(&mut self, kind: Transfer, value: &[u8]) -> Result<(), RecordingError> {
+        let mut words = words(value);
+        let count = words.next().and_then(|word| number(word.split_str("/").next()?));
+        let to = words.next().and_then(|word| self.position(word));
+        let (count, to) = count.zip(to).ok_or_else(|| expected("a count and an address", value))?;
+        self.state.transfer = Some((kind, to, count));
+        self.state.has_jumps |= kind == Transfer::Jump;
+        Ok(())
+    }
+
+    fn cost_line(&mut self, line: &[u8]) -> Result<(), RecordingError> {
+        let (Some(positions), Some(column)) =
+            (self.state.position_columns, self.state.instruction_column)
+        else {
+            let cause = format_args!("it does not count instructions by address; {ADVICE}");
+            return Err(RecordingError::unsupported(cause));
+        };
+        let mut words = words(line);
+        let address = words.next().and_then(|word| self.position(word));
+        let address = address.ok_or_else(|| expected("an address", line))?;
+        // Zeros at the end of a line are left out.
+        let cost = words.nth(positions - 1 + column).unwrap_or(b"0");
+        let cost = number(cost).ok_or_else(|| expected("a count", cost))?;
+
+        let transfer = self.state.transfer.take();
+        let is_same_place = address == self.state.address;
+        self.settle_suspect(is_same_place && transfer.is_some());
+        let (state, listener) = (&mut self.state, &mut *self.listener);
+        let is_call = matches!(transfer, Some((Transfer::Call, ..)));
+        let stays_in_object = state.callee_in_object.take_if(|_| is_call).unwrap_or(true);
+        match transfer {
+            None if !state.in_object => listener.elsewhere(cost),
+            None if state.follows_call && is_same_place => state.suspect = Some(cost),
+            None => listener.instruction(address, cost),
+            Some(_) if !state.in_object || !stays_in_object => {}
+            Some((Transfer::Call, to, count)) => listener.call(address, to, count),
+            Some((Transfer::Jump, to, count)) => listener.jump(address, to, count),
+        }
+        state.follows_call = is_call || (is_same_place && state.follows_call && transfer.is_some());
+        (state.address, state.is_complete) = (address, false);
+        Ok(())
+    }
+
+    fn settle_suspect(&mut self, is_own: bool) {
+        match self.state.suspect.take() {
+            Some(cost) if is_own => self.listener.instruction(self.state.address, cost),
+            Some(cost) => self.listener.elsewhere(cost),
+            None => {}
+        }
+    }
+
+    fn position(&self, word: &[u8]) -> Option<u64> {
+        match word {
+            b"*" => Some(self.state.address),
+            [b'+', distance @ ..] => Some(self.state.address.wrapping_add(number(distance)?)),
+            [b'-', distance @ ..] => Some(self.state.address.wrapping_sub(number(distance)?)),
+            _ => number(word),
+        }
+    }
+}
+
+pub(super) fn no_jumps() -> RecordingError {
+    RecordingError::unsupported(format_args!("it has no jumps; {ADVICE}"))
+}
+
+fn number(word: &[u8]) -> Option<u64> {
+    if word.starts_with(b"0x") { hex(word) } else { decimal(word) }
+}
+
+/// Splits `(number) name`, either half of which may be missing.
+fn numbered(value: &[u8]) -> (Option<u64>, &[u8]) {
+    let parts = value.strip_prefix(b"(").and_then(|rest| rest.split_once_str(")"));
+    match parts.and_then(|(digits, name)| Some((decimal(digits)?, name))) {
+        Some((number, name)) => (Some(number), name.trim_ascii()),
+        None => (None, value),
+    }
+}

@@ -1,0 +1,152 @@
+//! Decides which of the files that a recording mentions is the program, and finds its debug file.
+//!
+//! A build ID settles it. perf records one; callgrind and `perf script` usually give only a path,
+//! so the ID is read from the file that is at that path now. If either side has no ID, the file's
+//! name decides.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::error::{RecordingError, RecordingErrorKind};
+use crate::read::elf::File;
+use crate::read::elf::image::{Image, build_id_on_disk};
+use crate::read::{ReadError, ReadErrorKind};
+use crate::util::escape::{Escaped, Quoted};
+use crate::util::hash::Map;
+use crate::util::limits;
+
+/// What the program is known by.
+pub(super) struct Identity {
+    /// Its file's name: as given, behind any symbolic link, and without the ending of a debug file.
+    names: Vec<OsString>,
+    build_id: Option<Vec<u8>>,
+}
+
+impl Identity {
+    pub fn new(path: &Path, image: &Image) -> Self {
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let is_debug_file = image.code.iter().any(|segment| segment.offset.is_none());
+        let stem = path.file_stem().filter(|_| is_debug_file);
+        let names = [path.file_name(), real.file_name(), stem].into_iter().flatten();
+        Self { names: names.map(Into::into).collect(), build_id: image.build_id.map(Into::into) }
+    }
+}
+
+/// Picks out the program among the files of one recording, and remembers why others are not it.
+pub(super) struct Recognizer<'a> {
+    identity: &'a Identity,
+    /// Whether each path is the program, and the recorded build ID that decided it, if any.
+    seen: Map<Vec<u8>, (bool, Option<Vec<u8>>)>,
+    has_seen_program: bool,
+    /// The path and build ID of a file that has the program's name, but is another build.
+    other_build: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl<'a> Recognizer<'a> {
+    pub fn new(identity: &'a Identity) -> Self {
+        Self { identity, seen: Map::default(), has_seen_program: false, other_build: None }
+    }
+
+    /// Whether the file at `path`, whose build ID the recording may give, is the program.
+    pub fn is_program(
+        &mut self,
+        path: &[u8],
+        build_id: Option<&[u8]>,
+    ) -> Result<bool, RecordingError> {
+        // One path can hold two builds in turn. A mention without an ID means the latest.
+        let known =
+            self.seen.get(path).filter(|(_, id)| build_id.is_none() || id.as_deref() == build_id);
+        if let Some(&(is_program, _)) = known {
+            return Ok(is_program);
+        } else if self.seen.len() >= limits::RECORDED_FILES {
+            let cause = format_args!("it mentions more than {} files", limits::RECORDED_FILES);
+            return Err(RecordingError::new(RecordingErrorKind::LimitExceeded, cause));
+        }
+        let verdict = self.judge(path.strip_suffix(b" (deleted)").unwrap_or(path), build_id);
+        self.seen.insert(path.to_vec(), (verdict, build_id.map(Into::into)));
+        self.has_seen_program |= verdict;
+        Ok(verdict)
+    }
+
+    fn judge(&mut self, path: &[u8], recorded_id: Option<&[u8]>) -> bool {
+        let file = path.to_path_lossy();
+        let has_name = self.identity.names.iter().any(|name| file.file_name() == Some(name));
+        let Some(own_id) = &self.identity.build_id else { return has_name };
+        let id = recorded_id.map(Into::into).or_else(|| build_id_on_disk(&file));
+        match id {
+            Some(id) if is_same_build(own_id, &id) => true,
+            Some(id) if has_name => {
+                self.other_build.get_or_insert((path.to_vec(), id));
+                false
+            }
+            Some(_) => false,
+            None => has_name,
+        }
+    }
+
+    /// Why the recording has nothing of the program, if the files that it mentions explain that.
+    pub fn explain_absence(&self) -> Option<RecordingError> {
+        if self.has_seen_program {
+            return None;
+        } else if let (Some((path, id)), Some(own)) = (&self.other_build, &self.identity.build_id) {
+            let (path, id, own) = (Escaped(path), hex(id), hex(own));
+            let cause = format_args!(
+                "it is a recording of another build: {path} has build ID {id}, and the program has {own}"
+            );
+            return Some(RecordingError::new(RecordingErrorKind::OtherBuild, cause));
+        }
+        let files = self.seen.keys().filter(|path| path.starts_with(b"/"));
+        let is_library = |path: &&Vec<u8>| path.contains_str(".so") || path.starts_with(b"//");
+        let example = files.min_by_key(is_library)?;
+        let cause =
+            format_args!("no sample is in the program; what it recorded is {}", Quoted(example));
+        Some(RecordingError::new(RecordingErrorKind::NoSamples, cause))
+    }
+}
+
+/// perf keeps at most 20 bytes of a build ID, and older versions pad a shorter one with zeros.
+fn is_same_build(own: &[u8], recorded: &[u8]) -> bool {
+    let padded = |id: &[u8]| std::array::from_fn::<_, 20, _>(|at| id.get(at).copied().unwrap_or(0));
+    padded(own) == padded(recorded)
+}
+
+fn hex(bytes: &[u8]) -> impl fmt::Display {
+    const_hex::display(bytes)
+}
+
+/// Looks where debuggers look: under the build ID, and then for the name in `.gnu_debuglink`.
+pub(super) fn find_debug_file(path: &Path, data: &[u8]) -> Option<PathBuf> {
+    const SYSTEM_FOLDER: &str = "/usr/lib/debug";
+    let image = Image::parse(data).ok()?;
+    let by_id = image.build_id.and_then(|id| id.split_at_checked(1)).map(|(first, rest)| {
+        PathBuf::from(format!("{SYSTEM_FOLDER}/.build-id/{}/{}.debug", hex(first), hex(rest)))
+    });
+    let real = path.canonicalize().ok()?;
+    let folder = real.parent()?;
+    let system = Path::new(SYSTEM_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
+    let folders = [folder.to_owned(), folder.join(".debug"), system];
+    let by_link = image
+        .debug_link
+        .into_iter()
+        .flat_map(|name| folders.each_ref().map(|folder| folder.join(name.to_path_lossy())));
+    by_id.into_iter().chain(by_link).find(|candidate| candidate.is_file() && *candidate != real)
+}
+
+/// Refuses the debug file of another build, whose addresses would all be wrong.
+pub(super) fn check_debug_file(program: &Image, debug: &[u8]) -> Result<(), ReadError> {
+    let read = File::parse(debug).and_then(|_| Image::parse(debug));
+    let debug = read.map_err(|error| error.at("its debug file"))?;
+    let [ours, theirs] = [program, &debug].map(|image| {
+        (image.build_id, Vec::from_iter(image.code.iter().map(|it| it.addresses.clone())))
+    });
+    if ours != theirs {
+        return Err(ReadError::new(
+            ReadErrorKind::Unsupported,
+            "its debug file is of another build",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! Samples from `perf record`, in its own file or as `perf script` prints them.
+
+mod container;
+pub(super) mod data;
+mod processes;
+mod samples;
+pub(super) mod script;
+mod script_line;

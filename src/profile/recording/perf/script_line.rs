@@ -1,0 +1,239 @@
+//! Takes apart one line of `perf script`, which prints only the fields that it is asked for:
+//!
+//! ```text
+//! lua 30405 [001] 1752.079459: 250000 cpu-clock:  561e91032df0 l_alloc+0x1c (/bin/lua)
+//! command, ID, CPU and time,   period and event,  address,     symbol,      and file
+//!
+//! 561e91032df0 0x561e91032d04/0x561e91032dd4/P/-/-/0  0x561e91019f9b/0x561e91032ce0/P/-/-/0
+//! address,     and a branch stack
+//!
+//! PERF_RECORD_MMAP2 30405/30405: [0x561e90fd2000(0x74000) @ 0x5000 fe:00 102 244]: r-xp /bin/lua
+//! ```
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use super::processes::Pid;
+use super::samples::Branch;
+use crate::profile::recording::lines::{hex, leading_hex, words};
+
+/// The fields of a sample, or of one frame of its call chain.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Fields<'a> {
+    /// The ID of the process or of the thread.
+    pub id: Option<Pid>,
+    /// Whether it has a time or an event's name, as the first line of a sample does.
+    pub has_heading: bool,
+    pub address: Option<u64>,
+    /// The function, and the address's offset in it.
+    pub symbol: Option<(&'a [u8], u64)>,
+    pub file: Option<&'a [u8]>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn parse(line: &'a [u8]) -> Self {
+        let file = line.strip_suffix(b")").and_then(|rest| {
+            let start = [" (/", " (["].iter().filter_map(|opening| rest.find(opening)).min()?;
+            Some((&rest[..start], &rest[start + 2..]))
+        });
+        let words = words(file.map_or(line, |(rest, _)| rest));
+        let symbol = words.clone().last().and_then(|word| {
+            let (name, offset) = word.rsplit_once_str("+0x")?;
+            Some((name, hex(offset)?))
+        });
+
+        // The heading ends with its last colon. A symbol's colons come in pairs.
+        let ends_heading = |word: &[u8]| word.ends_with(b":") && !word.ends_with(b"::");
+        let heading = words
+            .clone()
+            .zip(1..)
+            .filter(|(word, _)| ends_heading(word))
+            .last()
+            .map_or(0, |(_, at)| at);
+        // Of the numbers that follow, the address is the last: an ID or a period may come first.
+        // A symbol such as `add` looks like a number too, but has no digit or is short.
+        let is_number = |word: &&[u8]| hex(word).is_some();
+        let numbers = words
+            .clone()
+            .enumerate()
+            .skip(heading)
+            .skip_while(|(_, word)| !is_number(word) || !word.iter().any(u8::is_ascii_digit));
+        let address = numbers
+            .take_while(|(_, word)| is_number(word) || is_cpu(word))
+            .filter(|(_, word)| {
+                is_number(word) && word.len() >= 3 && word.iter().any(u8::is_ascii_digit)
+            })
+            .last();
+
+        // With a heading, the ID is the last number before its first colon.
+        let before = words.take(address.map_or(usize::MAX, |(position, _)| position));
+        let mut ids = before.take_while(|word| !ends_heading(word)).filter_map(id);
+        Self {
+            id: if heading > 0 { ids.last() } else { ids.next() },
+            has_heading: heading > 0,
+            address: address.and_then(|(_, word)| hex(word)),
+            symbol,
+            file: file.map(|(_, file)| file),
+        }
+    }
+}
+
+fn is_cpu(word: &[u8]) -> bool {
+    word.starts_with(b"[0") && word.ends_with(b"]")
+}
+
+/// `PID`, or the same from `PID/TID`.
+fn id(word: &[u8]) -> Option<Pid> {
+    word.split_str("/").next()?.to_str().ok()?.parse().ok()
+}
+
+/// Puts the line's branches in `stack`, and returns the text before the first.
+pub(super) fn branch_stack<'a>(line: &'a [u8], stack: &mut Vec<Branch>) -> &'a [u8] {
+    stack.clear();
+    let (mut before, mut rest) = (line, line);
+    while let Some(x) = memchr::memchr(b'x', rest) {
+        let starts_word = matches!(rest[..x], [b'0'] | [.., b' ' | b'\t', b'0']);
+        let start = line.len() - rest.len() + x;
+        rest = &rest[x + 1..];
+        if let Some((branch, after)) = branch(rest).filter(|_| starts_word) {
+            if stack.is_empty() {
+                before = &line[..start - 1];
+            }
+            stack.push(branch);
+            rest = after;
+        }
+    }
+    before
+}
+
+/// Reads `FROM/0xTO`. With the `dso` field, the file follows each address in parentheses.
+#[inline]
+fn branch(text: &[u8]) -> Option<(Branch, &[u8])> {
+    let (from, mut rest) = leading_hex(text)?;
+    if rest.starts_with(b"(") {
+        const LONGEST_PATH: usize = 4096;
+        rest = &rest[rest[..rest.len().min(LONGEST_PATH)].find(")/0x")? + 1..];
+    }
+    let (to, rest) = leading_hex(rest.strip_prefix(b"/0x")?)?;
+    Some(((from, to), rest))
+}
+
+/// A line that reports something other than a sample.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Report<'a> {
+    Map {
+        pid: Pid,
+        addresses: Range<u64>,
+        offset: u64,
+        build_id: Option<Vec<u8>>,
+        path: &'a [u8],
+    },
+    Fork {
+        pid: Pid,
+        parent: Pid,
+    },
+    Exec {
+        pid: Pid,
+    },
+    /// One that does not change where code is.
+    Other,
+}
+
+impl<'a> Report<'a> {
+    /// `text` is what follows `PERF_RECORD_`. `None` if it is malformed.
+    pub fn parse(text: &'a [u8]) -> Option<Self> {
+        if text.starts_with(b"MMAP") {
+            Self::map(text)
+        } else if let Some(ids) = text.strip_prefix(b"FORK(") {
+            // `FORK(pid:tid):(parent's pid:tid)`
+            let pid = |ids: &[u8]| id(ids.split_str(":").next()?);
+            let (pid, parent) = (pid(ids)?, pid(ids.split_once_str(":(")?.1)?);
+            Some(if pid == parent { Self::Other } else { Self::Fork { pid, parent } })
+        } else if text.starts_with(b"COMM exec") {
+            Some(Self::Exec { pid: id(text.rsplit_str(":").next()?)? })
+        } else {
+            Some(Self::Other)
+        }
+    }
+
+    fn map(text: &'a [u8]) -> Option<Self> {
+        let (ids, rest) = text.split_once_str(": [")?;
+        let (start, rest) = rest.split_once_str("(")?;
+        let (length, rest) = rest.split_once_str(") @ ")?;
+        let (details, rest) = rest.split_once_str("]: ")?;
+        let (protection, path) = rest.trim_ascii_start().split_once_str(" ")?;
+        if !protection.contains(&b'x') {
+            return Some(Self::Other);
+        }
+        let mut details = words(details);
+        let (start, offset) = (hex(start)?, details.next().and_then(hex)?);
+        let build_id = details.next().and_then(|word| word.strip_prefix(b"<")?.strip_suffix(b">"));
+        Some(Self::Map {
+            pid: id(words(ids).last()?)?,
+            addresses: start..start.saturating_add(hex(length)?),
+            offset,
+            build_id: build_id
+                .and_then(|id| const_hex::decode(id).ok())
+                .filter(|id| !id.is_empty()),
+            path: path.trim_ascii(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_address_is_found_among_any_fields() {
+        for (line, id) in [
+            ("    401abc", None),
+            ("0x401abc", None),
+            ("  77 401abc", Some(77)),
+            ("77/78  401abc add", Some(77)),
+            ("cc1 77 [001] 401abc f", Some(77)),
+            ("dd 77 [003] 12.5:  250000 cpu-clock:u:  401abc main+0x1c (/bin/dd)", Some(77)),
+            ("worker 2 77 12.5: 1000 401abc", Some(77)),
+            ("cycles: 401abc std::map<a, b>::at(int) const+0x4 (/a (old)/b)", None),
+        ] {
+            let fields = Fields::parse(line.as_bytes());
+            assert_eq!((fields.id, fields.address), (id, Some(0x401abc)), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_symbol_and_a_file_follow_the_address() {
+        let fields = Fields::parse(b"\t 40dca f_call+0x12 (/my (own) folder/lua)");
+        assert_eq!(fields.symbol, Some((&b"f_call"[..], 0x12)));
+        assert_eq!(fields.file, Some(&b"/my (own) folder/lua"[..]));
+    }
+
+    #[test]
+    fn branches_are_read_with_or_without_their_files() {
+        let mut stack = Vec::new();
+        let line = b"7 40 max+0x4 0x10/0x20/P/-/-/0  0x30(/a/0x1)/0x40(/b)/M/-/-/3/COND/- ";
+        assert_eq!(branch_stack(line, &mut stack), b"7 40 max+0x4 ");
+        assert_eq!(stack, [(0x10, 0x20), (0x30, 0x40)]);
+    }
+
+    #[test]
+    fn reports_give_their_processes() {
+        let map = Report::parse(b"MMAP2 7/8: [0x1000(0x2000) @ 0x3000 <00ff>]: r-xp /a b");
+        let build_id = Some(vec![0, 0xff]);
+        assert_eq!(
+            map,
+            Some(Report::Map {
+                pid: 7,
+                addresses: 0x1000..0x3000,
+                offset: 0x3000,
+                build_id,
+                path: b"/a b"
+            })
+        );
+        assert_eq!(Report::parse(b"FORK(9:9):(7:8)"), Some(Report::Fork { pid: 9, parent: 7 }));
+        assert_eq!(Report::parse(b"FORK(7:9):(7:8)"), Some(Report::Other));
+        assert_eq!(Report::parse(b"COMM exec: a:b:7/7"), Some(Report::Exec { pid: 7 }));
+        assert_eq!(Report::parse(b"MMAP2 7/8: [0x1000(0x2000) @"), None);
+    }
+}

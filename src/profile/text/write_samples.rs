@@ -1,0 +1,157 @@
+//! Writes a sample profile, in the form that `read_samples` describes.
+//!
+//! The format has no quoting, and LLVM rejects a whole file for one line that it cannot read. So
+//! whatever cannot be spelled is first taken out, or moved to where it can be.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use super::omission::{OmissionKind, Omissions, fits_on_a_line, nothing_left};
+use crate::profile::function::{ENTRY, FunctionProfile, Location};
+use crate::profile::merge;
+use crate::util::hash::Set;
+
+const LARGEST_INDEX: u32 = u16::MAX as u32;
+
+pub(super) fn write(records: &[FunctionProfile], out: &mut impl Write) -> io::Result<Omissions> {
+    let mut omissions = Omissions::default();
+    // Nearly every profile can be written as it is, without a copy.
+    let headings = Set::from_iter(records.iter().map(heading));
+    let is_fit = |record| can_head(record) && is_writable(record);
+    let records = match headings.len() == records.len() && records.iter().all(is_fit) {
+        true => Cow::Borrowed(records),
+        false => Cow::Owned(made_writable(records.to_vec(), &mut omissions)),
+    };
+    if records.is_empty() {
+        return Err(nothing_left());
+    }
+
+    let mut records = Vec::from_iter(records.iter());
+    records.sort_by_key(|record| (Reverse(record.total), heading(record)));
+    let mut written = Set::default();
+    for record in records {
+        if written.insert(heading(record)) {
+            writeln!(out, "{}:{}:{}", heading(record), record.total, record.head)?;
+            write_body(record, 1, out)?;
+        } else {
+            omissions.note(OmissionKind::OtherVersion, record.name());
+        }
+    }
+    Ok(omissions)
+}
+
+fn heading(record: &FunctionProfile) -> &str {
+    record.context.as_deref().unwrap_or(record.name())
+}
+
+fn write_body(function: &FunctionProfile, indent: usize, out: &mut impl Write) -> io::Result<()> {
+    for site in &function.sites {
+        write_location(site.location, indent, out)?;
+        out.write_all(itoa::Buffer::new().format(site.count).as_bytes())?;
+        for (name, count) in site.ranked_targets() {
+            write!(out, " {name}:{count}")?;
+        }
+        out.write_all(b"\n")?;
+    }
+    let mut inlinees = Vec::from_iter(&function.inlinees);
+    inlinees.sort_by_key(|(location, inlinee)| (location, inlinee.name()));
+    for (location, inlinee) in inlinees {
+        write_location(*location, indent, out)?;
+        writeln!(out, "{}:{}", inlinee.name, inlinee.total)?;
+        write_body(inlinee, indent + 1, out)?;
+    }
+    if let Some(hash) = function.cfg_hash {
+        writeln!(out, "{:indent$}!CFGChecksum: {}", "", hash.0)?;
+    }
+    if function.attributes != 0 {
+        writeln!(out, "{:indent$}!Attributes: {}", "", function.attributes)?;
+    }
+    Ok(())
+}
+
+fn write_location(location: Location, indent: usize, out: &mut impl Write) -> io::Result<()> {
+    (0..indent).try_for_each(|_| out.write_all(b" "))?;
+    out.write_all(itoa::Buffer::new().format(location.index).as_bytes())?;
+    if location.discriminator != 0 {
+        write!(out, ".{}", location.discriminator)?;
+    }
+    out.write_all(b": ")
+}
+
+/// A heading that starts with a bracket is read as a calling context.
+fn can_head(record: &FunctionProfile) -> bool {
+    fits_on_a_line(heading(record)) && (record.context.is_some() || !record.name.starts_with('['))
+}
+
+/// After the index, a digit starts a count, and `vtables` a list of types.
+fn can_nest(location: Location, inlinee: &FunctionProfile) -> bool {
+    let name = inlinee.name();
+    let is_misread = name.starts_with(|c: char| c.is_ascii_digit()) || name.starts_with("vtables ");
+    location.index <= LARGEST_INDEX && fits_on_a_line(name) && !is_misread
+}
+
+/// A call target ends at the first colon that has a whole word of digits after it.
+fn can_be_target(name: &str) -> bool {
+    let ends_early =
+        name.split(' ').rev().skip(1).any(|word| {
+            word.rsplit_once(':').is_some_and(|(_, count)| count.parse::<u128>().is_ok())
+        });
+    fits_on_a_line(name) && !name.starts_with(':') && !ends_early
+}
+
+fn is_writable(function: &FunctionProfile) -> bool {
+    let mut sites = function.sites.iter();
+    let mut inlinees = function.inlinees.iter();
+    sites.all(|site| {
+        site.location.index <= LARGEST_INDEX && site.targets.iter().all(|it| can_be_target(&it.0))
+    }) && inlinees.all(|(location, inlinee)| can_nest(*location, inlinee) && is_writable(inlinee))
+}
+
+fn made_writable(
+    mut pending: Vec<FunctionProfile>,
+    omissions: &mut Omissions,
+) -> Vec<FunctionProfile> {
+    let mut records = Vec::new();
+    while let Some(mut record) = pending.pop() {
+        if can_head(&record) {
+            trim(&mut record, &mut pending, omissions);
+            records.push(record);
+        } else {
+            omissions.note(OmissionKind::UnwritableName, record.name());
+            pending.extend(record.inlinees.into_iter().filter_map(|(_, it)| outlined(it)));
+        }
+    }
+    merge::records(records)
+}
+
+/// Takes out of `function` what cannot be written there. Inlined copies move to `records`.
+fn trim(
+    function: &mut FunctionProfile,
+    records: &mut Vec<FunctionProfile>,
+    omissions: &mut Omissions,
+) {
+    let FunctionProfile { name, sites, inlinees, .. } = function;
+    for (location, inlinee) in inlinees.extract_if(.., |(at, inlinee)| !can_nest(*at, inlinee)) {
+        omissions.note(OmissionKind::InlineContext, inlinee.name());
+        sites.extend(inlinee.as_call(location).filter(|_| location.index <= LARGEST_INDEX));
+        records.extend(outlined(inlinee));
+    }
+    for _ in sites.extract_if(.., |site| site.location.index > LARGEST_INDEX) {
+        omissions.note(OmissionKind::LargeIndex, name);
+    }
+    for site in sites {
+        for (target, _) in site.targets.extract_if(.., |target| !can_be_target(&target.0)) {
+            omissions.note(OmissionKind::UnwritableName, &target);
+        }
+    }
+    inlinees.iter_mut().for_each(|(_, inlinee)| trim(inlinee, records, omissions));
+    function.sort_sites();
+    function.sum_up();
+}
+
+/// An inlined copy as a record of its own, unless its counts are in such a record already.
+fn outlined(mut inlinee: FunctionProfile) -> Option<FunctionProfile> {
+    inlinee.head = inlinee.count(ENTRY).unwrap_or(0);
+    (!inlinee.is_duplicated_into_base()).then_some(inlinee)
+}
