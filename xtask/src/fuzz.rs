@@ -29,7 +29,8 @@ pub struct Args {
 pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
     tools::ensure(shell, &[tools::LLVM, tools::FOR_TESTS].concat())?;
     if which::which("cargo-fuzz").is_err() {
-        cmd!(shell, "cargo install cargo-fuzz").run()?;
+        // The newest versions of its dependencies may need a newer Rust than ours.
+        cmd!(shell, "cargo install --locked cargo-fuzz").run()?;
     }
     let work = shell.create_dir("target/fuzz")?;
     let seeds = shell.create_dir(work.join("seeds"))?;
@@ -94,6 +95,9 @@ fn make_seeds(shell: &Shell, seeds: &Path) -> anyhow::Result<()> {
                 .run()?;
         }
     }
+    // GNU as lays objects out differently from LLVM and from us.
+    let object = seeds.join("gnu.o");
+    cmd!(shell, "g++ -O2 -c tests/programs/freestanding.cpp -o {object}").quiet().run()?;
     for spec in ["new.toml", "new.json"] {
         probelf().arg("lift").arg(seeds.join("new.o")).arg("-o").arg(seeds.join(spec)).run()?;
     }
