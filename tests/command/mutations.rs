@@ -6,7 +6,7 @@ mod exercise;
 use fastrand::Rng;
 use probelf::spec::{Format, Spec};
 
-use crate::support::repository;
+use crate::support::{repository, snapshot};
 
 const ROUNDS: usize = 3000;
 
@@ -73,4 +73,99 @@ fn no_damage_makes_a_parser_panic() {
         // Damage that is always refused, or never, would reach too little.
         assert!((ROUNDS / 20..ROUNDS * 19 / 20).contains(&accepted), "{parser}: {accepted}");
     }
+}
+
+const ORIGINAL: &str = r#"
+target = "x86_64"
+require-descriptors = false
+address-significant = [{ symbol = "f" }]
+
+[[item]]
+kind = "function"
+name = "f"
+comdat = true
+code = "e8 00 00 00 00 c3"
+cfg-hash = 7
+symbols = [{ name = "inner", offset = 5 }]
+relocations = [
+  { offset = 1, type = "R_X86_64_PLT32", symbol = "f", addend = -4 },
+  { offset = 1, type = "R_X86_64_NONE", symbol = "f" },
+]
+probes = [
+  { index = 1, offset = 0 },
+  { index = 2, offset = 0, type = "direct-call" },
+  { index = 3, offset = 5, function = "g", inlined-at = ["f:4"], discriminator = 6 },
+]
+
+[[item]]
+kind = "data"
+name = "d"
+bytes = "01 02"
+align = 2
+"#;
+
+fn object_of(spec: &str) -> Vec<u8> {
+    Spec::new(spec.as_bytes(), Format::Toml).build().unwrap().to_bytes().unwrap()
+}
+
+fn is_same(original: &str, emitted: &str, notes: &[String]) -> bool {
+    let [before, after] =
+        snapshot::before_and_after(&object_of(original), &object_of(emitted), notes);
+    before == after
+}
+
+#[test]
+fn the_judge_of_lift_sees_each_loss_and_change() {
+    let line = |part| ORIGINAL.lines().find(|line| line.contains(part)).unwrap();
+    let (call, none) = (line("PLT32"), line("NONE"));
+    let (in_turn, swapped) = (format!("{call}\n{none}"), format!("{none}\n{call}"));
+    let losses = ["index = 1", "index = 3", "NONE", "inner", "cfg-hash", "significant", "comdat"];
+    let changes = [
+        ("index = 2", "index = 9"),
+        ("index = 3, offset = 5", "index = 3, offset = 4"),
+        ("direct-call", "indirect-call"),
+        ("index = 1,", "index = 1, reserved = true,"),
+        ("discriminator = 6", "discriminator = 5"),
+        ("function = \"g\"", "function = \"h\""),
+        ("f:4", "f:5"),
+        ("cfg-hash = 7", "cfg-hash = 8"),
+        ("offset = 1", "offset = 2"),
+        ("PLT32", "PC32"),
+        ("\"f\", addend", "\"d\", addend"),
+        ("-4", "-3"),
+        (&in_turn, &swapped),
+        ("inner", "other"),
+        ("offset = 5 }", "offset = 4 }"),
+        ("offset = 5 }", "offset = 5, binding = 'weak' }"),
+        ("00 c3", "00 cc"),
+        ("01 02", "01"),
+        ("align = 2", "align = 4"),
+        ("align = 2", "align = 2\nretain = true"),
+        ("comdat = true", "group = true\nbinding = 'weak'"),
+        ("target =", "e-flags = 1\ntarget ="),
+        ("target =", "probe-naming = 'suffixed'\ntarget ="),
+    ];
+    assert!(is_same(ORIGINAL, ORIGINAL, &[]));
+    for (old, new) in losses.map(|part| (line(part), "")).into_iter().chain(changes) {
+        assert!(!is_same(ORIGINAL, &ORIGINAL.replacen(old, new, 1), &[]), "{old} -> {new}");
+    }
+}
+
+#[test]
+fn the_judge_of_lift_allows_other_encodings_and_noted_changes() {
+    let function = "target = 'x86_64'\nrequire-descriptors = false\n\
+                    [[item]]\nkind = 'function'\nname = 'foo'\ncode = 'c3'\n";
+    let emitted = format!("{function}probes = [{{ index = 1, offset = 0 }}]");
+    // The index is padded to two bytes.
+    let unlinked = format!(
+        "{function}[[item]]\nkind = 'section'\nname = '.pseudo_probe'\n\
+         bytes = 'acbd18db4cc2f85c 01 00 8100 80 00'"
+    );
+    assert!(is_same(&format!("{unlinked}\nlink = 'foo'"), &emitted, &[]));
+
+    let object = object_of(&unlinked);
+    let lifted = probelf::lift::Lifted::new(&object).unwrap();
+    assert!(is_same(&unlinked, &emitted, lifted.notes()));
+    assert!(!is_same(&unlinked, &emitted, &[]));
+    assert!(!is_same(&unlinked, &unlinked, lifted.notes()));
 }

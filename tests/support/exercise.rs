@@ -10,6 +10,8 @@ use probelf::probes::Probes;
 use probelf::profile::{ParseError, Profile};
 use probelf::spec::{Format, Spec};
 
+use crate::support::snapshot;
+
 /// Returns whether the input was accepted.
 pub type Exercise = fn(&[u8]) -> bool;
 
@@ -45,6 +47,7 @@ fn lift(input: &[u8]) -> bool {
         Spec::new(&text, format).build().expect("a lifted spec builds").to_bytes().unwrap()
     });
     assert!(objects[0] == objects[1]);
+    snapshot::assert_lifted(input, &objects[0], lifted.notes());
     true
 }
 

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses a different part")]
 
+pub mod snapshot;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

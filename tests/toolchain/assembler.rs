@@ -6,8 +6,8 @@ use fastrand::Rng;
 use probelf::Guid;
 use serde_json::{Value, json};
 
-use crate::snapshot::{self, Identify};
 use crate::support::Sandbox;
+use crate::support::snapshot::{self, Identify};
 
 /// The triple, its relocation for a 32-bit word, and its `e_flags` in llvm-mc.
 const TARGETS: [(&str, &str, u32); 12] = [

@@ -1,7 +1,7 @@
 //! Counters, through LLVM's real profile runtime and llvm-profdata.
 
-use crate::snapshot::{self, Identify};
 use crate::support::Sandbox;
+use crate::support::snapshot::{self, Identify};
 
 /// Adds 1 to the first counter and 2 to the second.
 fn counted(target: &str, name: &str, keys: &str) -> String {

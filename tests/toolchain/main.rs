@@ -18,5 +18,4 @@ mod linkers;
 mod many_sections;
 mod package;
 mod round_trip;
-mod snapshot;
 mod targets;

@@ -1,7 +1,7 @@
 //! Real compilers' objects, through `lift` and `emit`.
 
 use crate::ledger;
-use crate::snapshot::{self, Identify};
+use crate::support::snapshot::{self, Identify};
 use crate::support::{Sandbox, assert_contains};
 
 /// Lifts `NAME` and emits it as `new-NAME`. Returns what `lift` had to say.
@@ -9,6 +9,8 @@ fn re_emit(sandbox: &Sandbox, name: &str, format: &str) -> String {
     let lifted = sandbox.attempt(&format!("probelf lift {name} -o spec.{format}"));
     assert_eq!(lifted.code, Some(0), "{}", lifted.stderr);
     sandbox.run(&format!("probelf emit spec.{format} -o new-{name}"));
+    let notes: Vec<_> = lifted.stderr.lines().map(str::to_owned).collect();
+    snapshot::assert_lifted(&sandbox.read(name), &sandbox.read(format!("new-{name}")), &notes);
     lifted.stderr
 }
 

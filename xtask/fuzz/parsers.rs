@@ -2,10 +2,16 @@
 
 #![no_main]
 
-#[path = "../../tests/support/exercise.rs"]
-mod exercise;
+#[path = "../../tests/support"]
+mod support {
+    pub mod exercise;
+    #[allow(dead_code, reason = "the rest is for the toolchain tests")]
+    pub mod snapshot;
+}
 
 use std::sync::LazyLock;
+
+use support::exercise;
 
 static CHOSEN: LazyLock<exercise::Exercise> = LazyLock::new(|| {
     let name = std::env::var("PROBELF_FUZZ").expect("run this through `cargo xtask fuzz`");
