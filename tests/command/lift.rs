@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Sandbox, assert_contains, repository};
+use crate::support::{Sandbox, assert_contains, repository, snapshot};
 
 /// Lifts `a.o` in both formats, and requires that each gives the object it was lifted from.
 #[track_caller]
@@ -147,4 +147,140 @@ fn broken_layouts_are_refused_by_name() {
         sandbox.emit("a", &format!("target = 'x86_64'\n{function}{section}"));
         assert_contains(&sandbox.refused("probelf lift a.o"), expected);
     }
+}
+
+/// Has each kind of section and symbol that the tests below alter.
+const ALTERED: &str = r#"
+target = "x86_64"
+address-significant = [{ symbol = "f" }]
+
+[[item]]
+kind = "function"
+name = "f"
+comdat = true
+code = "00 00 00 00"
+cfg-hash = 1
+relocations = [{ offset = 0, type = 0, section = "f" }, { offset = 0, type = 0, symbol = "g" }]
+probes = [{ index = 1, offset = 0 }]
+"#;
+
+/// Emits `spec` as `a.o`, and overwrites bytes at an offset from the start of a `section NAME`'s
+/// header, the `contents NAME` of one, or a `symbol NAME`.
+fn emit_altered(spec: &str, part: &str, offset: usize, new: &[u8]) -> Sandbox {
+    use object::LittleEndian as LE;
+    use object::read::elf::{FileHeader, SectionHeader};
+
+    let sandbox = Sandbox::new();
+    sandbox.emit("a", spec);
+    let mut bytes = sandbox.read("a.o");
+    let header = object::elf::FileHeader64::<LE>::parse(&*bytes).unwrap();
+    let sections = header.sections(LE, &*bytes).unwrap();
+    let section = |name: &str| sections.section_by_name(LE, name.as_bytes()).unwrap();
+    let start = match part.split_once(' ').unwrap() {
+        ("section", name) => header.e_shoff(LE) as usize + 64 * section(name).0.0,
+        ("contents", name) => section(name).1.sh_offset(LE) as usize,
+        (_, name) => {
+            let symbols = sections.symbols(LE, &*bytes, object::elf::SHT_SYMTAB).unwrap();
+            let is_it = |symbol| symbols.symbol_name(LE, symbol).unwrap() == name.as_bytes();
+            let index = 1 + symbols.iter().skip(1).position(is_it).unwrap();
+            section(".symtab").1.sh_offset(LE) as usize + 24 * index
+        }
+    };
+    bytes[start + offset..][..new.len()].copy_from_slice(new);
+    sandbox.write("a.o", bytes);
+    sandbox
+}
+
+#[test]
+fn what_the_writer_would_change_is_refused() {
+    let (sh_type, sh_flags, sh_link, sh_addralign, sh_entsize) = (4, 8, 40, 48, 56);
+    let (st_name, st_info, st_value, probe_info) = (0, 4, 8, 11);
+    for (part, offset, new, expected) in [
+        ("section .group", sh_flags, &[2_u8][..], "a table with these flags"),
+        ("section .rela.text.f", sh_flags + 3, &[0x80], "a table with these flags"),
+        ("section .llvm_addrsig", sh_flags + 3, &[0], "a table with these flags"),
+        ("section .note.GNU-stack", sh_type, &[18], "indices that are not those of `.symtab`"),
+        ("section .pseudo_probe", sh_addralign, &[8], "an alignment or an entry size"),
+        ("section .pseudo_probe_desc", sh_entsize, &[8], "an alignment or an entry size"),
+        ("section .pseudo_probe", sh_flags, &[0], "`sh_link` without `SHF_LINK_ORDER`"),
+        ("section .pseudo_probe_desc", sh_link, &[2], "`sh_link` without `SHF_LINK_ORDER`"),
+        ("contents .pseudo_probe", probe_info, &[0xa0], "a sentinel with an address"),
+        ("symbol ", st_value, &[2], "a section symbol with attributes"),
+        ("symbol g", st_name, &[0; 4], "a symbol without a name that is not local"),
+        ("symbol g", st_info, &[0x14], "a file symbol that is not absolute"),
+    ] {
+        let sandbox = emit_altered(ALTERED, part, offset, new);
+        assert_contains(&sandbox.refused("probelf lift a.o"), expected);
+    }
+}
+
+#[test]
+fn two_global_symbols_of_one_name_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.emit("a", ALTERED);
+    let mut bytes = sandbox.read("a.o");
+    let name = bytes.windows(3).position(|window| window == b"\0g\0").unwrap();
+    bytes[name + 1] = b'f';
+    sandbox.write("a.o", bytes);
+    assert_contains(&sandbox.refused("probelf lift a.o"), "two global symbols of one name");
+}
+
+#[test]
+fn a_named_signature_does_not_become_a_section_symbol() {
+    let spec = |signature| {
+        format!(
+            "target = 'x86_64'\n[[item]]\nkind = 'section'\nname = 'ab'\ncomdat = '{signature}'"
+        )
+    };
+    let named_section_symbol = emit_altered(&spec("ab"), "symbol ", 0, &[1]);
+    let namesake = Sandbox::new();
+    namesake.emit("a", &spec("ac"));
+    let mut bytes = namesake.read("a.o");
+    let name = bytes.windows(3).position(|window| window == b"ac\0").unwrap();
+    bytes[name + 1] = b'b';
+    namesake.write("a.o", bytes);
+    for sandbox in [named_section_symbol, namesake] {
+        assert_contains(
+            &sandbox.refused("probelf lift a.o"),
+            "signature that stands for a section",
+        );
+    }
+}
+
+#[track_caller]
+fn assert_keeps_its_meaning(sandbox: &Sandbox) {
+    sandbox.run("probelf lift a.o -o b.toml");
+    sandbox.run("probelf emit b.toml -o b.o");
+    snapshot::assert_lifted(&sandbox.read("a.o"), &sandbox.read("b.o"), &[]);
+}
+
+#[test]
+fn an_undefined_symbol_is_not_taken_for_its_local_namesake() {
+    let sandbox = Sandbox::new();
+    let items = json!([
+        {"kind": "symbol", "name": "g"},
+        {"kind": "data", "name": "g", "id": "mine", "binding": "local", "bytes": "00",
+         "relocations": [{"offset": 0, "type": 0, "symbol": "g"}]},
+    ]);
+    sandbox.write("a.json", json!({"target": "x86_64", "item": items}).to_string());
+    sandbox.run("probelf emit a.json -o a.o");
+    assert_keeps_its_meaning(&sandbox);
+}
+
+#[test]
+fn an_empty_signature_is_refused_and_not_made_up() {
+    let sandbox = Sandbox::new();
+    sandbox.run_with(
+        "probelf emit -o a.o",
+        [repository("tests/programs/broken/empty-signature.toml")],
+    );
+    assert_contains(&sandbox.refused("probelf lift a.o"), "its group signature is empty");
+}
+
+#[test]
+fn the_os_abi_survives_a_gnu_flag_that_is_left_behind() {
+    let spec = "target = 'x86_64'\nos-abi = 3";
+    let sandbox = emit_altered(spec, "section .strtab", 10, &[0x20]);
+    assert_keeps_its_meaning(&sandbox);
+    assert_eq!(sandbox.read("b.o")[7], 3);
 }

@@ -74,6 +74,8 @@ pub(crate) struct WireProbe {
     pub reserved: bool,
     pub discriminator: u32,
     pub address: Address,
+    /// It has the sentinel's attribute, though it has a delta.
+    pub is_marked_sentinel: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -183,7 +185,8 @@ impl<'a> EntryReader<'a> {
         let has_discriminator = info & info::DISCRIMINATOR != 0;
         let discriminator = if has_discriminator { cursor.u32("a discriminator")? } else { 0 };
         let reserved = info & info::RESERVED != 0;
-        let probe = WireProbe { index, kind, reserved, discriminator, address };
+        let is_marked_sentinel = info & info::SENTINEL != 0;
+        let probe = WireProbe { index, kind, reserved, discriminator, address, is_marked_sentinel };
         Ok(sentinel.map_or(Entry::Probe(probe), Entry::Sentinel))
     }
 }
@@ -298,7 +301,14 @@ mod tests {
         let (kind, address) = (ProbeKind::DirectCall, Address::Delta(-4));
         assert_eq!(
             probe,
-            WireProbe { index: 129, kind, reserved: true, discriminator: 3, address }
+            WireProbe {
+                index: 129,
+                kind,
+                reserved: true,
+                discriminator: 3,
+                address,
+                is_marked_sentinel: false
+            }
         );
     }
 

@@ -230,6 +230,10 @@ impl<'a> Cutter<'a, '_> {
             .filter(|symbol| owners.binary_search(&symbol.index).is_err())
         {
             if symbol.kind() == elf::STT_SECTION {
+                let sym = &symbol.sym;
+                if !symbol.is_local() || (sym.st_value, sym.st_size, sym.st_other.0) != (0, 0, 0) {
+                    return Err(unrepresentable(symbol, "a section symbol with attributes"));
+                }
                 parts[0].section_symbol = unless(false, self.is_unasked_for(symbol));
             } else if probe_data.has_probes(symbol) {
                 return Err(unrepresentable(symbol, "probes of a symbol outside its section"));

@@ -36,6 +36,12 @@ impl<'a> Keys<'a> {
         for (symbol, &name) in survey.symbols.iter().zip(&names).skip(1) {
             *name_counts.entry(name).or_default() += u32::from(symbol.kind() != elf::STT_SECTION);
         }
+        let mut globals = Set::default();
+        for symbol in survey.symbols.iter().skip(1).filter(|symbol| !symbol.is_local()) {
+            if !globals.insert(symbol.name) {
+                return Err(unrepresentable(symbol, "two global symbols of one name"));
+            }
+        }
         let mut section_counts = Map::default();
         for section in
             survey.sections.iter().filter(|at| survey.roles[at.index as usize] == Role::Contents)
@@ -90,6 +96,10 @@ impl<'a> Keys<'a> {
 
     pub fn name(&self, symbol: &Symbol) -> &'a str {
         self.names[symbol.index as usize]
+    }
+
+    pub fn has_namesake(&self, symbol: &Symbol) -> bool {
+        self.name_counts[self.name(symbol)] > 1
     }
 
     /// The id of a symbol, if it needs one: that is, if it is local and its name is empty or
@@ -158,9 +168,18 @@ impl<'a> Keys<'a> {
     ) -> Result<(), ReadError> {
         let Some(group) = survey.group(section.index) else { return Ok(()) };
         let symbol = &survey.symbols[group.signature as usize];
+        // Only an item can define an id. Any other would become the signature itself.
+        let has_item =
+            symbol.sym.section.is_none_or(|at| survey.roles[at as usize] == Role::Contents);
+        // The writer would use an unnamed section symbol, which lld reads as an empty signature.
+        if (symbol.kind() == elf::STT_SECTION && !symbol.name.is_empty())
+            || (!has_item && symbol.name == section.name && !symbol.name.is_empty())
+        {
+            return Err(unrepresentable(symbol, "a named signature that stands for a section"));
+        }
         let signature = if own.is_some_and(|own| own.index == symbol.index) {
             Signature::Own(true)
-        } else if symbol.kind() == elf::STT_SECTION {
+        } else if symbol.kind() == elf::STT_SECTION || !has_item {
             Signature::Named(utf8(survey.signature(group), section)?.into())
         } else {
             Signature::Named(self.of_symbol(symbol))

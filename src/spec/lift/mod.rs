@@ -38,7 +38,7 @@ use crate::write::{Options, defaults};
 use contents::Cutter;
 use keys::Keys;
 use probes::ProbeData;
-use survey::Survey;
+use survey::{Role, Survey};
 
 /// The spec of an existing object.
 #[derive(Debug)]
@@ -140,10 +140,19 @@ fn head<'a>(
     keys: &Keys<'a>,
 ) -> Result<Document<'a>, ReadError> {
     let header = &survey.file.header;
-    let is_gnu = survey.sections.iter().any(|section| section.has(elf::SHF_GNU_RETAIN))
+    // The writer's default follows from what reaches it, not from what is left behind.
+    let is_kept = |index: u32| match survey.roles[index as usize] {
+        Role::Descriptors => survey.sections[index as usize].header.sh_size > 0,
+        role => role == Role::Contents,
+    };
+    let is_gnu = survey.sections.iter().any(|at| at.has(elf::SHF_GNU_RETAIN) && is_kept(at.index))
         || survey
             .symbols
             .iter()
+            .skip(1)
+            .filter(|symbol| {
+                symbol.sym.section.is_none_or(|at| survey.roles[at as usize] == Role::Contents)
+            })
             .map(|symbol| symbol.sym.st_info)
             .any(|info| defaults::is_gnu_extension(info.st_bind().0, info.st_type().0));
     let default = Options::default();

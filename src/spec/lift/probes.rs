@@ -203,6 +203,9 @@ impl<'a> ProbeData<'a> {
                 Step::Probe { .. } if tree.anchor != Anchor::Symbol => {
                     return Err(unrepresentable(section, "probes with absolute addresses"));
                 }
+                Step::Probe { probe, .. } if probe.is_marked_sentinel => {
+                    return Err(unrepresentable(section, "a sentinel with an address"));
+                }
                 Step::Probe { probe, offset, .. } => {
                     let found = symbol
                         .map_or_else(|| self.find_symbol(survey, section, tree.symbol), Ok)?;
@@ -338,6 +341,10 @@ fn check_flags(section: &Section, optional: elf::SectionFlags) -> Result<(), Rea
     let other_flags = header.sh_flags.0 & !(optional.0 | elf::SHF_GROUP.0);
     if header.sh_type != elf::SHT_PROGBITS || other_flags != 0 {
         return Err(unrepresentable(section, "profile data with this section type or these flags"));
+    } else if header.sh_addralign > 1 || header.sh_entsize != 0 {
+        return Err(unrepresentable(section, "profile data with an alignment or an entry size"));
+    } else if header.sh_link != 0 && !section.has(elf::SHF_LINK_ORDER) {
+        return Err(unrepresentable(section, "`sh_link` without `SHF_LINK_ORDER`"));
     }
     Ok(())
 }

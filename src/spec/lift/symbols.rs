@@ -29,6 +29,9 @@ pub(super) fn label<'a>(
     let kind = SYMBOL_TYPES.into_iter().find(|known| known.1 as u8 == info.st_type().0);
     let kind = kind
         .ok_or_else(|| unrepresentable(symbol, format_args!("type {} here", info.st_type().0)))?;
+    if symbol.name.is_empty() && binding != Local {
+        return Err(unrepresentable(symbol, "a symbol without a name that is not local"));
+    }
     let visibility = [Default, Internal, Hidden, Protected][usize::from(other.visibility().0)];
     Ok(Label {
         name: keys.name(symbol).into(),
@@ -67,11 +70,15 @@ pub(super) fn sectionless<'a>(
         let mut item =
             item(Kind::Symbol, label(symbol, keys, defaults::SECTIONLESS_BINDING, default_kind)?);
         match symbol.sym.st_shndx {
+            index if index != elf::SHN_ABS && symbol.kind() == elf::STT_FILE => {
+                return Err(unrepresentable(symbol, "a file symbol that is not absolute"));
+            }
             elf::SHN_UNDEF if symbol.sym.st_value == 0 => {
                 let is_plain = item.size.is_none()
                     && item.elf_type.is_none()
                     && item.binding.is_none()
-                    && symbol.sym.st_other.0 == 0;
+                    && symbol.sym.st_other.0 == 0
+                    && !keys.has_namesake(symbol);
                 if is_plain && survey.is_referenced[symbol.index as usize] {
                     continue;
                 }
