@@ -6,19 +6,26 @@ mod escape;
 #[path = "../src/util/replace.rs"]
 mod replace;
 
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, panic};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cranelift_reader::{IsaSpec, ParseOptions, TestFile};
+use probelf::cranelift::codegen::CodegenError;
 use probelf::cranelift::codegen::ir::{self, ExternalName, GlobalValueData, UserExternalName};
 use probelf::cranelift::codegen::isa::{self, OwnedTargetIsa};
 use probelf::cranelift::codegen::settings::{self, Configurable};
 use probelf::cranelift::codegen::{Context, verify_function};
-use probelf::cranelift::module::{FuncId, FuncOrDataId, Linkage, Module, default_libcall_names};
-use probelf::cranelift::{Numbering, ObjectBuilder, ObjectModule};
+use probelf::cranelift::module::{
+    FuncId, FuncOrDataId, Linkage, Module, ModuleError, default_libcall_names,
+};
+use probelf::cranelift::optimize::{OptimizingModule, Pass, Settings, Summary};
+use probelf::cranelift::{ObjectBuilder, ObjectModule};
 use probelf::profile::Profile;
 
 use escape::{Escaped, shown};
@@ -39,12 +46,33 @@ struct Args {
     /// Let a link keep only one copy of this function
     #[arg(long, value_name = "NAME")]
     comdat: Vec<String>,
-    /// Move rarely run blocks out of the way, going by this text profile
+    /// Optimize by this profile: text, or a .profraw file
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
     /// Count every block; link with `clang -fprofile-instr-generate`
     #[arg(long)]
     counters: bool,
+    /// Write no pseudo probes
+    #[arg(long)]
+    no_probes: bool,
+    /// Compile on this many threads; the object is the same with any number
+    #[arg(long, value_name = "N", default_value_t = Settings::default().threads)]
+    threads: NonZeroUsize,
+    /// Print what the optimizer did
+    #[arg(long)]
+    summary: bool,
+    /// Let inlining grow the code by this much
+    #[arg(long, value_name = "PERCENT", default_value_t = Settings::default().growth_percent)]
+    growth: u32,
+    /// Leave out this pass
+    #[arg(long, value_name = "PASS", value_parser = pass_parser())]
+    without: Vec<Pass>,
+}
+
+fn pass_parser() -> impl TypedValueParser<Value = Pass> {
+    let named = |name: String| Pass::ALL.iter().copied().find(|pass| pass.name() == name);
+    PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name()))
+        .try_map(move |name| named(name).ok_or("no such pass"))
 }
 
 /// Settings that suit a Linux program, for those that the file does not `set`.
@@ -70,7 +98,7 @@ fn run(args: &Args) -> Result<()> {
     }
     let text = fs::read_to_string(&args.input).with_context(|| format!("cannot read {input}"))?;
     let profile = args.profile.as_deref().map(read_profile).transpose()?;
-    let object = compile(text.trim_start_matches('\u{feff}'), profile.as_ref(), args)?;
+    let object = compile(text.trim_start_matches('\u{feff}'), profile, args)?;
     replace(&args.output, |out| out.write_all(&object))
         .with_context(|| format!("cannot write {output}"))
 }
@@ -80,7 +108,7 @@ fn read_profile(path: &Path) -> Result<Profile> {
     Profile::parse(text).with_context(|| shown(path).to_string())
 }
 
-fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>> {
+fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>> {
     let input = shown(&args.input).to_string();
     let options = ParseOptions { unwind_info: true, ..ParseOptions::default() };
     let file =
@@ -91,8 +119,15 @@ fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>
     let name = args.input.as_os_str().as_encoded_bytes();
     let mut builder = ObjectBuilder::new(isa, name, default_libcall_names())
         .map_err(|error| anyhow!("{input}: {error}"))?;
-    builder.counters(args.counters);
-    let mut module = ObjectModule::new(builder);
+    builder.counters(args.counters).probes(!args.no_probes);
+    let mut settings = Settings::default();
+    settings.threads = args.threads;
+    settings.growth_percent = args.growth;
+    settings.skipped.clone_from(&args.without);
+    let mut module = OptimizingModule::new(ObjectModule::new(builder)).with_settings(settings);
+    if let Some(profile) = profile {
+        module = module.with_profile(profile);
+    }
 
     let mut functions = Vec::new();
     for (function, details) in file.functions {
@@ -108,30 +143,50 @@ fn compile(text: &str, profile: Option<&Profile>, args: &Args) -> Result<Vec<u8>
         module.set_function_comdat(id, name)?;
     }
 
-    let mut is_profile_used = false;
+    let mut places = HashMap::new();
     for (id, mut function, place) in functions {
-        guarded(|| verify_function(&function, module.isa())).context(place.clone())?.map_err(
-            |errors| anyhow!("{place}: {}", errors.to_string().trim_matches(['-', ' ', '\n'])),
-        )?;
-        link_names(&mut module, &mut function).map_err(|error| anyhow!("{place}: {error}"))?;
-        if let Some(profile) = profile {
-            let numbering = Numbering::of(&function);
-            let counts = module.counts(id, &numbering, profile);
-            is_profile_used |= !matches!(counts, Ok(None));
-            match counts {
-                Ok(Some(counts)) => _ = counts.mark_cold_blocks(&mut function),
-                Ok(None) => {}
-                Err(stale) => eprintln!("warning: {input}: {stale}; its counts are not used"),
+        // The module verifies each function on its threads, unless the file turns that off.
+        let verify = !module.isa().flags().enable_verifier();
+        let define = || {
+            if verify {
+                verify_function(&function, module.isa())
+                    .map_err(|it| explain(CodegenError::from(it).into()))?;
             }
-        }
-        let mut context = Context::for_function(function);
-        let define = || module.define_function(id, &mut context).map_err(|it| anyhow!("{it}"));
-        guarded(define).flatten().context(place)?;
+            link_names(&mut module, &mut function).map_err(|error| anyhow!("{error}"))?;
+            module.define_function(id, &mut Context::for_function(function)).map_err(explain)
+        };
+        guarded(define).flatten().context(place.clone())?;
+        places.insert(id, place);
     }
-    if let Some(path) = args.profile.as_deref().filter(|_| !is_profile_used) {
+    let (module, summary) = guarded(|| module.finish())?
+        .map_err(|it| explain(it.cause).context(places[&it.function].clone()))?;
+    report(&summary, args);
+    module.finish().emit().map_err(|error| anyhow!("{input}: {error}"))
+}
+
+fn explain(error: ModuleError) -> anyhow::Error {
+    match error {
+        ModuleError::Compilation(CodegenError::Verifier(errors)) => {
+            anyhow!("{}", errors.to_string().trim_matches(['-', ' ', '\n']))
+        }
+        ModuleError::Backend(error) => error,
+        other => anyhow!("{other}"),
+    }
+}
+
+fn report(summary: &Summary, args: &Args) {
+    let input = shown(&args.input);
+    for stale in &summary.stale {
+        eprintln!("warning: {input}: {stale}; its counts are not used");
+    }
+    if let Some(path) =
+        args.profile.as_deref().filter(|_| summary.profiled == 0 && summary.stale.is_empty())
+    {
         eprintln!("warning: {} has no counts for any function of {input}", shown(path));
     }
-    module.finish().emit().map_err(|error| anyhow!("{input}: {error}"))
+    if args.summary {
+        eprintln!("{summary}");
+    }
 }
 
 fn choose_isa(file: &TestFile, text: &str) -> Result<OwnedTargetIsa> {

@@ -6,7 +6,7 @@ use cranelift_module::ModuleResult;
 use object::elf;
 
 use super::error::{Problem, backend};
-use super::probes::without_optimization;
+use super::flags::{self, LOWERING_ONLY};
 use crate::format::target::{Architecture, Target};
 use crate::write::Options;
 
@@ -61,7 +61,7 @@ impl ObjectBuilder {
     ) -> ModuleResult<Self> {
         Ok(Self {
             target: target_of(&*isa)?,
-            lowering_isa: without_optimization(&*isa)?,
+            lowering_isa: flags::changed(&*isa, LOWERING_ONLY)?,
             isa,
             name: String::from_utf8_lossy(&name.into()).into_owned(),
             libcall_names,

@@ -34,6 +34,10 @@ pub(super) enum Problem {
     SecondExceptionTable,
     #[error("cannot write unwind entries: {0}")]
     Unwind(gimli::write::Error),
+    #[error(
+        "it uses a symbol other than the one that was meant; Cranelift's `Context::inline` does not translate the callee's symbols, so inline with `optimize::inline_call`"
+    )]
+    MixedUpSymbols,
     #[error("its numbering {0}")]
     BadNumbering(String),
     #[error("it was numbered differently before: with checksum {first}, and now with {second}")]

@@ -9,8 +9,26 @@ use indexmap::IndexMap;
 use super::ObjectModule;
 use super::error::{Problem, backend};
 use super::marks::Marks;
+use super::probes::ProbeSites;
+use crate::format::probe::CfgHash;
 use crate::write::sections::SectionChoice;
 use crate::write::{Function, Relocation};
+
+/// How much a function is expected to run. Linkers put the code of each kind together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Heat {
+    Hot,
+    Ordinary,
+    Unlikely,
+}
+
+/// What [`ObjectModule::generate_code`] makes of a function.
+pub(super) struct Compiled<'a> {
+    pub hash: CfgHash,
+    pub source: &'a ir::Function,
+    pub code: &'a CompiledCode,
+    pub probes: ProbeSites,
+}
 
 impl ObjectModule {
     /// Compiles the body in `context` and adds it to the object, with whichever of probes, counters
@@ -21,16 +39,75 @@ impl ObjectModule {
         context: &mut Context,
         control_plane: &mut ControlPlane,
     ) -> ModuleResult<()> {
-        let mut function = self.start_function(id)?;
-        let marks = self.instrument(id, context, &mut function)?;
-        if self.config.probes {
-            self.compile_with_probes(id, context, control_plane, &marks, &mut function)?;
+        self.items.definable(FuncOrDataId::Func(id))?;
+        let (marks, hash) = if self.config.is_profiled() {
+            context.verify_if(&*self.config.isa)?;
+            let numbered = self.sources.take_marks(id, &mut context.func);
+            // An unmarked function gives no probes where it is inlined, so only counters look it up.
+            if self.config.counters {
+                self.remember(id, &numbered)?;
+            }
+            (numbered.marks, numbered.numbering.cfg_hash())
         } else {
-            context.compile(&*self.config.isa, control_plane)?;
-        }
+            (Marks::take(&mut context.func, id, |_| true), CfgHash(0))
+        };
+        self.check_symbols(id, &context.func, &marks)?;
+        let probes = self.generate_code(context, control_plane, &marks, None)?;
         let code = context.compiled_code().expect("it was just compiled");
+        self.add_compiled(
+            id,
+            &Compiled { hash, source: &context.func, code, probes },
+            Heat::Ordinary,
+        )
+    }
 
-        let relocations = relocations_of(code, &context.func, id)
+    /// Compiles the body in `context`, whose marks these are. It changes nothing in the module, so
+    /// any thread can do it. `last_pass` runs after Cranelift's optimizer.
+    pub(super) fn generate_code(
+        &self,
+        context: &mut Context,
+        control_plane: &mut ControlPlane,
+        marks: &Marks,
+        last_pass: Option<&dyn Fn(&mut ir::Function)>,
+    ) -> ModuleResult<ProbeSites> {
+        let config = &self.config;
+        if config.counters {
+            self.insert_increments(&mut context.func, marks);
+        }
+        if !config.probes && last_pass.is_none() {
+            context.compile(&*config.isa, control_plane)?;
+            return Ok(ProbeSites::default());
+        }
+        context.optimize(&*config.isa, control_plane)?;
+        last_pass.into_iter().for_each(|pass| pass(&mut context.func));
+        if config.probes {
+            return self.lower_with_probes(context, control_plane, marks);
+        }
+        context.compile(&*config.lowering_isa, control_plane)?;
+        Ok(ProbeSites::default())
+    }
+
+    /// Adds a compiled function to the object.
+    pub(super) fn add_compiled(
+        &mut self,
+        id: FuncId,
+        compiled: &Compiled,
+        heat: Heat,
+    ) -> ModuleResult<()> {
+        let &Compiled { hash, source, code, .. } = compiled;
+        let mut function = self.start_function(id)?;
+        self.place_by_heat(id, heat, &mut function);
+        if self.config.is_profiled() {
+            function.cfg_hash(hash);
+        }
+        if self.config.counters
+            && let Some(counters) = self.counters_of(id)?
+        {
+            function.counters(counters);
+        }
+        self.add_probes(id, &compiled.probes, &mut function)?;
+
+        let relocations = relocations_of(code, source, id)
             .map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
         let unwind_info = if self.config.unwind_info {
             code.create_unwind_info(&*self.config.isa)?
@@ -48,28 +125,18 @@ impl ObjectModule {
         Ok(())
     }
 
-    /// Prepares the body in `context` for profiling, and returns the marks from which its probes
-    /// are made. `output` gets the checksum. If counters are on, `output` gets those too, and the
-    /// body gets the code that increments them.
-    fn instrument(
-        &mut self,
-        id: FuncId,
-        context: &mut Context,
-        output: &mut Function,
-    ) -> ModuleResult<Marks> {
-        if !self.config.is_profiled() {
-            return Ok(Marks::default());
-        }
-        context.verify_if(&*self.config.isa)?;
-        let (marks, hash) = self.take_marks(id, &mut context.func)?;
-        output.cfg_hash(hash);
-        if self.config.counters
-            && let Some(counters) = self.counters_of(id)?
-        {
-            self.insert_increments(&mut context.func, &marks);
-            output.counters(counters);
-        }
-        Ok(marks)
+    fn place_by_heat(&self, id: FuncId, heat: Heat, function: &mut Function) {
+        let choice = match heat {
+            Heat::Hot => SectionChoice::Hot,
+            Heat::Ordinary => return,
+            Heat::Unlikely => SectionChoice::Unlikely,
+        };
+        let has_own_section =
+            self.config.per_function_section || self.items.functions[id].group.is_some();
+        function.choose_section(
+            choice,
+            &if has_own_section { self.symbol_name(id) } else { "".into() },
+        );
     }
 
     /// An empty function with the symbol, group and section of `id`.
@@ -125,7 +192,7 @@ impl ObjectModule {
 }
 
 /// The relocations of compiled code, in the form that `define_function_bytes` takes.
-fn relocations_of(
+pub(super) fn relocations_of(
     code: &CompiledCode,
     source: &ir::Function,
     id: FuncId,

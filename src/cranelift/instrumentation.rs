@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use super::ObjectModule;
 use super::error::backend;
 use super::marks::Marks;
-use super::relocations::COUNTERS;
+use super::references::COUNTERS;
 use crate::format::counters::COUNTER_SIZE;
 use crate::write::Counters;
 

@@ -105,6 +105,10 @@ impl Items {
         }
     }
 
+    pub fn is_thread_local(&self, id: FuncOrDataId) -> bool {
+        matches!(id, FuncOrDataId::Data(id) if self.declarations.get_data_decl(id).tls)
+    }
+
     /// Whether a function counts as local for its name in profiles. Once it is defined, later
     /// declarations do not change the answer.
     pub fn is_local(&self, id: FuncId) -> bool {

@@ -27,8 +27,8 @@ use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
 use cranelift_module::FuncId;
 
 use super::Numbering;
-use super::numbering::{callee, calls_of};
-use super::relocations::FUNCTIONS;
+use super::numbering::calls_of;
+use super::references::declared_callee;
 
 /// The first tag of a mark. The function, the probe index and the callee follow.
 const MARK: u32 = u32::from_be_bytes(*b"\xffprb");
@@ -45,7 +45,7 @@ pub(super) enum Site {
 }
 
 /// One level of an inline stack: a block or call of a source function, by its probe index.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Frame {
     pub function: FuncId,
     pub index: u32,
@@ -58,7 +58,10 @@ pub(super) fn write(function: &mut ir::Function, id: FuncId, numbering: &Numberi
     for call in Vec::from_iter(calls_of(function)) {
         let index = numbering.call(call).unwrap_or(UNNUMBERED);
         let mut tags = function.debug_tags.get(call).to_vec();
-        tags.extend(mark(index, declared_callee(function, call).unwrap_or(NO_CALLEE)));
+        tags.extend(mark(
+            index,
+            declared_callee(function, call).map_or(NO_CALLEE, FuncId::as_bits),
+        ));
         function.debug_tags.set(call, tags);
     }
     for (&block, &index) in &numbering.blocks {
@@ -66,15 +69,6 @@ pub(super) fn write(function: &mut ir::Function, id: FuncId, numbering: &Numberi
             FuncCursor::new(function).at_first_insertion_point(block).ins().sequence_point();
         function.debug_tags.set(point, mark(index, NO_CALLEE));
     }
-}
-
-/// The `FuncId`, as a number, that a call targets. `None` for an indirect call, or for a target
-/// such as a libcall that is not one of the module's functions.
-fn declared_callee(function: &ir::Function, call: Inst) -> Option<u32> {
-    let callee = function.dfg.ext_funcs.get(callee(&function.dfg, call)?)?;
-    let ir::ExternalName::User(name) = callee.name else { return None };
-    let name = function.params.user_named_funcs().get(name)?;
-    (name.namespace == FUNCTIONS).then_some(name.index)
 }
 
 /// The inline stacks of each site. A block has several if the front end has merged blocks.
@@ -136,6 +130,38 @@ impl Marks {
             }
         }
         marks
+    }
+
+    /// Undoes [`take`](Self::take), for the sites that the function `id` still has.
+    pub fn put_back(&self, function: &mut ir::Function, id: FuncId) {
+        let unknown = Frame { function: id, index: UNNUMBERED };
+        let tags = |frames: &[Frame], is_whole: bool| {
+            let frames = (!is_whole).then_some(&unknown).into_iter().chain(frames);
+            let numbers = frames.flat_map(|it| [MARK, it.function.as_u32(), it.index, NO_CALLEE]);
+            Vec::from_iter(numbers.map(DebugTag::User))
+        };
+        for call in Vec::from_iter(calls_of(function)) {
+            let stack = self.0.get(&Site::Call(call)).and_then(|stacks| stacks.first());
+            let mut all = function.debug_tags.get(call).to_vec();
+            all.extend(stack.map_or_else(|| tags(&[], false), |it| tags(&it.frames, it.is_whole)));
+            function.debug_tags.set(call, all);
+        }
+        for block in Vec::from_iter(function.layout.blocks()) {
+            for stack in self.0.get(&Site::Block(block)).into_iter().flatten() {
+                let point = FuncCursor::new(function)
+                    .at_first_insertion_point(block)
+                    .ins()
+                    .sequence_point();
+                function.debug_tags.set(point, tags(&stack.frames, stack.is_whole));
+            }
+        }
+    }
+
+    /// The blocks and calls that are the function's own and not inlined, with their indices.
+    pub fn own_sites(&self) -> impl Iterator<Item = (Site, u32)> {
+        self.0.keys().filter_map(|&site| {
+            Some((site, self.stacks_at(site).find(|stack| stack.len() == 1)?[0].index))
+        })
     }
 
     /// Whether any site has a whole stack. If none does, the function itself was not marked.

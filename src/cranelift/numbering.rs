@@ -7,6 +7,7 @@ use cranelift_module::ModuleResult;
 use twox_hash::XxHash3_64;
 
 use super::error::Problem;
+use super::marks::{Marks, Site};
 use crate::format::probe::CfgHash;
 
 /// The probe indices of a function's blocks and calls, with a checksum by which a profile of
@@ -95,6 +96,18 @@ impl Numbering {
         let blame = |problem: Problem| problem.in_item("function", &function.name.to_string());
         numbering.check(function).map_err(blame)?;
         Ok(numbering)
+    }
+
+    /// The numbering that the marks of a function stand for.
+    pub(super) fn of_marks(function: &ir::Function, marks: &Marks, hash: CfgHash) -> Self {
+        let (mut blocks, mut calls) = (BTreeMap::new(), Vec::new());
+        for (site, index) in marks.own_sites() {
+            match site {
+                Site::Block(block) => _ = blocks.insert(block, index),
+                Site::Call(call) => calls.push((call, index)),
+            }
+        }
+        Self { hash, blocks, calls: locate(function, calls) }
     }
 
     /// The checksum.

@@ -8,15 +8,9 @@ use cranelift_module::{
 
 use super::ObjectModule;
 use super::error::{Problem, backend};
+use super::references::{COUNTERS, DATA, FUNCTIONS};
 use crate::format::target::{Architecture, RelocationType, Target};
 use crate::write::{Counters, Relocation, SymbolId};
-
-/// The namespaces in which `cranelift_module` puts a `FuncId` and a `DataId` when it makes them
-/// into Cranelift's user-defined names.
-pub(super) const FUNCTIONS: u32 = 0;
-const DATA: u32 = 1;
-/// A namespace of our own. A name in it means the counters of the function with that `FuncId`.
-pub(super) const COUNTERS: u32 = u32::from_be_bytes(*b"\xffcnt");
 
 impl ObjectModule {
     /// Translates a relocation of the item `owner`.

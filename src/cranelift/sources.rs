@@ -17,11 +17,13 @@ use cranelift_module::{FuncId, FuncOrDataId, ModuleResult};
 
 use super::error::Problem;
 use super::marks::{self, Marks};
+use super::symbol_check::SymbolUses;
 use super::{Numbering, ObjectModule};
 use crate::format::probe::{CfgHash, Guid};
 use crate::write::Counters;
 
-/// The functions passed to `set_numbering` and, with counters on, those numbered when defined.
+/// The functions passed to `set_numbering`, those that the optimizer may inline and, with counters
+/// on, all others.
 #[derive(Default)]
 pub(super) struct Sources(BTreeMap<FuncId, Source>);
 
@@ -38,6 +40,16 @@ pub(super) struct Source {
     pub guid: Option<Guid>,
     /// Its counters, declared when some code first needs them.
     pub counters: Option<Counters>,
+    /// What its blocks meant by their symbols when `set_numbering` was called.
+    pub symbol_uses: SymbolUses,
+}
+
+/// What a function's probes and counters are made from.
+pub(super) struct Numbered {
+    pub marks: Marks,
+    pub numbering: Numbering,
+    /// Whether the numbering is the one that `set_numbering` was given.
+    pub was_marked: bool,
 }
 
 impl Source {
@@ -60,6 +72,19 @@ impl Sources {
         self.0.iter().map(|(&id, source)| (id, source))
     }
 
+    /// Takes the marks out of a function that is about to be compiled. If the function itself was
+    /// never marked, it is numbered as it stands.
+    pub fn take_marks(&self, id: FuncId, function: &mut ir::Function) -> Numbered {
+        let mut marks = Marks::take(function, id, |it| self.get(it).is_some());
+        if let Some(source) = self.get(id).filter(|_| marks.has_whole_stack()) {
+            let numbering = Numbering::of_marks(function, &marks, source.hash);
+            return Numbered { marks, numbering, was_marked: true };
+        }
+        let numbering = Numbering::of(function);
+        marks.add(id, &numbering);
+        Numbered { marks, numbering, was_marked: false }
+    }
+
     /// Records the numbering of the function `id`. If an earlier one is in use, the two must agree.
     /// One that nothing uses, such as one left by a failed compile, is replaced.
     fn number(&mut self, id: FuncId, numbering: &Numbering) -> Result<&mut Source, Problem> {
@@ -71,7 +96,7 @@ impl Sources {
             Some(_) => {}
             None => _ = self.0.remove(&id),
         }
-        let (is_marked, is_compiled, guid, counters) = Default::default();
+        let (is_marked, is_compiled, guid, counters, symbol_uses) = Default::default();
         Ok(self.0.entry(id).or_insert(Source {
             hash,
             blocks,
@@ -79,6 +104,7 @@ impl Sources {
             is_compiled,
             guid,
             counters,
+            symbol_uses,
         }))
     }
 }
@@ -86,7 +112,7 @@ impl Sources {
 impl ObjectModule {
     /// Writes a numbering into the body of the function `id`, so that it survives inlining.
     ///
-    /// Call this on callers and callees before `Context::inline`, or to use a
+    /// Call this on callers and callees before inlining them yourself, or to use a
     /// [custom](Numbering::custom) numbering. Otherwise defining the function numbers it. A local
     /// function that is inlined at every call need not be defined. With neither probes nor
     /// counters, the body stays as it is.
@@ -104,31 +130,19 @@ impl ObjectModule {
         let source = numbering.check(function).and_then(|()| self.sources.number(id, numbering));
         let source = source.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
         source.is_marked = true;
+        source.symbol_uses = SymbolUses::of(function, numbering);
         if self.config.is_profiled() {
             marks::write(function, id, numbering);
         }
         Ok(())
     }
 
-    /// Takes the marks out of a function that is about to be compiled, and returns them with its
-    /// checksum. If the function itself was never marked, it is numbered as it stands.
-    pub(super) fn take_marks(
-        &mut self,
-        id: FuncId,
-        function: &mut ir::Function,
-    ) -> ModuleResult<(Marks, CfgHash)> {
-        let mut marks = Marks::take(function, id, |it| self.sources.get(it).is_some());
-        if let Some(source) = self.sources.get(id).filter(|_| marks.has_whole_stack()) {
-            return Ok((marks, source.hash));
+    /// Records the numbering of a function that was numbered only when it was defined.
+    pub(super) fn remember(&mut self, id: FuncId, numbered: &Numbered) -> ModuleResult<()> {
+        if !numbered.was_marked {
+            let source = self.sources.number(id, &numbered.numbering);
+            source.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
         }
-        let numbering = Numbering::of(function);
-        // An unmarked function gives no probes where it is inlined, so probes never look it up.
-        // Only counters need its numbering to be remembered.
-        if self.config.counters {
-            let numbered = self.sources.number(id, &numbering);
-            numbered.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
-        }
-        marks.add(id, &numbering);
-        Ok((marks, numbering.cfg_hash()))
+        Ok(())
     }
 }

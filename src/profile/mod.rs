@@ -43,6 +43,8 @@ pub use recording::{
 };
 pub use text::{Omission, OmissionKind};
 use totals::Totals;
+#[cfg(feature = "cranelift")]
+pub(crate) use totals::guid_of_name;
 
 use crate::format::probe::CfgHash;
 

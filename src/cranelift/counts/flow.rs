@@ -30,7 +30,7 @@ pub struct Flow {
 }
 
 /// Larger counts are cut down to this, so that sums of them cannot overflow.
-const LARGEST_COUNT: u64 = 1 << 48;
+pub(crate) const LARGEST_COUNT: u64 = 1 << 48;
 
 /// What makes the least doubt about a block outweigh any number of uneven branches.
 const BLOCK_COST: i64 = 1 << 16;

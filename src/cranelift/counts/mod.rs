@@ -5,9 +5,10 @@ mod cold;
 mod flow;
 
 use cranelift_codegen::ir::{self, Block, Inst};
-use cranelift_module::{FuncId, Linkage, Module};
+use cranelift_module::{FuncId, Linkage, Module, ModuleDeclarations};
 
 pub use flow::Flow;
+pub(super) use flow::LARGEST_COUNT;
 
 use super::{Numbering, ObjectModule, profile_names};
 use crate::profile::{FunctionProfile, Profile, ProfileKind, StaleProfile};
@@ -114,7 +115,16 @@ impl<'a> Counts<'a> {
         numbering: &'a Numbering,
         profile: &'a Profile,
     ) -> Result<Option<Self>, StaleProfile> {
-        let declarations = module.declarations();
+        Self::of_declared(module.declarations(), unit, function, numbering, profile)
+    }
+
+    pub(super) fn of_declared(
+        declarations: &ModuleDeclarations,
+        unit: &str,
+        function: FuncId,
+        numbering: &'a Numbering,
+        profile: &'a Profile,
+    ) -> Result<Option<Self>, StaleProfile> {
         let is_local = declarations.get_function_decl(function).linkage == Linkage::Local;
         // The profiled build may or may not have had `unique_local_names`.
         for &is_unique in if is_local { &[true, false][..] } else { &[false] } {
@@ -127,6 +137,15 @@ impl<'a> Counts<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Says which blocks had counters, for a numbering that has since lost some of them.
+    pub(super) fn set_counted_blocks(&mut self, indices: &[u32]) {
+        self.counted_blocks.iter_mut().for_each(|it| *it = indices.to_vec());
+    }
+
+    pub(super) fn is_all_zero(&self) -> bool {
+        self.profile.counts().all(|(_, count)| count == 0)
     }
 
     /// How often a block was entered.

@@ -12,10 +12,13 @@
 mod machine_code;
 mod placement;
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir;
 use cranelift_module::{FuncId, ModuleResult};
 
 use super::ObjectModule;
@@ -27,52 +30,74 @@ use crate::format::target::Architecture;
 use crate::write::{Function, Symbol, Visibility};
 use placement::Markers;
 
+/// Where the probes of a compiled function are.
+#[derive(Default)]
+pub(super) struct ProbeSites {
+    /// Each probe, with the position of its inline stack in `frames`.
+    probes: Vec<(u32, ProbeKind, Range<usize>)>,
+    frames: Vec<Frame>,
+    /// The offsets at which code goes on after an x86-64 jump table.
+    table_ends: Vec<u32>,
+}
+
 impl ObjectModule {
-    /// Compiles the function in `context`, and gives `output` its probes.
-    pub(super) fn compile_with_probes(
-        &mut self,
-        id: FuncId,
+    /// Generates code for the function in `context`, which is optimized already, and finds its
+    /// probes.
+    pub(super) fn lower_with_probes(
+        &self,
         context: &mut Context,
         control_plane: &mut ControlPlane,
         marks: &Marks,
-        output: &mut Function,
-    ) -> ModuleResult<()> {
-        context.optimize(&*self.config.isa, control_plane)?;
-
+    ) -> ModuleResult<ProbeSites> {
         let markers = Markers::insert(&mut context.func, marks);
         let compiled = context.compile(&*self.config.lowering_isa, control_plane);
         let compiled = compiled.map(drop).map_err(|error| error.inner);
         markers.remove(&mut context.func);
         compiled?;
 
+        let (function, architecture) = (&context.func, self.config.target.architecture());
         let code = context.compiled_code().expect("it was just compiled");
-        let mut inlinees = Vec::new();
-        for (offset, site) in markers.place(&context.func, code, self.config.target.architecture())
-        {
+        let placed = markers.place(function, code, architecture);
+        let partly_placed = stacks_without_offset(function, marks, &placed);
+        let mut sites = ProbeSites::default();
+        for (offset, site) in placed {
             let kind = match site {
                 Site::Block(_) => ProbeKind::Block,
-                Site::Call(call) if callee(&context.func.dfg, call).is_some() => {
-                    ProbeKind::DirectCall
-                }
+                Site::Call(call) if callee(&function.dfg, call).is_some() => ProbeKind::DirectCall,
                 Site::Call(_) => ProbeKind::IndirectCall,
             };
-            for stack in marks.stacks_at(site) {
-                inlinees.clear();
-                for pair in stack.windows(2) {
-                    let function = self.describe(pair[1].function)?;
-                    inlinees.push(Inlinee { function, call_site: pair[0].index });
-                }
-                if let Some(&Frame { index, .. }) = stack.last() {
-                    output.inlined_probe(Probe::new(kind, index, offset), &inlinees);
-                }
+            for stack in marks.stacks_at(site).filter(|stack| !partly_placed.contains(stack)) {
+                let start = sites.frames.len();
+                sites.frames.extend(stack);
+                sites.probes.push((offset, kind, start..sites.frames.len()));
             }
         }
-        if self.config.target.architecture() == Architecture::X86_64 {
-            for offset in markers.jump_table_ends(&context.func, code) {
-                self.resynchronize(id, offset, output)?;
+        if architecture == Architecture::X86_64 {
+            sites.table_ends = markers.jump_table_ends(function, code);
+        }
+        Ok(sites)
+    }
+
+    /// Gives `output`, which is the function `id`, its probes.
+    pub(super) fn add_probes(
+        &mut self,
+        id: FuncId,
+        sites: &ProbeSites,
+        output: &mut Function,
+    ) -> ModuleResult<()> {
+        let mut inlinees = Vec::new();
+        for (offset, kind, stack) in sites.probes.iter().cloned() {
+            let stack = &sites.frames[stack];
+            inlinees.clear();
+            for pair in stack.windows(2) {
+                let function = self.describe(pair[1].function)?;
+                inlinees.push(Inlinee { function, call_site: pair[0].index });
+            }
+            if let Some(&Frame { index, .. }) = stack.last() {
+                output.inlined_probe(Probe::new(kind, index, offset), &inlinees);
             }
         }
-        Ok(())
+        sites.table_ends.iter().try_for_each(|&offset| self.resynchronize(id, offset, output))
     }
 
     /// Adds a label at `offset`, where the code goes on after a jump table.
@@ -105,16 +130,19 @@ impl ObjectModule {
     }
 }
 
-/// A copy of `isa` that does not optimize, for compiling a function that is optimized already.
-/// `Context::compile` would otherwise optimize it again, this time with the sequence points in the
-/// way.
-pub(super) fn without_optimization(isa: &dyn TargetIsa) -> ModuleResult<OwnedTargetIsa> {
-    let mut flags = settings::builder();
-    for flag in isa.flags().iter() {
-        flags.set(flag.name, &flag.value_string())?;
+/// The stacks of the blocks that got no offset. If such a block has a copy that did get one, a
+/// probe there would give part of the block's count as the whole, which is worse than no count.
+fn stacks_without_offset<'a>(
+    function: &ir::Function,
+    marks: &'a Marks,
+    placed: &[(u32, Site)],
+) -> HashSet<&'a [Frame]> {
+    let mut has_offset = EntitySet::new();
+    for &(_, site) in placed {
+        if let Site::Block(block) = site {
+            has_offset.insert(block);
+        }
     }
-    flags.set("opt_level", "none")?;
-    flags.set("enable_nan_canonicalization", "false")?;
-    flags.set("enable_verifier", "false")?;
-    Ok(isa::Builder::from_target_isa(isa).finish(settings::Flags::new(flags))?)
+    let others = function.layout.blocks().filter(|&block| !has_offset.contains(block));
+    others.flat_map(|block| marks.stacks_at(Site::Block(block))).collect()
 }

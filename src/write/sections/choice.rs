@@ -21,6 +21,10 @@ pub(crate) enum SectionChoice {
     /// section with the same name. Linkers join the two. This allows, for example, a table in which
     /// some entries are plain constants and others are pointers.
     NamedOrNamesake,
+    /// The section for often run code that is named after [`Wish::name`], such as `.text.hot.foo`.
+    Hot,
+    /// The same for code that is not expected to run, such as `.text.unlikely.foo`.
+    Unlikely,
     /// This raw section.
     Exact(SectionId),
     /// The section for the exception table of the function called [`Wish::name`].
@@ -66,6 +70,10 @@ impl SectionManager {
         let name = match wish.choice {
             SectionChoice::Own => Name { prefix: Prefix::Text, stem: wish.symbol },
             SectionChoice::Common => Name::intern(names::TEXT, symbols)?,
+            SectionChoice::Hot => Name::intern(&format!(".text.hot.{}", wish.name), symbols)?,
+            SectionChoice::Unlikely => {
+                Name::intern(&format!(".text.unlikely.{}", wish.name), symbols)?
+            }
             SectionChoice::Exact(section) => {
                 return holding_code(self.exact(section, wish.group, symbols)?);
             }
@@ -127,6 +135,7 @@ impl SectionManager {
                 let family = if kind == DataKind::ReadOnly { "" } else { ".data.rel.ro" };
                 named(&format!("{family}{}{}", Prefix::ExceptTable.text(), wish.name))
             }
+            (SectionChoice::Hot | SectionChoice::Unlikely, _) => unreachable!("only code has heat"),
             (SectionChoice::Counters, _) => named(counters::COUNTER_SECTION),
             (SectionChoice::CounterRecords, _) => named(counters::RECORD_SECTION),
         }

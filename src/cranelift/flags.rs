@@ -1,0 +1,30 @@
+//! Copies of the front end's target with other settings, for running part of Cranelift's pipeline.
+
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_module::ModuleResult;
+
+type Changes = &'static [(&'static str, &'static str)];
+
+/// For a round of optimization that another will follow. NaNs need canonicalizing only once.
+pub(super) const EARLY_OPTIMIZATION: Changes =
+    &[("enable_nan_canonicalization", "false"), ("enable_verifier", "false")];
+
+/// For compiling a function that is optimized already. `Context::compile` would otherwise optimize
+/// it again, this time with the probes' sequence points in the way.
+pub(super) const LOWERING_ONLY: Changes = &[
+    ("opt_level", "none"),
+    ("enable_nan_canonicalization", "false"),
+    ("enable_verifier", "false"),
+];
+
+pub(super) fn changed(isa: &dyn TargetIsa, changes: Changes) -> ModuleResult<OwnedTargetIsa> {
+    let mut flags = settings::builder();
+    for flag in isa.flags().iter() {
+        flags.set(flag.name, &flag.value_string())?;
+    }
+    for (name, value) in changes {
+        flags.set(name, value)?;
+    }
+    Ok(isa::Builder::from_target_isa(isa).finish(settings::Flags::new(flags))?)
+}

@@ -1,0 +1,21 @@
+//! A profile-guided optimizer for any Cranelift module.
+//!
+//! Wrap the module in an [`OptimizingModule`], and that applies everything. A compiler with a
+//! pipeline of its own can call the passes instead. The wrapper runs them in this order:
+//!
+//! 1. [`Counts::infer`](super::Counts::infer) and [`BlockCounts::new`], on the function as the
+//!    front end built it.
+//! 2. Cranelift's `Context::optimize`, and [`thread_jumps`].
+//! 3. [`promote_call`] and [`inline_call`], for the calls that are worth it.
+//! 4. [`thread_jumps`] again, and [`test_dominant_cases`].
+//! 5. `Context::optimize` again, and [`lay_out`].
+//! 6. [`order_functions`].
+
+mod passes;
+mod wrapper;
+
+pub use passes::{
+    BlockCounts, CallGraphNode, Hazard, inline_call, lay_out, order_functions, promote_call,
+    test_dominant_cases, thread_jumps,
+};
+pub use wrapper::{FinishError, OptimizingModule, Pass, Settings, Summary};

@@ -1,0 +1,140 @@
+//! [`BlockCounts`]: the counts that the passes read, and keep true as they change the code.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{self, Block, BlockArg, InstructionData, Opcode};
+
+use super::edit;
+use crate::cranelift::counts::{Flow, LARGEST_COUNT};
+use crate::cranelift::numbering::successors;
+
+/// How often each block of a function runs. Index it with a [`Block`].
+///
+/// The passes need the counts of edges too, but it is far simpler to keep only those of blocks.
+/// So [`new`](Self::new) puts an empty block on each edge from a branch to a join. Every edge is
+/// then the only way out of its source or the only way into its target, and runs as often as the
+/// rarer of the two.
+#[derive(Clone, Debug)]
+pub struct BlockCounts(SecondaryMap<Block, u64>);
+
+/// Where an arm of a branch goes, and the arguments that it passes.
+type Arm = (Block, Vec<BlockArg>);
+
+impl BlockCounts {
+    /// Takes the counts from `flow`, and adds the empty blocks to `function`.
+    pub fn new(function: &mut ir::Function, flow: &Flow) -> Self {
+        let blocks = Vec::from_iter(function.layout.blocks());
+        unshare_tables(function, &blocks);
+        let arms = Vec::from_iter(blocks.iter().map(|&block| distinct_arms(function, block)));
+        let mut ways_in = SecondaryMap::<Block, usize>::new();
+        arms.iter().flatten().for_each(|(target, _)| ways_in[*target] += 1);
+
+        let mut counts = Self(SecondaryMap::new());
+        for (block, arms) in blocks.into_iter().zip(arms) {
+            counts[block] = flow.block(block).min(LARGEST_COUNT);
+            // The arms of a `try_call` stay as they are, since they also pass its results.
+            if !matches!(edit::last_opcode(function, block), Some(Opcode::Brif | Opcode::BrTable)) {
+                continue;
+            }
+            // The flow cannot tell arms apart that differ only in their arguments.
+            let mut sharers = BTreeMap::<Block, u64>::new();
+            arms.iter().for_each(|(target, _)| *sharers.entry(*target).or_default() += 1);
+            let mut detours = BTreeMap::new();
+            for arm in arms.into_iter().filter(|(target, _)| ways_in[*target] > 1) {
+                let detour = edit::jump_block_after(function, block, arm.0, &arm.1);
+                counts[detour] = flow.edge(block, arm.0).div_ceil(sharers[&arm.0]);
+                detours.insert(arm, detour);
+            }
+            edit::redirect_arms(function, block, |target, args| {
+                detours.get(&(target, args.to_vec())).copied()
+            });
+        }
+        counts
+    }
+
+    /// How often control goes from a block to one of its successors.
+    pub(crate) fn edge(&self, from: Block, to: Block) -> u64 {
+        self[from].min(self[to])
+    }
+
+    /// How often the function is called.
+    pub(crate) fn entry(&self, function: &ir::Function) -> u64 {
+        function.layout.entry_block().map_or(0, |entry| self[entry])
+    }
+
+    /// Moves `amount`, or as much of it as there is, from one block to another.
+    pub(super) fn transfer(&mut self, from: Block, to: Block, amount: u64) {
+        let amount = amount.min(self[from]);
+        self[from] -= amount;
+        self[to] += amount;
+    }
+
+    /// The successor that `block` goes to most often. The first of them, if several tie.
+    pub(super) fn likeliest_successor(
+        &self,
+        function: &ir::Function,
+        block: Block,
+    ) -> Option<Block> {
+        successors(function, block).min_by_key(|&to| std::cmp::Reverse(self.edge(block, to)))
+    }
+}
+
+impl Index<Block> for BlockCounts {
+    type Output = u64;
+
+    fn index(&self, block: Block) -> &u64 {
+        &self.0[block]
+    }
+}
+
+impl IndexMut<Block> for BlockCounts {
+    fn index_mut(&mut self, block: Block) -> &mut u64 {
+        &mut self.0[block]
+    }
+}
+
+/// `count * part / whole`. It rounds up, so that what ran at all does not come to seem as if it
+/// never did.
+pub(crate) fn scaled(count: u64, part: u64, whole: u64) -> u64 {
+    let exact = (u128::from(count) * u128::from(part)).div_ceil(whole.max(1).into());
+    exact.min(LARGEST_COUNT.into()) as u64
+}
+
+fn distinct_arms(function: &ir::Function, block: Block) -> Vec<Arm> {
+    let lists = &function.dfg.value_lists;
+    let arms = edit::arms(function, block).iter();
+    let mut arms = Vec::from_iter(arms.map(|arm| (arm.block(lists), arm.args(lists).collect())));
+    arms.sort_unstable();
+    arms.dedup();
+    arms
+}
+
+/// Gives each branch a table of its own, so that a pass can change one without changing another.
+fn unshare_tables(function: &mut ir::Function, blocks: &[Block]) {
+    let (mut jump_tables, mut exception_tables) = (EntitySet::new(), EntitySet::new());
+    for &block in blocks {
+        let last = edit::terminator(function, block);
+        let dfg = &mut function.stencil.dfg;
+        match &mut dfg.insts[last] {
+            InstructionData::BranchTable { table, .. } if jump_tables.contains(*table) => {
+                let mut copy = dfg.jump_tables[*table].clone();
+                for arm in copy.all_branches_mut() {
+                    *arm = arm.deep_clone(&mut dfg.value_lists);
+                }
+                *table = dfg.jump_tables.push(copy);
+            }
+            InstructionData::BranchTable { table, .. } => _ = jump_tables.insert(*table),
+            InstructionData::TryCall { exception, .. }
+            | InstructionData::TryCallIndirect { exception, .. } => {
+                let is_first_use = exception_tables.insert(*exception);
+                if !is_first_use {
+                    let copy = dfg.exception_tables[*exception].deep_clone(&mut dfg.value_lists);
+                    *exception = dfg.exception_tables.push(copy);
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Small questions about, and changes to, a function's blocks that several passes share.
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::flowgraph::ControlFlowGraph;
+use cranelift_codegen::ir::{self, Block, BlockArg, BlockCall, Inst, InstBuilder, Opcode};
+
+/// The instruction that ends a block. Every block of a valid function has one.
+pub(super) fn terminator(function: &ir::Function, block: Block) -> Inst {
+    function.layout.last_inst(block).expect("a valid function has no empty block")
+}
+
+pub(super) fn last_opcode(function: &ir::Function, block: Block) -> Option<Opcode> {
+    function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
+}
+
+/// The destinations of the instruction that ends a block. Those of a `br_table` start with its
+/// default.
+pub(super) fn arms(function: &ir::Function, block: Block) -> &[BlockCall] {
+    let dfg = &function.dfg;
+    dfg.insts[terminator(function, block)]
+        .branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+}
+
+pub(super) fn arms_mut(function: &mut ir::Function, block: Block) -> &mut [BlockCall] {
+    let last = terminator(function, block);
+    let dfg = &mut function.stencil.dfg;
+    dfg.insts[last].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables)
+}
+
+/// Sends each arm of `block` for which `detour` names a block, without parameters, to that block.
+pub(super) fn redirect_arms(
+    function: &mut ir::Function,
+    block: Block,
+    detour: impl Fn(Block, &[BlockArg]) -> Option<Block>,
+) {
+    for position in 0..arms(function, block).len() {
+        let (arm, lists) = (arms(function, block)[position], &function.dfg.value_lists);
+        if let Some(detour) = detour(arm.block(lists), &Vec::from_iter(arm.args(lists))) {
+            arms_mut(function, block)[position] = function.dfg.block_call(detour, &[]);
+        }
+    }
+}
+
+/// Adds an empty block to the layout, right after `earlier`.
+pub(super) fn block_after(function: &mut ir::Function, earlier: Block) -> Block {
+    let block = function.dfg.make_block();
+    function.layout.insert_block_after(block, earlier);
+    block
+}
+
+/// Adds a block after `earlier` that only jumps to `target`.
+pub(super) fn jump_block_after(
+    function: &mut ir::Function,
+    earlier: Block,
+    target: Block,
+    args: &[BlockArg],
+) -> Block {
+    let block = block_after(function, earlier);
+    let origin = terminator(function, earlier);
+    cursor_like(function, origin).at_bottom(block).ins().jump(target, args);
+    block
+}
+
+/// A cursor whose new instructions get the source location of `origin`.
+pub(super) fn cursor_like(function: &mut ir::Function, origin: Inst) -> FuncCursor<'_> {
+    let location = function.srcloc(origin);
+    FuncCursor::new(function).with_srcloc(location)
+}
+
+/// Gives `copy` the source location, debug tags and stack map of `original`.
+pub(super) fn copy_annotations(function: &mut ir::Function, original: Inst, copy: Inst) {
+    let location = function.srcloc(original);
+    if !location.is_default() {
+        function.set_srcloc(copy, location);
+    }
+    function.debug_tags.clone_tags(original, copy);
+    if let Some(entries) = function.dfg.user_stack_map_entries(original).map(<[_]>::to_vec) {
+        function.dfg.append_user_stack_map_entries(copy, entries);
+    }
+}
+
+/// The control flow graph and the dominator tree.
+pub(super) fn analyze(function: &ir::Function) -> (ControlFlowGraph, DominatorTree) {
+    let cfg = ControlFlowGraph::with_function(function);
+    let dominators = DominatorTree::with_function(function, &cfg);
+    (cfg, dominators)
+}
+
+/// Removes the blocks that control cannot reach.
+pub(super) fn remove_unreachable(function: &mut ir::Function) {
+    let (_, dominators) = analyze(function);
+    let blocks = function.layout.blocks();
+    for block in Vec::from_iter(blocks.filter(|&block| !dominators.is_reachable(block))) {
+        while let Some(inst) = function.layout.first_inst(block) {
+            function.debug_tags.set(inst, []);
+            function.layout.remove_inst(inst);
+        }
+        function.layout.remove_block(block);
+    }
+}

@@ -1,0 +1,148 @@
+//! Block layout: makes the likely successor of a block come right after it.
+//!
+//! Cranelift ignores the order of a function's blocks. It emits them in reverse postorder, in which
+//! the first arm of a branch comes first, and then moves the blocks that are marked cold to the end.
+//! So there are two levers: which arm is the first, and which blocks are cold.
+//!
+//! We put the likelier arm first. That fixes the order, and the cold marks then deal its blocks
+//! into two sequences. The best way to deal them can be found exactly: see [`choose_cold`].
+
+use cranelift_codegen::cursor::Cursor;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::flowgraph::ControlFlowGraph;
+use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
+use cranelift_codegen::ir::{self, Block, InstBuilder, InstructionData, Opcode, Value};
+
+use super::{BlockCounts, edit};
+
+/// What it is worth, each time an edge runs, that its target follows its source. For a branch that
+/// saves taking it. For a jump it also saves the instruction.
+const BRANCH_GAIN: i128 = 8;
+const JUMP_GAIN: i128 = 12;
+/// What it costs, each time a block runs, that it lies far from the rest.
+const COLD_COST: i128 = 1;
+
+/// Orders the arms of branches and marks blocks as cold, so that the common paths are straight.
+/// A block that the front end marked as cold stays so.
+///
+/// Run it last, on a function that Cranelift has optimized.
+pub fn lay_out(function: &mut ir::Function, counts: &BlockCounts) {
+    let blocks = Vec::from_iter(function.layout.blocks());
+    if blocks.iter().all(|&block| counts[block] == 0) {
+        return;
+    }
+    for &block in &blocks {
+        put_likelier_arm_first(function, counts, block);
+    }
+    let (cfg, dominators) = edit::analyze(function);
+    let entry = function.layout.entry_block();
+    let runs = |block: &Block| counts[*block] > 0 || Some(*block) == entry;
+    let order = Vec::from_iter(dominators.cfg_rpo().copied().filter(runs));
+    let cold = choose_cold(function, counts, &cfg, &order);
+    for block in cold.into_iter().chain(blocks.into_iter().filter(|block| !runs(block))) {
+        function.layout.set_cold(block);
+    }
+}
+
+fn put_likelier_arm_first(function: &mut ir::Function, counts: &BlockCounts, block: Block) {
+    let branch = edit::terminator(function, block);
+    let InstructionData::Brif { arg, blocks: arms, .. } = function.dfg.insts[branch] else {
+        return;
+    };
+    let [first, second] = arms.map(|arm| counts.edge(block, arm.block(&function.dfg.value_lists)));
+    if second > first
+        && let Some(opposite) = negate(function, branch, arg)
+    {
+        function.dfg.inst_args_mut(branch)[0] = opposite;
+        edit::arms_mut(function, block).swap(0, 1);
+    }
+}
+
+/// Computes, just before `branch`, the opposite of `condition`. `None` if that would cost more
+/// than the condition itself.
+fn negate(function: &mut ir::Function, branch: ir::Inst, condition: Value) -> Option<Value> {
+    let source = function.dfg.value_def(condition).inst().map(|inst| function.dfg.insts[inst]);
+    let mut cursor = edit::cursor_like(function, branch).at_inst(branch);
+    Some(match source {
+        Some(InstructionData::IntCompare { cond, args: [left, right], .. }) => {
+            cursor.ins().icmp(cond.complement(), left, right)
+        }
+        // The opposite of a float's `<` must hold for NaN, and not every target has that.
+        Some(InstructionData::FloatCompare { cond, args: [left, right], .. }) => {
+            let is_everywhere = matches!(cond, FloatCC::Equal | FloatCC::NotEqual);
+            is_everywhere.then(|| cursor.ins().fcmp(cond.complement(), left, right))?
+        }
+        _ => cursor.ins().icmp_imm_u(IntCC::Equal, condition, 0),
+    })
+}
+
+/// Deals the blocks of `order` into a hot and a cold sequence so that the most is gained by edges
+/// that fall through. Returns the cold ones.
+///
+/// A deal is a series of *runs*: neighbours in `order` that go to the same sequence. Within a run,
+/// each block follows the one before it. The first block of a run follows the last of the run two
+/// back. So for each position and sequence we find the best deal in which a run starts there. It
+/// comes from an earlier start in the other sequence: either the best of all, or one that begins
+/// just after a predecessor of the block, which can then fall through to it.
+fn choose_cold(
+    function: &ir::Function,
+    counts: &BlockCounts,
+    cfg: &ControlFlowGraph,
+    order: &[Block],
+) -> Vec<Block> {
+    const HOT: usize = 0;
+    const COLD: usize = 1;
+    let mut positions = SecondaryMap::<Block, Option<usize>>::new();
+    order.iter().enumerate().for_each(|(position, &block)| positions[block] = Some(position));
+
+    // `starts[p][s]` is the best deal in which a run of sequence `s` starts at position `p`: its
+    // score, and where the run before it starts. So that scores at different positions compare,
+    // each is kept less `running[s]`, which is the score so far of dealing every block to `s`.
+    let mut starts: Vec<[Option<(i128, usize)>; 2]> = vec![[Some((0, 0)), None]];
+    let mut best: [Option<(i128, usize)>; 2] = [Some((0, 0)), None];
+    let mut running = [0, 0];
+    for (position, &block) in order.iter().enumerate().skip(1) {
+        let gains = Vec::from_iter(cfg.pred_iter(block).filter_map(|from| {
+            Some((positions[from.block]?, fall_through_gain(function, counts, from.block, block)))
+        }));
+        let straight = gains.iter().find(|&&(from, _)| from + 1 == position).map_or(0, |it| it.1);
+        let start_in = |other: usize| {
+            let earlier = gains.iter().filter(|&&(from, _)| from + 1 < position);
+            let after_predecessor = earlier
+                .filter_map(|&(from, gain)| Some((starts[from + 1][other]?.0 + gain, from + 1)));
+            let (score, previous) = after_predecessor.chain(best[other]).max()?;
+            Some((score + running[other] - running[1 - other] - straight, previous))
+        };
+        let here = [start_in(COLD), start_in(HOT)];
+        best = [HOT, COLD].map(|it| best[it].max(here[it].map(|(score, _)| (score, position))));
+        starts.push(here);
+        running[HOT] += straight;
+        running[COLD] += straight - COLD_COST * i128::from(counts[block]);
+    }
+
+    let total = |sequence: usize| best[sequence].map(|(score, _)| score + running[sequence]);
+    let mut sequence = if total(COLD) > total(HOT) { COLD } else { HOT };
+    let (mut start, mut end) = (best[sequence].map_or(0, |it| it.1), order.len());
+    let mut cold = Vec::new();
+    while let Some((_, previous)) = starts[start][sequence].filter(|_| start > 0) {
+        if sequence == COLD {
+            cold.extend(&order[start..end]);
+        }
+        (start, end, sequence) = (previous, start, 1 - sequence);
+    }
+    cold
+}
+
+fn fall_through_gain(
+    function: &ir::Function,
+    counts: &BlockCounts,
+    from: Block,
+    to: Block,
+) -> i128 {
+    let gain = match edit::last_opcode(function, from) {
+        Some(Opcode::Brif) => BRANCH_GAIN,
+        Some(Opcode::BrTable) => 0,
+        _ => JUMP_GAIN,
+    };
+    gain * i128::from(counts.edge(from, to))
+}

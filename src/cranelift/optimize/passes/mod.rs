@@ -1,0 +1,26 @@
+//! The passes. Each is a plain function over a function's body and its [`BlockCounts`].
+//!
+//! They know nothing of probes. A numbered function carries those in debug tags, which the passes
+//! copy along with the instructions.
+
+pub(super) mod block_counts;
+mod edit;
+pub(super) mod hazards;
+pub(super) mod inline;
+mod known;
+mod layout;
+mod order;
+mod promote;
+pub(super) mod size;
+mod ssa;
+mod switch;
+mod threading;
+
+pub use block_counts::BlockCounts;
+pub use hazards::Hazard;
+pub use inline::inline_call;
+pub use layout::lay_out;
+pub use order::{CallGraphNode, order_functions};
+pub use promote::promote_call;
+pub use switch::test_dominant_cases;
+pub use threading::thread_jumps;

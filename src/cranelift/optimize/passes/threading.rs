@@ -1,0 +1,234 @@
+//! Jump threading: lets a path skip a branch whose outcome that path already decides.
+//!
+//! Front ends compile `if (a && b)` into two blocks that pass 0 or 1 to a join, which tests it.
+//! Inlining a function that returns a flag gives the same shape. Cranelift does not see through it.
+//!
+//! ```text
+//! block1: jump block3(0)               block1: jump block5
+//! block2: jump block3(v1)         →    block2: jump block3(v1)
+//! block3(v2): brif v2, block4, block5  block3(v2): brif v2, block4, block5
+//! ```
+//!
+//! The blocks from the join to the branch are copied for that one path, and the last copy ends in a
+//! jump. How much may be copied depends on whether the path runs.
+
+use std::collections::HashMap;
+
+use cranelift_codegen::cursor::Cursor;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{self, Block, BlockCall, Inst, InstBuilder, Opcode, Value};
+
+use super::known::Known;
+use super::ssa::Definitions;
+use super::{BlockCounts, edit, size};
+use crate::cranelift::numbering::successors;
+
+/// The most instructions that are copied to save one branch on a path that runs.
+const COPY_LIMIT: u64 = 12;
+/// The most blocks that are copied to save one branch.
+const PATH_LIMIT: usize = 12;
+
+/// Threads jumps past branches that they decide, and returns how many.
+///
+/// Run it on a function that Cranelift has optimized, in which conditions are in their simplest
+/// form, and let Cranelift optimize it again afterwards.
+pub fn thread_jumps(function: &mut ir::Function, counts: &mut BlockCounts) -> usize {
+    edit::remove_unreachable(function);
+    function.dfg.resolve_all_aliases();
+    let mut threader = Threader::new(function, counts);
+    let mut threaded = 0;
+    // Copies can be threaded in their turn. Tying the effort to the function's size ends that.
+    let mut pending = Vec::from_iter(threader.function.layout.blocks());
+    let limit = pending.len();
+    pending.reverse();
+    while let Some(start) = pending.pop().filter(|_| threaded < limit) {
+        if let Some(path) = threader.decided_path(start) {
+            pending.push(threader.take_path(start, &path));
+            threaded += 1;
+        }
+    }
+    let definitions = threader.definitions;
+    if threaded > 0 {
+        edit::remove_unreachable(function);
+        definitions.repair(function);
+    }
+    threaded
+}
+
+struct Threader<'a> {
+    function: &'a mut ir::Function,
+    counts: &'a mut BlockCounts,
+    definitions: Definitions,
+    /// How many arms go to each block. A block with none is dead.
+    ways_in: SecondaryMap<Block, usize>,
+    /// A path must not go through one of these. It would enter the loop from the side, and
+    /// Cranelift optimizes only loops with a single entry.
+    loop_headers: EntitySet<Block>,
+}
+
+/// A block on a path, and the position of the arm by which the path leaves it.
+type Step = (Block, usize);
+
+impl<'a> Threader<'a> {
+    fn new(function: &'a mut ir::Function, counts: &'a mut BlockCounts) -> Self {
+        let (_, dominators) = edit::analyze(function);
+        let (mut ways_in, mut loop_headers) = (SecondaryMap::new(), EntitySet::new());
+        let mut seen = EntitySet::new();
+        for &block in dominators.cfg_rpo() {
+            seen.insert(block);
+            for successor in successors(function, block) {
+                ways_in[successor] += 1;
+                if seen.contains(successor) {
+                    loop_headers.insert(successor);
+                }
+            }
+        }
+        function.layout.entry_block().into_iter().for_each(|entry| ways_in[entry] = 1);
+        Self { function, counts, definitions: Definitions::default(), ways_in, loop_headers }
+    }
+
+    /// The path from the jump that ends `start` up to the first branch, if the path decides that
+    /// branch and is worth copying.
+    fn decided_path(&self, start: Block) -> Option<Vec<Step>> {
+        let is_jump = |block| edit::last_opcode(self.function, block) == Some(Opcode::Jump);
+        if self.ways_in[start] == 0 || !is_jump(start) {
+            return None;
+        }
+        let mut allowance = if self.counts[start] > 0 { COPY_LIMIT } else { 0 };
+        let mut known = Known::new(self.function, &self.definitions);
+        let mut arm = edit::arms(self.function, start)[0];
+        let (mut path, mut is_shared) = (Vec::new(), false);
+        while path.len() < PATH_LIMIT {
+            let block = arm.block(&self.function.dfg.value_lists);
+            if self.loop_headers.contains(block) {
+                return None;
+            }
+            is_shared |= self.ways_in[block] > 1;
+            if is_shared {
+                allowance = allowance.checked_sub(self.cost_of_copying(block)?)?;
+            }
+            let way_out = known.follow(arm)?;
+            path.push((block, way_out));
+            if !is_jump(block) {
+                return Some(path);
+            }
+            arm = edit::arms(self.function, block)[way_out];
+        }
+        None
+    }
+
+    /// `None` if the block must not be copied. The instructions that compute a condition are free,
+    /// since they fold away in the copy.
+    fn cost_of_copying(&self, block: Block) -> Option<u64> {
+        let insts = self.function.layout.block_insts(block);
+        let cost = |inst: Inst| match self.function.dfg.insts[inst].opcode() {
+            opcode if opcode.is_call() || opcode == Opcode::StackSwitch => None,
+            Opcode::Icmp | Opcode::Brif | Opcode::BrTable => Some(0),
+            _ => Some(size::of_instruction(self.function, inst)),
+        };
+        insts.map(cost).sum()
+    }
+
+    /// Gives `start` the path to itself, and ends the path with a jump. Returns its last block.
+    fn take_path(&mut self, start: Block, path: &[Step]) -> Block {
+        let mut last = start;
+        for &(block, way_out) in path {
+            last = if self.ways_in[block] > 1 {
+                self.copy_for(last, block, way_out)
+            } else {
+                self.decide_in_place(block, way_out);
+                block
+            };
+        }
+        // The block after the branch gains a way in, so its count no longer tells that of the
+        // branch's own arm. That arm gets a block to hold it.
+        let (branch, _) = path[path.len() - 1];
+        if branch != last {
+            let arm = edit::arms(self.function, last)[0];
+            self.separate_arm(branch, arm.block(&self.function.dfg.value_lists), self.counts[last]);
+        }
+        last
+    }
+
+    /// Turns the end of a block into a jump along one of its arms.
+    fn decide_in_place(&mut self, block: Block, way_out: usize) {
+        let former = Vec::from_iter(successors(self.function, block));
+        let last = edit::terminator(self.function, block);
+        let (target, args) = self.destination(edit::arms(self.function, block)[way_out]);
+        self.function.replace(last).jump(target, &args);
+        self.ways_in[target] += 1;
+        self.forget_ways_into(former);
+    }
+
+    /// Takes one way in from each of these blocks, and from the successors of those that die.
+    fn forget_ways_into(&mut self, mut blocks: Vec<Block>) {
+        while let Some(block) = blocks.pop() {
+            self.ways_in[block] -= 1;
+            if self.ways_in[block] == 0 {
+                blocks.extend(successors(self.function, block));
+            }
+        }
+    }
+
+    /// Makes the jump that ends `from` go to a copy of `block`, which jumps along one of its arms.
+    fn copy_for(&mut self, from: Block, block: Block, way_out: usize) -> Block {
+        let copy = edit::block_after(self.function, from);
+        let mut copies = HashMap::new();
+        let mut define = |value: Value, new: Value, copies: &mut HashMap<_, _>| {
+            self.definitions.add_copy((value, block), (new, copy));
+            copies.insert(value, new);
+        };
+        let function = &mut *self.function;
+        for parameter in function.dfg.block_params(block).to_vec() {
+            let kind = function.dfg.value_type(parameter);
+            define(parameter, function.dfg.append_block_param(copy, kind), &mut copies);
+        }
+        for inst in Vec::from_iter(function.layout.block_insts(block)) {
+            let new = if function.dfg.insts[inst].opcode().is_terminator() {
+                let (arm, lists) =
+                    (edit::arms(function, block)[way_out], &function.dfg.value_lists);
+                let (target, args) = (arm.block(lists), Vec::from_iter(arm.args(lists)));
+                self.ways_in[target] += 1;
+                edit::cursor_like(function, inst).at_bottom(copy).ins().jump(target, &args)
+            } else {
+                let new = function.dfg.clone_inst(inst);
+                function.layout.append_inst(new, copy);
+                edit::copy_annotations(function, inst, new);
+                new
+            };
+            function.dfg.map_inst_values(new, |value| *copies.get(&value).unwrap_or(&value));
+            let results = [inst, new].map(|inst| function.dfg.inst_results(inst));
+            for (&value, &new) in results[0].iter().zip(results[1]) {
+                define(value, new, &mut copies);
+            }
+        }
+
+        let mut arm = edit::arms(function, from)[0];
+        arm.set_block(copy, &mut function.dfg.value_lists);
+        self.ways_in[block] -= 1;
+        self.ways_in[copy] = 1;
+        self.counts.transfer(block, copy, self.counts[from]);
+        copy
+    }
+
+    /// Puts a block on the arms from `branch` to `target`, which has just gained a way in that
+    /// runs `diverted` times.
+    fn separate_arm(&mut self, branch: Block, target: Block, diverted: u64) {
+        let lists = &self.function.dfg.value_lists;
+        let arms =
+            edit::arms(self.function, branch).iter().filter(|arm| arm.block(lists) == target);
+        let arms = Vec::from_iter(arms.map(|&arm| self.destination(arm).1));
+        let detour = edit::jump_block_after(self.function, branch, target, &arms[0]);
+        edit::redirect_arms(self.function, branch, |to, args| {
+            (to == target && args == arms[0]).then_some(detour)
+        });
+        self.ways_in[detour] = arms.iter().filter(|args| **args == arms[0]).count();
+        self.ways_in[target] = self.ways_in[target] + 1 - self.ways_in[detour];
+        self.counts[detour] = self.counts[target].saturating_sub(diverted).min(self.counts[branch]);
+    }
+
+    fn destination(&self, arm: BlockCall) -> (Block, Vec<ir::BlockArg>) {
+        let lists = &self.function.dfg.value_lists;
+        (arm.block(lists), arm.args(lists).collect())
+    }
+}

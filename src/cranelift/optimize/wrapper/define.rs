@@ -1,0 +1,45 @@
+//! The last stage: hands a function to the inner module.
+
+use std::any::Any;
+
+use cranelift_codegen::Context;
+use cranelift_module::{Module, ModuleResult};
+
+use super::Callback;
+use super::error::catching;
+use super::generate::Generated;
+use crate::cranelift::ObjectModule;
+use crate::cranelift::functions::{Compiled, Heat, relocations_of};
+
+pub(super) fn define<M: Module + 'static>(
+    module: &mut M,
+    context: &mut Context,
+    Generated { id, hash, wants_disassembly, function, code, probes, .. }: Generated,
+    heat: Heat,
+    defined: Callback<M>,
+) -> ModuleResult<()> {
+    let Some(code) = code else {
+        context.clear();
+        context.func = function;
+        context.set_disasm(wants_disassembly);
+        catching(|| module.define_function(id, context))?;
+        // Only a module that puts off compiling, as this wrapper does, leaves no code.
+        return context
+            .compiled_code()
+            .map_or(Ok(()), |code| defined(module, id, &context.func, code));
+    };
+    if let Some(own) = (module as &mut dyn Any).downcast_mut::<ObjectModule>() {
+        own.add_compiled(id, &Compiled { hash, source: &function, code: &code, probes }, heat)?;
+    } else {
+        let name = module.declarations().get_function_decl(id).linkage_name(id);
+        let relocations =
+            relocations_of(&code, &function, id).map_err(|it| it.in_item("function", &name))?;
+        module.define_function_bytes(
+            id,
+            code.buffer.alignment.into(),
+            code.code_buffer(),
+            &relocations,
+        )?;
+    }
+    defined(module, id, &function, &code)
+}

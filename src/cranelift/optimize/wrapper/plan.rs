@@ -1,0 +1,200 @@
+//! Decides which calls to inline. It sees only numbers, and no code.
+//!
+//! A call is worth inlining if the instructions that this saves at run time, for each that it adds
+//! to the code, reach a *bar*. Given a bar, the plan follows in two passes over the call graph:
+//!
+//! 1. Bottom-up, each function takes in the calls that reach the bar. A callee brings along what it
+//!    took in itself, as far as that still reaches the bar with this one caller's share of its
+//!    counts.
+//! 2. Top-down, each function is left with the calls that were not inlined into its callers, and
+//!    lets go of what that no longer pays for.
+//!
+//! The bar is the lowest at which the whole plan fits the budget, found by bisection.
+
+use cranelift_codegen::ir::Inst;
+
+use crate::cranelift::optimize::passes::block_counts::scaled;
+
+/// How deeply copies nest.
+const DEPTH_LIMIT: usize = 12;
+/// How many instructions one function takes in. Compile time rises faster than size.
+const FUNCTION_GROWTH_LIMIT: u64 = 8000;
+const BISECTIONS: usize = 24;
+
+/// A function.
+#[derive(Default)]
+pub(super) struct Node {
+    pub size: u64,
+    /// The bytes of its stack slots.
+    pub frame: u64,
+    /// How often it is called.
+    pub calls: u64,
+    pub sites: Vec<Site>,
+}
+
+/// A call that could be inlined. An indirect call has one for each target.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    pub call: Inst,
+    /// The position of its node.
+    pub callee: usize,
+    pub count: u64,
+    /// How many fewer instructions would run, over all `count` calls.
+    pub saving: u64,
+    /// How many instructions the caller would gain.
+    pub growth: u64,
+    pub is_indirect: bool,
+}
+
+/// A call to inline, and the calls to inline into that copy.
+#[derive(Clone)]
+pub(super) struct Choice {
+    pub site: Site,
+    /// How often this copy of the call runs. For a nested one, that is a share of the site's count.
+    pub count: u64,
+    pub nested: Vec<Choice>,
+}
+
+/// What becomes of one function.
+#[derive(Clone, Default)]
+pub(super) struct Outline {
+    pub choices: Vec<Choice>,
+    /// How often it is still called, rather than run as an inlined copy.
+    pub calls: u64,
+}
+
+pub(super) struct Budget {
+    /// Instructions, for the whole module.
+    pub growth: u64,
+    /// Bytes of stack, for each function.
+    pub frame: u64,
+    /// The bar below which inlining is not worth the compile time, however much room there is.
+    pub lowest_bar: f64,
+}
+
+/// An outline for each node.
+pub(super) fn make(nodes: &[Node], budget: &Budget) -> Vec<Outline> {
+    let at = |bar| Planner { nodes, budget, bar }.plan();
+    let fits =
+        |plan: &[Outline]| plan.iter().map(|it| growth(&it.choices)).sum::<u64>() <= budget.growth;
+    let generous = at(budget.lowest_bar);
+    if fits(&generous) {
+        return generous;
+    }
+    // At the upper end, only calls that add nothing are inlined.
+    let savings = nodes.iter().flat_map(|node| &node.sites).map(|site| site.saving);
+    let (mut low, mut high) =
+        (budget.lowest_bar.max(1e-6), 2.0 * savings.max().unwrap_or(1) as f64);
+    for _ in 0..BISECTIONS {
+        let middle = (low * high).sqrt();
+        *if fits(&at(middle)) { &mut high } else { &mut low } = middle;
+    }
+    at(high)
+}
+
+/// The choices and all that nest in them.
+pub(super) fn flatten(choices: &[Choice]) -> impl Iterator<Item = &Choice> {
+    let mut pending = Vec::from_iter(choices);
+    std::iter::from_fn(move || pending.pop().inspect(|choice| pending.extend(&choice.nested)))
+}
+
+pub(super) fn growth(choices: &[Choice]) -> u64 {
+    flatten(choices).map(|choice| choice.site.growth).sum()
+}
+
+struct Planner<'a> {
+    nodes: &'a [Node],
+    budget: &'a Budget,
+    bar: f64,
+}
+
+impl Planner<'_> {
+    fn plan(&self) -> Vec<Outline> {
+        let order = self.callees_first();
+        let outline = |node: &Node| Outline { choices: Vec::new(), calls: node.calls };
+        let mut plan = Vec::from_iter(self.nodes.iter().map(outline));
+        for &function in &order {
+            plan[function].choices = self.choose(function, &plan);
+        }
+        for &function in order.iter().rev() {
+            let (left, all) = (plan[function].calls, self.nodes[function].calls);
+            if left < all {
+                plan[function].choices =
+                    self.share(&plan[function].choices, left, all, DEPTH_LIMIT);
+            }
+            for choice in flatten(&plan[function].choices.clone()) {
+                let calls = &mut plan[choice.site.callee].calls;
+                *calls = calls.saturating_sub(choice.count);
+            }
+        }
+        plan
+    }
+
+    /// What `count` of a site's calls save, for each instruction that the site adds.
+    fn merit(&self, site: &Site, count: u64) -> f64 {
+        // Without a slight difference between equal sites, a bar would let in all or none of them.
+        let tie_break = 1.0 + f64::from((site.call.as_u32() + site.callee as u32) % 256) / 1e4;
+        tie_break * scaled(site.saving, count, site.count) as f64 / site.growth as f64
+    }
+
+    fn is_worthwhile(&self, site: &Site, count: u64) -> bool {
+        self.merit(site, count) >= self.bar
+    }
+
+    /// The calls that a function takes in, the best first while it has room. In a cycle of calls,
+    /// one callee has no plan yet, and is copied as it is. So recursion is unrolled once.
+    fn choose(&self, function: usize, plan: &[Outline]) -> Vec<Choice> {
+        let sites = self.nodes[function].sites.iter();
+        let mut sites = Vec::from_iter(sites.filter(|site| self.is_worthwhile(site, site.count)));
+        sites.sort_by(|a, b| self.merit(b, b.count).total_cmp(&self.merit(a, a.count)));
+
+        let (mut room, mut frame_room) = (FUNCTION_GROWTH_LIMIT, self.budget.frame);
+        let mut take_room = |choice: &Choice| {
+            let copies = || flatten(std::slice::from_ref(choice)).map(|it| it.site);
+            let left = room.checked_sub(copies().map(|site| site.growth.max(1)).sum())?;
+            frame_room =
+                frame_room.checked_sub(copies().map(|site| self.nodes[site.callee].frame).sum())?;
+            room = left;
+            Some(())
+        };
+        let choose = |&site: &Site| {
+            let (own, all) = (&plan[site.callee].choices, self.nodes[site.callee].calls);
+            let nested = self.share(own, site.count, all.max(site.count), DEPTH_LIMIT - 1);
+            let with_and_without =
+                [nested, Vec::new()].map(|nested| Choice { site, count: site.count, nested });
+            with_and_without.into_iter().find(|choice| take_room(choice).is_some())
+        };
+        sites.into_iter().filter_map(choose).collect()
+    }
+
+    /// The choices that are still worthwhile in a copy that gets `part` of `whole` calls.
+    fn share(&self, choices: &[Choice], part: u64, whole: u64, depth: usize) -> Vec<Choice> {
+        let share = |choice: &Choice| {
+            let count = scaled(choice.count, part, whole);
+            (depth > 0 && self.is_worthwhile(&choice.site, count)).then(|| Choice {
+                site: choice.site,
+                count,
+                nested: self.share(&choice.nested, part, whole, depth - 1),
+            })
+        };
+        choices.iter().filter_map(share).collect()
+    }
+
+    /// The functions, each after those that it has worthwhile calls of, as far as cycles allow.
+    fn callees_first(&self) -> Vec<usize> {
+        let mut is_seen = vec![false; self.nodes.len()];
+        let mut order = Vec::new();
+        let mut pending = Vec::from_iter((0..self.nodes.len()).map(|function| (function, false)));
+        while let Some((function, are_callees_done)) = pending.pop() {
+            if are_callees_done {
+                order.push(function);
+            } else if !std::mem::replace(&mut is_seen[function], true) {
+                pending.push((function, true));
+                let sites = self.nodes[function].sites.iter();
+                let sites = sites.filter(|site| self.is_worthwhile(site, site.count));
+                pending.extend(sites.map(|site| (site.callee, false)));
+            }
+        }
+        order
+    }
+}

@@ -1,0 +1,88 @@
+//! [`Settings`]: how hard the optimizer works.
+
+use std::num::NonZeroUsize;
+
+/// The settings of an [`OptimizingModule`](super::OptimizingModule). Start from the default, and
+/// change its fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How many threads compile, the calling one included. The output does not depend on it. The
+    /// default is 1.
+    pub threads: NonZeroUsize,
+    /// By how many percent inlining may grow the module's code. A small module may grow by a few
+    /// hundred instructions regardless, unless this is 0. The default is 20.
+    pub growth_percent: u32,
+    /// How many bytes of stack slots inlining may add to one function. The default is 256.
+    pub frame_growth: u32,
+    /// Whether a function in a comdat group may be inlined. Turn it on if all definitions of such a
+    /// function do the same, as in C++ and Rust. Off by default, since the linker may pick another.
+    pub inline_comdats: bool,
+    /// The passes not to run.
+    pub skipped: Vec<Pass>,
+    /// For a module that is not probelf's: the name that the profiled build gave its
+    /// [`ObjectBuilder`](crate::cranelift::ObjectBuilder). The profile knows local functions by it.
+    pub unit_name: String,
+    /// For a module that is not probelf's: whether to generate machine code on the wrapper's
+    /// threads too, and hand it over with `define_function_bytes`. The module then makes no unwind
+    /// info for it. Off by default, so that the module generates code itself, on one thread.
+    pub define_as_bytes: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: NonZeroUsize::MIN,
+            growth_percent: 20,
+            frame_growth: 256,
+            inline_comdats: false,
+            skipped: Vec::new(),
+            unit_name: String::new(),
+            define_as_bytes: false,
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn runs(&self, pass: Pass) -> bool {
+        !self.skipped.contains(&pass)
+    }
+}
+
+/// One of the optimizer's passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pass {
+    /// [`inline_call`](crate::cranelift::optimize::inline_call).
+    Inlining,
+    /// [`promote_call`](crate::cranelift::optimize::promote_call). A call is promoted only to be
+    /// inlined, so this needs [`Inlining`](Self::Inlining).
+    Promotion,
+    /// [`thread_jumps`](crate::cranelift::optimize::thread_jumps).
+    Threading,
+    /// [`test_dominant_cases`](crate::cranelift::optimize::test_dominant_cases).
+    Cases,
+    /// [`lay_out`](crate::cranelift::optimize::lay_out).
+    Layout,
+    /// [`order_functions`](crate::cranelift::optimize::order_functions), and the sections for hot
+    /// and unlikely code.
+    Order,
+}
+
+impl Pass {
+    /// Every pass.
+    pub const ALL: &[Self] =
+        &[Self::Inlining, Self::Promotion, Self::Threading, Self::Cases, Self::Layout, Self::Order];
+
+    /// A word for it, such as `inlining`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inlining => "inlining",
+            Self::Promotion => "promotion",
+            Self::Threading => "threading",
+            Self::Cases => "cases",
+            Self::Layout => "layout",
+            Self::Order => "order",
+        }
+    }
+}
