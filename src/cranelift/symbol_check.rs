@@ -15,7 +15,7 @@ use cranelift_codegen::ir::{UserExternalName, UserExternalNameRef};
 use cranelift_module::{FuncId, FuncOrDataId, ModuleResult};
 
 use super::error::Problem;
-use super::marks::Marks;
+use super::marks::{Frame, Marks};
 use super::references::item_named;
 use super::{Numbering, ObjectModule};
 
@@ -61,7 +61,7 @@ impl ObjectModule {
         let mut all = function.layout.blocks().flat_map(|block| symbols_in(function, block));
 
         // A copy that has the callee's very numbers, with another meaning, was not translated.
-        let is_untranslated = |(block, frame): (Block, super::marks::Frame)| {
+        let is_untranslated = |(block, frame): (Block, Frame)| {
             let source = self.sources.get(frame.function).filter(|_| frame.function != id);
             let Some(meant) = source.and_then(|it| it.symbol_uses.0.get(&frame.index)) else {
                 return false;

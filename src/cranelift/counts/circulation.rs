@@ -20,7 +20,7 @@ pub(super) struct Cost {
 }
 
 impl Cost {
-    const STRETCHES: usize = 7;
+    const STRETCHES: usize = 9;
     pub const FREE: Self = Self { stretches: [(u64::MAX, 0); Self::STRETCHES] };
 
     pub fn new<const N: usize>(bounded: [(u64, i64); N], last_slope: i64) -> Self {

@@ -89,19 +89,18 @@ impl Flow {
 /// The slopes follow the logarithm of Poisson's distribution: `1 - count / flow`, times 12.
 fn block_cost(count: u64, size: i64) -> Cost {
     let weight = BLOCK_COST * size;
-    let quarters = [(1, -64), (2, -20), (3, -7), (4, -2), (6, 2), (12, 6)];
-    let last = if count == 0 { 12 } else { 10 };
-    Cost::new(
-        quarters.map(|(quarters, slope)| (count * quarters / 4, slope * weight)),
-        last * weight,
-    )
+    let sixteenths =
+        [(1, -400), (2, -120), (4, -52), (8, -20), (12, -7), (16, -2), (24, 2), (48, 6)];
+    // A timer's samples skid to the blocks that wait, so a short block can be hot and have none.
+    let last = if count == 0 { 4 } else { 10 };
+    Cost::new(sixteenths.map(|(part, slope)| (count * part / 16, slope * weight)), last * weight)
 }
 
-/// About how many machine instructions a block becomes.
+/// A block's share of the samples, for each time that it runs. Only what touches memory counts,
+/// since that is where the time goes, and since the optimizer removes much of the rest.
 fn size(function: &ir::Function, block: Block) -> i64 {
-    const LARGEST: usize = 64;
+    const LARGEST: usize = 32;
     let opcodes = function.layout.block_insts(block).map(|inst| function.dfg.insts[inst].opcode());
-    let is_free =
-        |opcode: &Opcode| matches!(opcode, Opcode::Iconst | Opcode::Nop | Opcode::SequencePoint);
-    1 + opcodes.filter(|opcode| !is_free(opcode)).take(LARGEST).count() as i64
+    let takes_time = |opcode: &Opcode| opcode.can_load() || opcode.can_store() || opcode.is_call();
+    1 + opcodes.filter(takes_time).take(LARGEST).count() as i64
 }

@@ -8,7 +8,7 @@
 //! 2. Cranelift's `Context::optimize`, and [`thread_jumps`].
 //! 3. [`promote_call`] and [`inline_call`], for the calls that are worth it.
 //! 4. [`thread_jumps`] again, and [`test_dominant_cases`].
-//! 5. `Context::optimize` again, and [`lay_out`].
+//! 5. `Context::optimize` again, [`sink_to_rare_uses`] and [`lay_out`].
 //! 6. [`order_functions`].
 
 mod passes;
@@ -16,6 +16,6 @@ mod wrapper;
 
 pub use passes::{
     BlockCounts, CallGraphNode, Hazard, inline_call, lay_out, order_functions, promote_call,
-    test_dominant_cases, thread_jumps,
+    sink_to_rare_uses, test_dominant_cases, thread_jumps,
 };
 pub use wrapper::{FinishError, OptimizingModule, Pass, Settings, Summary};

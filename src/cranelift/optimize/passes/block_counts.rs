@@ -103,9 +103,8 @@ pub(crate) fn scaled(count: u64, part: u64, whole: u64) -> u64 {
 }
 
 fn distinct_arms(function: &ir::Function, block: Block) -> Vec<Arm> {
-    let lists = &function.dfg.value_lists;
     let arms = edit::arms(function, block).iter();
-    let mut arms = Vec::from_iter(arms.map(|arm| (arm.block(lists), arm.args(lists).collect())));
+    let mut arms = Vec::from_iter(arms.map(|&arm| edit::destination(function, arm)));
     arms.sort_unstable();
     arms.dedup();
     arms

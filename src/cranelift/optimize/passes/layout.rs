@@ -7,6 +7,7 @@
 //! We put the likelier arm first. That fixes the order, and the cold marks then deal its blocks
 //! into two sequences. The best way to deal them can be found exactly: see [`choose_cold`].
 
+use crate::cranelift::numbering::successors;
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
@@ -102,9 +103,10 @@ fn choose_cold(
     let mut best: [Option<(i128, usize)>; 2] = [Some((0, 0)), None];
     let mut running = [0, 0];
     for (position, &block) in order.iter().enumerate().skip(1) {
-        let gains = Vec::from_iter(cfg.pred_iter(block).filter_map(|from| {
-            Some((positions[from.block]?, fall_through_gain(function, counts, from.block, block)))
-        }));
+        let gains =
+            cfg.pred_iter(block).flat_map(|from| gains(function, counts, from.block, block));
+        let gains =
+            Vec::from_iter(gains.filter_map(|(before, gain)| Some((positions[before]?, gain))));
         let straight = gains.iter().find(|&&(from, _)| from + 1 == position).map_or(0, |it| it.1);
         let start_in = |other: usize| {
             let earlier = gains.iter().filter(|&&(from, _)| from + 1 < position);
@@ -133,16 +135,31 @@ fn choose_cold(
     cold
 }
 
-fn fall_through_gain(
+/// For the edge between these blocks: each block that `to` gains by following, and how much.
+fn gains(
     function: &ir::Function,
     counts: &BlockCounts,
     from: Block,
     to: Block,
-) -> i128 {
-    let gain = match edit::last_opcode(function, from) {
+) -> impl Iterator<Item = (Block, i128)> {
+    let opcode = edit::last_opcode(function, from);
+    let gain = match opcode {
         Some(Opcode::Brif) => BRANCH_GAIN,
         Some(Opcode::BrTable) => 0,
         _ => JUMP_GAIN,
     };
-    gain * i128::from(counts.edge(from, to))
+    // If the other arm only jumps, as at the end of a loop, Cranelift folds that jump into the
+    // branch, provided that this arm comes right after it.
+    let only_jumps = |&block: &Block| {
+        opcode == Some(Opcode::Brif)
+            && block != to
+            && function
+                .layout
+                .first_inst(block)
+                .is_some_and(|it| function.dfg.insts[it].opcode() == Opcode::Jump)
+    };
+    let folded = successors(function, from).next().filter(only_jumps);
+    let folded = folded
+        .map(|block| (block, (JUMP_GAIN - BRANCH_GAIN) * i128::from(counts.edge(from, block))));
+    folded.into_iter().chain([(from, gain * i128::from(counts.edge(from, to)))])
 }

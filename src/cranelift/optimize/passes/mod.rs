@@ -5,12 +5,15 @@
 
 pub(super) mod block_counts;
 mod edit;
+pub(super) mod guess;
 pub(super) mod hazards;
 pub(super) mod inline;
 mod known;
 mod layout;
 mod order;
+mod parameters;
 mod promote;
+mod sinking;
 pub(super) mod size;
 mod ssa;
 mod switch;
@@ -22,5 +25,6 @@ pub use inline::inline_call;
 pub use layout::lay_out;
 pub use order::{CallGraphNode, order_functions};
 pub use promote::promote_call;
+pub use sinking::sink_to_rare_uses;
 pub use switch::test_dominant_cases;
 pub use threading::thread_jumps;

@@ -10,7 +10,7 @@ use super::edit;
 pub(crate) fn of_function(function: &ir::Function) -> u64 {
     let (layout, dfg) = (&function.layout, &function.dfg);
     let insts = layout.blocks().flat_map(|block| layout.block_insts(block));
-    let mut pending = Vec::from_iter(insts.filter(|&inst| has_effect(dfg.insts[inst].opcode())));
+    let mut pending = Vec::from_iter(insts.filter(|&inst| edit::has_effect(function, inst)));
     let mut seen = EntitySet::new();
     let mut size = 0;
     while let Some(inst) = pending.pop() {
@@ -43,13 +43,4 @@ pub(crate) fn of_stack_slots(function: &ir::Function) -> u64 {
     slots
         .map(|slot| u64::from(slot.size).next_multiple_of(8 << slot.align_shift.saturating_sub(3)))
         .sum()
-}
-
-fn has_effect(opcode: Opcode) -> bool {
-    opcode.is_terminator()
-        || opcode.is_call()
-        || opcode.can_load()
-        || opcode.can_store()
-        || opcode.can_trap()
-        || opcode.other_side_effects()
 }

@@ -16,19 +16,23 @@ use std::collections::HashMap;
 
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{self, Block, BlockCall, Inst, InstBuilder, Opcode, Value};
+use cranelift_codegen::ir::{self, Block, Inst, InstBuilder, Opcode, Value};
 
 use super::known::Known;
 use super::ssa::Definitions;
-use super::{BlockCounts, edit, size};
+use super::{BlockCounts, edit, parameters, size};
 use crate::cranelift::numbering::successors;
 
 /// The most instructions that are copied to save one branch on a path that runs.
 const COPY_LIMIT: u64 = 12;
+/// The same on a path that never ran. Threading those still pays, by shrinking the code and by
+/// leaving fewer values alive on the paths that do run.
+const COLD_COPY_LIMIT: u64 = 2;
 /// The most blocks that are copied to save one branch.
 const PATH_LIMIT: usize = 12;
 
-/// Threads jumps past branches that they decide, and returns how many.
+/// Threads jumps past branches that they decide, and returns how many. It then removes the block
+/// parameters that nothing reads.
 ///
 /// Run it on a function that Cranelift has optimized, in which conditions are in their simplest
 /// form, and let Cranelift optimize it again afterwards.
@@ -52,6 +56,7 @@ pub fn thread_jumps(function: &mut ir::Function, counts: &mut BlockCounts) -> us
         edit::remove_unreachable(function);
         definitions.repair(function);
     }
+    parameters::remove_unused(function);
     threaded
 }
 
@@ -94,7 +99,7 @@ impl<'a> Threader<'a> {
         if self.ways_in[start] == 0 || !is_jump(start) {
             return None;
         }
-        let mut allowance = if self.counts[start] > 0 { COPY_LIMIT } else { 0 };
+        let mut allowance = if self.counts[start] > 0 { COPY_LIMIT } else { COLD_COPY_LIMIT };
         let mut known = Known::new(self.function, &self.definitions);
         let mut arm = edit::arms(self.function, start)[0];
         let (mut path, mut is_shared) = (Vec::new(), false);
@@ -154,7 +159,8 @@ impl<'a> Threader<'a> {
     fn decide_in_place(&mut self, block: Block, way_out: usize) {
         let former = Vec::from_iter(successors(self.function, block));
         let last = edit::terminator(self.function, block);
-        let (target, args) = self.destination(edit::arms(self.function, block)[way_out]);
+        let (target, args) =
+            edit::destination(self.function, edit::arms(self.function, block)[way_out]);
         self.function.replace(last).jump(target, &args);
         self.ways_in[target] += 1;
         self.forget_ways_into(former);
@@ -185,9 +191,8 @@ impl<'a> Threader<'a> {
         }
         for inst in Vec::from_iter(function.layout.block_insts(block)) {
             let new = if function.dfg.insts[inst].opcode().is_terminator() {
-                let (arm, lists) =
-                    (edit::arms(function, block)[way_out], &function.dfg.value_lists);
-                let (target, args) = (arm.block(lists), Vec::from_iter(arm.args(lists)));
+                let (target, args) =
+                    edit::destination(function, edit::arms(function, block)[way_out]);
                 self.ways_in[target] += 1;
                 edit::cursor_like(function, inst).at_bottom(copy).ins().jump(target, &args)
             } else {
@@ -217,7 +222,7 @@ impl<'a> Threader<'a> {
         let lists = &self.function.dfg.value_lists;
         let arms =
             edit::arms(self.function, branch).iter().filter(|arm| arm.block(lists) == target);
-        let arms = Vec::from_iter(arms.map(|&arm| self.destination(arm).1));
+        let arms = Vec::from_iter(arms.map(|&arm| edit::destination(self.function, arm).1));
         let detour = edit::jump_block_after(self.function, branch, target, &arms[0]);
         edit::redirect_arms(self.function, branch, |to, args| {
             (to == target && args == arms[0]).then_some(detour)
@@ -225,10 +230,5 @@ impl<'a> Threader<'a> {
         self.ways_in[detour] = arms.iter().filter(|args| **args == arms[0]).count();
         self.ways_in[target] = self.ways_in[target] + 1 - self.ways_in[detour];
         self.counts[detour] = self.counts[target].saturating_sub(diverted).min(self.counts[branch]);
-    }
-
-    fn destination(&self, arm: BlockCall) -> (Block, Vec<ir::BlockArg>) {
-        let lists = &self.function.dfg.value_lists;
-        (arm.block(lists), arm.args(lists).collect())
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct Prepared {
     pub numbered: Numbered,
     /// An estimate, in instructions.
     pub size: u64,
+    /// Whether the profile has counts that fit it.
+    pub is_in_profile: bool,
     pub state: State,
 }
 

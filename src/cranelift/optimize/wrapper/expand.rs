@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use cranelift_codegen::CodegenResult;
 use cranelift_codegen::ir::{self, Inst};
-use cranelift_module::Linkage;
+use cranelift_module::{FuncId, Linkage};
 
 use super::Summary;
 use super::body::{Body, Shared};
@@ -18,7 +18,7 @@ use crate::cranelift::references::FUNCTIONS;
 pub(super) struct Expander<'a> {
     pub shared: Shared<'a>,
     /// By the positions that the plan uses.
-    pub bodies: &'a [Option<(cranelift_module::FuncId, Body)>],
+    pub bodies: &'a [Option<(FuncId, Body)>],
 }
 
 impl Expander<'_> {
@@ -60,7 +60,7 @@ impl Expander<'_> {
         Ok(body)
     }
 
-    fn source(&self, position: usize) -> &(cranelift_module::FuncId, Body) {
+    fn source(&self, position: usize) -> &(FuncId, Body) {
         self.bodies[position].as_ref().expect("the plan names only functions that ran")
     }
 

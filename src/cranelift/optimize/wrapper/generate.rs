@@ -11,7 +11,7 @@ use super::plan::Outline;
 use super::prepare::take_function;
 use super::{Pass, Summary};
 use crate::cranelift::marks::Marks;
-use crate::cranelift::optimize::{lay_out, test_dominant_cases, thread_jumps};
+use crate::cranelift::optimize::{lay_out, sink_to_rare_uses, test_dominant_cases, thread_jumps};
 use crate::cranelift::probes::ProbeSites;
 use crate::format::probe::CfgHash;
 
@@ -72,6 +72,9 @@ impl Expander<'_> {
                 let marks = Marks::take(&mut function, id, |_| true);
                 context.func = function;
                 let last_pass = |function: &mut ir::Function| {
+                    if settings.runs(Pass::Sinking) {
+                        sink_to_rare_uses(function, &counts);
+                    }
                     if settings.runs(Pass::Layout) {
                         lay_out(function, &counts);
                     }

@@ -13,6 +13,7 @@ mod plan;
 mod prepare;
 mod settings;
 mod summary;
+mod unsampled;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 //!
 //! | Stage | Threads | File |
 //! |---|---|---|
-//! | Find counts, simplify | all | `prepare` |
+//! | Find counts, simplify | all | `prepare`, `unsampled` |
 //! | Decide what to inline | one | `candidates`, `plan` |
 //! | Inline, lay out, generate code | all | `expand`, `generate` |
 //! | Order and define | one | `heat`, `define` |
@@ -53,6 +53,7 @@ pub(super) fn run<M: Module + 'static>(
         |(id, pending)| (*id, pending.function.dfg.num_insts() as u64),
         |context, (id, pending)| shared.prepare(context, id, pending, profile),
     )?;
+    let prepared = shared.guess_unsampled(prepared)?;
     let plan = plan_inlining(shared, &prepared, profile);
     let never_ran = summary.count_states(&prepared);
     for function in &prepared {
@@ -110,7 +111,7 @@ fn generate_all(
 ) -> Result<Vec<Generated>, FinishError> {
     let (mut tasks, mut bodies) = (Vec::new(), Vec::new());
     for (position, (function, outline)) in functions.into_iter().zip(plan).enumerate() {
-        let Prepared { id, wants_disassembly, numbered, size, state } = function;
+        let Prepared { id, wants_disassembly, numbered, size, state, .. } = function;
         let (hash, size) = (numbered.numbering.cfg_hash(), size + plan::growth(&outline.choices));
         let (work, body) = match state {
             State::Plain(function, _) => (Work::Plain(function, numbered.marks), None),
@@ -129,7 +130,7 @@ fn generate_all(
 
 impl Shared<'_> {
     /// Does `work` for each function, on all threads. `describe` gives a function's id and size.
-    fn for_each<T: Send, R: Send>(
+    pub fn for_each<T: Send, R: Send>(
         &self,
         functions: Vec<T>,
         describe: impl Fn(&T) -> (FuncId, u64) + Sync,
@@ -152,20 +153,16 @@ impl Summary {
     fn count_states(&mut self, functions: &[Prepared]) -> HashSet<FuncId> {
         let mut never_ran = HashSet::new();
         for function in functions {
+            self.profiled += usize::from(function.is_in_profile);
             match &function.state {
-                State::Plain(_, Reason::NotInProfile) => continue,
-                State::Plain(_, Reason::Stale(stale)) => {
-                    self.stale.push(stale.clone());
-                    continue;
-                }
+                State::Plain(_, Reason::Stale(stale)) => self.stale.push(stale.clone()),
                 State::Plain(_, Reason::NeverRan) => _ = never_ran.insert(function.id),
-                State::Plain(_, Reason::HiddenControlFlow) => {}
+                State::Plain(_, Reason::NotInProfile | Reason::HiddenControlFlow) => {}
                 State::Warm(warm) => {
                     self.optimized += 1;
                     self.threaded_jumps += warm.threaded_jumps;
                 }
             }
-            self.profiled += 1;
         }
         never_ran
     }

@@ -18,6 +18,9 @@ pub struct Settings {
     /// Whether a function in a comdat group may be inlined. Turn it on if all definitions of such a
     /// function do the same, as in C++ and Rust. Off by default, since the linker may pick another.
     pub inline_comdats: bool,
+    /// Whether to optimize every function that the profile lacks, or all of them if there is no
+    /// profile, by guessing its counts from its shape. Off by default.
+    pub guess_counts: bool,
     /// The passes not to run.
     pub skipped: Vec<Pass>,
     /// For a module that is not probelf's: the name that the profiled build gave its
@@ -36,6 +39,7 @@ impl Default for Settings {
             growth_percent: 20,
             frame_growth: 256,
             inline_comdats: false,
+            guess_counts: false,
             skipped: Vec::new(),
             unit_name: String::new(),
             define_as_bytes: false,
@@ -62,6 +66,8 @@ pub enum Pass {
     Threading,
     /// [`test_dominant_cases`](crate::cranelift::optimize::test_dominant_cases).
     Cases,
+    /// [`sink_to_rare_uses`](crate::cranelift::optimize::sink_to_rare_uses).
+    Sinking,
     /// [`lay_out`](crate::cranelift::optimize::lay_out).
     Layout,
     /// [`order_functions`](crate::cranelift::optimize::order_functions), and the sections for hot
@@ -71,8 +77,15 @@ pub enum Pass {
 
 impl Pass {
     /// Every pass.
-    pub const ALL: &[Self] =
-        &[Self::Inlining, Self::Promotion, Self::Threading, Self::Cases, Self::Layout, Self::Order];
+    pub const ALL: &[Self] = &[
+        Self::Inlining,
+        Self::Promotion,
+        Self::Threading,
+        Self::Cases,
+        Self::Sinking,
+        Self::Layout,
+        Self::Order,
+    ];
 
     /// A word for it, such as `inlining`.
     pub fn name(self) -> &'static str {
@@ -81,6 +94,7 @@ impl Pass {
             Self::Promotion => "promotion",
             Self::Threading => "threading",
             Self::Cases => "cases",
+            Self::Sinking => "sinking",
             Self::Layout => "layout",
             Self::Order => "order",
         }

@@ -1,0 +1,87 @@
+//! Moves computations down to the rarely run blocks that use them.
+//!
+//! Cranelift hoists whatever does not change in a loop to before the loop, and shares a value among
+//! all the blocks that its first use dominates. That is wrong for a value that only a rare path
+//! needs: it is computed every time, and takes up a register or a stack slot all the while.
+
+use std::collections::BTreeMap;
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{self, Block, Inst, Opcode, Value};
+
+use super::{BlockCounts, edit};
+
+/// The most blocks among which a value with an input is shared out.
+const MOST_COPIES: usize = 3;
+
+/// Recomputes each cheap value in the blocks that use it, if those together run less often than
+/// the block that computes it. Returns how many it moved.
+///
+/// Run it after Cranelift's optimizer, which would move them back.
+pub fn sink_to_rare_uses(function: &mut ir::Function, counts: &BlockCounts) -> usize {
+    let (_, dominators) = edit::analyze(function);
+    let mut users = SecondaryMap::<Value, Vec<Inst>>::new();
+    let mut sunk = 0;
+    // Uses come before their definitions in this order, so a whole chain can follow its end.
+    for &block in dominators.cfg_postorder() {
+        for inst in Vec::from_iter(function.layout.block_insts(block).rev()) {
+            let mut stands = vec![inst];
+            if let &[value] = function.dfg.inst_results(inst)
+                && let Some(places) = better_places(function, counts, inst, block, &users[value])
+            {
+                stands =
+                    places.into_iter().map(|users| recompute_for(function, inst, &users)).collect();
+                function.layout.remove_inst(inst);
+                sunk += 1;
+            }
+            for inst in stands {
+                function.dfg.inst_values(inst).for_each(|value| users[value].push(inst));
+            }
+        }
+    }
+    sunk
+}
+
+/// The users of `inst`, which is in `home`, block by block, if it is better computed there.
+fn better_places(
+    function: &ir::Function,
+    counts: &BlockCounts,
+    inst: Inst,
+    home: Block,
+    users: &[Inst],
+) -> Option<Vec<Vec<Inst>>> {
+    let dfg = &function.dfg;
+    let is_constant = |&&arg: &&Value| {
+        dfg.value_def(arg).inst().is_some_and(|it| dfg.insts[it].opcode() == Opcode::Iconst)
+    };
+    // With two inputs, moving it would keep two values alive in place of one.
+    let inputs = dfg.inst_args(inst).iter().filter(|arg| !is_constant(arg)).count();
+    if users.is_empty()
+        || inputs > 1
+        || edit::has_effect(function, inst)
+        || dfg.insts[inst].opcode() == Opcode::TlsValue
+    {
+        return None;
+    }
+    let mut places = BTreeMap::<Block, Vec<Inst>>::new();
+    for &user in users {
+        places.entry(function.layout.inst_block(user)?).or_default().push(user);
+    }
+    let runs = places.keys().fold(0, |sum: u64, &block| sum.saturating_add(counts[block]));
+    let is_better = !places.contains_key(&home) && runs < counts[home];
+    (is_better && (inputs == 0 || places.len() <= MOST_COPIES))
+        .then(|| places.into_values().collect())
+}
+
+/// Puts a copy of `inst` before these users, which are in one block, and has them use it.
+fn recompute_for(function: &mut ir::Function, inst: Inst, users: &[Inst]) -> Inst {
+    let first = users.iter().copied().min_by(|&a, &b| function.layout.pp_cmp(a, b));
+    let copy = function.dfg.clone_inst(inst);
+    function.layout.insert_inst(copy, first.expect("each place has a user"));
+    edit::copy_annotations(function, inst, copy);
+    let (old, new) = (function.dfg.first_result(inst), function.dfg.first_result(copy));
+    for &user in users {
+        function.dfg.map_inst_values(user, |value| if value == old { new } else { value });
+    }
+    copy
+}
