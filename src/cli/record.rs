@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{env, fs, io};
+use std::time::Duration;
+use std::{env, fs, io, thread};
 
 use anyhow::{Context, anyhow, bail};
 use probelf::profile::{Coverage, Profiler, RecordingErrorKind};
@@ -13,6 +14,7 @@ use signal_hook::consts::SIGINT;
 
 use super::diagnose;
 use super::escape::{Escaped, shown};
+use super::files;
 use super::profile::{ProgramFiles, add_recording};
 
 /// Run a program under perf or callgrind, and write its profile
@@ -56,13 +58,20 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         &args.output,
     )?;
     let mut profiler = program.profiler()?;
-    super::files::check_writable(&args.output)?;
+    let inputs = args.command[1..].iter().map(Path::new).chain([&*runnable]);
+    for input in inputs.filter(|input| !files::is_standard_stream(input)) {
+        files::check_differ(input, &args.output)?;
+    }
+    files::check_writable(&args.output)?;
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
 
     let mut tool =
         if args.exact { callgrind(folder.path())? } else { perf(folder.path(), args.frequency)? };
-    let status = run_to_its_end(tool.arg("--").args(&args.command))?;
-    let coverage = add_recordings(&mut profiler, folder.path());
+    let status = run_to_its_end(tool.arg("--").args(&args.command), |child| match args.exact {
+        true => wait_keeping_dumps(child, folder.path()),
+        false => child.wait(),
+    })?;
+    let coverage = add_recordings(&mut profiler, folder.path(), args.exact);
     let coverage =
         coverage.with_context(|| format!("the run of {name}, which ended with {status}"))?;
     diagnose("note", format_args!("{name}: {coverage}"));
@@ -101,7 +110,7 @@ fn callgrind(folder: &Path) -> anyhow::Result<Command> {
     ]);
     // A child starts with a copy of its parent's counts, and loses its own when it runs another
     // program. Writing them out first counts each instruction once.
-    for function in ["fork", "vfork", "posix_spawn*", "execve"] {
+    for function in ["fork", "vfork", "posix_spawn*", "execve", "execveat", "fexecve"] {
         valgrind.arg(format!("--dump-before={function}"));
     }
     Ok(valgrind)
@@ -109,7 +118,8 @@ fn callgrind(folder: &Path) -> anyhow::Result<Command> {
 
 /// Chooses branch stacks if the CPU has them, and else the timer that every machine has.
 fn perf(folder: &Path, frequency: u32) -> anyhow::Result<Command> {
-    let advice = "perf is not installed, or not on the PATH; on Debian, run `apt install linux-perf`, or use --exact";
+    let advice = "perf is not installed, or not on the PATH; on Debian, run \
+                  `apt install linux-perf`, or use --exact";
     let perf = which::which("perf").map_err(|_| anyhow!(advice))?;
     let command = |event: &[&str], name: &str| {
         let mut command = Command::new(&perf);
@@ -132,8 +142,8 @@ fn perf(folder: &Path, frequency: u32) -> anyhow::Result<Command> {
         refusal = trial.stderr;
     }
     bail!(
-        "perf cannot record here. It needs `sysctl kernel.perf_event_paranoid=2`, and in a container \
-         the capability CAP_PERFMON; --exact needs neither. perf says:{}",
+        "perf cannot record here. It needs `sysctl kernel.perf_event_paranoid=2`, and in a \
+         container the capability CAP_PERFMON; --exact needs neither. perf says:{}",
         indented(&refusal)
     )
 }
@@ -145,17 +155,43 @@ fn indented(text: &[u8]) -> String {
 }
 
 /// Ctrl-C reaches the tool as well, which then completes its recording. So we wait for that.
-fn run_to_its_end(tool: &mut Command) -> anyhow::Result<ExitStatus> {
+fn run_to_its_end(
+    tool: &mut Command,
+    wait: impl FnOnce(&mut Child) -> io::Result<ExitStatus>,
+) -> anyhow::Result<ExitStatus> {
     let is_over = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register_conditional_default(SIGINT, is_over.clone())?;
-    let status =
-        tool.status().with_context(|| format!("cannot run {}", shown(tool.get_program().as_ref())));
+    let status = tool.spawn().and_then(|mut child| wait(&mut child));
     is_over.store(true, Ordering::SeqCst);
-    status
+    status.with_context(|| format!("cannot run {}", shown(tool.get_program().as_ref())))
+}
+
+/// Callgrind names the dumps of a process `recording.PID.1` and so on, and counts from 1 again
+/// after an `exec`. Each is renamed before it can be overwritten, for which there is as much time
+/// as valgrind takes to start.
+fn wait_keeping_dumps(valgrind: &mut Child, folder: &Path) -> io::Result<ExitStatus> {
+    let mut kept = 0_u64;
+    loop {
+        if let Some(status) = valgrind.try_wait()? {
+            return Ok(status);
+        }
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().split('.').count() == 3 {
+                kept += 1;
+                // One that stays under its name is read from there.
+                _ = fs::rename(entry.path(), folder.join(format!("{RECORDING}.dump-{kept}")));
+            }
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
 }
 
 /// Callgrind writes a file for each process, and not every process runs the program.
-fn add_recordings(profiler: &mut Profiler, folder: &Path) -> anyhow::Result<Coverage> {
+fn add_recordings(
+    profiler: &mut Profiler,
+    folder: &Path,
+    is_exact: bool,
+) -> anyhow::Result<Coverage> {
     let mut paths =
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort();
@@ -176,6 +212,7 @@ fn add_recordings(profiler: &mut Profiler, folder: &Path) -> anyhow::Result<Cove
         }
     }
     total.ok_or_else(|| match refusal {
+        Some(error) if is_exact => error.into(),
         Some(error) => anyhow!("{error}; a run that is too short to sample needs --exact"),
         None => {
             let logs =

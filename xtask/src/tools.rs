@@ -42,6 +42,8 @@ pub const FOR_TESTS: &[Tool] = &[
     Program("riscv64-linux-gnu-gcc", "gcc-riscv64-linux-gnu"),
     Program("s390x-linux-gnu-gcc", "gcc-s390x-linux-gnu"),
     Program("valgrind", "valgrind"),
+    Program("perf", "linux-perf"),
+    Program("script", "bsdutils"),
     File("/usr/s390x-linux-gnu/lib/crt1.o", "libc6-dev-s390x-cross"),
     File("/usr/aarch64-linux-gnu/lib/crt1.o", "libc6-dev-arm64-cross"),
     File("/usr/riscv64-linux-gnu/lib/crt1.o", "libc6-dev-riscv64-cross"),

@@ -69,6 +69,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(!recordings.is_empty(), "name a RECORDING after the PROGRAM, or give --show");
     let program = ProgramFiles::open(program, args.debug_file.as_deref(), output)?;
     let mut profiler = program.profiler()?;
+    files::check_writable(output)?;
     for path in recordings {
         let (name, coverage) = add_recording(&mut profiler, path)?;
         match coverage {

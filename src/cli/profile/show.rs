@@ -36,7 +36,7 @@ pub fn write(profile: &Profile, top: usize, out: &mut dyn Write) -> io::Result<(
     if calls.is_empty() {
         let entries = by_function(|function| function.count(1).unwrap_or(0));
         return table(
-            "Most called functions; this profile does not say from where",
+            "Functions by their first count; this profile has no calls",
             entries,
             top,
             out,

@@ -105,6 +105,9 @@ impl<'a> Assembler<'a> {
                     function,
                 );
             }
+            if ran && self.name(function).is_some_and(|name| str::from_utf8(name).is_err()) {
+                self.note(CaveatKind::NotUtf8, function);
+            }
             if let Some(record) = self.record(function, &context) {
                 record.sites.extend(sites);
             }

@@ -1,8 +1,8 @@
 //! Decides which of the files that a recording mentions is the program, and finds its debug file.
 //!
 //! A build ID settles it. perf records one; callgrind and `perf script` usually give only a path,
-//! so the ID is read from the file that is at that path now. If either side has no ID, the file's
-//! name decides.
+//! so the ID is read from the file that is at that path now. If that gives none, the file's name
+//! decides. For a program that has no ID, no file is ever opened.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -74,10 +74,11 @@ impl<'a> Recognizer<'a> {
     fn judge(&mut self, path: &[u8], recorded_id: Option<&[u8]>) -> bool {
         let file = path.to_path_lossy();
         let has_name = self.identity.names.iter().any(|name| file.file_name() == Some(name));
-        let Some(own_id) = &self.identity.build_id else { return has_name };
-        let id = recorded_id.map(Into::into).or_else(|| build_id_on_disk(&file));
+        let own_id = self.identity.build_id.as_deref();
+        let id =
+            recorded_id.map(Into::into).or_else(|| own_id.and_then(|_| build_id_on_disk(&file)));
         match id {
-            Some(id) if is_same_build(own_id, &id) => true,
+            Some(id) if own_id.is_some_and(|own| is_same_build(own, &id)) => true,
             Some(id) if has_name => {
                 self.other_build.get_or_insert((path.to_vec(), id));
                 false
@@ -91,10 +92,12 @@ impl<'a> Recognizer<'a> {
     pub fn explain_absence(&self) -> Option<RecordingError> {
         if self.has_seen_program {
             return None;
-        } else if let (Some((path, id)), Some(own)) = (&self.other_build, &self.identity.build_id) {
-            let (path, id, own) = (Escaped(path), hex(id), hex(own));
+        } else if let Some((path, id)) = &self.other_build {
+            let own = self.identity.build_id.as_ref().map_or("none".into(), const_hex::encode);
+            let (path, id) = (Escaped(path), hex(id));
             let cause = format_args!(
-                "it is a recording of another build: {path} has build ID {id}, and the program has {own}"
+                "it is a recording of another build: {path} has build ID {id}, and the program \
+                 has {own}"
             );
             return Some(RecordingError::new(RecordingErrorKind::OtherBuild, cause));
         }

@@ -110,6 +110,9 @@ pub enum CaveatKind {
     Namesakes,
     /// The probes of functions could not be placed, because several symbols have their name.
     Ambiguous,
+    /// Functions have names that are not UTF-8. The profile spells them with U+FFFD, so no compiler
+    /// will find them in it.
+    NotUtf8,
 }
 
 impl fmt::Display for Caveat {
@@ -119,6 +122,7 @@ impl fmt::Display for Caveat {
             CaveatKind::NoChecksum => "wrote no checksum for functions that have no descriptor",
             CaveatKind::Namesakes => "added up different local functions that have one name",
             CaveatKind::Ambiguous => "left out functions whose probes fit several symbols",
+            CaveatKind::NotUtf8 => "changed the names of functions that are not UTF-8",
         };
         write!(f, "{what}: {} in all, such as {}", self.functions, Quoted(&self.example))
     }

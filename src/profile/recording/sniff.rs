@@ -34,51 +34,67 @@ pub(super) fn as_text(reader: impl Read) -> impl Read {
 
 /// `perf script` prints whichever fields it is asked for, so it is what remains.
 pub(super) fn text_format(start: &[u8]) -> Result<TextFormat, RecordingError> {
-    let lines = start.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
-    let significant = lines.clone().filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+    let all = start.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
+    let significant = all.clone().filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+    let first = Vec::from_iter(significant.take(8));
     let is_callgrind = |line: &[u8]| line == b"# callgrind format" || line.starts_with(b"events:");
-    if raw::recognize(start).is_some() || is_text_profile(significant.clone()) {
-        Err(RecordingError::new(
-            RecordingErrorKind::Profile,
-            "it is a profile already, not a recording",
-        ))
+    if raw::recognize(start).is_some() || is_sample_profile(&first) || is_counter_profile(&first) {
+        let cause = "it is a profile already, not a recording";
+        Err(RecordingError::new(RecordingErrorKind::Profile, cause))
     } else if start.contains(&0) {
-        Err(unrecognized(match start {
-            _ if is_elf(start) => "it is an ELF file",
-            [0x1f, 0x8b, ..] | [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, ..] => {
-                "it is compressed"
-            }
-            _ => "it is some other binary file",
-        }))
-    } else if lines.clone().any(is_callgrind) {
+        Err(unrecognized(describe_binary(start)))
+    } else if all.clone().any(is_callgrind) {
         Ok(TextFormat::Callgrind)
-    } else if significant.take(8).any(unsymbolized::is_entry) {
+    } else if first.into_iter().any(unsymbolized::is_entry) {
         Ok(TextFormat::Unsymbolized)
     } else {
         Ok(TextFormat::PerfScript)
     }
 }
 
-/// A sample profile starts with `name:total:head`. One of counters starts with a flag, or with a
-/// name and then numbers.
-fn is_text_profile<'a>(mut lines: impl Iterator<Item = &'a [u8]>) -> bool {
-    let Some(first) = lines.next() else { return false };
-    let is_number = |text: &[u8]| lines::decimal(text).is_some();
-    let is_heading = first.rsplit_str(":").take_while(|part| is_number(part)).count() >= 2;
-    let is_name =
-        lines::words(first).count() == 1 && lines::hex(first).is_none() && !first.starts_with(b"[");
-    let mut next = lines.take(3).peekable();
-    let has_indices =
-        next.peek().is_some_and(|line| line.contains_str(": ") && !line.contains_str("PERF_"));
-    first.starts_with(b":")
-        || (is_heading && has_indices)
-        || (is_name && next.filter(|line| is_number(line)).count() == 3)
+fn describe_binary(start: &[u8]) -> &'static str {
+    match start {
+        _ if is_elf(start) => "it is an ELF file",
+        // gzip, xz and zstd.
+        [0x1f, 0x8b, ..] | [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, ..] => "it is compressed",
+        _ => "it is some other binary file",
+    }
+}
+
+fn is_number(text: &[u8]) -> bool {
+    lines::decimal(text).is_some()
+}
+
+/// It starts with `NAME:TOTAL:HEAD`, and then `INDEX: ...`.
+fn is_sample_profile(first_lines: &[&[u8]]) -> bool {
+    let [heading, body, ..] = first_lines else { return false };
+    let index = body.split(|byte| b".:".contains(byte)).next();
+    heading.rsplit_str(":").take_while(|part| is_number(part)).count() >= 2
+        && index.is_some_and(is_number)
+        && body.contains_str(": ")
+}
+
+/// It starts with a flag such as `:ir`, or with a name, a checksum, a size and a count.
+fn is_counter_profile(first_lines: &[&[u8]]) -> bool {
+    match first_lines {
+        [[b':', flag @ ..], ..] => flag.iter().all(|&it| it.is_ascii_alphabetic() || it == b'_'),
+        [name, hash, size, count, ..] => {
+            // Addresses may be all decimal digits too, but none is this small.
+            let is_size = lines::decimal(size).is_some_and(|size| size < 1000);
+            !is_number(name)
+                && !name.starts_with(b"[")
+                && is_number(hash)
+                && is_size
+                && is_number(count)
+        }
+        _ => false,
+    }
 }
 
 pub(super) fn unrecognized(why: &str) -> RecordingError {
-    let kinds = "a callgrind file, perf.data, the output of `perf script`, or llvm-profgen's unsymbolized counts";
-    RecordingError::new(
-        RecordingErrorKind::Unrecognized,
-        format_args!("not a recording: {why}; expected {kinds}"),
-    )
+    let cause = format_args!(
+        "not a recording: {why}; expected a callgrind file, perf.data, the output of \
+         `perf script`, or llvm-profgen's unsymbolized counts"
+    );
+    RecordingError::new(RecordingErrorKind::Unrecognized, cause)
 }

@@ -44,6 +44,15 @@ impl<'a> Image<'a> {
     pub fn has_code_at(&self, address: u64) -> bool {
         self.code.iter().any(|segment| segment.addresses.contains(&address))
     }
+
+    /// The address of the code at this offset in the file.
+    pub fn address_of_offset(&self, offset: u64) -> Option<u64> {
+        self.code.iter().find_map(|segment| {
+            let distance = offset.checked_sub(segment.offset?)?;
+            let address = segment.addresses.start.checked_add(distance)?;
+            segment.addresses.contains(&address).then_some(address)
+        })
+    }
 }
 
 /// The build ID of the ELF file at `path`, if there is such a file. Little of it is read.

@@ -7,6 +7,7 @@ mod emitter;
 mod extremes;
 mod measure;
 mod meter;
+mod profiles;
 mod setting;
 mod table;
 mod workload;
@@ -26,6 +27,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("decoder", decoder::report),
     ("commands", commands::report),
     ("extremes", extremes::report),
+    ("profiles", profiles::report),
     ("cranelift", cranelift::report),
 ];
 

@@ -57,13 +57,15 @@ impl parse::Listener for Listener<'_, '_, '_> {
         // Callgrind runs an instruction with a `rep` prefix as a loop of its own.
         if from == to {
             self.recorder.take_back(from, count);
+        } else {
+            self.recorder.branch(from, to, count);
         }
-        // A tail call may be a jump to callgrind.
-        self.recorder.branch(from, to, count);
     }
 
+    /// Callgrind tells calls from jumps by where they lead. To it, a tail call may be a jump, and
+    /// the loop of a `rep` that starts a function is a call.
     fn call(&mut self, from: u64, to: u64, count: u64) {
-        self.recorder.branch(from, to, count);
+        self.jump(from, to, count);
     }
 
     fn elsewhere(&mut self, count: u64) {

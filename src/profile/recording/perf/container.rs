@@ -12,8 +12,8 @@ use std::ops::Range;
 
 use byteorder::ByteOrder;
 use linux_perf_event_reader::{
-    Endianness, PerfEventAttr, PerfEventHeader, RawData, RawEventRecord, RecordParseInfo,
-    RecordType,
+    Endianness, PerfEventAttr, PerfEventHeader, RawData, RawEventRecord, ReadFormat,
+    RecordParseInfo, RecordType,
 };
 
 use super::processes::too_many;
@@ -120,7 +120,11 @@ impl<'a, Order: ByteOrder> Container<'a, Order> {
 
     /// Without `ids`, they follow the description.
     fn add_event(&mut self, mut bytes: &[u8], ids: Option<&[u8]>) -> Result<(), RecordingError> {
-        let (attribute, _) = PerfEventAttr::parse::<_, Order>(&mut bytes).map_err(damaged)?;
+        const READ_FORMAT: Range<usize> = 32..40;
+        let read_format = bytes.get(READ_FORMAT).map_or(0, Order::read_u64);
+        let (mut attribute, _) = PerfEventAttr::parse::<_, Order>(&mut bytes).map_err(damaged)?;
+        // The parser drops the bits that it does not know, and those change the size of a sample.
+        attribute.read_format = ReadFormat::from_bits_retain(read_format);
         let layout = RecordParseInfo::new(&attribute, self.endianness);
         self.first_layout.get_or_insert(layout);
         self.layouts

@@ -140,6 +140,7 @@ fn parse_sample<Order: ByteOrder>(
     stack: &mut Vec<Branch>,
 ) -> io::Result<(Option<Pid>, Option<u64>)> {
     use SampleFormat as Field;
+    const LOST: ReadFormat = ReadFormat::from_bits_retain(1 << 4);
     let (mut data, layout) = (record.data, record.parse_info);
     let has = |field| layout.sample_format.contains(field);
     let count =
@@ -152,7 +153,8 @@ fn parse_sample<Order: ByteOrder>(
     let address = has(Field::IP).then(|| data.read_u64::<Order>()).transpose()?;
     let pid = has(Field::TID).then(|| data.split_off_prefix(8)?.read_i32::<Order>()).transpose()?;
     stack.clear();
-    if !has(Field::BRANCH_STACK) {
+    // A stack of calls alone, as from `--call-graph lbr`, does not show what ran between them.
+    if !has(Field::BRANCH_STACK) || !layout.branch_sample_format.contains(BranchSampleFormat::ANY) {
         return Ok((pid.map(Into::into), address));
     }
 
@@ -171,7 +173,7 @@ fn parse_sample<Order: ByteOrder>(
             &mut data,
             count(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING),
         )?;
-        skip_words(&mut data, values.saturating_mul(1 + count(ReadFormat::ID)))?;
+        skip_words(&mut data, values.saturating_mul(1 + count(ReadFormat::ID | LOST)))?;
     }
     if has(Field::CALLCHAIN) {
         let frames = data.read_u64::<Order>()?;

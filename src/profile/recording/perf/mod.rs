@@ -6,3 +6,4 @@ mod processes;
 mod samples;
 pub(super) mod script;
 mod script_line;
+mod symbols;

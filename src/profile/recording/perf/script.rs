@@ -1,4 +1,8 @@
 //! Reads the output of `perf script`.
+//!
+//! A sample is one line, unless it was recorded with `-g`. Then it is a heading, a line for each
+//! frame of the call chain, perhaps a branch stack, and a blank line. Only the first frame is where
+//! the program was, and perf prints its address as an offset in its file.
 
 use std::io::Read;
 
@@ -6,14 +10,14 @@ use bstr::ByteSlice;
 
 use super::processes::{Event, Pid, Processes, Time, bias};
 use super::samples::{Branch, OUTSIDE, Samples};
-use super::script_line::{Fields, Report, branch_stack};
+use super::script_line::{Fields, Report, branch_stack, is_indented_as_frame};
+use super::symbols::Symbols;
 use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::identity::Recognizer;
 use crate::profile::recording::lines::{self, expected};
 use crate::profile::recording::program::Program;
 use crate::profile::recording::sniff::unrecognized;
 use crate::profile::recording::tally::Recorder;
-use crate::util::hash::Map;
 
 pub fn read<'a>(
     program: &'a Program<'a>,
@@ -25,32 +29,17 @@ pub fn read<'a>(
         recognizer,
         processes: Processes::default(),
         samples: Samples::new(program),
+        symbols: None,
         time: 0,
         stack: Vec::new(),
-        chain: Chain::Outside,
-        by_name: None,
-        last_bias: None,
+        state: State::Between,
+        has_times: false,
+        has_bare_frames: false,
         skipped_lines: 0,
     };
     lines::for_each(text, |line| reader.line(line))?;
-
-    let mut recorder = reader.samples.finish();
-    recorder.coverage.skipped_lines = reader.skipped_lines;
-    if recorder.coverage.total() == 0 && reader.processes.is_empty() {
-        return Err(unrecognized(if reader.skipped_lines == 0 {
-            "it is empty"
-        } else {
-            "no line of it is a sample"
-        }));
-    } else if recorder.coverage.used == 0
-        && reader.processes.is_empty()
-        && program.image.is_position_independent
-        && reader.recognizer.explain_absence().is_none()
-    {
-        let cause = "it does not say where the program was loaded; print it with `perf script --show-mmap-events`";
-        return Err(RecordingError::unsupported(cause));
-    }
-    Ok(recorder)
+    reader.end_sample();
+    reader.finish()
 }
 
 struct Reader<'a, 'r, 'i> {
@@ -58,33 +47,50 @@ struct Reader<'a, 'r, 'i> {
     recognizer: &'r mut Recognizer<'i>,
     processes: Processes,
     samples: Samples<'a>,
+    /// Made when the first symbol comes.
+    symbols: Option<Symbols<'a>>,
     /// The lines are in order of time, so their number will do.
     time: Time,
     stack: Vec<Branch>,
-    chain: Chain,
-    /// The start of each function whose name is its alone. It is made when first needed.
-    by_name: Option<Map<&'a [u8], Option<u64>>>,
-    /// Where the program was loaded, as the last sample with a known symbol showed.
-    last_bias: Option<u64>,
+    state: State,
+    /// Whether samples start with a time stamp.
+    has_times: bool,
+    /// Whether a call chain gave an offset without its file.
+    has_bare_frames: bool,
     skipped_lines: u64,
 }
 
-/// After `perf record -g`, a sample's address is the first of the indented lines below its heading.
-/// The others are its callers, and a blank line ends them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Chain {
-    Outside,
-    /// After a heading with this ID.
-    Started(Option<Pid>),
-    /// Among the callers.
+/// What the lines of the current sample have been so far.
+#[derive(Clone, Copy)]
+enum State {
+    Between,
+    /// One with this linker's address. If frames follow, that was really an ID or a period.
+    Address(u64),
+    /// A heading with this ID.
+    Heading(Option<Pid>),
+    /// Frames of inlined functions at this offset. They name no file; the next frame should.
+    Inlined(Option<Pid>, u64),
+    /// The first frame, so that any others are its callers.
     Callers(Option<Pid>),
 }
 
-impl Reader<'_, '_, '_> {
+impl State {
+    fn id(self) -> Option<Pid> {
+        match self {
+            Self::Between | Self::Address(_) => None,
+            Self::Heading(id) | Self::Inlined(id, _) | Self::Callers(id) => id,
+        }
+    }
+}
+
+impl<'a> Reader<'a, '_, '_> {
     fn line(&mut self, line: &[u8]) -> Result<(), RecordingError> {
         self.time += 1;
         if line.is_empty() {
-            self.chain = Chain::Outside;
+            // Time stamps show where samples start, whatever blank lines an editor has added.
+            if !self.has_times {
+                self.end_sample();
+            }
             return Ok(());
         } else if line.starts_with(b"#") {
             return Ok(());
@@ -97,23 +103,53 @@ impl Reader<'_, '_, '_> {
             return Ok(());
         }
 
-        let fields = Fields::parse(line);
-        let is_frame = line.starts_with(b"\t") && !fields.has_heading;
-        match (fields.address, self.chain) {
-            (None, _) if fields.has_heading || fields.id.is_some() => {
-                self.chain = Chain::Started(fields.id)
-            }
-            (None, _) => self.skipped_lines += 1,
-            (Some(_), Chain::Callers(_)) if is_frame => {}
-            (Some(address), Chain::Started(id)) => {
-                self.chain = Chain::Callers(id);
-                self.add_address(address, Fields { id: fields.id.or(id), ..fields }, is_frame)?;
-            }
-            (Some(address), _) => {
-                self.chain = if is_frame { Chain::Callers(None) } else { Chain::Outside };
-                self.add_address(address, fields, is_frame)?;
-            }
+        if is_indented_as_frame(line) {
+            return self.frame(line);
         }
+        let fields = Fields::parse(line);
+        if self.has_times && !fields.has_time {
+            // Its indentation was changed, or else it is a source line or some other addition.
+            return self.frame(line);
+        }
+        self.has_times |= fields.has_time;
+        self.end_sample();
+        match fields.address {
+            Some(address) => self.state = State::Address(self.translate(address, &fields, false)?),
+            None if fields.has_time || fields.id.is_some() => {
+                self.state = State::Heading(fields.id)
+            }
+            None => self.skipped_lines += 1,
+        }
+        Ok(())
+    }
+
+    fn end_sample(&mut self) {
+        match std::mem::replace(&mut self.state, State::Between) {
+            State::Address(linked) => self.samples.add_address(linked),
+            State::Inlined(..) => self.samples.add_address(OUTSIDE),
+            State::Between | State::Heading(_) | State::Callers(_) => {}
+        }
+    }
+
+    fn frame(&mut self, line: &[u8]) -> Result<(), RecordingError> {
+        let (id, fields) = (self.state.id(), Fields::of_frame(line));
+        let lacks_heading =
+            self.has_times && matches!(self.state, State::Between | State::Address(_));
+        let Some(offset) = fields.address.filter(|_| !lacks_heading) else {
+            self.skipped_lines += 1;
+            return Ok(());
+        };
+        let linked = match self.state {
+            State::Callers(_) => return Ok(()),
+            State::Inlined(_, first) if first != offset => OUTSIDE,
+            _ if line.ends_with(b" (inlined)") => {
+                self.state = State::Inlined(id, offset);
+                return Ok(());
+            }
+            _ => self.translate(offset, &Fields { id, ..fields }, true)?,
+        };
+        self.samples.add_address(linked);
+        self.state = State::Callers(id);
         Ok(())
     }
 
@@ -134,10 +170,8 @@ impl Reader<'_, '_, '_> {
 
     /// `before` is the text on the line before the stack.
     fn add_stack(&mut self, before: &[u8]) {
-        let id = match std::mem::replace(&mut self.chain, Chain::Outside) {
-            Chain::Outside => Fields::parse(before).id,
-            Chain::Started(id) | Chain::Callers(id) => id,
-        };
+        let id = Fields::parse(before).id.or(self.state.id());
+        self.end_sample();
         let (mappings, image) = (self.processes.mappings(id, self.time), &self.program.image);
         // As llvm-profgen does, take addresses for the linker's if nothing says otherwise.
         let is_untranslated = self.processes.is_empty();
@@ -151,58 +185,57 @@ impl Reader<'_, '_, '_> {
         self.samples.add_stack(&self.stack);
     }
 
-    fn add_address(
+    /// The linker's address for a printed one, or `OUTSIDE`.
+    fn translate(
         &mut self,
         address: u64,
-        fields: Fields,
+        fields: &Fields,
         is_frame: bool,
-    ) -> Result<(), RecordingError> {
+    ) -> Result<u64, RecordingError> {
         let in_program =
             fields.file.map(|file| self.recognizer.is_program(file, None)).transpose()?;
+        if in_program == Some(false) {
+            return Ok(OUTSIDE);
+        }
+        let image = &self.program.image;
         let mapped =
             self.processes.mappings(fields.id, self.time).find_map(|it| it.translate(address));
-        let linked = match (in_program, mapped) {
-            (Some(false), _) => None,
-            (_, Some(_)) => mapped,
-            (Some(true), None) if is_frame => {
-                self.at_file_offset(address).or_else(|| self.by_symbol(address, &fields))
-            }
-            _ if !self.processes.is_empty() => None,
-            (Some(true), None) if self.program.image.is_position_independent => {
-                self.by_symbol(address, &fields)
-            }
-            (_, None) if is_frame && self.program.image.is_position_independent => None,
-            (_, None) => Some(address),
+        let is_fixed = self.processes.is_empty() && !image.is_position_independent;
+        let mut linked = mapped.or((is_fixed && image.has_code_at(address)).then_some(address));
+        if in_program.is_none() {
+            self.has_bare_frames |= is_frame;
+            return Ok(linked.unwrap_or(OUTSIDE));
+        }
+        linked = linked.or_else(|| image.address_of_offset(address).filter(|_| is_frame));
+        if let Some(symbol) = fields.symbol {
+            let symbols = self.symbols.get_or_insert_with(|| Symbols::new(self.program));
+            linked = linked.or_else(|| symbols.translate(address, symbol));
+            symbols.check(address, linked, symbol)?;
+        }
+        Ok(linked.unwrap_or(OUTSIDE))
+    }
+
+    fn finish(self) -> Result<Recorder<'a>, RecordingError> {
+        let mut recorder = self.samples.finish();
+        recorder.coverage.skipped_lines = self.skipped_lines;
+        if recorder.coverage.total() == 0 && self.processes.is_empty() {
+            let is_empty = self.time == 0;
+            return Err(unrecognized(if is_empty {
+                "it is empty"
+            } else {
+                "no line of it is a sample"
+            }));
+        } else if recorder.coverage.used > 0 || self.recognizer.explain_absence().is_some() {
+            return Ok(recorder);
+        }
+        let (what, option) = if self.has_bare_frames {
+            ("which file each frame of a call chain is in", "--hide-call-graph")
+        } else if self.processes.is_empty() && self.program.image.is_position_independent {
+            ("where the program was loaded", "--show-mmap-events")
+        } else {
+            return Ok(recorder);
         };
-        self.samples.add_address(linked.unwrap_or(OUTSIDE));
-        Ok(())
-    }
-
-    /// In a call chain, perf prints an offset in the file in place of the address.
-    fn at_file_offset(&self, offset: u64) -> Option<u64> {
-        self.program.image.code.iter().find_map(|segment| {
-            let address =
-                segment.addresses.start.checked_add(offset.checked_sub(segment.offset?)?)?;
-            segment.addresses.contains(&address).then_some(address)
-        })
-    }
-
-    /// By default, perf prints no mappings, but does print the symbol. That shows where the program
-    /// was loaded, which then also serves for symbols that perf has demangled.
-    fn by_symbol(&mut self, address: u64, fields: &Fields) -> Option<u64> {
-        let by_name = self.by_name.get_or_insert_with(|| {
-            let mut by_name = Map::default();
-            for function in &self.program.functions {
-                by_name
-                    .entry(function.name)
-                    .and_modify(|start| *start = None)
-                    .or_insert(Some(function.addresses.start));
-            }
-            by_name
-        });
-        let linked =
-            fields.symbol.and_then(|(name, offset)| (*by_name.get(name)?)?.checked_add(offset));
-        self.last_bias = linked.map(|linked| address.wrapping_sub(linked)).or(self.last_bias);
-        Some(address.wrapping_sub(self.last_bias?))
+        let cause = format_args!("it does not say {what}; print it with `perf script {option}`");
+        Err(RecordingError::unsupported(cause))
     }
 }

@@ -16,67 +16,95 @@ use bstr::ByteSlice;
 
 use super::processes::Pid;
 use super::samples::Branch;
-use crate::profile::recording::lines::{hex, leading_hex, words};
+use super::symbols::Symbol;
+use crate::profile::recording::lines::{decimal, hex, leading_hex, words};
 
 /// The fields of a sample, or of one frame of its call chain.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Fields<'a> {
     /// The ID of the process or of the thread.
     pub id: Option<Pid>,
-    /// Whether it has a time or an event's name, as the first line of a sample does.
-    pub has_heading: bool,
+    /// Whether it has a time stamp, as only the first line of a sample can.
+    pub has_time: bool,
     pub address: Option<u64>,
-    /// The function, and the address's offset in it.
-    pub symbol: Option<(&'a [u8], u64)>,
+    pub symbol: Option<Symbol<'a>>,
     pub file: Option<&'a [u8]>,
 }
 
 impl<'a> Fields<'a> {
     pub fn parse(line: &'a [u8]) -> Self {
-        let file = line.strip_suffix(b")").and_then(|rest| {
-            let start = [" (/", " (["].iter().filter_map(|opening| rest.find(opening)).min()?;
-            Some((&rest[..start], &rest[start + 2..]))
-        });
-        let words = words(file.map_or(line, |(rest, _)| rest));
-        let symbol = words.clone().last().and_then(|word| {
-            let (name, offset) = word.rsplit_once_str("+0x")?;
-            Some((name, hex(offset)?))
-        });
+        let (line, file) = split_off_file(line);
+        // The time and the event end with a colon. A symbol's colons come in pairs.
+        let ends_heading = |word: &&[u8]| word.ends_with(b":") && !word.ends_with(b"::");
+        let heading_end = words(line).filter(ends_heading).last().map(|word| end_of(word, line));
+        let rest = &line[heading_end.unwrap_or(0)..];
 
-        // The heading ends with its last colon. A symbol's colons come in pairs.
-        let ends_heading = |word: &[u8]| word.ends_with(b":") && !word.ends_with(b"::");
-        let heading = words
-            .clone()
-            .zip(1..)
-            .filter(|(word, _)| ends_heading(word))
-            .last()
-            .map_or(0, |(_, at)| at);
-        // Of the numbers that follow, the address is the last: an ID or a period may come first.
-        // A symbol such as `add` looks like a number too, but has no digit or is short.
-        let is_number = |word: &&[u8]| hex(word).is_some();
-        let numbers = words
-            .clone()
-            .enumerate()
-            .skip(heading)
-            .skip_while(|(_, word)| !is_number(word) || !word.iter().any(u8::is_ascii_digit));
-        let address = numbers
-            .take_while(|(_, word)| is_number(word) || is_cpu(word))
-            .filter(|(_, word)| {
-                is_number(word) && word.len() >= 3 && word.iter().any(u8::is_ascii_digit)
-            })
-            .last();
+        // The address is the last of a run of numbers: an ID, a CPU or a period may come first.
+        let is_numeric = |word: &&[u8]| is_number(word) || is_cpu(word);
+        let run = words(rest).skip_while(|word| !is_number(word)).take_while(is_numeric);
+        let address = run.filter(|word| is_number(word) && word.len() >= SHORTEST_ADDRESS).last();
 
-        // With a heading, the ID is the last number before its first colon.
-        let before = words.take(address.map_or(usize::MAX, |(position, _)| position));
-        let mut ids = before.take_while(|word| !ends_heading(word)).filter_map(id);
+        // A command's name may end in a number, and without a heading a period may follow the ID.
+        let before = &line[..address.map_or(line.len(), |word| end_of(word, line) - word.len())];
+        let mut ids = words(before).take_while(|word| !ends_heading(word)).filter_map(id);
         Self {
-            id: if heading > 0 { ids.last() } else { ids.next() },
-            has_heading: heading > 0,
-            address: address.and_then(|(_, word)| hex(word)),
-            symbol,
-            file: file.map(|(_, file)| file),
+            id: if heading_end.is_some() { ids.last() } else { ids.next() },
+            has_time: words(line).any(is_time),
+            address: address.and_then(hex),
+            symbol: address.and_then(|word| symbol(&line[end_of(word, line)..])),
+            file,
         }
     }
+
+    /// A frame starts with its address.
+    pub fn of_frame(line: &'a [u8]) -> Self {
+        let (line, file) = split_off_file(line.trim_ascii_start());
+        let (address, rest) = line.split_at(line.find_byteset(b" \t").unwrap_or(line.len()));
+        Self { address: hex(address), symbol: symbol(rest), file, ..Self::default() }
+    }
+}
+
+/// In digits. Anything shorter is a symbol such as `f2`, since no code is in the first 256 bytes.
+const SHORTEST_ADDRESS: usize = 3;
+
+/// perf starts a frame with a tab, and an address in 16 columns.
+pub(super) fn is_indented_as_frame(line: &[u8]) -> bool {
+    let columns = line.strip_prefix(b"\t").and_then(|rest| rest.split_at_checked(16));
+    columns.is_some_and(|(address, rest)| {
+        hex(address.trim_ascii_start()).is_some() && matches!(rest, [] | [b' ', ..])
+    })
+}
+
+/// The text before the file, and the file. The instruction, which perf can add, is dropped.
+fn split_off_file(line: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let first_of =
+        |marks: [&str; 2], text: &[u8]| marks.iter().filter_map(|it| text.find(it)).min();
+    let line = &line[..first_of([" ilen: ", " insn: "], line).unwrap_or(line.len())];
+    match line.strip_suffix(b")").and_then(|rest| first_of([" (/", " (["], rest)) {
+        Some(start) => (&line[..start], Some(&line[start + 2..line.len() - 1])),
+        None => (line, None),
+    }
+}
+
+/// Reads `NAME+0xOFFSET`.
+fn symbol(text: &[u8]) -> Option<Symbol<'_>> {
+    let (name, offset) = text.trim_ascii().rsplit_once_str("+0x")?;
+    Some((name, hex(offset)?))
+}
+
+/// Where a `word` that was sliced from `line` ends in it.
+fn end_of(word: &[u8], line: &[u8]) -> usize {
+    word.as_ptr().addr() - line.as_ptr().addr() + word.len()
+}
+
+/// Names such as `add` and `dd` are hex too, but have no digit.
+fn is_number(word: &[u8]) -> bool {
+    hex(word).is_some() && word.iter().any(u8::is_ascii_digit)
+}
+
+fn is_time(word: &[u8]) -> bool {
+    let parts = word.strip_suffix(b":").and_then(|time| time.split_once_str("."));
+    parts.is_some_and(|(seconds, fraction)| decimal(seconds).and(decimal(fraction)).is_some())
 }
 
 fn is_cpu(word: &[u8]) -> bool {
@@ -195,6 +223,7 @@ mod tests {
             ("cc1 77 [001] 401abc f", Some(77)),
             ("dd 77 [003] 12.5:  250000 cpu-clock:u:  401abc main+0x1c (/bin/dd)", Some(77)),
             ("worker 2 77 12.5: 1000 401abc", Some(77)),
+            ("77 1.5: 401abc f+0x1 (/a) ilen: 3 insn: 48 39 c1", Some(77)),
             ("cycles: 401abc std::map<a, b>::at(int) const+0x4 (/a (old)/b)", None),
         ] {
             let fields = Fields::parse(line.as_bytes());
@@ -204,8 +233,8 @@ mod tests {
 
     #[test]
     fn a_symbol_and_a_file_follow_the_address() {
-        let fields = Fields::parse(b"\t 40dca f_call+0x12 (/my (own) folder/lua)");
-        assert_eq!(fields.symbol, Some((&b"f_call"[..], 0x12)));
+        let fields = Fields::of_frame(b"\t 40dca f<a, b>+0x12 (/my (own) folder/lua)");
+        assert_eq!(fields.symbol, Some((&b"f<a, b>"[..], 0x12)));
         assert_eq!(fields.file, Some(&b"/my (own) folder/lua"[..]));
     }
 
