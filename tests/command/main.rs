@@ -10,5 +10,7 @@ mod lift;
 mod manual;
 mod mutations;
 mod probes;
+mod profile;
+mod record;
 mod spec_errors;
 mod spec_forms;

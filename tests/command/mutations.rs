@@ -6,6 +6,7 @@ mod exercise;
 use fastrand::Rng;
 use probelf::spec::{Format, Spec};
 
+use crate::support::synthetic::{perf_data, raw};
 use crate::support::{repository, snapshot};
 
 const ROUNDS: usize = 3000;
@@ -23,9 +24,17 @@ fn samples(extensions: &[&str]) -> Vec<(Format, Vec<u8>)> {
 
 fn seeds(parser: &str) -> Vec<Vec<u8>> {
     let specs = samples(&["toml", "json"]).into_iter();
+    let files = |extension| samples(&[extension]).into_iter().map(|file| file.1).collect();
     match parser {
         "spec" => specs.map(|spec| spec.1).collect(),
-        "profile" => samples(&["profile"]).into_iter().map(|profile| profile.1).collect(),
+        "profile" => files("profile"),
+        "callgrind" => files("callgrind"),
+        "perf-script" => files("script"),
+        "unsymbolized" => files("counts"),
+        "perf-data" => perf_data::seeds(),
+        "profraw" => [false, true]
+            .map(|is_big| raw::profile(10, is_big, &[("main", &[1, 20]), ("leaf", &[7])]))
+            .into(),
         "dump" => {
             let dumps =
                 samples(&["groups"]).into_iter().map(|dump| String::from_utf8(dump.1).unwrap());

@@ -11,4 +11,7 @@ mod diff;
 mod dump_text;
 mod error_kinds;
 mod profile;
+mod profile_perf;
+mod profile_recordings;
+mod profile_writing;
 mod refusals;

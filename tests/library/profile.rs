@@ -1,7 +1,10 @@
-//! The readers of text profiles.
+//! The readers of profiles.
 
 use probelf::profile::{FunctionProfile, Profile, ProfileKind};
-use probelf::{CfgHash, limits};
+use probelf::{CfgHash, Guid, limits};
+
+use crate::support::assert_contains;
+use crate::support::synthetic::raw;
 
 const SAMPLES: &str = include_str!("../programs/profiles/samples.profile");
 
@@ -128,4 +131,56 @@ fn nesting_is_bounded() {
     let deepest = nested(limits::INLINE_DEPTH).unwrap();
     assert_eq!(deepest.clone().records(), deepest.records());
     assert_eq!(nested(limits::INLINE_DEPTH + 1).unwrap_err().line(), limits::INLINE_DEPTH + 2);
+}
+
+#[test]
+fn a_context_that_is_duplicated_into_its_base_counts_once() {
+    let profile = |attributes: u32| {
+        let inlined = format!(" 2: f:5\n  1: 5\n  !CFGChecksum: 2\n  !Attributes: {attributes}\n");
+        let text =
+            format!("main:6:1\n 1: 1\n{inlined} !CFGChecksum: 1\nf:7:7\n 1: 7\n !CFGChecksum: 2\n");
+        Profile::parse(text).unwrap()
+    };
+    assert_eq!(counts(function(&profile(2), "f", 2)), [(1, 12)]);
+    assert_eq!(counts(function(&profile(6), "f", 2)), [(1, 7)]);
+    assert_eq!(function(&profile(6), "main", 1).call_targets(2), [("f", 5)]);
+}
+
+#[test]
+fn a_name_is_found_by_its_md5() {
+    let profile = Profile::parse(SAMPLES.replace("\nstep:", &format!("\n{}:", Guid::of("step").0)));
+    assert_eq!(function(&profile.unwrap(), "step", 2).count(1), Some(110));
+}
+
+#[test]
+fn an_empty_profile_is_refused() {
+    for bytes in [&b""[..], b"\n# Nothing\n", b":ir\n", &raw::profile(10, false, &[])] {
+        assert_contains(&Profile::parse(bytes).unwrap_err().to_string(), "the profile is empty");
+    }
+}
+
+const FUNCTIONS: &[(&str, &[u64])] = &[("main", &[1, 20]), ("leaf", &[7])];
+
+#[test]
+fn raw_profiles_are_read_in_either_byte_order_and_one_after_another() {
+    for is_big_endian in [false, true] {
+        let profile = Profile::parse(raw::profile(10, is_big_endian, FUNCTIONS).repeat(2)).unwrap();
+        assert_eq!(profile.kind(), ProfileKind::Counters);
+        assert_eq!(counts(function(&profile, "main", 1)), [(1, 2), (2, 40)]);
+        assert_eq!(counts(function(&profile, "leaf", 2)), [(1, 14)]);
+    }
+}
+
+#[test]
+fn other_raw_profiles_are_refused_by_name() {
+    for (version, message) in
+        [(8, "of version 8, and"), (11, "of version 11, and"), (10 | 1 << 60, "single-byte")]
+    {
+        let error = Profile::parse(raw::profile(version, false, FUNCTIONS)).unwrap_err();
+        assert_contains(&error.to_string(), message);
+    }
+    let whole = raw::profile(10, false, FUNCTIONS);
+    for size in 8..whole.len() {
+        assert_contains(&Profile::parse(&whole[..size]).unwrap_err().to_string(), "cut off");
+    }
 }

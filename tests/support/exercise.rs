@@ -2,15 +2,19 @@
 //!
 //! Any answer will do but a panic, and whatever is accepted must hold together afterwards.
 
+use std::io::Cursor;
+use std::sync::LazyLock;
+
 use probelf::check::Checker;
 use probelf::diff::{Diff, Options, bless};
 use probelf::groups::Dump;
 use probelf::lift::Lifted;
 use probelf::probes::Probes;
-use probelf::profile::{ParseError, Profile};
+use probelf::profile::{CallgrindCounts, ParseError, Profile, Profiler};
 use probelf::spec::{Format, Spec};
 
 use crate::support::snapshot;
+use crate::support::synthetic::program::{DEMO, PIE};
 
 /// Returns whether the input was accepted.
 pub type Exercise = fn(&[u8]) -> bool;
@@ -22,6 +26,11 @@ pub const ALL: &[(&str, Exercise)] = &[
     ("check", check),
     ("dump", dump),
     ("profile", profile),
+    ("profraw", profile),
+    ("callgrind", recording),
+    ("perf-data", recording),
+    ("perf-script", recording),
+    ("unsymbolized", recording),
 ];
 
 fn spec(input: &[u8]) -> bool {
@@ -108,5 +117,33 @@ fn profile(input: &[u8]) -> bool {
         let total = record.cfg_hash().map(|hash| profile.function(record.name(), hash));
         assert!(matches!(total, None | Some(Ok(Some(_)))));
     }
+    assert_written_text_is_stable(&profile);
     true
+}
+
+/// What was written once has nothing more to leave out.
+fn assert_written_text_is_stable(profile: &Profile) {
+    let (mut first, mut second) = (Vec::new(), Vec::new());
+    if profile.write(&mut first).is_ok() {
+        let again = Profile::parse(&first).expect("what is written can be read");
+        assert_eq!(again.write(&mut second).unwrap(), []);
+        assert_eq!(String::from_utf8(first), String::from_utf8(second));
+    }
+}
+
+/// The programs have no build ID, so no file that a recording names is opened to look for one.
+fn recording(input: &[u8]) -> bool {
+    static PROGRAMS: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| [DEMO.bytes(), PIE.bytes()]);
+    if let Ok(counts) = CallgrindCounts::read(input, None) {
+        counts.write_unsymbolized(Vec::new()).unwrap();
+    }
+    let accepts = |program: &Vec<u8>| {
+        let mut profiler = Profiler::new("demo".as_ref(), program).unwrap();
+        match profiler.add(Cursor::new(input)) {
+            Ok(coverage) => assert!(coverage.used > 0 && coverage.to_string().contains("unused")),
+            Err(error) => assert!(!error.to_string().contains(char::is_control), "{error}"),
+        }
+        profiler.finish().inspect(|(profile, _)| assert_written_text_is_stable(profile)).is_ok()
+    };
+    PROGRAMS.each_ref().map(accepts).contains(&true)
 }

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test program uses a different part")]
 
 pub mod snapshot;
+pub mod synthetic;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

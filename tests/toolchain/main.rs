@@ -17,5 +17,6 @@ mod ledger;
 mod linkers;
 mod many_sections;
 mod package;
+mod profiles;
 mod round_trip;
 mod targets;

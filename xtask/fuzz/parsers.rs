@@ -7,6 +7,7 @@ mod support {
     pub mod exercise;
     #[allow(dead_code, reason = "the rest is for the toolchain tests")]
     pub mod snapshot;
+    pub mod synthetic;
 }
 
 use std::sync::LazyLock;

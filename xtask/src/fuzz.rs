@@ -6,6 +6,9 @@ use xshell::{Shell, cmd};
 
 use crate::tools;
 
+#[path = "../../tests/support/synthetic/perf_data.rs"]
+mod perf_data;
+
 /// Each parser in `tests/support/exercise.rs`, and the extensions of the seeds that suit it.
 const PARSERS: &[(&str, &[&str])] = &[
     ("spec", &["toml", "json"]),
@@ -14,6 +17,11 @@ const PARSERS: &[(&str, &[&str])] = &[
     ("check", &["o", "so"]),
     ("dump", &["groups"]),
     ("profile", &["profile"]),
+    ("profraw", &["profraw"]),
+    ("callgrind", &["callgrind"]),
+    ("perf-data", &["perf"]),
+    ("perf-script", &["script"]),
+    ("unsymbolized", &["counts"]),
 ];
 
 #[derive(clap::Args)]
@@ -35,6 +43,7 @@ pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
     let work = shell.create_dir("target/fuzz")?;
     let seeds = shell.create_dir(work.join("seeds"))?;
     make_seeds(shell, &seeds)?;
+    make_binary_profile_seeds(shell, &seeds)?;
 
     let is_chosen =
         |name: &str| args.parsers.is_empty() || args.parsers.iter().any(|it| it == name);
@@ -100,6 +109,24 @@ fn make_seeds(shell: &Shell, seeds: &Path) -> anyhow::Result<()> {
     cmd!(shell, "g++ -O2 -c tests/programs/freestanding.cpp -o {object}").quiet().run()?;
     for spec in ["new.toml", "new.json"] {
         probelf().arg("lift").arg(seeds.join("new.o")).arg("-o").arg(seeds.join(spec)).run()?;
+    }
+    Ok(())
+}
+
+/// Synthesised `perf.data`, and real raw profiles with compressed names and value profiles.
+fn make_binary_profile_seeds(shell: &Shell, seeds: &Path) -> anyhow::Result<()> {
+    for (number, bytes) in perf_data::seeds().into_iter().enumerate() {
+        shell.write_file(seeds.join(format!("{number}.perf")), bytes)?;
+    }
+    let (clang, program) = (tools::llvm_bin().join("clang"), seeds.join("flow"));
+    for kind in ["instr-generate", "generate"] {
+        cmd!(shell, "{clang} -O2 -fprofile-{kind} tests/programs/flow.c -o {program}")
+            .quiet()
+            .run()?;
+        shell
+            .cmd(&program)
+            .env("LLVM_PROFILE_FILE", seeds.join(format!("{kind}.profraw")))
+            .read()?;
     }
     Ok(())
 }

@@ -196,4 +196,10 @@ fn sum_up(record: &mut FunctionProfile) {
     record.inlinees.iter_mut().for_each(|(_, inlinee)| sum_up(inlinee));
     record.sort_sites();
     record.sum_up();
+    // The oldest branch of a stack is a call without the range that led to it. As llvm-profgen
+    // does, let no call count less than its targets, but leave the total alone.
+    for site in &mut record.sites {
+        let calls = site.targets.iter().fold(0, |sum, target| target.1.saturating_add(sum));
+        site.count = site.count.max(calls);
+    }
 }
