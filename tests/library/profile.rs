@@ -90,6 +90,7 @@ fn an_editor_does_not_change_what_a_profile_says() {
         let expected = Profile::parse(text).unwrap();
         for edited in [
             text.replace('\n', "\r\n"),
+            text.replace('\n', "\r"),
             text.replace('\n', " \t\n\n"),
             format!("\u{feff}{text}"),
             format!("# From Tuesday's run\n{}", text.trim_end()),

@@ -109,7 +109,7 @@ fn dump(input: &[u8]) -> bool {
 }
 
 fn profile(input: &[u8]) -> bool {
-    let lines = input.split(|&byte| byte == b'\n').count();
+    let lines = input.split(|byte| b"\r\n".contains(byte)).count();
     let blamed_on_a_line =
         |error: &_| assert!((1..=lines).contains(&ParseError::line(error)), "{error}");
     let Ok(profile) = Profile::parse(input).inspect_err(blamed_on_a_line) else { return false };

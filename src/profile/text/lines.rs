@@ -17,7 +17,9 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ParseError> {
     let text = text::decode(bytes).map_err(|before| not_text(&before))?;
     match text.split_once('\0') {
         Some((before, _)) => Err(not_text(before)),
-        None => Ok(text),
+        None if text.contains('\n') => Ok(text),
+        // Its lines may end with carriage returns alone.
+        None => Ok(text.replace('\r', "\n").into()),
     }
 }
 

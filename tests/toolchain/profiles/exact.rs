@@ -1,7 +1,10 @@
 //! Exact counts from callgrind.
 
+use std::collections::HashSet;
 use std::fs::File;
 
+use probelf::Guid;
+use probelf::probes::Probes;
 use probelf::profile::{CallgrindCounts, Profile};
 
 use super::trace::Trace;
@@ -18,6 +21,28 @@ fn of_profgen(sandbox: &Sandbox) -> String {
     through_profdata(sandbox, "theirs")
 }
 
+/// llvm-profgen loses the probes that were inlined without an inline stack, as all are without `-g`
+/// and a few with it. The records of all other functions must be equal.
+fn assert_agrees_with_profgen(sandbox: &Sandbox) {
+    let program = sandbox.read("program");
+    let probes = Probes::decode(&program).unwrap();
+    let strays = probes.iter().filter_map(|probe| {
+        let root = probe.inline_context().first().map_or(probe.function(), |site| site.caller);
+        (root != Guid::of(probe.symbol())).then_some(root)
+    });
+    let strays = HashSet::<_>::from_iter(strays);
+    let [ours, theirs] = [through_profdata(sandbox, "profile"), of_profgen(sandbox)].map(|text| {
+        let mut records = Profile::parse(text).unwrap().records().to_vec();
+        records.retain(|record| !strays.contains(&Guid::of(record.name())));
+        // It also drops initialisers, and the functions that DWARF does not describe.
+        records
+            .retain(|it| !["_GLOBAL__", "_ZTW"].iter().any(|start| it.name().starts_with(start)));
+        records
+    });
+    assert!(ours.len() > 15);
+    similar_asserts::assert_eq!(ours, theirs);
+}
+
 fn ledger_counts_are_true(debug: &str) -> Sandbox {
     let sandbox = ledger::compile(&format!("clang++ -O2 {debug}"));
     // llvm-profgen is wrong about local functions that share a name, so one is renamed.
@@ -27,6 +52,7 @@ fn ledger_counts_are_true(debug: &str) -> Sandbox {
     callgrind(&sandbox, "./program");
     let ours = profile(&sandbox, "program callgrind");
     assert!(Trace::record(&sandbox).assert_agrees(&sandbox.read("program"), &ours) > 300);
+    assert_agrees_with_profgen(&sandbox);
     sandbox
 }
 
@@ -34,8 +60,6 @@ fn ledger_counts_are_true(debug: &str) -> Sandbox {
 #[ignore = "needs LLVM 22, valgrind and qemu; run `cargo xtask test`"]
 fn each_probe_of_a_cpp_program_has_its_instruction_s_count_and_clang_applies_them() {
     let sandbox = ledger_counts_are_true("-gdwarf-4");
-    similar_asserts::assert_eq!(through_profdata(&sandbox, "profile"), of_profgen(&sandbox));
-
     let flags = "-O2 -g -std=c++17 -fpseudo-probe-for-profiling -fprofile-sample-use=profile";
     let outcome = sandbox.attempt(&format!("clang++ {flags} -S -emit-llvm parse.cpp -o -"));
     assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
@@ -51,14 +75,7 @@ fn each_probe_of_a_cpp_program_has_its_instruction_s_count_and_clang_applies_the
 #[test]
 #[ignore = "needs LLVM 22, valgrind and qemu; run `cargo xtask test`"]
 fn the_same_holds_without_debug_information() {
-    let sandbox = ledger_counts_are_true("");
-    let [ours, theirs] = [through_profdata(&sandbox, "profile"), of_profgen(&sandbox)]
-        .map(|text| Profile::parse(text).unwrap());
-    // Inlined functions have records of their own here, and llvm-profgen leaves those out.
-    assert!(theirs.records().len() > 15);
-    for record in theirs.records() {
-        assert_eq!(ours.records().iter().find(|it| it.name() == record.name()), Some(record));
-    }
+    ledger_counts_are_true("");
 }
 
 #[test]
@@ -73,7 +90,7 @@ fn lazy_binding_tail_calls_longjmp_signals_and_rep_count_once() {
         assert_eq!(function(&text, "tail").call_targets(2), [("leaf", 40)]);
 
         let program = sandbox.read("program");
-        let probes = probelf::probes::Probes::decode(&program).unwrap();
+        let probes = Probes::decode(&program).unwrap();
         let on_rep = probes.iter().filter(|it| trace.listing[&it.address()].0.starts_with("rep"));
         assert_eq!(on_rep.count(), 2);
     }
@@ -136,4 +153,23 @@ fn each_instruction_counts_once_over_threads_forks_and_execs() {
         assert_eq!(counts[..2], [1, 101], "{worker}");
     }
     assert_eq!(function(&text, "main").count(1), Some(3));
+}
+
+#[test]
+#[ignore = "needs clang and valgrind; run `cargo xtask test`"]
+fn code_outside_the_text_section_is_counted() {
+    let sandbox = build("flow.c", "");
+    callgrind(&sandbox, "./program");
+    let expected = profile(&sandbox, "program callgrind");
+    // All but `main`, and then `main` alone.
+    let source = sandbox.read_text("flow.c");
+    let placed = "__attribute__((section(\"apart\")))";
+    for start in ["\nAPART", "\nint main"] {
+        sandbox.write("flow.c", source.replace(start, &format!("\n{placed}{start}")));
+        for kind in ["-pie", "-no-pie"] {
+            sandbox.run(&format!("{CLANG} {kind} flow.c -o program"));
+            callgrind(&sandbox, "./program");
+            similar_asserts::assert_eq!(profile(&sandbox, "program callgrind"), expected);
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod counts;
 mod parse;
 
 use std::io::Read;
+use std::ops::Range;
 
 pub use counts::CallgrindCounts;
 
@@ -13,7 +14,7 @@ use super::program::Program;
 use super::report::RecordingKind;
 use super::tally::Recorder;
 use crate::util::escape::Quoted;
-use crate::util::hash::Set;
+use crate::util::hash::{Map, Set};
 
 pub(super) fn read<'a>(
     program: &'a Program<'a>,
@@ -22,13 +23,26 @@ pub(super) fn read<'a>(
 ) -> Result<Recorder<'a>, RecordingError> {
     let probed = program.functions.iter().filter(|function| function.has_probes);
     let stems = probed.map(|function| stem(function.name)).collect();
+    let mut by_name = Map::default();
+    for function in program.functions.iter().filter(|function| function.has_probes) {
+        by_name
+            .entry(function.name)
+            .and_modify(|it| *it = None)
+            .or_insert(Some(&function.addresses));
+    }
     let names = NameCheck { stems, current: None, checked: 0, misfits: 0, example: &[] };
     let mut listener = Listener {
         recorder: Recorder::new(program, RecordingKind::Instructions),
         recognizer,
         names,
+        by_name,
+        bias: None,
     };
     parse::read(text, &mut listener)?;
+    // Some other program may have had a function of the same name.
+    if let Some(error) = listener.recognizer.explain_absence() {
+        return Err(error);
+    }
     listener.names.verdict()?;
     Ok(listener.recorder)
 }
@@ -37,11 +51,24 @@ struct Listener<'a, 'r, 'i> {
     recorder: Recorder<'a>,
     recognizer: &'r mut Recognizer<'i>,
     names: NameCheck<'a>,
+    /// Where each function with probes is. `None` if several have the name.
+    by_name: Map<&'a [u8], Option<&'a Range<u64>>>,
+    /// How far the program was moved when it was loaded, once that is known.
+    bias: Option<u64>,
 }
 
 impl parse::Listener for Listener<'_, '_, '_> {
     fn chooses(&mut self, path: &[u8]) -> Result<bool, RecordingError> {
         self.recognizer.is_program(path, None)
+    }
+
+    /// A function is first mentioned by its start, and a loader moves it by whole pages.
+    fn locate(&mut self, function: &[u8], address: u64) -> Option<u64> {
+        const PAGE: u64 = 4096;
+        let addresses = (*self.by_name.get(function)?)?;
+        let distance = Some(address.wrapping_sub(addresses.start));
+        self.bias = self.bias.or(distance.filter(|distance| distance.is_multiple_of(PAGE)));
+        Some(address.wrapping_sub(self.bias?)).filter(|linked| addresses.contains(linked))
     }
 
     fn function(&mut self, name: &[u8]) {

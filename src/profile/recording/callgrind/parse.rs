@@ -16,7 +16,8 @@
 //! totals: 2451
 //! ```
 //!
-//! Addresses are the linker's, whatever address the file was loaded at.
+//! Addresses are the linker's, whatever address the file was loaded at. But code that is not in the
+//! `.text` section of its file is listed under the object `???`, by its address in memory.
 
 use std::io::Read;
 
@@ -36,6 +37,10 @@ pub(super) trait Listener {
     fn command(&mut self, _line: &[u8]) {}
     /// Whether the file at this path is the one to listen to. It is asked once for each.
     fn chooses(&mut self, path: &[u8]) -> Result<bool, RecordingError>;
+    /// The linker's address for one under `???`, if the function of this name is the chosen file's.
+    fn locate(&mut self, _function: &[u8], _address: u64) -> Option<u64> {
+        None
+    }
     /// The instructions that follow are in the function with this name.
     fn function(&mut self, _name: &[u8]) {}
     fn instruction(&mut self, address: u64, count: u64);
@@ -73,25 +78,47 @@ struct State {
     position_columns: Option<usize>,
     /// Which of the columns after those counts instructions.
     instruction_column: Option<usize>,
-    /// Whether each numbered object is the chosen one.
-    objects: Map<u64, bool>,
+    objects: Map<u64, Object>,
     function_names: Map<u64, Vec<u8>>,
     /// The memory that those two take.
     name_bytes: usize,
-    in_object: bool,
+    object: Object,
     /// Set if the next call says which object it goes to.
-    callee_in_object: Option<bool>,
+    callee_object: Option<Object>,
+    /// The names of the current function and of the next call's target.
+    function: Vec<u8>,
+    callee: Vec<u8>,
     /// The last address, which the next may be relative to.
     address: u64,
     /// A call or jump whose own address is on the next line.
     transfer: Option<(Transfer, u64, u64)>,
     /// Whether the last cost line was that of a call.
     follows_call: bool,
-    /// A cost at the address of a call, right after it. That is a PLT stub's cost, unless another
-    /// call follows. Then it is the call instruction's own, from a block that holds nothing else.
-    suspect: Option<u64>,
+    /// The address of a call, and a cost there right after it. That is a PLT stub's cost, unless
+    /// another call follows. Then it is the call's own, from a block that holds nothing else.
+    suspect: Option<(u64, u64)>,
     has_jumps: bool,
     is_complete: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Object {
+    Chosen,
+    /// `???`.
+    Unknown,
+    #[default]
+    Other,
+}
+
+impl Object {
+    /// The linker's address for one in this object, if that is in the chosen file.
+    fn locate(self, listener: &mut impl Listener, function: &[u8], address: u64) -> Option<u64> {
+        match self {
+            Self::Chosen => Some(address),
+            Self::Unknown => listener.locate(function, address),
+            Self::Other => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,9 +145,9 @@ impl<L: Listener> Parser<'_, L> {
             b"totals:" => state.is_complete = true,
             b"ob=" => {
                 self.leave_code();
-                self.state.in_object = self.object(value)?;
+                self.state.object = self.object(value)?;
             }
-            b"cob=" => self.state.callee_in_object = Some(self.object(value)?),
+            b"cob=" => self.state.callee_object = Some(self.object(value)?),
             b"fn=" => {
                 self.leave_code();
                 self.function(value, true)?;
@@ -138,18 +165,20 @@ impl<L: Listener> Parser<'_, L> {
         self.state.follows_call = false;
     }
 
-    fn object(&mut self, value: &[u8]) -> Result<bool, RecordingError> {
-        match numbered(value) {
-            (Some(number), []) => Ok(self.state.objects.get(&number) == Some(&true)),
-            (number, path) => {
-                let is_chosen = self.listener.chooses(path)?;
-                if let Some(number) = number {
-                    self.spend(0)?;
-                    self.state.objects.insert(number, is_chosen);
-                }
-                Ok(is_chosen)
+    fn object(&mut self, value: &[u8]) -> Result<Object, RecordingError> {
+        let (number, object) = match numbered(value) {
+            (Some(number), []) => {
+                return Ok(self.state.objects.get(&number).copied().unwrap_or_default());
             }
+            (number, b"???") => (number, Object::Unknown),
+            (number, path) if self.listener.chooses(path)? => (number, Object::Chosen),
+            (number, _) => (number, Object::Other),
+        };
+        if let Some(number) = number {
+            self.spend(0)?;
+            self.state.objects.insert(number, object);
         }
+        Ok(object)
     }
 
     /// A name is spelled out only where it first occurs, which may be as a callee.
@@ -162,9 +191,11 @@ impl<L: Listener> Parser<'_, L> {
             }
             name = self.state.function_names.get(&number).map_or(&[], Vec::as_slice);
         }
-        if is_current && self.state.in_object {
-            // `foo'2` is a recursive call of `foo`.
-            self.listener.function(name.split_once_str("'").map_or(name, |(name, _)| name));
+        // `foo'2` is a recursive call of `foo`.
+        let name = name.split_once_str("'").map_or(name, |(name, _)| name);
+        name.clone_into(if is_current { &mut self.state.function } else { &mut self.state.callee });
+        if is_current {
+            self.listener.function(name);
         }
         Ok(())
     }
@@ -209,14 +240,22 @@ impl<L: Listener> Parser<'_, L> {
         self.settle_suspect(is_same_place && transfer.is_some());
         let (state, listener) = (&mut self.state, &mut *self.listener);
         let is_call = matches!(transfer, Some((Transfer::Call, ..)));
-        let stays_in_object = state.callee_in_object.take_if(|_| is_call).unwrap_or(true);
-        match transfer {
-            None if !state.in_object => listener.elsewhere(cost),
-            None if state.follows_call && is_same_place => state.suspect = Some(cost),
-            None => listener.instruction(address, cost),
-            Some(_) if !state.in_object || !stays_in_object => {}
-            Some((Transfer::Call, to, count)) => listener.call(address, to, count),
-            Some((Transfer::Jump, to, count)) => listener.jump(address, to, count),
+        let callee_object = state.callee_object.take_if(|_| is_call).unwrap_or(state.object);
+        match (state.object.locate(listener, &state.function, address), transfer) {
+            (None, None) => listener.elsewhere(cost),
+            (None, Some(_)) => {}
+            (Some(at), None) if state.follows_call && is_same_place => {
+                state.suspect = Some((at, cost))
+            }
+            (Some(at), None) => listener.instruction(at, cost),
+            (Some(from), Some((Transfer::Call, to, count))) => {
+                if let Some(to) = callee_object.locate(listener, &state.callee, to) {
+                    listener.call(from, to, count);
+                }
+            }
+            (Some(from), Some((Transfer::Jump, to, count))) => {
+                listener.jump(from, from.wrapping_add(to.wrapping_sub(address)), count)
+            }
         }
         state.follows_call = is_call || (is_same_place && state.follows_call && transfer.is_some());
         (state.address, state.is_complete) = (address, false);
@@ -225,8 +264,8 @@ impl<L: Listener> Parser<'_, L> {
 
     fn settle_suspect(&mut self, is_own: bool) {
         match self.state.suspect.take() {
-            Some(cost) if is_own => self.listener.instruction(self.state.address, cost),
-            Some(cost) => self.listener.elsewhere(cost),
+            Some((address, cost)) if is_own => self.listener.instruction(address, cost),
+            Some((_, cost)) => self.listener.elsewhere(cost),
             None => {}
         }
     }
