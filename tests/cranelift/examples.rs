@@ -1,4 +1,4 @@
-//! The example programs, and the commands in the manual.
+//! The example programs, and the way from a run back to the next compile.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use crate::case::{Case, with_main};
 use crate::harness::*;
-use crate::support::{Outcome, Sandbox, assert_contains, llvm_bin, outcome, repository, succeed};
+use crate::support::{Outcome, Sandbox, assert_contains, outcome, succeed};
 use crate::trace::Trace;
 
 /// Builds the examples, which `cargo test --test cranelift` alone would not.
@@ -120,62 +120,51 @@ fn clif_warns_of_a_profile_that_it_cannot_use() {
     }
 }
 
-/// The shell blocks of the page on profiles: the start, three ways to a profile, and the end.
-fn documented_commands() -> [&'static str; 5] {
-    let blocks = include_str!("../../docs/profiles.md").split("```sh\n").skip(1);
-    Vec::from_iter(blocks.map(|block| block.split_once("```").unwrap().0)).try_into().unwrap()
-}
-
-/// Runs a script in the repository, with the sandbox's programs and LLVM's first on the `PATH`.
-fn run_script(sandbox: &Sandbox, script: &str) -> String {
-    let first = [sandbox.path(""), llvm_bin()];
-    let path = std::env::var_os("PATH").unwrap();
-    let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&path))).unwrap();
-    let mut shell = Command::new("sh");
-    shell.args(["-euc", script]).env("PATH", path).env("TMPDIR", sandbox.path(""));
-    succeed(shell.current_dir(repository("")))
+fn taken_branches(sandbox: &Sandbox) -> u64 {
+    count_instructions(sandbox);
+    let totals = outcome(cargo("xtask callgrind").arg(sandbox.path("trace"))).stderr;
+    let (totals, _) = totals.split_once(" taken branches").unwrap();
+    totals.rsplit(' ').next().unwrap().parse().unwrap()
 }
 
 #[test]
-#[ignore = "needs valgrind, LLVM and its profile runtime; run `cargo xtask test`"]
-fn the_documented_commands_halve_the_taken_branches() {
-    let [start, callgrind, _, counters, end] = documented_commands();
-    for way in [callgrind, counters] {
-        let sandbox = Sandbox::new();
-        let printed = run_script(
-            &sandbox,
-            &[start, way, end, "cp $out/checksum $out/tuned $TMPDIR"].concat(),
-        );
-        assert_eq!(printed, "6578782312500 with 400 escapes\n".repeat(2));
-
-        let [before, after] = ["checksum", "tuned"].map(|name| {
-            std::fs::rename(sandbox.path(name), sandbox.path("program")).unwrap();
-            count_instructions(&sandbox);
-            let totals = outcome(cargo("xtask callgrind").arg(sandbox.path("trace"))).stderr;
-            let (totals, _) = totals.split_once(" taken branches").unwrap();
-            totals.rsplit(' ').next().unwrap().parse::<u64>().unwrap()
-        });
+#[ignore = "needs valgrind, clang and its profile runtime; run `cargo xtask test`"]
+fn a_profile_from_callgrind_or_counters_halves_the_taken_branches() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_program("cranelift/checksum.clif");
+    sandbox.copy_program("cranelift/checksum_main.c");
+    let build = |options: &str, compiler: &str| {
+        compile(&sandbox, &format!("checksum.clif -o checksum.o{options}"));
+        sandbox.run(&format!("{compiler} -O2 checksum_main.c checksum.o -o program"));
+    };
+    build(" --counters", "clang -fprofile-instr-generate");
+    succeed(sandbox.command("./program").env("LLVM_PROFILE_FILE", "counted"));
+    build("", "cc");
+    sandbox.run("probelf record --exact -o recorded -- ./program");
+    let before = taken_branches(&sandbox);
+    for profile in ["recorded", "counted"] {
+        build(&format!(" --profile {profile}"), "cc");
+        assert_eq!(run(&sandbox, HOST), "6578782312500 with 400 escapes\n");
         // 99,600 turns of the loop lose a taken branch, and the other 400 gain one.
-        assert_eq!(before - after, 99_600 - 400);
+        assert_eq!(before - taken_branches(&sandbox), 99_600 - 400, "{profile}");
     }
 }
 
-/// Test machines cannot sample branches, so a script stands in for `perf` and prints the branch
-/// records of an emulated run. They cover every instruction once.
+/// Test machines cannot sample branches, so the branch records are those of an emulated run. They
+/// cover every instruction once.
 #[test]
 #[ignore = "needs qemu and LLVM; run `cargo xtask test`"]
-fn the_documented_perf_commands_turn_branch_records_into_true_counts() {
+fn branch_records_give_true_counts() {
     let case = Case::new(9, 25);
     let mut module = host_module("random");
     case.define(&mut module);
     let sandbox = with_main(module.finish().emit().unwrap());
     link(&sandbox, HOST, "gcc", "-no-pie random_main.c random.o");
     sandbox.write("records", Trace::record(&sandbox, HOST).as_perf_script(&sandbox));
-    sandbox.write("perf", "#!/bin/sh\n[ $1 = record ] || cat $TMPDIR/records\n");
-    sandbox.run("chmod +x perf");
 
-    let script = ["out=$TMPDIR; cp $out/program $out/checksum\n", documented_commands()[2]];
-    run_script(&sandbox, &script.concat());
-    let profile = probelf::profile::Profile::parse(sandbox.read("profile")).unwrap();
-    assert!(case.check(&profile, false) > 0.9);
+    let profgen = "llvm-profgen --binary=program --perfscript=records --format=text --output=-";
+    for command in ["probelf profile program records -o -", profgen] {
+        let profile = probelf::profile::Profile::parse(sandbox.run(command)).unwrap();
+        assert!(case.check(&profile, false) > 0.9, "{command}");
+    }
 }

@@ -126,6 +126,13 @@ fn branch_stacks_count_the_code_between_their_branches() {
 }
 
 #[test]
+fn the_oldest_branch_counts_as_a_call_though_its_block_is_unknown() {
+    let expected =
+        "leaf:1:1\n 1: 1\n 2: 0\n !CFGChecksum: 2\nmain:0:0\n 4: 1 leaf:1\n !CFGChecksum: 1\n";
+    assert_eq!(text(DEMO, "401019 0x401047/0x401019/P/-/-/0 0x401014/0x401040/P/-/-/0"), expected);
+}
+
+#[test]
 fn a_stack_of_calls_alone_is_not_read_as_ranges() {
     let mut run = PerfData::with_branches(CALL_STACK);
     run.map([7, 1], loaded_at(0x7000), PATH);

@@ -3,6 +3,7 @@
 //! As in llvm-profgen, only functions that ran get a record, and every probe of such a function
 //! gets a count, even if that is 0.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::program::Program;
@@ -13,12 +14,12 @@ use crate::profile::function::{ENTRY, FunctionProfile, Site};
 use crate::read::probes::{CallSite, DecodedProbe, ProbedSymbol, Reason};
 use crate::util::hash::{Map, Set};
 
-pub(super) fn records(program: &Program, tally: &Tally) -> (Vec<FunctionProfile>, Vec<Caveat>) {
-    let mut calls = Vec::from_iter(tally.calls.iter().map(|(&(at, to), &count)| (at, to, count)));
-    calls.sort_unstable();
+pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>, Vec<Caveat>) {
+    let (counts, calls) = (tally.counts(program), tally.calls());
+    drop(tally);
     let mut assembler = Assembler {
         program,
-        counts: tally.counts(program),
+        counts,
         calls,
         sources: Map::default(),
         symbol_names: None,
@@ -26,10 +27,11 @@ pub(super) fn records(program: &Program, tally: &Tally) -> (Vec<FunctionProfile>
         caveats: BTreeMap::new(),
     };
     let ran = assembler.survey();
-    for symbol in
-        program.probes.symbols().filter(|symbol| ran.contains(&source_of(program, symbol)))
-    {
-        assembler.add_symbol(&symbol);
+    for symbol in program.probes.symbols() {
+        let ran = ran.contains(&source_of(program, &symbol));
+        if ran || assembler.has_calls(&symbol) {
+            assembler.add_symbol(&symbol, ran);
+        }
     }
     assembler.finish()
 }
@@ -93,9 +95,22 @@ impl<'a> Assembler<'a> {
         self.program.point_at(probe.address()).filter(|_| !is_at_end)
     }
 
-    fn add_symbol(&mut self, symbol: &ProbedSymbol) {
+    fn has_calls(&self, symbol: &ProbedSymbol) -> bool {
+        let first = self.program.first_point_from(symbol.address);
+        let call = self.calls.get(self.calls.partition_point(|call| call.0 < first));
+        call.is_some_and(|call| self.program.points[call.0].address - symbol.address < symbol.size)
+    }
+
+    /// The oldest branch of a stack may be a call from a function that was not otherwise seen to
+    /// run. The counts of its other probes are then unknown.
+    fn add_symbol(&mut self, symbol: &ProbedSymbol, was_seen: bool) {
         for probes in symbol.probes.chunk_by(DecodedProbe::is_in_same_node) {
-            let sites = Vec::from_iter(probes.iter().filter_map(|probe| self.site(probe, symbol)));
+            let mut sites = Vec::with_capacity(probes.len());
+            sites.extend(probes.iter().filter_map(|probe| self.site(probe, symbol)));
+            sites.retain(|site| was_seen || !site.targets.is_empty());
+            if sites.is_empty() && !was_seen {
+                continue;
+            }
             let (function, context) = (probes[0].function(), probes[0].inline_context());
             let ran = sites.iter().any(|site| site.count > 0);
             if ran && self.program.probes.descriptor(function).is_none() {
@@ -109,6 +124,7 @@ impl<'a> Assembler<'a> {
                 self.note(CaveatKind::NotUtf8, function);
             }
             if let Some(record) = self.record(function, &context) {
+                record.sites.reserve_exact(if record.sites.is_empty() { sites.len() } else { 0 });
                 record.sites.extend(sites);
             }
         }
@@ -126,9 +142,10 @@ impl<'a> Assembler<'a> {
                 let callee = &self.program.functions[callee];
                 let source = self.sources.get(&callee.addresses.start).copied();
                 let name = source.and_then(|source| self.name(source)).unwrap_or(callee.name);
-                site.targets.push((String::from_utf8_lossy(name).into(), count));
+                site.targets.push((lossy(name).into(), count));
                 next += 1;
             }
+            site.targets.shrink_to_fit();
         }
         Some(site)
     }
@@ -146,15 +163,16 @@ impl<'a> Assembler<'a> {
         let probes = &self.program.probes;
         let new = |(guid, name): (Guid, &[u8])| FunctionProfile {
             cfg_hash: probes.descriptor(guid).map(|descriptor| descriptor.cfg_hash),
-            ..FunctionProfile::new(&String::from_utf8_lossy(name))
+            ..FunctionProfile::new(&lossy(name))
         };
         let mut record = self.records.entry(path[0].0).or_insert_with(|| new(path[0]));
         for (site, &callee) in context.iter().zip(&path[1..]) {
-            let key = (site.index, String::from_utf8_lossy(callee.1));
+            let key = (site.index, lossy(callee.1));
             let found = record.inlinees.binary_search_by_key(&(key.0, &*key.1), |(at, inlinee)| {
                 (at.index, inlinee.name())
             });
             let position = found.unwrap_or_else(|position| {
+                record.inlinees.reserve_exact(record.inlinees.is_empty().into());
                 record.inlinees.insert(position, (site.index.into(), new(callee)));
                 position
             });
@@ -177,7 +195,7 @@ impl<'a> Assembler<'a> {
 
     fn finish(mut self) -> (Vec<FunctionProfile>, Vec<Caveat>) {
         let caveats = std::mem::take(&mut self.caveats).into_iter().map(|(kind, functions)| {
-            let name = self.name(functions[0]).map(|name| String::from_utf8_lossy(name).into());
+            let name = self.name(functions[0]).map(|name| lossy(name).into());
             let example = name.unwrap_or_else(|| functions[0].literal().to_string());
             Caveat { kind, functions: functions.len(), example }
         });
@@ -202,4 +220,9 @@ fn sum_up(record: &mut FunctionProfile) {
         let calls = site.targets.iter().fold(0, |sum, target| target.1.saturating_add(sum));
         site.count = site.count.max(calls);
     }
+}
+
+/// `from_utf8_lossy` alone is several times as slow on names that are UTF-8.
+fn lossy(name: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed)
 }

@@ -8,6 +8,7 @@ mod assemble;
 mod callgrind;
 mod error;
 mod identity;
+mod index;
 mod lines;
 mod perf;
 mod program;
@@ -124,7 +125,7 @@ impl<'a> Profiler<'a> {
     ///
     /// If no probe of any function that has a name was seen to run.
     pub fn finish(self) -> Result<(Profile, Vec<Caveat>), RecordingError> {
-        let (records, caveats) = assemble::records(&self.program, &self.tally);
+        let (records, caveats) = assemble::records(&self.program, self.tally);
         if records.is_empty() {
             let cause = "no sample is on a probe of any function that has a name";
             return Err(RecordingError::new(RecordingErrorKind::NoSamples, cause));

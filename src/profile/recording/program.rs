@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::identity::{Identity, check_debug_file};
+use super::index::AddressIndex;
 use crate::format::probe::ProbeKind;
 use crate::read::elf::image::Image;
 use crate::read::elf::{Budget, File};
@@ -20,6 +21,8 @@ pub(super) struct Program<'a> {
     pub functions: Vec<CodeRange<'a>>,
     /// The addresses that have probes, ascending.
     pub points: Vec<Point>,
+    function_index: AddressIndex,
+    point_index: AddressIndex,
 }
 
 /// A function symbol.
@@ -58,8 +61,12 @@ impl<'a> Program<'a> {
         }
         let functions = functions(&File::parse(debug.unwrap_or(data))?)?;
         let (identity, points) = (Identity::new(path, &image), points(&probes));
-        let mut program = Self { identity, image, probes, functions, points };
+        let (function_index, point_index) =
+            (AddressIndex::default(), AddressIndex::new(&points, |point| point.address));
+        let mut program =
+            Self { identity, image, probes, functions, points, function_index, point_index };
         program.mark_probed_functions();
+        program.function_index = AddressIndex::new(&program.functions, |it| it.addresses.start);
         Ok(program)
     }
 
@@ -94,8 +101,11 @@ impl<'a> Program<'a> {
     }
 
     /// The position of the function that holds `address`.
+    #[inline]
     pub fn function_at(&self, address: u64) -> Option<usize> {
-        let after = self.functions.partition_point(|it| it.addresses.start <= address);
+        let near = self.function_index.near(address);
+        let after =
+            near.start + self.functions[near].partition_point(|it| it.addresses.start <= address);
         after.checked_sub(1).filter(|&at| self.functions[at].addresses.contains(&address))
     }
 
@@ -107,13 +117,16 @@ impl<'a> Program<'a> {
     }
 
     /// The position of the first point at or after `address`.
+    #[inline]
     pub fn first_point_from(&self, address: u64) -> usize {
-        self.points.partition_point(|point| point.address < address)
+        let near = self.point_index.near(address);
+        near.start + self.points[near].partition_point(|point| point.address < address)
     }
 
     /// The position of the point at exactly `address`.
     pub fn point_at(&self, address: u64) -> Option<usize> {
-        self.points.binary_search_by_key(&address, |point| point.address).ok()
+        let at = self.first_point_from(address);
+        self.points.get(at).is_some_and(|point| point.address == address).then_some(at)
     }
 }
 

@@ -1,11 +1,14 @@
 //! Counts what a recording says ran, in memory that depends only on the size of the program.
 
+use std::hash::BuildHasherDefault;
 use std::ops::Range;
+
+use indexmap::IndexMap;
 
 use super::program::Program;
 use super::report::{Coverage, RecordingKind};
 use crate::profile::function::add;
-use crate::util::hash::Map;
+use crate::util::hash::GuidHasher;
 
 /// Counts by position among the program's points.
 #[derive(Default)]
@@ -15,8 +18,9 @@ pub(super) struct Tally {
     steps: Vec<i128>,
     /// The plain samples in each block, at the block's first point. Empty until it is needed.
     samples: Vec<u64>,
-    /// How often the call at a point reached a function.
-    pub calls: Map<(usize, usize), u64>,
+    /// How often the call at a point reached a function. A key has the point's position in its high
+    /// half and the function's in its low half, since one number is quickest to hash.
+    calls: IndexMap<u64, u64, BuildHasherDefault<GuidHasher>>,
 }
 
 /// The count that one plain sample gives a block of one byte. The scale means nothing, but must be
@@ -25,6 +29,10 @@ const SAMPLE_WEIGHT: u128 = 1024;
 
 impl Tally {
     pub fn merge(&mut self, other: Self) {
+        if self.steps.is_empty() && self.samples.is_empty() && self.calls.is_empty() {
+            *self = other;
+            return;
+        }
         self.steps.resize(self.steps.len().max(other.steps.len()), 0);
         self.samples.resize(self.samples.len().max(other.samples.len()), 0);
         self.steps.iter_mut().zip(other.steps).for_each(|(step, more)| *step += more);
@@ -32,6 +40,14 @@ impl Tally {
         for (call, count) in other.calls {
             add(self.calls.entry(call).or_default(), count);
         }
+    }
+
+    /// Each call's point, its callee's position among the functions, and its count. Sorted.
+    pub fn calls(&self) -> Vec<(usize, usize, u64)> {
+        let call = |(&key, &count): (&u64, _)| ((key >> 32) as usize, key as u32 as usize, count);
+        let mut calls = Vec::from_iter(self.calls.iter().map(call));
+        calls.sort_unstable();
+        calls
     }
 
     /// How often each point ran.
@@ -115,6 +131,33 @@ impl<'a> Recorder<'a> {
         self.step(first, last, count.into());
     }
 
+    /// A branch went to `start`. The code ran on from there to `from`, which branched to `to`. This
+    /// does the work of `range` and `branch` with half the look-ups.
+    #[inline]
+    pub fn range_and_branch(&mut self, start: u64, from: u64, to: u64) {
+        let program = self.program;
+        let function = program.function_at(start).map(|at| &program.functions[at]);
+        let Some(function) = function.filter(|it| start <= from && from < it.addresses.end) else {
+            // Code does not run on from one function into the next. A PLT has no symbols.
+            match function.is_none() && program.function_at(from).is_none() {
+                true => self.range(start, from, 1),
+                false => self.impossible(1),
+            }
+            return self.branch(from, to, 1);
+        };
+        if !function.has_probes {
+            return add(&mut self.coverage.without_probes, 1);
+        }
+        self.coverage.used += 1;
+        let (first, after) = (program.first_point_from(start), program.first_point_from(from + 1));
+        self.tally.steps.resize(program.points.len() + 1, 0);
+        self.tally.steps[first] += 1;
+        self.tally.steps[after] -= 1;
+        if program.points[first..after].last().is_some_and(|it| it.has_call && it.address == from) {
+            self.call(after - 1, to, 1);
+        }
+    }
+
     /// The instruction at `address` was counted `count` times too often.
     pub fn take_back(&mut self, address: u64, count: u64) {
         self.step(address, address, -i128::from(count));
@@ -131,11 +174,17 @@ impl<'a> Recorder<'a> {
     pub fn branch(&mut self, from: u64, to: u64, count: u64) {
         let program = self.program;
         let call = program.point_at(from).filter(|&at| program.points[at].has_call && count > 0);
-        let Some(call) = call else { return };
+        if let Some(call) = call {
+            self.call(call, to, count);
+        }
+    }
+
+    fn call(&mut self, call: usize, to: u64, count: u64) {
+        let program = self.program;
         let callee =
             program.function_at(to).filter(|&at| program.functions[at].addresses.start == to);
         if let Some(callee) = callee {
-            add(self.tally.calls.entry((call, callee)).or_default(), count);
+            add(self.tally.calls.entry((call as u64) << 32 | callee as u64).or_default(), count);
         }
     }
 

@@ -28,7 +28,7 @@ pub(super) fn write(records: &[FunctionProfile], out: &mut impl Write) -> io::Re
     }
 
     let mut records = Vec::from_iter(records.iter());
-    records.sort_by_key(|record| (Reverse(record.total), heading(record)));
+    records.sort_by_cached_key(|record| (Reverse(record.total), heading(record)));
     let mut written = Set::default();
     for record in records {
         if written.insert(heading(record)) {
@@ -93,8 +93,8 @@ fn can_nest(location: Location, inlinee: &FunctionProfile) -> bool {
 
 /// A call target ends at the first colon that has a whole word of digits after it.
 fn can_be_target(name: &str) -> bool {
-    let ends_early =
-        name.split(' ').rev().skip(1).any(|word| {
+    let ends_early = name.contains(' ')
+        && name.split(' ').rev().skip(1).any(|word| {
             word.rsplit_once(':').is_some_and(|(_, count)| count.parse::<u128>().is_ok())
         });
     fits_on_a_line(name) && !name.starts_with(':') && !ends_early

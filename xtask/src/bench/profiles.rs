@@ -107,7 +107,9 @@ impl Walk {
                 }
                 End::Call => {
                     self.returns.push(next);
-                    self.some_function()
+                    // Each call has two targets of its own.
+                    let random = (from + u64::from(is_taken)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                    Walk { random, block: 0, returns: Vec::new() }.some_function()
                 }
                 End::Return => self.returns.pop().unwrap_or(0),
             };

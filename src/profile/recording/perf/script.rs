@@ -96,7 +96,9 @@ impl<'a> Reader<'a, '_, '_> {
             return Ok(());
         }
         let before = branch_stack(line, &mut self.stack);
-        if let Some((_, report)) = before.split_once_str("PERF_RECORD_") {
+        if before.contains(&b'P')
+            && let Some((_, report)) = before.split_once_str("PERF_RECORD_")
+        {
             return self.report(report);
         } else if !self.stack.is_empty() {
             self.add_stack(before);
@@ -170,7 +172,9 @@ impl<'a> Reader<'a, '_, '_> {
 
     /// `before` is the text on the line before the stack.
     fn add_stack(&mut self, before: &[u8]) {
-        let id = Fields::parse(before).id.or(self.state.id());
+        // Usually that is only the address, which need not be taken apart.
+        let has_fields = lines::words(before).nth(1).is_some();
+        let id = has_fields.then(|| Fields::parse(before).id).flatten().or(self.state.id());
         self.end_sample();
         let (mappings, image) = (self.processes.mappings(id, self.time), &self.program.image);
         // As llvm-profgen does, take addresses for the linker's if nothing says otherwise.
