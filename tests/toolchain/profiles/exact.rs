@@ -61,13 +61,13 @@ fn ledger_counts_are_true(debug: &str) -> Sandbox {
 fn each_probe_of_a_cpp_program_has_its_instruction_s_count_and_clang_applies_them() {
     let sandbox = ledger_counts_are_true("-gdwarf-4");
     let flags = "-O2 -g -std=c++17 -fpseudo-probe-for-profiling -fprofile-sample-use=profile";
-    let outcome = sandbox.attempt(&format!("clang++ {flags} -S -emit-llvm parse.cpp -o -"));
+    let outcome = sandbox.attempt(&format!("clang++ {flags} -S -emit-llvm book.cpp -o -"));
     assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
-    // `parse` is called twice, and LLVM adds 1.
+    // `total` is called five times.
     let heading =
-        outcome.stdout.lines().find(|it| it.starts_with("define") && it.contains("ledger5parse"));
+        outcome.stdout.lines().find(|it| it.starts_with("define") && it.contains("ledger5total"));
     let node = heading.unwrap().split_once("!prof ").unwrap().1.split(' ').next().unwrap();
-    assert_contains(&outcome.stdout, &format!("\n{node} = !{{!\"function_entry_count\", i64 3}}"));
+    assert_contains(&outcome.stdout, &format!("\n{node} = !{{!\"function_entry_count\", i64 5}}"));
     assert_contains(&outcome.stdout, "branch_weights");
     assert!(!outcome.stdout.contains("profile-checksum-mismatch"));
 }
