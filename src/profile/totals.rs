@@ -47,8 +47,8 @@ impl Totals {
     }
 }
 
-/// A count is known only if every copy that ran has it. A copy that never ran adds nothing, whichever
-/// probes it has lost.
+/// A count is known only if every copy that ran has it. A copy that never ran adds nothing,
+/// whichever probes it has lost.
 fn sum(copies: &[&FunctionProfile]) -> FunctionProfile {
     let mut flat = Vec::from_iter(copies.iter().map(|copy| flattened(copy)));
     let mut total = FunctionProfile::new(copies[0].name());

@@ -4,15 +4,16 @@
 //! gets a count, even if that is 0.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::BuildHasherDefault;
 
 use super::program::Program;
 use super::report::{Caveat, CaveatKind};
 use super::tally::Tally;
 use crate::format::probe::{Guid, ProbeKind};
 use crate::profile::function::{ENTRY, FunctionProfile, Site};
-use crate::read::probes::{CallSite, DecodedProbe, ProbedSymbol, Reason};
-use crate::util::hash::{Map, Set};
+use crate::read::probes::{CallSite, DecodedProbe, Descriptor, ProbedSymbol, Reason};
+use crate::util::hash::{GuidHasher, Map, Set};
 
 pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>, Vec<Caveat>) {
     let (counts, calls) = (tally.counts(program), tally.calls());
@@ -21,7 +22,8 @@ pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>,
         program,
         counts,
         calls,
-        sources: Map::default(),
+        descriptors: program.probes.descriptors().iter().rev().map(|it| (it.guid.0, it)).collect(),
+        sources: Table::default(),
         symbol_names: None,
         records: Map::default(),
         caveats: BTreeMap::new(),
@@ -36,6 +38,9 @@ pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>,
     assembler.finish()
 }
 
+/// A quick map by one number, for look-ups only.
+type Table<T> = HashMap<u64, T, BuildHasherDefault<GuidHasher>>;
+
 struct Assembler<'a> {
     program: &'a Program<'a>,
     /// By point.
@@ -43,8 +48,11 @@ struct Assembler<'a> {
     /// Each call's point, its callee's position among the functions, and its count. Sorted.
     calls: Vec<(usize, usize, u64)>,
     /// The source function of each symbol with probes, by the symbol's address.
-    sources: Map<u64, Guid>,
-    /// Names for functions that have no descriptor. Hashing them all is put off until one is needed.
+    sources: Table<Guid>,
+    /// By GUID. Each function's is looked up several times.
+    descriptors: Table<&'a Descriptor<'a>>,
+    /// Names for functions that have no descriptor. Hashing them all is put off until one is
+    /// needed.
     symbol_names: Option<Map<Guid, &'a [u8]>>,
     records: Map<Guid, FunctionProfile>,
     caveats: BTreeMap<CaveatKind, Set<Guid>>,
@@ -52,7 +60,8 @@ struct Assembler<'a> {
 
 /// The source function that a symbol's code is, or is a part of: `foo` for `foo.cold`.
 fn source_of(program: &Program, symbol: &ProbedSymbol) -> Guid {
-    // Without `-g`, clang makes each inlined function a root too. Only one is named like the symbol.
+    // Without `-g`, clang makes each inlined function a root too. Only one is named like the
+    // symbol.
     let mut roots = symbol.probes.iter().map(DecodedProbe::root);
     let first = symbol.probes[0].root();
     if roots.clone().all(|root| root == first) {
@@ -113,7 +122,7 @@ impl<'a> Assembler<'a> {
             }
             let (function, context) = (probes[0].function(), probes[0].inline_context());
             let ran = sites.iter().any(|site| site.count > 0);
-            if ran && self.program.probes.descriptor(function).is_none() {
+            if ran && !self.descriptors.contains_key(&function.0) {
                 let has_name = self.name(function).is_some();
                 self.note(
                     if has_name { CaveatKind::NoChecksum } else { CaveatKind::Unnamed },
@@ -160,9 +169,9 @@ impl<'a> Assembler<'a> {
         let path =
             functions.map(|guid| Some((guid, self.name(guid)?))).collect::<Option<Vec<_>>>()?;
 
-        let probes = &self.program.probes;
+        let descriptors = &self.descriptors;
         let new = |(guid, name): (Guid, &[u8])| FunctionProfile {
-            cfg_hash: probes.descriptor(guid).map(|descriptor| descriptor.cfg_hash),
+            cfg_hash: descriptors.get(&guid.0).map(|descriptor| descriptor.cfg_hash),
             ..FunctionProfile::new(&lossy(name))
         };
         let mut record = self.records.entry(path[0].0).or_insert_with(|| new(path[0]));
@@ -182,8 +191,8 @@ impl<'a> Assembler<'a> {
     }
 
     fn name(&mut self, function: Guid) -> Option<&'a [u8]> {
-        let Program { probes, functions, .. } = self.program;
-        probes.descriptor(function).map(|descriptor| descriptor.name).or_else(|| {
+        let functions = &self.program.functions;
+        self.descriptors.get(&function.0).map(|descriptor| descriptor.name).or_else(|| {
             let hash_all = || functions.iter().map(|it| (Guid::of(it.name), it.name)).collect();
             self.symbol_names.get_or_insert_with(hash_all).get(&function).copied()
         })

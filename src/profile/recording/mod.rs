@@ -1,8 +1,9 @@
 //! Makes a profile from recordings of a run.
 //!
-//! A reader for each kind of recording (`callgrind`, `perf`, `unsymbolized`) translates its addresses
-//! to the linker's, and reports what ran to a `tally`. `assemble` then looks up the probes at those
-//! addresses, and nests their counts into records. None of this needs a disassembler.
+//! A reader for each kind of recording (`callgrind`, `perf`, `unsymbolized`) translates its
+//! addresses to the linker's, and reports what ran to a `tally`. `assemble` then looks up the
+//! probes at those addresses, and nests their counts into records. None of this needs a
+//! disassembler.
 
 mod assemble;
 mod callgrind;
@@ -88,8 +89,9 @@ impl<'a> Profiler<'a> {
         identity::find_debug_file(path, data)
     }
 
-    /// Adds the counts of a recording, whose kind is told from its contents, and says how much of it
-    /// could be used. Only `perf.data` is ever sought in, so the other kinds may come from a pipe.
+    /// Adds the counts of a recording, whose kind is told from its contents, and says how much of
+    /// it could be used. Only `perf.data` is ever sought in, so the other kinds may come from a
+    /// pipe.
     ///
     /// Where a recording names a file but not its build ID, that is read from the file.
     ///

@@ -1,9 +1,8 @@
 //! Counts what a recording says ran, in memory that depends only on the size of the program.
 
+use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
 use std::ops::Range;
-
-use indexmap::IndexMap;
 
 use super::program::Program;
 use super::report::{Coverage, RecordingKind};
@@ -20,7 +19,7 @@ pub(super) struct Tally {
     samples: Vec<u64>,
     /// How often the call at a point reached a function. A key has the point's position in its high
     /// half and the function's in its low half, since one number is quickest to hash.
-    calls: IndexMap<u64, u64, BuildHasherDefault<GuidHasher>>,
+    calls: HashMap<u64, u64, BuildHasherDefault<GuidHasher>>,
 }
 
 /// The count that one plain sample gives a block of one byte. The scale means nothing, but must be
@@ -170,7 +169,8 @@ impl<'a> Recorder<'a> {
         steps[program.first_point_from(last.saturating_add(1))] -= count;
     }
 
-    /// Control went from `from` to `to`. Only calls matter: from a call probe to a function's start.
+    /// Control went from `from` to `to`. Only calls matter: from a call probe to a function's
+    /// start.
     pub fn branch(&mut self, from: u64, to: u64, count: u64) {
         let program = self.program;
         let call = program.point_at(from).filter(|&at| program.points[at].has_call && count > 0);

@@ -26,8 +26,8 @@ pub enum OmissionKind {
     LargeIndex,
     /// Records and call targets whose names the text format has no way to spell.
     UnwritableName,
-    /// The link from a caller to a copy inlined into it, where the format cannot nest that copy. Its
-    /// counts are written as a record of their own.
+    /// The link from a caller to a copy inlined into it, where the format cannot nest that copy.
+    /// Its counts are written as a record of their own.
     InlineContext,
     /// Records of a function that has a hotter record with another checksum. LLVM would add the two
     /// up, although their indices mean different blocks.

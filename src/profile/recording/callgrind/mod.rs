@@ -101,7 +101,8 @@ impl parse::Listener for Listener<'_, '_, '_> {
 }
 
 /// Callgrind records no build ID, so a program that was rebuilt in place looks like the one that
-/// ran. But it does record which function each instruction was in, and that shows if code has moved.
+/// ran. But it does record which function each instruction was in, and that shows if code has
+/// moved.
 struct NameCheck<'a> {
     /// Those of the functions that have probes.
     stems: Set<&'a [u8]>,

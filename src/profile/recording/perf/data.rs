@@ -1,7 +1,8 @@
 //! Reads `perf.data`.
 //!
-//! perf empties one CPU's buffer after another, so a sample can come before the `mmap` that explains
-//! it. The file is therefore read twice: first for what each process loaded, then for the samples.
+//! perf empties one CPU's buffer after another, so a sample can come before the `mmap` that
+//! explains it. The file is therefore read twice: first for what each process loaded, then for the
+//! samples.
 
 use std::io;
 

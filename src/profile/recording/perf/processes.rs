@@ -96,8 +96,8 @@ impl Processes {
 
     /// The program's mappings in a process at some time, the latest first.
     ///
-    /// `perf script` by default prints a thread's ID, not its process's, and leaves out forks. So an
-    /// ID that no event has mentioned is given the recent mappings of all processes.
+    /// `perf script` by default prints a thread's ID, not its process's, and leaves out forks. So
+    /// an ID that no event has mentioned is given the recent mappings of all processes.
     pub fn mappings(&self, pid: Option<Pid>, time: Time) -> impl Iterator<Item = &Mapping> + Clone {
         let mappings = pid.and_then(|pid| self.by_pid.get(&pid)).unwrap_or(&self.recent);
         mappings.iter().rev().filter(move |mapping| mapping.lifetime.contains(&time))
