@@ -56,8 +56,6 @@
 //! A program that only writes or reads objects needs none of these, and can set
 //! `default-features = false`.
 
-#[cfg(feature = "cranelift")]
-pub mod cranelift;
 mod format;
 mod golden;
 pub mod profile;
@@ -65,6 +63,9 @@ mod read;
 #[cfg(feature = "spec")]
 pub mod spec;
 mod util;
+#[cfg(feature = "any-cranelift")]
+#[path = "cranelift/versions.rs"]
+mod versions;
 mod write;
 
 pub use format::ByteOrder;
@@ -76,12 +77,32 @@ pub use read::{ReadError, ReadErrorKind, check, probes};
 #[doc(inline)]
 pub use spec::lift;
 pub use util::limits;
+#[cfg(feature = "gimli")]
+#[doc(inline)]
+pub use write::dwarf;
 pub use write::{
     Binding, Cause, CounterLinkage, Counters, Data, DataKind, Definition, DescriptorKey,
     DescriptorPlacement, Error, Function, Group, Object, Options, ProbeNaming, Reference,
     Relocation, Section, SectionFlags, SectionId, SectionRef, SectionType, Symbol, SymbolId,
     SymbolKind, Visibility,
 };
+
+#[cfg(all(feature = "cranelift-0_130", not(doctest)))]
+pub use versions::v0_130::cranelift as cranelift_0_130;
+#[cfg(all(feature = "cranelift-0_131", not(doctest)))]
+pub use versions::v0_131::cranelift as cranelift_0_131;
+#[cfg(all(feature = "cranelift-0_132", not(doctest)))]
+pub use versions::v0_132::cranelift as cranelift_0_132;
+#[cfg(all(feature = "cranelift-0_133", not(doctest)))]
+pub use versions::v0_133::cranelift as cranelift_0_133;
+#[cfg(all(feature = "cranelift-0_134", not(doctest)))]
+pub use versions::v0_134::cranelift as cranelift_0_134;
+#[cfg(all(feature = "cranelift-0_136", not(doctest)))]
+pub use versions::v0_136::cranelift as cranelift_0_136;
+#[cfg(all(feature = "cranelift-0_137", not(doctest)))]
+pub use versions::v0_137::cranelift as cranelift_0_137;
+#[cfg(feature = "cranelift")]
+pub use {versions::v0_135::cranelift, versions::v0_135::cranelift as cranelift_0_135};
 
 /// Makes rustdoc run the Rust examples in the README and the manual as tests.
 #[cfg(all(doctest, feature = "spec"))]

@@ -1,23 +1,62 @@
 //! [`ObjectBuilder`]: the settings that apply to a whole module.
 
-use cranelift_codegen::ir::LibCall;
-use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_module::ModuleResult;
+use std::fmt;
+
 use object::elf;
 
+use super::codegen::ir::LibCall;
+use super::codegen::isa::{OwnedTargetIsa, TargetIsa};
 use super::error::{Problem, backend};
 use super::flags::{self, LOWERING_ONLY};
+use super::module::ModuleResult;
+use super::other_formats;
 use crate::format::target::{Architecture, Target};
 use crate::write::Options;
 
 pub(super) type LibcallNames = Box<dyn Fn(LibCall) -> String + Send + Sync>;
 
+/// The kind of object file that a target uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// Linux and most other systems. Only this has probes and counters.
+    Elf,
+    /// Apple's systems.
+    MachO,
+    /// Windows and UEFI.
+    Coff,
+}
+
+impl FileFormat {
+    /// Fails unless this is ELF. `feature` is worded as in "counters are".
+    pub(super) fn require_elf(self, feature: &'static str) -> ModuleResult<()> {
+        match self {
+            Self::Elf => Ok(()),
+            format => Err(backend(Problem::ElfOnly { feature, format })),
+        }
+    }
+}
+
+impl fmt::Display for FileFormat {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Elf => "ELF",
+            Self::MachO => "Mach-O",
+            Self::Coff => "COFF",
+        })
+    }
+}
+
 /// Configures an [`ObjectModule`](super::ObjectModule).
+///
+/// The defaults that are given here are those for ELF. For Mach-O and COFF they are
+/// cranelift-object's, in which everything is off.
 pub struct ObjectBuilder {
     pub(super) isa: OwnedTargetIsa,
     /// `isa` with optimization turned off. A function with probes is first optimized with `isa`,
     /// and then compiled with this.
     pub(super) lowering_isa: OwnedTargetIsa,
+    pub(super) format: FileFormat,
     pub(super) target: Target,
     pub(super) name: String,
     pub(super) libcall_names: LibcallNames,
@@ -35,7 +74,7 @@ impl ObjectBuilder {
     ///
     /// `name` is usually the source file's name. It must differ between the units of a program,
     /// because profiles use it to tell apart local functions of the same name. For `libcall_names`,
-    /// most callers pass [`default_libcall_names`](cranelift_module::default_libcall_names).
+    /// most callers pass [`default_libcall_names`](super::module::default_libcall_names).
     ///
     /// ```
     /// use probelf::cranelift::codegen::{isa, settings};
@@ -53,23 +92,26 @@ impl ObjectBuilder {
     ///
     /// # Errors
     ///
-    /// If the target does not use ELF.
+    /// If cranelift-object does not support the target either.
     pub fn new(
         isa: OwnedTargetIsa,
         name: impl Into<Vec<u8>>,
         libcall_names: Box<dyn Fn(LibCall) -> String + Send + Sync>,
     ) -> ModuleResult<Self> {
+        let format = format_of(&isa)?;
+        let is_elf = format == FileFormat::Elf;
         Ok(Self {
+            format,
             target: target_of(&*isa)?,
             lowering_isa: flags::changed(&*isa, LOWERING_ONLY)?,
             isa,
             name: String::from_utf8_lossy(&name.into()).into_owned(),
             libcall_names,
             options: Options::default(),
-            per_function_section: true,
-            per_data_object_section: true,
-            unwind_info: true,
-            probes: true,
+            per_function_section: is_elf,
+            per_data_object_section: is_elf,
+            unwind_info: is_elf,
+            probes: is_elf,
             counters: false,
             unique_local_names: false,
         })
@@ -89,29 +131,32 @@ impl ObjectBuilder {
     }
 
     /// Whether to write `.eh_frame`. On by default. Cranelift's own `unwind_info` setting must be
-    /// on too, as it is by default.
+    /// on too, as it is by default. A function for which the front end adds an entry of its own gets
+/// none from the module.
     pub fn unwind_info(&mut self, enable: bool) -> &mut Self {
         self.unwind_info = enable;
         self
     }
 
-    /// Whether to record a pseudo probe for each block and call. On by default.
+    /// Whether to record a pseudo probe for each block and call. On by default. Only ELF has probes,
+    /// and for other formats this does nothing.
     pub fn probes(&mut self, enable: bool) -> &mut Self {
-        self.probes = enable;
+        self.probes = enable && self.format == FileFormat::Elf;
         self
     }
 
     /// Whether each numbered block increments a counter, for an exact profile with no sampling.
-    /// Off by default. The program must be linked with `clang -fprofile-instr-generate`.
+    /// Off by default. The program must be linked with `clang -fprofile-instr-generate`. For
+    /// other formats than ELF, defining a function then fails.
     pub fn counters(&mut self, enable: bool) -> &mut Self {
         self.counters = enable;
         self
     }
 
     /// Whether a local function `f` is called `f.__uniq.<hash of the module's name>`, so that its
-    /// profile does not merge with that of another unit's `f`. Off by default.
+    /// profile does not merge with that of another unit's `f`. Off by default, and only for ELF.
     pub fn unique_local_names(&mut self, enable: bool) -> &mut Self {
-        self.unique_local_names = enable;
+        self.unique_local_names = enable && self.format == FileFormat::Elf;
         self
     }
 
@@ -134,15 +179,23 @@ impl ObjectBuilder {
     }
 }
 
+fn format_of(isa: &OwnedTargetIsa) -> ModuleResult<FileFormat> {
+    Ok(match isa.triple().binary_format.to_string().as_str() {
+        // A triple that is only an architecture, as in `.clif` files, has the format "unknown".
+        "elf" | "unknown" => FileFormat::Elf,
+        other => {
+            other_formats::check_target(isa)?;
+            if other == "coff" { FileFormat::Coff } else { FileFormat::MachO }
+        }
+    })
+}
+
+/// The ELF target. For other formats, and for ABIs with 32-bit pointers on a 64-bit machine, it is
+/// that of the bare architecture. Cranelift generates 64-bit code for those too.
 fn target_of(isa: &dyn TargetIsa) -> ModuleResult<Target> {
     let triple = isa.triple();
-    let target: Target = triple.to_string().parse().map_err(backend)?;
-    // A triple that is only an architecture, as in `.clif` files, has the format "unknown". We take
-    // that to mean ELF.
-    let format = triple.binary_format.to_string();
-    if !["elf", "unknown"].contains(&format.as_str()) {
-        return Err(Problem::NotElf { format }.in_item("target", &triple.to_string()));
-    }
+    let target = triple.to_string().parse().or_else(|_| triple.architecture.to_string().parse());
+    let target: Target = target.map_err(backend)?;
     if target.architecture() != Architecture::Riscv64 {
         return Ok(target);
     }

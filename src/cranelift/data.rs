@@ -1,10 +1,12 @@
 //! Adds data objects and exception tables to the object.
 
-use cranelift_codegen::binemit::Reloc;
-use cranelift_module::{DataDescription, DataId, FuncId, FuncOrDataId, Init, ModuleResult};
-
 use super::ObjectModule;
+use super::codegen::binemit::Reloc;
+use super::differences::custom_section;
 use super::error::{Problem, backend};
+use super::module::{DataDescription, DataId, FuncId, FuncOrDataId, Init, ModuleResult};
+use super::other_formats::Step;
+use super::unwind::ExceptionTable;
 use crate::write::sections::SectionChoice;
 use crate::write::{Binding, Data, DataKind, Symbol};
 
@@ -12,13 +14,25 @@ impl ObjectModule {
     pub(super) fn add_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {
         let item = FuncOrDataId::Data(id);
         let symbol = self.items.definable(item)?;
+        if self.steps.is_some() {
+            if matches!(from.init, Init::Uninitialized) {
+                return Err(self.items.blame(item, Problem::Uninitialized));
+            }
+            let relocations = Vec::from_iter(from.all_relocs(Reloc::Abs8));
+            return self.record_definition(
+                item,
+                Step::DefineData(id, Box::new(from.clone())),
+                &relocations,
+                from.init.size(),
+            );
+        }
         let mut data = self.contents(item, symbol, from)?;
 
         let declaration = self.items.declarations.get_data_decl(id);
         data.kind(kind_of(from, declaration.writable, declaration.tls));
         let is_grouped = self.items.data[id].group.is_some();
-        if let Some(name) = &from.custom_section {
-            data.choose_section(SectionChoice::NamedOrNamesake, name);
+        if let Some(name) = custom_section(from) {
+            data.choose_section(SectionChoice::OwnNamed, name);
         } else if !self.config.per_data_object_section && !from.used && !is_grouped {
             data.choose_section(SectionChoice::Common, "");
         }
@@ -34,7 +48,7 @@ impl ObjectModule {
     ///
     /// # Errors
     ///
-    /// If the function has no `.eh_frame` entry, or has a table already.
+    /// If the function has no `.eh_frame` entry or has a table already, or the object is not ELF.
     pub fn define_exception_table(
         &mut self,
         function: FuncId,
@@ -42,6 +56,7 @@ impl ObjectModule {
         table: &DataDescription,
     ) -> ModuleResult<()> {
         let item = FuncOrDataId::Func(function);
+        self.config.format.require_elf("`define_exception_table` is")?;
         self.items.get(item)?;
         self.unwind.check_lacks_table(function).map_err(|it| self.items.blame(item, it))?;
         let personality = self.reference(FuncOrDataId::Func(personality))?;
@@ -57,8 +72,8 @@ impl ObjectModule {
             DataKind::ReadOnly
         });
         data.choose_section(SectionChoice::ExceptionTable, &self.symbol_name(function));
-        let offset = self.object.add_data(&data).map_err(backend)?;
-        self.unwind.set_table(function, personality, symbol, offset);
+        self.object.add_data(&data).map_err(backend)?;
+        self.unwind.set_table(function, ExceptionTable { table: symbol, personality });
         Ok(())
     }
 
@@ -76,7 +91,8 @@ impl ObjectModule {
             Init::Zeros { size } => data.zeros(*size as u64),
             Init::Bytes { contents } => data.bytes(contents),
         };
-        for relocation in description.all_relocs(Reloc::Abs8) {
+        let pointer = if self.config.isa.pointer_bytes() == 4 { Reloc::Abs4 } else { Reloc::Abs8 };
+        for relocation in description.all_relocs(pointer) {
             data.relocation(self.relocation(owner, &relocation)?);
         }
         data.align(description.align.unwrap_or(1).max(self.config.isa.symbol_alignment()));
@@ -100,7 +116,7 @@ fn kind_of(description: &DataDescription, writable: bool, tls: bool) -> DataKind
     let relocated = has_relocations(description);
     let zero_filled = matches!(description.init, Init::Zeros { .. })
         && !relocated
-        && description.custom_section.is_none();
+        && custom_section(description).is_none();
     match (tls, zero_filled) {
         (true, true) => DataKind::ThreadLocalZeroFilled,
         (true, false) => DataKind::ThreadLocal,

@@ -1,17 +1,18 @@
 //! The failures that Cranelift's `ModuleError` has no variant for.
 
-use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::gimli;
-use cranelift_module::{Linkage, ModuleError};
+use std::panic::{self, AssertUnwindSafe};
 
+use super::FileFormat;
+use super::codegen::binemit::Reloc;
+use super::module::{Linkage, ModuleError, ModuleResult};
 use crate::format::probe::CfgHash;
 use crate::util::escape::Quoted;
 
 /// What is wrong with an item. Each message is worded to follow the item's kind and name.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Problem {
-    #[error("its objects are {format}, not ELF")]
-    NotElf { format: String },
+    #[error("{feature} only for ELF, and this object is {format}")]
+    ElfOnly { feature: &'static str, format: FileFormat },
     #[error("it is declared with {0:?} linkage but never defined")]
     NeverDefined(Linkage),
     #[error("it is not defined in this module")]
@@ -32,8 +33,22 @@ pub(super) enum Problem {
     NoUnwindEntry,
     #[error("it has an exception table already")]
     SecondExceptionTable,
-    #[error("cannot write unwind entries: {0}")]
-    Unwind(gimli::write::Error),
+    #[error(
+        "it has an exception table from `define_exception_table`, and also an unwind entry of the front end's own, which cannot point to that table"
+    )]
+    SecondUnwindEntry,
+    #[error("gimli cannot write it: {0}")]
+    Gimli(gimli::write::Error),
+    #[error("it has not been added")]
+    SectionNotAdded,
+    #[error("it has been added already")]
+    SectionAddedTwice,
+    #[error("a relocation at offset {offset} reaches outside its {size} bytes")]
+    RelocationOutside { offset: usize, size: usize },
+    #[error("{0}")]
+    BadRelocation(String),
+    #[error("it is thread-local, and so has no address")]
+    NoAddress,
     #[error(
         "it uses a symbol other than the one that was meant; Cranelift's `Context::inline` does not translate the callee's symbols, so inline with `optimize::inline_call`"
     )]
@@ -62,4 +77,18 @@ impl Problem {
 /// Wraps one of our errors in the variant that Cranelift reserves for a module's own.
 pub(super) fn backend(error: impl std::error::Error + Send + Sync + 'static) -> ModuleError {
     ModuleError::Backend(error.into())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Cranelift cannot compile this: {0}")]
+struct Panicked(String);
+
+/// Makes an error of a panic. Cranelift panics on some input, and where we put its work off, the
+/// front end's own stack would no longer tell which input that was.
+pub(super) fn catching<T>(work: impl FnOnce() -> ModuleResult<T>) -> ModuleResult<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let why = panic.downcast_ref::<String>().map(String::as_str);
+        let why = why.or(panic.downcast_ref().copied()).unwrap_or("no reason given");
+        Err(backend(Panicked(why.to_owned())))
+    })
 }

@@ -1,8 +1,8 @@
 //! Copies of the front end's target with other settings, for running part of Cranelift's pipeline.
 
-use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::settings::{self, Configurable};
-use cranelift_module::ModuleResult;
+use super::codegen::isa::{self, OwnedTargetIsa, TargetIsa};
+use super::codegen::settings::{self, Configurable};
+use super::module::ModuleResult;
 
 type Changes = &'static [(&'static str, &'static str)];
 

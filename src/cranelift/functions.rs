@@ -1,14 +1,16 @@
 //! Compiles functions and adds them to the object.
 
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{self, ExternalName};
-use cranelift_codegen::{CompiledCode, Context, FinalizedRelocTarget};
-use cranelift_module::{FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
 use indexmap::IndexMap;
 
 use super::ObjectModule;
+use super::codegen::control::ControlPlane;
+use super::codegen::ir::{self, ExternalName};
+use super::codegen::{CompiledCode, Context};
+use super::differences::RelocationTarget;
 use super::error::{Problem, backend};
 use super::marks::Marks;
+use super::module::{FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
+use super::other_formats::Step;
 use super::probes::ProbeSites;
 use crate::format::probe::CfgHash;
 use crate::write::sections::SectionChoice;
@@ -72,6 +74,7 @@ impl ObjectModule {
     ) -> ModuleResult<ProbeSites> {
         let config = &self.config;
         if config.counters {
+            config.format.require_elf("counters are")?;
             self.insert_increments(&mut context.func, marks);
         }
         if !config.probes && last_pass.is_none() {
@@ -117,7 +120,7 @@ impl ObjectModule {
         let alignment = code.buffer.alignment.into();
         self.add_function(id, function, alignment, code.code_buffer(), &relocations)?;
         if let Some(info) = unwind_info {
-            self.unwind.add_function(id, &self.items.functions[id], info);
+            self.unwind.add_function(id, info);
         }
         if let Some(source) = self.sources.get_mut(id) {
             source.is_compiled = true;
@@ -162,6 +165,15 @@ impl ObjectModule {
         relocations: &[ModuleReloc],
     ) -> ModuleResult<()> {
         let item = FuncOrDataId::Func(id);
+        if self.steps.is_some() {
+            let step = Step::DefineFunction {
+                id,
+                alignment,
+                code: code.to_vec(),
+                relocations: relocations.to_vec(),
+            };
+            return self.record_definition(item, step, relocations, code.len());
+        }
         function.code(code).align(alignment.max(self.config.isa.symbol_alignment()));
 
         // A relocation to an offset in this same function gets a local label there. RISC-V needs
@@ -200,7 +212,7 @@ pub(super) fn relocations_of(
     let relocations = code.buffer.relocs().iter().map(|relocation| match &relocation.target {
         // A `%name` from CLIF text is not declared in any module, and `from_mach_reloc` would panic
         // on it.
-        FinalizedRelocTarget::ExternalName(ExternalName::TestCase(name)) => {
+        RelocationTarget::ExternalName(ExternalName::TestCase(name)) => {
             Err(Problem::UnknownReference(name.to_string()))
         }
         _ => Ok(ModuleReloc::from_mach_reloc(relocation, source, id)),

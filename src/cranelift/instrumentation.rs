@@ -3,14 +3,15 @@
 //! A function has a counter per block, in the order of their indices. An inlined copy of a block
 //! increments the counter of the function that it came from.
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{self, InstBuilder, types};
-use cranelift_module::{FuncId, FuncOrDataId, ModuleResult};
 use indexmap::IndexMap;
 
 use super::ObjectModule;
+use super::codegen::cursor::{Cursor, FuncCursor};
+use super::codegen::ir::{self, InstBuilder, types};
+use super::differences::MemoryFlags;
 use super::error::backend;
 use super::marks::Marks;
+use super::module::{FuncId, FuncOrDataId, ModuleResult};
 use super::references::COUNTERS;
 use crate::format::counters::COUNTER_SIZE;
 use crate::write::Counters;
@@ -19,7 +20,7 @@ impl ObjectModule {
     /// Inserts code at the start of each marked block that adds one to the block's counter.
     pub(super) fn insert_increments(&self, function: &mut ir::Function, marks: &Marks) {
         let pointer = self.config.isa.pointer_type();
-        let flags = ir::MemFlagsData::trusted();
+        let flags = MemoryFlags::trusted();
         let mut symbols = IndexMap::new();
         for (block, frame) in marks.blocks() {
             let source = self.sources.get(frame.function);
@@ -34,7 +35,8 @@ impl ObjectModule {
             let mut cursor = FuncCursor::new(function).at_first_insertion_point(block);
             let counters = cursor.ins().symbol_value(pointer, symbol);
             let count = cursor.ins().load(types::I64, flags, counters, offset);
-            let count = cursor.ins().iadd_imm_u(count, 1);
+            let one = cursor.ins().iconst(types::I64, 1);
+            let count = cursor.ins().iadd(count, one);
             cursor.ins().store(flags, count, counters, offset);
         }
     }

@@ -15,12 +15,11 @@
 
 use std::borrow::Cow;
 
-use cranelift_codegen::entity::PrimaryMap;
-use cranelift_module::{
+use super::codegen::entity::PrimaryMap;
+use super::error::{Problem, backend};
+use super::module::{
     DataId, FuncId, FuncOrDataId, Linkage, ModuleDeclarations, ModuleError, ModuleResult,
 };
-
-use super::error::{Problem, backend};
 use crate::write::{Binding, Definition, Group, Object, Symbol, SymbolId, SymbolKind, Visibility};
 
 /// A declared function or data object.
@@ -172,37 +171,39 @@ impl Items {
         Ok(())
     }
 
-    /// Gives every symbol its final linkage, and adds those that are only declared as undefined.
-    pub fn finish(&self, object: &mut Object) -> ModuleResult<()> {
-        for (id, item) in &self.functions {
-            self.finish_item(FuncOrDataId::Func(id), item, SymbolKind::NoType, object)?;
-        }
-        for (id, item) in &self.data {
-            let is_tls = self.declarations.get_data_decl(id).tls;
-            let kind = if is_tls { SymbolKind::Tls } else { SymbolKind::NoType };
-            self.finish_item(FuncOrDataId::Data(id), item, kind, object)?;
+    /// Fails if an item lacks the definition that its linkage requires. A local one that nothing
+    /// refers to, such as a function that was inlined at every call, needs none.
+    pub fn check_defined(&self) -> ModuleResult<()> {
+        for (id, item) in self.iter().filter(|(_, item)| item.definition.is_none()) {
+            let linkage = self.linkage(id);
+            let is_unneeded = linkage == Linkage::Local && !item.referenced;
+            if !is_unneeded && (linkage.requires_definition() || item.other_name.is_some()) {
+                return Err(self.blame(id, Problem::NeverDefined(linkage)));
+            }
         }
         Ok(())
     }
 
-    /// Finishes one item's symbol. `undefined_kind` is its type if it has no definition.
-    fn finish_item(
-        &self,
-        id: FuncOrDataId,
-        item: &Item,
-        undefined_kind: SymbolKind,
-        object: &mut Object,
-    ) -> ModuleResult<()> {
+    /// The functions, and then the data.
+    pub fn iter(&self) -> impl Iterator<Item = (FuncOrDataId, &Item)> {
+        let functions = self.functions.iter().map(|(id, item)| (FuncOrDataId::Func(id), item));
+        functions.chain(self.data.iter().map(|(id, item)| (FuncOrDataId::Data(id), item)))
+    }
+
+    /// Gives every symbol its final linkage, and adds those that are only declared as undefined.
+    pub fn finish(&self, object: &mut Object) -> ModuleResult<()> {
+        self.check_defined()?;
+        self.iter().try_for_each(|(id, item)| self.finish_item(id, item, object))
+    }
+
+    fn finish_item(&self, id: FuncOrDataId, item: &Item, object: &mut Object) -> ModuleResult<()> {
         let linkage = self.linkage(id);
         let Some(defined) = item.definition else {
-            // A local function that was inlined at every call needs no body.
-            if linkage == Linkage::Local && !item.referenced {
+            if linkage == Linkage::Local {
                 return Ok(());
             }
-            if linkage.requires_definition() || item.other_name.is_some() {
-                return Err(self.blame(id, Problem::NeverDefined(linkage)));
-            }
-            let symbol = item.with_linkage(item.symbol, linkage).kind(undefined_kind);
+            let kind = if self.is_thread_local(id) { SymbolKind::Tls } else { SymbolKind::NoType };
+            let symbol = item.with_linkage(item.symbol, linkage).kind(kind);
             return object.add_symbol(symbol, Definition::Undefined).map_err(backend);
         };
 

@@ -22,11 +22,10 @@
 use std::collections::BTreeMap;
 use std::iter;
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
-use cranelift_module::FuncId;
-
 use super::Numbering;
+use super::codegen::cursor::{Cursor, FuncCursor};
+use super::codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
+use super::module::FuncId;
 use super::numbering::calls_of;
 use super::references::declared_callee;
 

@@ -1,13 +1,16 @@
 //! A Cranelift [`Module`](module::Module) with comdat groups, pseudo probes and profiles.
 //!
 //! [`ObjectBuilder`], [`ObjectModule`] and [`ObjectProduct`] stand in for their namesakes in
-//! `cranelift-object` on ELF targets.
+//! `cranelift-object`. For Mach-O and COFF they hand the work to that crate, and there are no
+//! probes. The [`optimize`] module makes programs faster by a profile.
 
 #![allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
 
 mod builder;
 mod counts;
 mod data;
+mod debug_info;
+
 mod error;
 mod flags;
 mod functions;
@@ -17,6 +20,7 @@ mod marks;
 mod numbering;
 mod object_module;
 pub mod optimize;
+mod other_formats;
 mod probes;
 mod product;
 mod profile_names;
@@ -26,15 +30,13 @@ mod sources;
 mod symbol_check;
 mod unwind;
 
-pub use builder::ObjectBuilder;
+pub use builder::{FileFormat, ObjectBuilder};
 pub use counts::{Counts, Flow};
-pub use cranelift_codegen as codegen;
-pub use cranelift_module as module;
+pub use debug_info::{data_address, function_address};
+
 pub use numbering::Numbering;
 pub use object_module::ObjectModule;
 pub use product::ObjectProduct;
 
-/// Runs the Rust in the manual.
-#[cfg(doctest)]
-#[doc = concat!(include_str!("../../docs/cranelift.md"), include_str!("../../docs/profiles.md"))]
-struct Manual;
+pub use super::{codegen, module};
+use super::{cranelift as root, differences, upstream};

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cranelift_codegen::ir::{self, Block, Inst};
-use cranelift_module::ModuleResult;
 use twox_hash::XxHash3_64;
 
+use super::codegen::ir::{self, Block, Inst};
 use super::error::Problem;
 use super::marks::{Marks, Site};
+use super::module::ModuleResult;
 use crate::format::probe::CfgHash;
 
 /// The probe indices of a function's blocks and calls, with a checksum by which a profile of

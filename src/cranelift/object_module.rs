@@ -2,27 +2,28 @@
 
 use std::borrow::Cow;
 
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{Context, ir};
-use cranelift_module::{
+use super::codegen::control::ControlPlane;
+use super::codegen::isa::TargetIsa;
+use super::codegen::{Context, ir};
+use super::error::{Problem, backend};
+use super::items::{Item, Items};
+use super::module::{
     DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
     ModuleReloc, ModuleResult,
 };
-
-use super::error::{Problem, backend};
-use super::items::{Item, Items};
+use super::other_formats::{Recording, Step};
 use super::sources::Sources;
 use super::unwind::UnwindTable;
-use super::{ObjectBuilder, ObjectProduct, profile_names};
+use super::{FileFormat, ObjectBuilder, ObjectProduct, profile_names};
 use crate::write::{Definition, Function, Object, Symbol, SymbolId, SymbolKind};
 
-/// A Cranelift [`Module`] that writes a relocatable ELF object, with pseudo probes.
-///
-/// Each definition goes into the object at once, so [`finish`](Self::finish) has little left to do.
+/// A Cranelift [`Module`] that writes a relocatable object: ELF with pseudo probes, Mach-O or COFF.
 pub struct ObjectModule {
     pub(super) config: ObjectBuilder,
+    /// Each definition goes in at once. For other formats than ELF it only hands out symbols.
     pub(super) object: Object,
+    /// For other formats than ELF, what the front end has done so far.
+    pub(super) steps: Option<Vec<Step>>,
     pub(super) items: Items,
     pub(super) sources: Sources,
     pub(super) unwind: UnwindTable,
@@ -37,16 +38,23 @@ impl ObjectModule {
         options.unit_name = Some(builder.unit_name().to_owned());
         Self {
             object: Object::with_options(builder.target, options),
+            steps: (builder.format != FileFormat::Elf).then(Vec::new),
+            unwind: UnwindTable::new(&*builder.isa),
             config: builder,
             items: Items::default(),
             sources: Sources::default(),
-            unwind: UnwindTable::default(),
             spare_function: None,
         }
     }
 
+    /// The kind of object file that the module writes.
+    pub fn format(&self) -> FileFormat {
+        self.config.format
+    }
+
     /// Puts a function, with its probes and exception table, in the COMDAT group `signature`, which
     /// is usually the function's own name. A link keeps one of the groups that share a signature.
+    /// On COFF the function becomes a comdat, and on Mach-O a weak definition.
     ///
     /// ```
     /// use probelf::cranelift::module::{Linkage, Module};
@@ -100,8 +108,11 @@ impl ObjectModule {
     /// # anyhow::Ok(())
     /// ```
     pub fn finish(mut self) -> ObjectProduct {
-        let outcome = self.finish_object();
-        ObjectProduct { object: self.object, items: self.items, outcome }
+        let outcome =
+            if self.steps.is_some() { self.items.check_defined() } else { self.finish_object() };
+        let Self { config, object, items, unwind, steps, .. } = self;
+        let recording = steps.map(|steps| Box::new(Recording { config, steps }));
+        ObjectProduct { object, items, outcome, unwind, debug_sections: Vec::new(), recording }
     }
 
     fn finish_object(&mut self) -> ModuleResult<()> {
@@ -109,8 +120,11 @@ impl ObjectModule {
         let file = Symbol::new(file).kind(SymbolKind::File);
         self.object.add_symbol(file, Definition::Absolute(0)).map_err(backend)?;
         self.items.finish(&mut self.object)?;
-        self.finish_counters()?;
-        std::mem::take(&mut self.unwind).finish(&*self.config.isa, &mut self.object)
+        self.finish_counters()
+    }
+
+    fn record_declaration(&mut self, item: FuncOrDataId) {
+        self.steps.iter_mut().for_each(|steps| steps.push(Step::Declare(item)));
     }
 
     /// What a function is called in the symbol table.
@@ -166,6 +180,7 @@ impl Module for ObjectModule {
         let (id, _) = self.items.declarations.declare_function(name, linkage, signature)?;
         if !self.items.functions.is_valid(id) {
             self.items.functions.push(Item::new(symbol));
+            self.record_declaration(FuncOrDataId::Func(id));
         }
         if self.config.unique_local_names {
             self.rename(id, symbol)?;
@@ -177,6 +192,7 @@ impl Module for ObjectModule {
         let id = self.items.declarations.declare_anonymous_function(signature)?;
         let name = self.symbol_name(id).into_owned();
         let symbol = self.object.distinct_symbol(&name).map_err(backend)?;
+        self.record_declaration(FuncOrDataId::Func(id));
         Ok(self.items.functions.push(Item::new(symbol)))
     }
 
@@ -197,6 +213,7 @@ impl Module for ObjectModule {
         let (id, _) = self.items.declarations.declare_data(name, linkage, writable, tls)?;
         if !self.items.data.is_valid(id) {
             self.items.data.push(Item::new(symbol));
+            self.record_declaration(FuncOrDataId::Data(id));
         }
         Ok(id)
     }
@@ -205,6 +222,7 @@ impl Module for ObjectModule {
         let id = self.items.declarations.declare_anonymous_data(writable, tls)?;
         let name = self.items.name(FuncOrDataId::Data(id));
         let symbol = self.object.distinct_symbol(&name).map_err(backend)?;
+        self.record_declaration(FuncOrDataId::Data(id));
         Ok(self.items.data.push(Item::new(symbol)))
     }
 

@@ -2,10 +2,13 @@
 
 use std::io;
 
-use cranelift_module::{DataId, FuncId, FuncOrDataId, ModuleResult};
-
 use super::error::{Problem, backend};
 use super::items::{Defined, Items};
+use super::module::{DataId, FuncId, FuncOrDataId, ModuleResult};
+use super::other_formats::Recording;
+use super::unwind::UnwindTable;
+use super::{FileFormat, debug_info};
+use crate::write::dwarf::serialize::Serialized;
 use crate::write::{Object, Relocation, SectionRef, SymbolId};
 
 /// The object that an [`ObjectModule`](super::ObjectModule) has built, ready to be written.
@@ -16,22 +19,16 @@ pub struct ObjectProduct {
     pub(super) items: Items,
     /// The result of finishing the module. An error is held back until the object is written.
     pub(super) outcome: ModuleResult<()>,
+    pub(super) unwind: UnwindTable,
+    pub(super) debug_sections: Vec<Serialized>,
+    /// `None` for ELF.
+    pub(super) recording: Option<Box<Recording>>,
 }
 
 impl ObjectProduct {
-    /// The object, for adding sections of your own.
-    pub fn object_mut(&mut self) -> &mut Object {
-        &mut self.object
-    }
-
-    /// A function's symbol. Debug sections need [`code_address`](Self::code_address) instead.
-    pub fn function_symbol(&self, function: FuncId) -> ModuleResult<SymbolId> {
-        Ok(self.items.function(function)?.symbol)
-    }
-
-    /// A data object's symbol.
-    pub fn data_symbol(&self, data: DataId) -> ModuleResult<SymbolId> {
-        Ok(self.items.get(FuncOrDataId::Data(data))?.symbol)
+    /// The kind of object file that it is.
+    pub fn format(&self) -> FileFormat {
+        self.recording.as_ref().map_or(FileFormat::Elf, |recording| recording.config.format)
     }
 
     /// The size of a function's code, in bytes.
@@ -40,7 +37,101 @@ impl ObjectProduct {
     ///
     /// If the function is not defined.
     pub fn code_size(&self, function: FuncId) -> ModuleResult<u64> {
-        Ok(self.definition(function)?.size)
+        Ok(self.definition(FuncOrDataId::Func(function))?.size)
+    }
+
+    /// The size of a data object, in bytes.
+    ///
+    /// # Errors
+    ///
+    /// If the data is not defined.
+    pub fn data_size(&self, data: DataId) -> ModuleResult<u64> {
+        Ok(self.definition(FuncOrDataId::Data(data))?.size)
+    }
+
+    /// The object's bytes.
+    ///
+    /// # Errors
+    ///
+    /// If the module left undefined something that it must define, or has something that its file
+    /// format cannot hold.
+    pub fn emit(self) -> ModuleResult<Vec<u8>> {
+        match self.complete()? {
+            Complete::Elf(object) => object.into_bytes().map_err(backend),
+            Complete::Other(bytes) => Ok(bytes),
+        }
+    }
+
+    /// Streams the object to `writer`, which needs no buffer of its own.
+    ///
+    /// # Errors
+    ///
+    /// As for [`emit`](Self::emit), before any byte is written; or if writing fails.
+    pub fn write(self, mut writer: impl io::Write) -> ModuleResult<()> {
+        match self.complete()? {
+            Complete::Elf(object) => object.write(writer).map_err(backend),
+            Complete::Other(bytes) => {
+                writer.write_all(&bytes).and_then(|()| writer.flush()).map_err(backend)
+            }
+        }
+    }
+
+    fn complete(self) -> ModuleResult<Complete> {
+        let Self { mut object, items, outcome, unwind, debug_sections, recording } = self;
+        outcome?;
+        if let Some(recording) = recording {
+            return recording.emit(&items, debug_sections, unwind).map(Complete::Other);
+        }
+        debug_info::add_to_elf(debug_sections, &items, &mut object)?;
+        unwind.add_to_elf(&items, &mut object)?;
+        Ok(Complete::Elf(Box::new(object)))
+    }
+
+    fn definition(&self, item: FuncOrDataId) -> ModuleResult<Defined> {
+        self.items.get(item)?.definition.ok_or_else(|| self.items.blame(item, Problem::NotDefined))
+    }
+}
+
+enum Complete {
+    Elf(Box<Object>),
+    Other(Vec<u8>),
+}
+
+/// # Sections of your own
+///
+/// These are only for ELF, and fail for other formats.
+impl ObjectProduct {
+    /// The object, for adding sections of your own. If the product is not ELF, writing it fails
+    /// after this call.
+    pub fn object_mut(&mut self) -> &mut Object {
+        if self.outcome.is_ok() {
+            self.outcome = self.format().require_elf("`object_mut` is");
+        }
+        &mut self.object
+    }
+
+    /// A function's symbol. Debug sections need [`code_address`](Self::code_address) instead.
+    pub fn function_symbol(&self, function: FuncId) -> ModuleResult<SymbolId> {
+        self.symbol(FuncOrDataId::Func(function))
+    }
+
+    /// A data object's symbol.
+    pub fn data_symbol(&self, data: DataId) -> ModuleResult<SymbolId> {
+        self.symbol(FuncOrDataId::Data(data))
+    }
+
+    fn symbol(&self, item: FuncOrDataId) -> ModuleResult<SymbolId> {
+        self.format().require_elf("the symbols and sections of `probelf::Object` are")?;
+        Ok(self.items.get(item)?.symbol)
+    }
+
+    /// The section that holds a function or data object, and the item's offset in it.
+    ///
+    /// # Errors
+    ///
+    /// If the item is not defined.
+    pub fn section_and_offset(&self, item: FuncOrDataId) -> ModuleResult<(SectionRef, u64)> {
+        Ok((SectionRef::of(self.symbol(item)?), self.definition(item)?.offset))
     }
 
     /// Makes a relocation for a section of your own, such as a debug section. It fills the eight
@@ -78,34 +169,8 @@ impl ObjectProduct {
     ///
     /// If the function is not defined.
     pub fn code_address(&self, at: u32, function: FuncId, offset: u32) -> ModuleResult<Relocation> {
-        let addend = self.definition(function)?.offset + u64::from(offset);
-        let section = SectionRef::of(self.function_symbol(function)?);
+        let (section, start) = self.section_and_offset(FuncOrDataId::Func(function))?;
         let kind = self.object.target().pointer_relocation();
-        Ok(Relocation::new(at, kind, section, addend as i64))
-    }
-
-    fn definition(&self, function: FuncId) -> ModuleResult<Defined> {
-        let undefined = || self.items.blame(FuncOrDataId::Func(function), Problem::NotDefined);
-        self.items.function(function)?.definition.ok_or_else(undefined)
-    }
-
-    /// The object's bytes.
-    ///
-    /// # Errors
-    ///
-    /// If the module left undefined something that it must define.
-    pub fn emit(self) -> ModuleResult<Vec<u8>> {
-        self.outcome?;
-        self.object.into_bytes().map_err(backend)
-    }
-
-    /// Streams the object to `writer`, which needs no buffer of its own.
-    ///
-    /// # Errors
-    ///
-    /// As for [`emit`](Self::emit), before any byte is written; or if writing fails.
-    pub fn write(self, writer: impl io::Write) -> ModuleResult<()> {
-        self.outcome?;
-        self.object.write(writer).map_err(backend)
+        Ok(Relocation::new(at, kind, section, (start + u64::from(offset)) as i64))
     }
 }

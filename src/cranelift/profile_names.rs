@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use cranelift_module::{FuncId, ModuleDeclarations};
 use twox_hash::XxHash3_64;
+
+use super::module::{FuncId, ModuleDeclarations};
 
 /// The name of a function's symbol in a module with probes or counters. With `is_unique`, it has a
 /// suffix that no other unit's function has.

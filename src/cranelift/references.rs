@@ -1,8 +1,7 @@
 //! Finds which of a module's items a name in a function's body stands for.
 
-use cranelift_codegen::ir::{self, Inst};
-use cranelift_module::{DataId, FuncId, FuncOrDataId, FunctionDeclaration, ModuleDeclarations};
-
+use super::codegen::ir::{self, Inst};
+use super::module::{DataId, FuncId, FuncOrDataId, FunctionDeclaration, ModuleDeclarations};
 use super::numbering::callee;
 
 /// The namespaces in which `cranelift_module` puts a `FuncId` and a `DataId` when it makes them

@@ -1,13 +1,10 @@
 //! Translates Cranelift's relocations to ELF's.
 
-use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::KnownSymbol;
-use cranelift_module::{
-    DataId, FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult,
-};
-
 use super::ObjectModule;
+use super::codegen::binemit::Reloc;
+use super::codegen::ir::KnownSymbol;
 use super::error::{Problem, backend};
+use super::module::{DataId, FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
 use super::references::{COUNTERS, DATA, FUNCTIONS};
 use crate::format::target::{Architecture, RelocationType, Target};
 use crate::write::{Counters, Relocation, SymbolId};

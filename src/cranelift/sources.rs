@@ -12,11 +12,10 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::ir;
-use cranelift_module::{FuncId, FuncOrDataId, ModuleResult};
-
+use super::codegen::ir;
 use super::error::Problem;
 use super::marks::{self, Marks};
+use super::module::{FuncId, FuncOrDataId, ModuleResult};
 use super::symbol_check::SymbolUses;
 use super::{Numbering, ObjectModule};
 use crate::format::probe::{CfgHash, Guid};

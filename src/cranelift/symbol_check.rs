@@ -10,12 +10,11 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::ir::{self, Block, ExternalName, GlobalValueData, InstructionData};
-use cranelift_codegen::ir::{UserExternalName, UserExternalNameRef};
-use cranelift_module::{FuncId, FuncOrDataId, ModuleResult};
-
+use super::codegen::ir::{self, Block, ExternalName, GlobalValueData, InstructionData};
+use super::codegen::ir::{UserExternalName, UserExternalNameRef};
 use super::error::Problem;
 use super::marks::{Frame, Marks};
+use super::module::{FuncId, FuncOrDataId, ModuleResult};
 use super::references::item_named;
 use super::{Numbering, ObjectModule};
 

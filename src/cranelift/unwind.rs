@@ -1,56 +1,51 @@
-//! Writes `.eh_frame`.
+//! Collects an unwind entry for each function, for `.eh_frame`.
 //!
 //! All functions share the section, and it is in no group. Linkers take it apart, and drop the
-//! entry of each function whose code they drop. They find that code through the entry's relocation,
-//! which must therefore name the code's *section*. A comdat function's symbol would resolve to the
-//! copy that survives.
+//! entry of each function whose code they drop. The entries are written last, because the front end
+//! may bring its own for some or all functions, and no linker accepts two for one.
 
-use cranelift_codegen::gimli::write::{
-    Address, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable, RelocateWriter,
-    RelocationTarget,
-};
-use cranelift_codegen::gimli::{self, DwEhPe, RunTimeEndian};
-use cranelift_codegen::ir::Endianness;
-use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::isa::unwind::UnwindInfo;
-use cranelift_module::{FuncId, ModuleResult};
+use gimli::write::{CommonInformationEntry, FrameTable};
 use indexmap::IndexMap;
 
+use super::codegen::isa::TargetIsa;
+use super::codegen::isa::unwind::UnwindInfo;
+use super::codegen::isa::unwind::systemv;
+use super::debug_info::function_address;
 use super::error::{Problem, backend};
-use super::items::Item;
-use crate::write::{
-    Binding, Data, DataKind, Object, Reference, Relocation, Section, SectionRef, Symbol, SymbolId,
-};
+use super::items::Items;
+use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use crate::write::dwarf::{self, PC_RELATIVE};
+use crate::write::{Binding, Data, DataKind, Object, Relocation, Symbol, SymbolId};
 
-const NAME: &str = ".eh_frame";
+/// Like `PC_RELATIVE`, but it leads to a word that holds the real address.
+const INDIRECT: gimli::DwEhPe = gimli::DwEhPe(PC_RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
 
-/// The encoding of pointers: 32-bit and PC-relative, so that the loader need not relocate them.
-const RELATIVE: DwEhPe = DwEhPe(gimli::DW_EH_PE_pcrel.0 | gimli::DW_EH_PE_sdata4.0);
-/// Like `RELATIVE`, but it leads to a word that holds the real address.
-const INDIRECT: DwEhPe = DwEhPe(RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
-
-/// Collects the functions' unwind entries until the module is finished.
-#[derive(Default)]
 pub(super) struct UnwindTable {
+    /// What the entries of all functions have in common (the CIE). `None` if the target has none.
+    common: Option<CommonInformationEntry>,
     entries: IndexMap<FuncId, Entry>,
-    referents: Referents,
 }
 
 struct Entry {
-    frame: FrameDescriptionEntry,
-    /// The function that reads its exception table, if it has one.
-    personality: Option<SymbolId>,
+    info: systemv::UnwindInfo,
+    exceptions: Option<ExceptionTable>,
 }
 
-/// An offset in the section that defines a symbol.
 #[derive(Clone, Copy)]
-struct Place(SymbolId, u64);
+pub(super) struct ExceptionTable {
+    pub table: SymbolId,
+    /// The function that reads it.
+    pub personality: SymbolId,
+}
 
 impl UnwindTable {
-    pub fn add_function(&mut self, id: FuncId, item: &Item, info: UnwindInfo) {
-        if let (UnwindInfo::SystemV(info), Some(defined)) = (info, item.definition) {
-            let frame = info.to_fde(self.referents.address(Place(item.symbol, defined.offset)));
-            self.entries.insert(id, Entry { frame, personality: None });
+    pub fn new(isa: &dyn TargetIsa) -> Self {
+        Self { common: isa.create_systemv_cie(), entries: IndexMap::new() }
+    }
+
+    pub fn add_function(&mut self, id: FuncId, info: UnwindInfo) {
+        if let UnwindInfo::SystemV(info) = info {
+            self.entries.insert(id, Entry { info, exceptions: None });
         }
     }
 
@@ -58,109 +53,84 @@ impl UnwindTable {
     pub fn check_lacks_table(&self, id: FuncId) -> Result<(), Problem> {
         match self.entries.get(&id) {
             None => Err(Problem::NoUnwindEntry),
-            Some(Entry { personality: Some(_), .. }) => Err(Problem::SecondExceptionTable),
+            Some(Entry { exceptions: Some(_), .. }) => Err(Problem::SecondExceptionTable),
             Some(_) => Ok(()),
         }
     }
 
-    pub fn set_table(&mut self, id: FuncId, personality: SymbolId, table: SymbolId, offset: u64) {
-        let entry = &mut self.entries[&id];
-        entry.frame.lsda = Some(self.referents.address(Place(table, offset)));
-        entry.personality = Some(personality);
+    pub fn set_table(&mut self, id: FuncId, table: ExceptionTable) {
+        self.entries[&id].exceptions = Some(table);
     }
 
-    /// Adds `.eh_frame` to the object, unless there are no entries.
-    pub fn finish(self, isa: &dyn TargetIsa, object: &mut Object) -> ModuleResult<()> {
-        let (Some(mut plain), false) = (isa.create_systemv_cie(), self.entries.is_empty()) else {
+    /// Drops the entries of the functions that have one in `object` already.
+    fn drop_covered(&mut self, items: &Items, object: &Object) -> ModuleResult<()> {
+        let is_covered = object.unwind_coverage();
+        let is_covered = |id: FuncId| is_covered(items.functions[id].symbol);
+        // The front end's entry cannot know of a table that it gave us.
+        if let Some((&id, _)) =
+            self.entries.iter().find(|(id, it)| it.exceptions.is_some() && is_covered(**id))
+        {
+            return Err(items.blame(FuncOrDataId::Func(id), Problem::SecondUnwindEntry));
+        }
+        self.entries.retain(|&id, _| !is_covered(id));
+        Ok(())
+    }
+
+    /// Adds the entries to an ELF object.
+    pub fn add_to_elf(mut self, items: &Items, object: &mut Object) -> ModuleResult<()> {
+        self.drop_covered(items, object)?;
+        let Some(mut plain) = self.common.filter(|_| !self.entries.is_empty()) else {
             return Ok(());
         };
-        plain.fde_address_encoding = RELATIVE;
+        plain.fde_address_encoding = PC_RELATIVE;
 
-        // A personality is named in the common entry (CIE) that functions share. So there is one
-        // CIE for each personality, and a plain one for functions that have none.
+        // A personality is named in the common entry. So there is one for each personality, and a
+        // plain one for functions that have none.
         let mut table = FrameTable::default();
         let plain_id = table.add_cie(plain.clone());
         let mut with_personality = IndexMap::new();
-        let mut referents = self.referents;
-        for Entry { frame, personality } in self.entries.into_values() {
-            let Some(personality) = personality else {
+        for (id, Entry { info, exceptions }) in self.entries {
+            let mut frame = info.to_fde(dwarf::address(items.functions[id].symbol, 0));
+            let Some(ExceptionTable { table: exceptions, personality }) = exceptions else {
                 table.add_fde(plain_id, frame);
                 continue;
             };
             if !with_personality.contains_key(&personality) {
                 let pointer = add_pointer(personality, with_personality.len(), object)?;
                 let mut common = plain.clone();
-                common.personality = Some((INDIRECT, referents.address(pointer)));
-                common.lsda_encoding = Some(RELATIVE);
+                common.personality = Some((INDIRECT, dwarf::address(pointer, 0)));
+                common.lsda_encoding = Some(PC_RELATIVE);
                 with_personality.insert(personality, table.add_cie(common));
             }
+            frame.lsda = Some(dwarf::address(exceptions, 0));
             table.add_fde(with_personality[&personality], frame);
         }
+        object.add_frame_table(&table).map_err(backend)
+    }
 
-        let mut written = EhFrame(Recorder::new(isa));
-        let blame = |error| Problem::Unwind(error).in_item("section", NAME);
-        table.write_eh_frame(&mut written).map_err(blame)?;
-        let (mut section, relative) = (Section::new(NAME), object.target().relative32_relocation());
-        section.align(8).bytes(written.0.bytes.slice());
-        for relocation in &written.0.relocations {
-            if let RelocationTarget::Symbol(index) = relocation.target {
-                let (offset, to) = (relocation.offset as u32, referents.0[index]);
-                section.relocation(Relocation::new(offset, relative, to, relocation.addend));
+    /// The entries as cranelift-object writes them, except those of functions that `is_covered`.
+    pub fn for_other_formats(self, is_covered: impl Fn(FuncId) -> bool) -> FrameTable {
+        let mut table = FrameTable::default();
+        if let Some(common) = self.common.map(|common| table.add_cie(common)) {
+            for (&id, entry) in self.entries.iter().filter(|(id, _)| !is_covered(**id)) {
+                table.add_fde(common, entry.info.to_fde(function_address(id, 0)));
             }
         }
-        object.add_section(&section).map(drop).map_err(backend)
+        table
     }
 }
 
 /// Adds a data word that holds the address of a personality function. The function may be in a
 /// shared library, which a PC-relative pointer cannot reach, so `.eh_frame` points to this word.
-fn add_pointer(personality: SymbolId, number: usize, object: &mut Object) -> ModuleResult<Place> {
+fn add_pointer(
+    personality: SymbolId,
+    number: usize,
+    object: &mut Object,
+) -> ModuleResult<SymbolId> {
     let symbol = object.distinct_symbol(&format!(".Lpersonality{number}")).map_err(backend)?;
     let mut pointer = Data::new(Symbol::new(symbol).binding(Binding::Local));
     pointer.kind(DataKind::RelocatedReadOnly).zeros(8).align(8);
     pointer.relocation(Relocation::new(0, object.target().pointer_relocation(), personality, 0));
-    Ok(Place(symbol, object.add_data(&pointer).map_err(backend)?))
-}
-
-/// The targets of the relocations in `.eh_frame`. gimli knows each by its position in this list.
-#[derive(Default)]
-struct Referents(Vec<Reference>);
-
-impl Referents {
-    fn address(&mut self, Place(symbol, offset): Place) -> Address {
-        self.0.push(SectionRef::of(symbol).into());
-        Address::Symbol { symbol: self.0.len() - 1, addend: offset as i64 }
-    }
-}
-
-/// A writer for gimli that collects the section's bytes and its relocations.
-struct Recorder {
-    bytes: EndianVec<RunTimeEndian>,
-    relocations: Vec<gimli::write::Relocation>,
-}
-
-impl Recorder {
-    fn new(isa: &dyn TargetIsa) -> Self {
-        let byte_order = match isa.endianness() {
-            Endianness::Little => RunTimeEndian::Little,
-            Endianness::Big => RunTimeEndian::Big,
-        };
-        Self { bytes: EndianVec::new(byte_order), relocations: Vec::new() }
-    }
-}
-
-impl RelocateWriter for Recorder {
-    type Writer = EndianVec<RunTimeEndian>;
-
-    fn writer(&self) -> &Self::Writer {
-        &self.bytes
-    }
-
-    fn writer_mut(&mut self) -> &mut Self::Writer {
-        &mut self.bytes
-    }
-
-    fn relocate(&mut self, relocation: gimli::write::Relocation) {
-        self.relocations.push(relocation);
-    }
+    object.add_data(&pointer).map_err(backend)?;
+    Ok(symbol)
 }

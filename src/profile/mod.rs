@@ -43,7 +43,7 @@ pub use recording::{
 };
 pub use text::{Omission, OmissionKind};
 use totals::Totals;
-#[cfg(feature = "cranelift")]
+#[cfg(feature = "any-cranelift")]
 pub(crate) use totals::guid_of_name;
 
 use crate::format::probe::CfgHash;

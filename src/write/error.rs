@@ -162,6 +162,9 @@ pub enum Cause {
     LimitExceeded { limit: u64, unit: &'static str },
     #[error("cannot write: {0}")]
     Io(io::Error),
+    #[error("{why}")]
+    #[non_exhaustive]
+    BadDebugInfo { why: String },
 }
 
 /// Displays a source function by its name if that is known, and otherwise by its GUID.

@@ -9,6 +9,8 @@
 
 mod builder;
 pub(crate) mod defaults;
+#[cfg(feature = "gimli")]
+pub mod dwarf;
 mod elf;
 mod error;
 mod index;

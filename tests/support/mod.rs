@@ -145,7 +145,8 @@ pub fn archive_of(name: &str, contents: &[u8]) -> Vec<u8> {
 }
 
 pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    // `cargo xtask versions` builds the tests as part of another package.
+Path::new(option_env!("PROBELF_REPOSITORY").unwrap_or(env!("CARGO_MANIFEST_DIR"))).join(path)
 }
 
 pub fn llvm_bin() -> PathBuf {

@@ -7,6 +7,7 @@ mod callgrind;
 mod fuzz;
 mod test;
 mod tools;
+mod versions;
 
 use std::path::Path;
 
@@ -18,6 +19,8 @@ use xshell::Shell;
 enum Command {
     /// Install the missing tools, then run every test
     Test(test::Args),
+    /// Run the Cranelift tests against each supported version of Cranelift
+    Versions(versions::Args),
     /// Rewrite the dumps in golden/ from llvm-readelf
     Bless,
     /// Fuzz the parsers with cargo-fuzz
@@ -41,6 +44,7 @@ fn main() -> anyhow::Result<()> {
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match command {
         Command::Test(args) => test::run(&shell, &args),
+        Command::Versions(args) => versions::run(&shell, &args),
         Command::Bless => bless::run(&shell),
         Command::Fuzz(args) => fuzz::run(&shell, &args),
         Command::Callgrind(args) => callgrind::run(&args),

@@ -2,12 +2,11 @@
 
 use std::iter;
 
-use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{self, Block};
-use cranelift_codegen::loop_analysis::LoopAnalysis;
-
 use super::Flow;
+use super::codegen::dominator_tree::DominatorTree;
+use super::codegen::flowgraph::ControlFlowGraph;
+use super::codegen::ir::{self, Block};
+use super::codegen::loop_analysis::LoopAnalysis;
 
 /// A block is cold if what encloses it runs more than this many times as often.
 const COLD_RATIO: u64 = 20;

@@ -15,11 +15,10 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{self, Block, Opcode};
-
 use super::circulation::{Cost, Network};
-use crate::cranelift::numbering::successors;
+use super::codegen::entity::SecondaryMap;
+use super::codegen::ir::{self, Block, Opcode};
+use super::root::numbering::successors;
 
 /// A count for every block and edge of a function, such that what enters a block also leaves it.
 #[derive(Clone, Debug, Default)]

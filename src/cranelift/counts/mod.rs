@@ -4,13 +4,14 @@ mod circulation;
 mod cold;
 mod flow;
 
-use cranelift_codegen::ir::{self, Block, Inst};
-use cranelift_module::{FuncId, Linkage, Module, ModuleDeclarations};
+use super::codegen::ir::{self, Block, Inst};
+use super::module::{FuncId, Linkage, Module, ModuleDeclarations};
 
 pub use flow::Flow;
 pub(super) use flow::LARGEST_COUNT;
 
 use super::{Numbering, ObjectModule, profile_names};
+use super::{codegen, root};
 use crate::profile::{FunctionProfile, Profile, ProfileKind, StaleProfile};
 
 /// How often the blocks and calls of one function ran.

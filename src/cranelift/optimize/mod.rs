@@ -19,3 +19,5 @@ pub use passes::{
     sink_to_rare_uses, test_dominant_cases, thread_jumps,
 };
 pub use wrapper::{FinishError, OptimizingModule, Pass, Settings, Summary};
+
+use super::{codegen, module, root};

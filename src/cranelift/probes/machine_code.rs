@@ -6,8 +6,7 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::CompiledCode;
-
+use super::codegen::CompiledCode;
 use crate::format::target::Architecture;
 
 /// The call instructions of one compiled function.

@@ -15,16 +15,16 @@ mod placement;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use cranelift_codegen::Context;
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir;
-use cranelift_module::{FuncId, ModuleResult};
-
 use super::ObjectModule;
+use super::codegen::Context;
+use super::codegen::control::ControlPlane;
+use super::codegen::entity::EntitySet;
+use super::codegen::ir;
 use super::error::backend;
 use super::marks::{Frame, Marks, Site};
+use super::module::{FuncId, ModuleResult};
 use super::numbering::callee;
+use super::{codegen, root};
 use crate::format::probe::{Guid, Inlinee, Probe, ProbeKind};
 use crate::format::target::Architecture;
 use crate::write::{Function, Symbol, Visibility};

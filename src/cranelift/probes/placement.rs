@@ -7,14 +7,13 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::CompiledCode;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
-
+use super::codegen::CompiledCode;
+use super::codegen::cursor::{Cursor, FuncCursor};
+use super::codegen::entity::SecondaryMap;
+use super::codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
 use super::machine_code::{Calls, x86_jump_table};
-use crate::cranelift::marks::{Marks, Site};
-use crate::cranelift::numbering::successors;
+use super::root::marks::{Marks, Site};
+use super::root::numbering::successors;
 use crate::format::target::Architecture;
 
 /// The first debug tag of a marker. The second is the marker's position in [`Markers`].

@@ -6,6 +6,8 @@ mod data;
 mod function;
 mod section;
 mod staging;
+#[cfg(feature = "gimli")]
+mod unwind;
 
 use std::io;
 
@@ -39,8 +41,8 @@ use staging::{Stage, check_alignment, fits_32_bits};
 pub struct Object {
     target: Target,
     options: Options,
-    symbols: SymbolTable,
-    sections: SectionManager,
+    pub(super) symbols: SymbolTable,
+    pub(super) sections: SectionManager,
     lists: SymbolLists,
     // The remaining fields are scratch space, kept so that adding an item need not allocate.
     stage: Stage,

@@ -29,11 +29,11 @@ use crate::write::symbols::SectionId;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Section {
-    name: String,
+    pub(super) name: String,
     id: Option<SectionId>,
     header: Header,
     link: Option<SectionRef>,
-    contents: Contents,
+    pub(super) contents: Contents,
     /// For a hand-written `SHT_GROUP` section, the group that it declares and its members.
     table: Option<(Group, Vec<SectionRef>)>,
 }
@@ -179,7 +179,7 @@ impl Object {
         self.stage_section(section, group).map(drop)
     }
 
-    fn stage_section(
+    pub(super) fn stage_section(
         &mut self,
         section: &Section,
         group: Option<GroupKey>,

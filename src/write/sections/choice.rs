@@ -9,7 +9,10 @@ use crate::write::symbols::{SectionId, SymbolTable};
 
 /// Which section an item asks for.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(feature = "cranelift"), expect(dead_code, reason = "only Cranelift asks for some"))]
+#[cfg_attr(
+    not(feature = "any-cranelift"),
+    expect(dead_code, reason = "only Cranelift asks for some")
+)]
 pub(crate) enum SectionChoice {
     /// A section that is named after the item, such as `.text.foo`.
     Own,
@@ -17,10 +20,9 @@ pub(crate) enum SectionChoice {
     Common,
     /// The section called [`Wish::name`]. It is an error if that holds items of another kind.
     Named,
-    /// Like `Named`, but if that section holds items of another kind, a data item gets a second
-    /// section with the same name. Linkers join the two. This allows, for example, a table in which
-    /// some entries are plain constants and others are pointers.
-    NamedOrNamesake,
+    /// A section of its own that is called [`Wish::name`], as others may be. Linkers join those, but
+    /// keep or drop each by itself, and each can hold another kind of data.
+    OwnNamed,
     /// The section for often run code that is named after [`Wish::name`], such as `.text.hot.foo`.
     Hot,
     /// The same for code that is not expected to run, such as `.text.unlikely.foo`.
@@ -33,13 +35,6 @@ pub(crate) enum SectionChoice {
     Counters,
     /// The section for the records that describe counters.
     CounterRecords,
-}
-
-impl SectionChoice {
-    /// Whether an item gets a second section of the same name if the first holds another kind.
-    fn allows_namesake(self) -> bool {
-        matches!(self, Self::Common | Self::NamedOrNamesake)
-    }
 }
 
 /// What a function or data item tells the manager so that it can choose a section.
@@ -111,7 +106,9 @@ impl SectionManager {
             let header = header_of_named(name, kind, data.kind.is_some());
             let interned = name_for_items(name, symbols)?;
             match self.shared(interned, header, data.kind.is_some(), wish.group, symbols) {
-                Err(Cause::ConflictingSection { .. }) if wish.choice.allows_namesake() => {
+                Err(Cause::ConflictingSection { .. })
+                    if matches!(wish.choice, SectionChoice::Common) =>
+                {
                     let header = Header { flags: header.flags, ..Header::of_raw(name) };
                     self.raw(interned, header, wish.group, symbols)
                 }
@@ -127,7 +124,12 @@ impl SectionManager {
             (SectionChoice::Own | SectionChoice::Common, None) => {
                 named(&mergeable_name(kind, data.align))
             }
-            (SectionChoice::Named | SectionChoice::NamedOrNamesake, _) => named(wish.name),
+            (SectionChoice::Named, _) => named(wish.name),
+            (SectionChoice::OwnNamed, _) => {
+                let (name, header) =
+                    (name_for_items(wish.name, symbols)?, header_of_named(wish.name, kind, true));
+                Ok(Destination { raw: false, ..self.raw(name, header, wish.group, symbols)? })
+            }
             (SectionChoice::Exact(section), _) => self.exact(section, wish.group, symbols),
             (SectionChoice::ExceptionTable, _) => {
                 // Linkers make `.gcc_except_table` read-only, so one that the loader must relocate

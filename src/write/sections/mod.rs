@@ -271,6 +271,12 @@ impl SectionManager {
         Ok(Destination { existing: None, name, header, group, raw: true })
     }
 
+    /// The first section of this name that is in no group, if there is one.
+    #[cfg(feature = "gimli")]
+    pub fn ungrouped(&self, name: Name, symbols: &SymbolTable) -> Option<Destination> {
+        self.find(name, None, symbols).map(|index| self.destination(index))
+    }
+
     fn destination(&self, index: SectionIndex) -> Destination {
         let section = self.get(index);
         Destination {

@@ -13,6 +13,14 @@ pub struct SymbolId {
     index: SymbolIndex,
 }
 
+impl SymbolId {
+    /// A number that stands for the symbol within its object.
+    #[cfg(feature = "gimli")]
+    pub(crate) fn position(self) -> usize {
+        self.index.get()
+    }
+}
+
 /// A handle to a [`Section`](crate::Section) of one [`Object`](crate::Object).
 // It is a nameless entry of the symbol table that is defined at the section's start. References to
 // symbols and to sections can then be resolved in the same way.

@@ -165,6 +165,13 @@ impl SymbolTable {
         SymbolId { table: self.identity, index }
     }
 
+    /// The symbol at a [`position`](SymbolId::position), with its entry and name.
+    #[cfg(feature = "gimli")]
+    pub fn at_position(&self, position: usize) -> Option<(SymbolId, &Entry, &[u8])> {
+        let index = (position < self.len()).then(|| SymbolIndex::new(position))?;
+        Some((self.handle(index), &self[index], self.name(index)))
+    }
+
     /// The entry behind a handle. It is an error if the handle came from another table.
     #[inline]
     pub fn resolve(&self, id: SymbolId) -> Result<SymbolIndex, Cause> {

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{self, Block, BlockArg, InstructionData, Opcode};
-
+use super::codegen::entity::{EntitySet, SecondaryMap};
+use super::codegen::ir::{self, Block, BlockArg, InstructionData, Opcode};
 use super::edit;
-use crate::cranelift::counts::{Flow, LARGEST_COUNT};
-use crate::cranelift::numbering::successors;
+use super::root::counts::{Flow, LARGEST_COUNT};
+use super::root::numbering::successors;
 
 /// How often each block of a function runs. Index it with a [`Block`].
 ///

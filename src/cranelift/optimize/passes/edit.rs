@@ -1,9 +1,10 @@
 //! Small questions about, and changes to, a function's blocks that several passes share.
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{self, Block, BlockArg, BlockCall, Inst, InstBuilder, Opcode};
+use super::codegen::cursor::{Cursor, FuncCursor};
+use super::codegen::dominator_tree::DominatorTree;
+use super::codegen::flowgraph::ControlFlowGraph;
+use super::codegen::ir::condcodes::IntCC;
+use super::codegen::ir::{self, Block, BlockArg, BlockCall, Inst, InstBuilder, Opcode, Value};
 
 /// The instruction that ends a block. Every block of a valid function has one.
 pub(super) fn terminator(function: &ir::Function, block: Block) -> Inst {
@@ -115,4 +116,16 @@ pub(super) fn has_effect(function: &ir::Function, inst: Inst) -> bool {
 pub(super) fn destination(function: &ir::Function, arm: BlockCall) -> (Block, Vec<BlockArg>) {
     let lists = &function.dfg.value_lists;
     (arm.block(lists), arm.args(lists).collect())
+}
+
+/// Compares an integer with a constant that is not negative.
+pub(super) fn compare(cursor: &mut FuncCursor, how: IntCC, value: Value, constant: usize) -> Value {
+    let kind = cursor.func.dfg.value_type(value);
+    let constant = if kind == ir::types::I128 {
+        let low = cursor.ins().iconst(ir::types::I64, constant as i64);
+        cursor.ins().uextend(kind, low)
+    } else {
+        cursor.ins().iconst(kind, constant as i64)
+    };
+    cursor.ins().icmp(how, value, constant)
 }

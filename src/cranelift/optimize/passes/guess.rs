@@ -4,13 +4,12 @@
 //! means that the block is short. A small function that is called all the time, which is the best
 //! kind to inline, may have no sample at all.
 
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{self, Block};
-use cranelift_codegen::loop_analysis::LoopAnalysis;
-
+use super::codegen::entity::SecondaryMap;
+use super::codegen::ir::{self, Block};
+use super::codegen::loop_analysis::LoopAnalysis;
+use super::root::counts::LARGEST_COUNT;
+use super::root::numbering::successors;
 use super::{BlockCounts, edit};
-use crate::cranelift::counts::LARGEST_COUNT;
-use crate::cranelift::numbering::successors;
 
 /// An arm that had no sample is taken to run this many times less than its even share.
 const UNSAMPLED_RARITY: u64 = 4;

@@ -2,14 +2,12 @@
 
 use std::fmt;
 
-use cranelift_codegen::ir::{
-    self, ArgumentPurpose, GlobalValueData, Inst, InstructionData, Opcode,
-};
-use cranelift_codegen::isa::CallConv;
-use cranelift_module::{FuncId, Linkage, ModuleDeclarations};
-
-use crate::cranelift::numbering::{callee, calls_of};
-use crate::cranelift::references::{declared_function, declared_name, item_named};
+use super::codegen::ir::{self, ArgumentPurpose, GlobalValueData, Inst, InstructionData, Opcode};
+use super::codegen::isa::CallConv;
+use super::module::{FuncId, Linkage, ModuleDeclarations};
+use super::root::differences::memory_flags;
+use super::root::numbering::{callee, calls_of};
+use super::root::references::{declared_function, declared_name, item_named};
 
 /// Why a call is not inlined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +66,7 @@ pub(crate) fn as_caller(
 ) -> Result<(), Hazard> {
     refuse_if(has_hidden_control_flow(function, declarations), Hazard::HiddenControlFlow)?;
     let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    let mut regions = insts.filter_map(|inst| function.dfg.insts[inst].alias_region(&function.dfg));
+    let mut regions = insts.filter_map(|inst| memory_flags(&function.dfg, inst)?.alias_region());
     refuse_if(regions.next().is_some(), Hazard::AliasRegions)
 }
 

@@ -10,14 +10,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::mem;
 
-use cranelift_codegen::inline::{Inline, InlineCommand};
-use cranelift_codegen::ir::{self, Block, ExternalName, GlobalValue, GlobalValueData, Inst};
-use cranelift_codegen::{CodegenResult, Context};
-use cranelift_module::{Module, ModuleResult};
-
 use super::block_counts::scaled;
+use super::codegen::inline::{Inline, InlineCommand};
+use super::codegen::ir::{self, Block, ExternalName, GlobalValue, GlobalValueData, Inst};
+use super::codegen::{CodegenResult, Context};
+use super::module::{Module, ModuleResult};
+use super::root::differences::{MemoryFlags, memory_flags, set_load_flags};
+use super::root::references::declared_callee;
 use super::{BlockCounts, Hazard, edit, hazards};
-use crate::cranelift::references::declared_callee;
 
 /// Replaces the direct `call` in `caller` with `body`, which is that of the function that it calls.
 /// Unlike Cranelift's `Context::inline`, this refuses where the result would be wrong.
@@ -164,12 +164,11 @@ impl Copy {
 }
 
 fn forget_readonly(dfg: &mut ir::DataFlowGraph, inst: Inst) {
-    let Some(old) = dfg.insts[inst].memflags_data(dfg).filter(|it| it.readonly()) else { return };
-    let mut new = ir::MemFlagsData::new().with_trap_code(old.trap_code());
+    let Some(old) = memory_flags(dfg, inst).filter(|it| it.readonly()) else { return };
+    let mut new = MemoryFlags::new().with_trap_code(old.trap_code());
     if old.aligned() {
         new.set_aligned();
     }
     old.explicit_endianness().into_iter().for_each(|order| new.set_endianness(order));
-    let new = dfg.mem_flags.insert_unchecked(new);
-    dfg.insts[inst].memflags_mut().into_iter().for_each(|flags| *flags = new);
+    set_load_flags(dfg, inst, new);
 }

@@ -2,11 +2,8 @@
 
 use std::collections::HashMap;
 
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{
-    self, Block, BlockArg, BlockCall, Inst, InstructionData, Opcode, Value,
-};
-
+use super::codegen::ir::condcodes::IntCC;
+use super::codegen::ir::{self, Block, BlockArg, BlockCall, Inst, InstructionData, Opcode, Value};
 use super::edit;
 use super::ssa::Definitions;
 

@@ -7,13 +7,12 @@
 //! We put the likelier arm first. That fixes the order, and the cold marks then deal its blocks
 //! into two sequences. The best way to deal them can be found exactly: see [`choose_cold`].
 
-use crate::cranelift::numbering::successors;
-use cranelift_codegen::cursor::Cursor;
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
-use cranelift_codegen::ir::{self, Block, InstBuilder, InstructionData, Opcode, Value};
-
+use super::codegen::cursor::Cursor;
+use super::codegen::entity::SecondaryMap;
+use super::codegen::flowgraph::ControlFlowGraph;
+use super::codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
+use super::codegen::ir::{self, Block, InstBuilder, InstructionData, Opcode, Value};
+use super::root::numbering::successors;
 use super::{BlockCounts, edit};
 
 /// What it is worth, each time an edge runs, that its target follows its source. For a branch that
@@ -73,7 +72,7 @@ fn negate(function: &mut ir::Function, branch: ir::Inst, condition: Value) -> Op
             let is_everywhere = matches!(cond, FloatCC::Equal | FloatCC::NotEqual);
             is_everywhere.then(|| cursor.ins().fcmp(cond.complement(), left, right))?
         }
-        _ => cursor.ins().icmp_imm_u(IntCC::Equal, condition, 0),
+        _ => edit::compare(&mut cursor, IntCC::Equal, condition, 0),
     })
 }
 

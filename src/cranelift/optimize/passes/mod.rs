@@ -28,3 +28,5 @@ pub use promote::promote_call;
 pub use sinking::sink_to_rare_uses;
 pub use switch::test_dominant_cases;
 pub use threading::thread_jumps;
+
+use super::{codegen, module, root};

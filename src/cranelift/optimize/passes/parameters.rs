@@ -4,9 +4,8 @@
 //! allocator dutifully moves it along. Threading leaves many such: a variable that is read only
 //! when a flag is set seems to be live everywhere, until the test of the flag is gone.
 
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{self, Block, BlockArg, Value, ValueDef};
-
+use super::codegen::entity::{EntitySet, SecondaryMap};
+use super::codegen::ir::{self, Block, BlockArg, Value, ValueDef};
 use super::edit;
 
 pub(super) fn remove_unused(function: &mut ir::Function) {

@@ -1,9 +1,8 @@
 //! Turns an indirect call into a direct one, behind a test of its target.
 
-use cranelift_codegen::cursor::Cursor;
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, Block, FuncRef, Inst, InstBuilder, InstructionData, Opcode};
-
+use super::codegen::cursor::Cursor;
+use super::codegen::ir::condcodes::IntCC;
+use super::codegen::ir::{self, Block, FuncRef, Inst, InstBuilder, InstructionData, Opcode};
 use super::{BlockCounts, edit};
 
 /// Makes the indirect `call` call `target` directly when that is where it would go, which the

@@ -6,9 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{self, Block, Inst, Opcode, Value};
-
+use super::codegen::entity::SecondaryMap;
+use super::codegen::ir::{self, Block, Inst, Opcode, Value};
 use super::{BlockCounts, edit};
 
 /// The most blocks among which a value with an input is shared out.

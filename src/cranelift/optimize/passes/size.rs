@@ -1,8 +1,7 @@
 //! Estimates how many machine instructions a function becomes.
 
-use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{self, Inst, Opcode};
-
+use super::codegen::entity::EntitySet;
+use super::codegen::ir::{self, Inst, Opcode};
 use super::edit;
 
 /// The size of a function. It leaves out instructions whose results nothing needs, of which some

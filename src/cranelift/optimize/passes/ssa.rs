@@ -9,11 +9,10 @@
 
 use std::collections::HashMap;
 
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{self, Block, Value};
-use cranelift_codegen::packed_option::PackedOption;
-
+use super::codegen::entity::{EntitySet, SecondaryMap};
+use super::codegen::flowgraph::ControlFlowGraph;
+use super::codegen::ir::{self, Block, Value};
+use super::codegen::packed_option::PackedOption;
 use super::edit;
 
 /// The values that have been copied, and their copies.

@@ -1,9 +1,8 @@
 //! Tests the dominant case of a `br_table` before the table.
 
-use cranelift_codegen::cursor::Cursor;
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, Block, InstBuilder, InstructionData};
-
+use super::codegen::cursor::Cursor;
+use super::codegen::ir::condcodes::IntCC;
+use super::codegen::ir::{self, Block, InstBuilder, InstructionData};
 use super::{BlockCounts, edit};
 
 /// At most this many cases of one table are tested before it.
@@ -61,12 +60,13 @@ fn test_dominant_case(
 
     let mut cursor = edit::cursor_like(function, table).at_bottom(block);
     let is_case = if first == 0 {
-        cursor.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, index, arms.len() as i64 - 1)
+        edit::compare(&mut cursor, IntCC::UnsignedGreaterThanOrEqual, index, arms.len() - 1)
     } else if first == last {
-        cursor.ins().icmp_imm_u(IntCC::Equal, index, first as i64 - 1)
+        edit::compare(&mut cursor, IntCC::Equal, index, first - 1)
     } else {
-        let offset = cursor.ins().iadd_imm_s(index, 1 - first as i64);
-        cursor.ins().icmp_imm_u(IntCC::UnsignedLessThanOrEqual, offset, (last - first) as i64)
+        let lowest = cursor.ins().iconst(ir::types::I32, first as i64 - 1);
+        let offset = cursor.ins().isub(index, lowest);
+        edit::compare(&mut cursor, IntCC::UnsignedLessThanOrEqual, offset, last - first)
     };
     cursor.ins().brif(is_case, target, &args, rest, &[]);
     Some(rest)

@@ -14,14 +14,13 @@
 
 use std::collections::HashMap;
 
-use cranelift_codegen::cursor::Cursor;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{self, Block, Inst, InstBuilder, Opcode, Value};
-
+use super::codegen::cursor::Cursor;
+use super::codegen::entity::{EntitySet, SecondaryMap};
+use super::codegen::ir::{self, Block, Inst, InstBuilder, Opcode, Value};
 use super::known::Known;
+use super::root::numbering::successors;
 use super::ssa::Definitions;
 use super::{BlockCounts, edit, parameters, size};
-use crate::cranelift::numbering::successors;
 
 /// The most instructions that are copied to save one branch on a path that runs.
 const COPY_LIMIT: u64 = 12;

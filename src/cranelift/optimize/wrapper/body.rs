@@ -3,15 +3,14 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 
-use cranelift_codegen::ir::{self, Inst};
-use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_module::{FuncId, Module, ModuleDeclarations, ModuleResult};
-
 use super::Settings;
-use crate::cranelift::ObjectModule;
-use crate::cranelift::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
-use crate::cranelift::optimize::BlockCounts;
-use crate::cranelift::sources::Numbered;
+use super::codegen::ir::{self, Inst};
+use super::codegen::isa::{OwnedTargetIsa, TargetIsa};
+use super::module::{FuncId, Module, ModuleDeclarations, ModuleResult};
+use super::root::ObjectModule;
+use super::root::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
+use super::root::optimize::BlockCounts;
+use super::root::sources::Numbered;
 use crate::profile::StaleProfile;
 
 /// A function and how often its blocks run.

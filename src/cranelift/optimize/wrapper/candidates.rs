@@ -2,17 +2,16 @@
 
 use std::collections::HashMap;
 
-use cranelift_codegen::ir::{self, Inst, Opcode};
-use cranelift_module::{FuncId, FuncOrDataId, Linkage};
-
 use super::Pass;
 use super::body::{Body, Prepared, Shared, Warm};
+use super::codegen::ir::{self, Inst, Opcode};
+use super::module::{FuncId, FuncOrDataId, Linkage};
 use super::plan::{Node, Site};
-use crate::cranelift::numbering::calls_of;
-use crate::cranelift::optimize::passes::block_counts::scaled;
-use crate::cranelift::optimize::passes::{hazards, size};
-use crate::cranelift::profile_names;
-use crate::cranelift::references::{declared_callee, item_named};
+use super::root::numbering::calls_of;
+use super::root::optimize::passes::block_counts::scaled;
+use super::root::optimize::passes::{hazards, size};
+use super::root::profile_names;
+use super::root::references::{declared_callee, item_named};
 use crate::format::probe::Guid;
 use crate::profile::guid_of_name;
 

@@ -2,14 +2,13 @@
 
 use std::any::Any;
 
-use cranelift_codegen::Context;
-use cranelift_module::{Module, ModuleResult};
-
 use super::Callback;
-use super::error::catching;
+use super::codegen::Context;
 use super::generate::Generated;
-use crate::cranelift::ObjectModule;
-use crate::cranelift::functions::{Compiled, Heat, relocations_of};
+use super::module::{Module, ModuleResult};
+use super::root::ObjectModule;
+use super::root::error::catching;
+use super::root::functions::{Compiled, Heat, relocations_of};
 
 pub(super) fn define<M: Module + 'static>(
     module: &mut M,

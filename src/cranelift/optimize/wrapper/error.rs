@@ -1,10 +1,7 @@
 //! [`FinishError`]: a failure, and the function that it belongs to.
 
-use std::panic::{self, AssertUnwindSafe};
-
-use cranelift_module::{FuncId, ModuleDeclarations, ModuleError, ModuleResult};
-
-use crate::cranelift::error::backend;
+use super::module::{FuncId, ModuleDeclarations, ModuleError};
+use super::root::error::backend;
 use crate::util::escape::Quoted;
 
 /// A function that an [`OptimizingModule`](super::OptimizingModule) could not compile or define.
@@ -35,18 +32,4 @@ impl From<FinishError> for ModuleError {
     fn from(error: FinishError) -> Self {
         backend(error)
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("Cranelift cannot compile this: {0}")]
-struct Panicked(String);
-
-/// Makes an error of a panic. Cranelift panics on some input, and by then the front end's own
-/// stack no longer tells which function that was.
-pub(super) fn catching<T>(work: impl FnOnce() -> ModuleResult<T>) -> ModuleResult<T> {
-    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let why = panic.downcast_ref::<String>().map(String::as_str);
-        let why = why.or(panic.downcast_ref().copied()).unwrap_or("no reason given");
-        Err(backend(Panicked(why.to_owned())))
-    })
 }

@@ -3,16 +3,15 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use cranelift_codegen::CodegenResult;
-use cranelift_codegen::ir::{self, Inst};
-use cranelift_module::{FuncId, Linkage};
-
 use super::Summary;
 use super::body::{Body, Shared};
+use super::codegen::CodegenResult;
+use super::codegen::ir::{self, Inst};
+use super::module::{FuncId, Linkage};
 use super::plan::{Choice, Site};
-use crate::cranelift::optimize::passes::{hazards, inline};
-use crate::cranelift::optimize::promote_call;
-use crate::cranelift::references::FUNCTIONS;
+use super::root::optimize::passes::{hazards, inline};
+use super::root::optimize::promote_call;
+use super::root::references::FUNCTIONS;
 
 /// Inlines into bodies, from the bodies of the functions that ran.
 pub(super) struct Expander<'a> {

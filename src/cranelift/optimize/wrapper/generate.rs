@@ -1,18 +1,17 @@
 //! The stage that runs the remaining passes on one function, and generates its machine code.
 
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::{CompiledCode, Context, ir};
-use cranelift_module::{FuncId, ModuleResult};
-
 use super::body::{Body, Shared};
+use super::codegen::control::ControlPlane;
+use super::codegen::{CompiledCode, Context, ir};
 use super::expand::Expander;
 use super::heat::Activity;
+use super::module::{FuncId, ModuleResult};
 use super::plan::Outline;
 use super::prepare::take_function;
+use super::root::marks::Marks;
+use super::root::optimize::{lay_out, sink_to_rare_uses, test_dominant_cases, thread_jumps};
+use super::root::probes::ProbeSites;
 use super::{Pass, Summary};
-use crate::cranelift::marks::Marks;
-use crate::cranelift::optimize::{lay_out, sink_to_rare_uses, test_dominant_cases, thread_jumps};
-use crate::cranelift::probes::ProbeSites;
 use crate::format::probe::CfgHash;
 
 /// A function that is about to be compiled.

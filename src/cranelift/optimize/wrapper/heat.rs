@@ -3,15 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use cranelift_codegen::ir;
-use cranelift_module::FuncId;
-
+use super::codegen::ir;
 use super::generate::Generated;
-use crate::cranelift::functions::Heat;
-use crate::cranelift::optimize::passes::block_counts::scaled;
-use crate::cranelift::optimize::passes::size;
-use crate::cranelift::optimize::{BlockCounts, CallGraphNode, order_functions};
-use crate::cranelift::references::declared_callee;
+use super::module::FuncId;
+use super::root::functions::Heat;
+use super::root::optimize::passes::block_counts::scaled;
+use super::root::optimize::passes::size;
+use super::root::optimize::{BlockCounts, CallGraphNode, order_functions};
+use super::root::references::declared_callee;
 
 /// The hot functions are the busiest ones that together do all but this part of the work.
 const LEFT_TO_OTHERS: u128 = 1000;

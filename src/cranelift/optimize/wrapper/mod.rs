@@ -18,20 +18,22 @@ mod unsampled;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{CompiledCode, Context, ir};
-use cranelift_module::{
+use indexmap::IndexMap;
+
+use super::codegen::control::ControlPlane;
+use super::codegen::isa::TargetIsa;
+use super::codegen::{CompiledCode, Context, ir};
+use super::module::{
     DataDescription, DataId, FuncId, Linkage, Module, ModuleDeclarations, ModuleError, ModuleReloc,
     ModuleResult,
 };
-use indexmap::IndexMap;
 
 pub use error::FinishError;
 pub use settings::{Pass, Settings};
 pub use summary::Summary;
 
-use crate::cranelift::references::declared_function;
+use super::root::references::declared_function;
+use super::{codegen, module, root};
 use crate::profile::Profile;
 
 /// A [`Module`] that optimizes another module's functions by a profile, on several threads.

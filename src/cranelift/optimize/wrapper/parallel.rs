@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Mutex, PoisonError};
 use std::{iter, panic, thread};
 
-use cranelift_codegen::Context;
+use super::codegen::Context;
 
 /// As much as a main thread usually has, so that what compiles there compiles on any thread.
 const STACK_SIZE: usize = 8 << 20;

@@ -13,19 +13,18 @@
 use std::any::Any;
 use std::collections::HashSet;
 
-use cranelift_codegen::Context;
-use cranelift_module::{FuncId, Module, ModuleResult};
-
 use super::body::{Prepared, Reason, Shared, State, Targets};
-use super::error::catching;
+use super::codegen::Context;
 use super::expand::Expander;
 use super::generate::{Generated, Task, Work};
+use super::module::{FuncId, Module, ModuleResult};
 use super::plan::{self, Budget, Outline};
+use super::root::ObjectModule;
+use super::root::error::catching;
+use super::root::functions::Heat;
 use super::{
     Callback, FinishError, Pass, Pending, Settings, Summary, candidates, define, heat, parallel,
 };
-use crate::cranelift::ObjectModule;
-use crate::cranelift::functions::Heat;
 use crate::profile::Profile;
 
 /// How many instructions any module may grow by. A percentage of a small one would allow nothing.

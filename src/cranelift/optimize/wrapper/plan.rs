@@ -11,9 +11,8 @@
 //!
 //! The bar is the lowest at which the whole plan fits the budget, found by bisection.
 
-use cranelift_codegen::ir::Inst;
-
-use crate::cranelift::optimize::passes::block_counts::scaled;
+use super::codegen::ir::Inst;
+use super::root::optimize::passes::block_counts::scaled;
 
 /// How deeply copies nest.
 const DEPTH_LIMIT: usize = 12;

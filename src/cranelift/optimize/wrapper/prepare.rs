@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::{Context, ir};
-use cranelift_module::{FuncId, ModuleResult};
-
 use super::body::{Body, Prepared, Reason, Shared, State, Warm};
+use super::codegen::control::ControlPlane;
+use super::codegen::{Context, ir};
+use super::module::{FuncId, ModuleResult};
+use super::root::numbering::{callee, calls_of};
+use super::root::optimize::passes::{guess, hazards, size};
+use super::root::optimize::{BlockCounts, thread_jumps};
+use super::root::sources::{Numbered, Sources};
+use super::root::{Counts, Flow};
 use super::{Pass, Pending};
-use crate::cranelift::numbering::{callee, calls_of};
-use crate::cranelift::optimize::passes::{guess, hazards, size};
-use crate::cranelift::optimize::{BlockCounts, thread_jumps};
-use crate::cranelift::sources::{Numbered, Sources};
-use crate::cranelift::{Counts, Flow};
 use crate::profile::Profile;
 
 impl Shared<'_> {

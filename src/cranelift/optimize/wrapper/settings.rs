@@ -24,7 +24,7 @@ pub struct Settings {
     /// The passes not to run.
     pub skipped: Vec<Pass>,
     /// For a module that is not probelf's: the name that the profiled build gave its
-    /// [`ObjectBuilder`](crate::cranelift::ObjectBuilder). The profile knows local functions by it.
+    /// [`ObjectBuilder`](super::root::ObjectBuilder). The profile knows local functions by it.
     pub unit_name: String,
     /// For a module that is not probelf's: whether to generate machine code on the wrapper's
     /// threads too, and hand it over with `define_function_bytes`. The module then makes no unwind
@@ -57,20 +57,20 @@ impl Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pass {
-    /// [`inline_call`](crate::cranelift::optimize::inline_call).
+    /// [`inline_call`](super::root::optimize::inline_call).
     Inlining,
-    /// [`promote_call`](crate::cranelift::optimize::promote_call). A call is promoted only to be
+    /// [`promote_call`](super::root::optimize::promote_call). A call is promoted only to be
     /// inlined, so this needs [`Inlining`](Self::Inlining).
     Promotion,
-    /// [`thread_jumps`](crate::cranelift::optimize::thread_jumps).
+    /// [`thread_jumps`](super::root::optimize::thread_jumps).
     Threading,
-    /// [`test_dominant_cases`](crate::cranelift::optimize::test_dominant_cases).
+    /// [`test_dominant_cases`](super::root::optimize::test_dominant_cases).
     Cases,
-    /// [`sink_to_rare_uses`](crate::cranelift::optimize::sink_to_rare_uses).
+    /// [`sink_to_rare_uses`](super::root::optimize::sink_to_rare_uses).
     Sinking,
-    /// [`lay_out`](crate::cranelift::optimize::lay_out).
+    /// [`lay_out`](super::root::optimize::lay_out).
     Layout,
-    /// [`order_functions`](crate::cranelift::optimize::order_functions), and the sections for hot
+    /// [`order_functions`](super::root::optimize::order_functions), and the sections for hot
     /// and unlikely code.
     Order,
 }

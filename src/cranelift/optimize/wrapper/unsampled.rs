@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use cranelift_module::FuncId;
-
 use super::FinishError;
 use super::body::{Prepared, Reason, Shared, State};
-use crate::cranelift::numbering::calls_of;
-use crate::cranelift::references::declared_callee;
+use super::module::FuncId;
+use super::root::numbering::calls_of;
+use super::root::references::declared_callee;
 
 /// How many levels of calls below a sampled function are followed.
 const ROUNDS: usize = 3;

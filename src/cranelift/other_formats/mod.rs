@@ -1,0 +1,202 @@
+//! Mach-O and COFF, which cranelift-object writes for us.
+//!
+//! The module keeps its declarations and compiles its functions as it does for ELF, but only
+//! *records* what it is given. When the product is written, the record is played to a module of
+//! cranelift-object, in the same order, so the bytes are the same as if the front end had used that.
+//!
+//! It has to wait until then because of COFF comdats. Each needs a section of its own, and
+//! cranelift-object must be told so before it takes its first item.
+
+mod comdat;
+mod debug_sections;
+
+use std::collections::HashSet;
+
+use gimli::SectionId;
+use gimli::write::RelocationTarget;
+
+use super::ObjectModule;
+use super::builder::{FileFormat, ObjectBuilder};
+use super::codegen::ir::UserExternalName;
+use super::codegen::isa::OwnedTargetIsa;
+use super::debug_info::{blame, item_of};
+use super::error::{Problem, backend, catching};
+use super::items::Items;
+use super::module::{
+    DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleReloc, ModuleRelocTarget,
+    ModuleResult,
+};
+use super::references::item_named;
+use super::unwind::UnwindTable;
+use super::{module, root, upstream};
+use crate::write::dwarf::serialize::Serialized;
+
+/// What the front end did, in order.
+pub(super) enum Step {
+    /// The first declaration of an item.
+    Declare(FuncOrDataId),
+    DefineFunction {
+        id: FuncId,
+        alignment: u64,
+        code: Vec<u8>,
+        relocations: Vec<ModuleReloc>,
+    },
+    DefineData(DataId, Box<DataDescription>),
+}
+
+/// All that is needed to write the object.
+pub(super) struct Recording {
+    pub config: ObjectBuilder,
+    pub steps: Vec<Step>,
+}
+
+/// Fails if cranelift-object does not support the target.
+pub(super) fn check_target(isa: &OwnedTargetIsa) -> ModuleResult<()> {
+    super::upstream::ObjectBuilder::new(isa.clone(), "", super::module::default_libcall_names())
+        .map(drop)
+}
+
+impl ObjectModule {
+    /// Records the definition of an item that has `size` bytes and these relocations.
+    pub(super) fn record_definition(
+        &mut self,
+        item: FuncOrDataId,
+        step: Step,
+        relocations: &[ModuleReloc],
+        size: usize,
+    ) -> ModuleResult<()> {
+        for relocation in relocations {
+            let target = match relocation.name {
+                ModuleRelocTarget::User { namespace, index } => {
+                    item_named(&UserExternalName::new(namespace, index))
+                }
+                ModuleRelocTarget::FunctionOffset(function, _) => {
+                    Some(FuncOrDataId::Func(function))
+                }
+                ModuleRelocTarget::LibCall(_) | ModuleRelocTarget::KnownSymbol(_) => continue,
+            };
+            if target.is_none_or(|target| self.reference(target).is_err()) {
+                return Err(self
+                    .items
+                    .blame(item, Problem::UnknownReference(relocation.name.to_string())));
+            }
+        }
+        self.steps.get_or_insert_default().push(step);
+        self.items.set_defined(item, 0, size)
+    }
+}
+
+impl Recording {
+    pub fn emit(
+        self,
+        items: &Items,
+        mut debug: Vec<Serialized>,
+        unwind: UnwindTable,
+    ) -> ModuleResult<Vec<u8>> {
+        let (format, order) = (self.config.format, self.config.target.byte_order());
+        let own =
+            debug.iter().filter(|it| it.id == SectionId::EhFrame).flat_map(|it| &it.relocations);
+        let covered = HashSet::<_>::from_iter(own.filter_map(|it| match it.target {
+            RelocationTarget::Symbol(symbol) => Some(item_of(symbol)),
+            RelocationTarget::Section(_) => None,
+        }));
+        let table = unwind.for_other_formats(|id| covered.contains(&FuncOrDataId::Func(id)));
+        let frames = Serialized::of_frames(&table, order);
+        debug.push(frames.map_err(|error| blame(SectionId::EhFrame, Problem::Gimli(error)))?);
+
+        // cranelift-object panics on a relocation that the format does not have.
+        catching(|| {
+            let mut product = self.play(items)?;
+            debug_sections::add(&mut product, items, debug)?;
+            comdat::apply(&mut product, items, format);
+            product.emit().map_err(backend)
+        })
+    }
+
+    fn play(self, items: &Items) -> ModuleResult<super::upstream::ObjectProduct> {
+        let ObjectBuilder { isa, name, libcall_names, format, .. } = self.config;
+        let is_coff = format == FileFormat::Coff;
+        let has_function_groups = items.functions.values().any(|it| it.group.is_some());
+        let has_data_groups = items.data.values().any(|it| it.group.is_some());
+        let mut builder = super::upstream::ObjectBuilder::new(isa, name, libcall_names)?;
+        builder.per_function_section(
+            self.config.per_function_section || (is_coff && has_function_groups),
+        );
+        builder.per_data_object_section(
+            self.config.per_data_object_section || (is_coff && has_data_groups),
+        );
+
+        let mut module = super::upstream::ObjectModule::new(builder);
+        for step in self.steps {
+            match step {
+                Step::Declare(item) => {
+                    declare(&mut module, items, item, linkage_of(items, item, format)?)?
+                }
+                Step::DefineFunction { id, alignment, code, relocations } => {
+                    module.define_function_bytes(id, alignment, &code, &relocations)?;
+                }
+                Step::DefineData(id, description) => {
+                    module.define_data(id, &description)?;
+                }
+            }
+        }
+        Ok(module.finish())
+    }
+}
+
+/// The linkage to give cranelift-object.
+fn linkage_of(items: &Items, id: FuncOrDataId, format: FileFormat) -> ModuleResult<Linkage> {
+    let item = items.get(id)?;
+    Ok(match items.linkage(id) {
+        // It was inlined wherever it is called. An import that nothing uses does no harm.
+        Linkage::Local if item.definition.is_none() => Linkage::Import,
+        Linkage::Export | Linkage::Hidden
+            if item.group.is_some() && format == FileFormat::MachO =>
+        {
+            Linkage::Preemptible
+        }
+        // A COFF comdat is already what lets there be several definitions.
+        Linkage::Preemptible if item.group.is_some() && format == FileFormat::Coff => {
+            Linkage::Export
+        }
+        linkage => linkage,
+    })
+}
+
+/// Declares the item, which gets the same id as it has here.
+fn declare(
+    module: &mut impl Module,
+    items: &Items,
+    item: FuncOrDataId,
+    linkage: Linkage,
+) -> ModuleResult<()> {
+    let name = items.name(item);
+    match item {
+        FuncOrDataId::Func(id) => {
+            let declared = items.declarations.get_function_decl(id);
+            match declared.name.is_none() && linkage == Linkage::Local {
+                true => module.declare_anonymous_function(&declared.signature).map(drop),
+                false => module.declare_function(&name, linkage, &declared.signature).map(drop),
+            }
+        }
+        FuncOrDataId::Data(id) => {
+            let declared = items.declarations.get_data_decl(id);
+            match declared.name.is_none() && linkage == Linkage::Local {
+                true => module.declare_anonymous_data(declared.writable, declared.tls).map(drop),
+                false => {
+                    module.declare_data(&name, linkage, declared.writable, declared.tls).map(drop)
+                }
+            }
+        }
+    }
+}
+
+fn symbol_of(
+    product: &super::upstream::ObjectProduct,
+    item: FuncOrDataId,
+) -> super::upstream::object::write::SymbolId {
+    match item {
+        FuncOrDataId::Func(id) => product.function_symbol(id),
+        FuncOrDataId::Data(id) => product.data_symbol(id),
+    }
+}

@@ -1,0 +1,120 @@
+//! The supported versions of Cranelift, and all that differs between them.
+//!
+//! Each version compiles the folder `cranelift` once more, as a module beside its own three crates.
+//! So the code there never names those crates. It says `super::codegen`, `super::module` and
+//! `super::upstream`, which is cranelift-object, and `super::root` for the folder itself. Each
+//! `mod.rs` passes those names on to its files.
+//!
+//! Where versions differ, the code calls `differences`, which each version puts together from the
+//! arms of the macro below. `docs/cranelift.md` says how to add a version.
+
+/// One arm for each way in which some versions do a thing.
+macro_rules! difference {
+    (memory_flags_in_instructions) => {
+        pub use ir::MemFlags as MemoryFlags;
+        pub fn memory_flags(dfg: &ir::DataFlowGraph, inst: ir::Inst) -> Option<MemoryFlags> {
+            dfg.insts[inst].memflags()
+        }
+        pub fn set_load_flags(dfg: &mut ir::DataFlowGraph, load: ir::Inst, new: MemoryFlags) {
+            use ir::InstructionData::{Load, LoadNoOffset};
+            if let Load { flags, .. } | LoadNoOffset { flags, .. } = &mut dfg.insts[load] {
+                *flags = new;
+            }
+        }
+    };
+    (memory_flags_in_a_table) => {
+        pub use ir::MemFlagsData as MemoryFlags;
+        pub fn memory_flags(dfg: &ir::DataFlowGraph, inst: ir::Inst) -> Option<MemoryFlags> {
+            Some(dfg.mem_flags[dfg.insts[inst].memflags()?])
+        }
+        pub fn set_load_flags(dfg: &mut ir::DataFlowGraph, load: ir::Inst, new: MemoryFlags) {
+            let new = dfg.mem_flags.insert_unchecked(new);
+            dfg.insts[load].memflags_mut().into_iter().for_each(|flags| *flags = new);
+        }
+    };
+    (section_by_segment_and_name) => {
+        pub fn custom_section(data: &super::module::DataDescription) -> Option<&str> {
+            data.custom_segment_section.as_ref().map(|it| it.1.as_str())
+        }
+    };
+    (section_by_name) => {
+        pub fn custom_section(data: &super::module::DataDescription) -> Option<&str> {
+            data.custom_section.as_deref()
+        }
+    };
+    (finalized_relocations) => {
+        pub use super::codegen::FinalizedRelocTarget as RelocationTarget;
+    };
+    (plain_relocations) => {
+        pub use super::codegen::RelocTarget as RelocationTarget;
+    };
+    (bare_mach_o_flags) => {
+        pub fn mach_o_flags(flags: u32) -> object::SectionFlags {
+            object::SectionFlags::MachO { flags }
+        }
+    };
+    (typed_mach_o_flags) => {
+        pub fn mach_o_flags(flags: u32) -> object::SectionFlags {
+            object::SectionFlags::MachO { flags: object::macho::SectionFlags(flags), reserved2: 0 }
+        }
+    };
+}
+
+/// What must stand beside the folder in a version's module.
+macro_rules! surroundings {
+    ($codegen:ident, $module:ident, $object:ident; $($difference:ident)*) => {
+        pub use {$codegen as codegen, $module as module};
+        use $object as upstream;
+
+        mod differences {
+            use super::codegen::ir;
+            use super::upstream::object;
+            $(difference!($difference);)*
+        }
+    };
+}
+
+/// A version other than the default. The examples in the documentation are for that one.
+macro_rules! version {
+    ($feature:literal, $name:ident, $($surroundings:tt)*) => {
+        #[cfg(all(feature = $feature, not(doctest)))]
+        #[path = "."]
+        pub mod $name {
+            surroundings!($($surroundings)*);
+            #[path = "mod.rs"]
+            #[allow(clippy::duplicate_mod, reason = "each version compiles it against its own crates")]
+            pub mod cranelift;
+        }
+    };
+}
+
+// This one is written out, because rustfmt does not follow modules into macros.
+#[cfg(feature = "cranelift")]
+#[path = "."]
+pub mod v0_135 {
+    surroundings!(cranelift_codegen, cranelift_module, cranelift_object;
+        memory_flags_in_a_table section_by_name finalized_relocations bare_mach_o_flags);
+    #[path = "mod.rs"]
+    pub mod cranelift;
+
+    /// Runs the Rust in the manual.
+    #[cfg(doctest)]
+    #[doc = include_str!("../../docs/cranelift.md")]
+    #[doc = include_str!("../../docs/profiles.md")]
+    struct Manual;
+}
+
+version!("cranelift-0_130", v0_130, cranelift_codegen_0_130, cranelift_module_0_130, cranelift_object_0_130;
+    memory_flags_in_instructions section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+version!("cranelift-0_131", v0_131, cranelift_codegen_0_131, cranelift_module_0_131, cranelift_object_0_131;
+    memory_flags_in_instructions section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+version!("cranelift-0_132", v0_132, cranelift_codegen_0_132, cranelift_module_0_132, cranelift_object_0_132;
+    memory_flags_in_instructions section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+version!("cranelift-0_133", v0_133, cranelift_codegen_0_133, cranelift_module_0_133, cranelift_object_0_133;
+    memory_flags_in_a_table section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+version!("cranelift-0_134", v0_134, cranelift_codegen_0_134, cranelift_module_0_134, cranelift_object_0_134;
+    memory_flags_in_a_table section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+version!("cranelift-0_136", v0_136, cranelift_codegen_0_136, cranelift_module_0_136, cranelift_object_0_136;
+    memory_flags_in_a_table section_by_name finalized_relocations typed_mach_o_flags);
+version!("cranelift-0_137", v0_137, cranelift_codegen_0_137, cranelift_module_0_137, cranelift_object_0_137;
+    memory_flags_in_a_table section_by_name plain_relocations typed_mach_o_flags);

@@ -1,0 +1,148 @@
+//! Turns gimli's sections and relocations into ELF's.
+
+use std::ops::Range;
+
+use gimli::write::RelocationTarget;
+
+use super::failure;
+use super::serialize::{Base, Serialized};
+use crate::format::ByteOrder;
+use crate::format::target::{Architecture, RelocationType};
+use crate::util::escape::Quoted;
+use crate::write::{
+    Binding, Error, Object, Reference, Relocation, Section, SectionFlags, SectionId, SectionRef,
+    SymbolKind,
+};
+
+impl Object {
+    /// Adds all of these sections or none. Their addresses are [those of symbols](super::address).
+    pub(crate) fn add_serialized(&mut self, all: &[Serialized]) -> Result<(), Error> {
+        let handles = all.iter().map(|section| Ok((section.id, self.declare_section()?)));
+        let handles = handles.collect::<Result<Vec<_>, Error>>()?;
+        let mut sections = Vec::new();
+        for (serialized, &(id, handle)) in
+            all.iter().zip(&handles).filter(|it| !it.0.bytes.is_empty())
+        {
+            let mut section = Section::new(id.name());
+            section.id(handle).bytes(&serialized.bytes);
+            let mut common_entries = Vec::new();
+            match id {
+                gimli::SectionId::EhFrame => {
+                    section.align(self.target().pointer_size() as u64);
+                    common_entries =
+                        find_common_entries(&serialized.bytes, self.target().byte_order());
+                }
+                gimli::SectionId::DebugStr | gimli::SectionId::DebugLineStr => {
+                    section.flags(SectionFlags::MERGE | SectionFlags::STRINGS).entry_size(1);
+                }
+                _ => {}
+            }
+            for relocation in &serialized.relocations {
+                let is_common =
+                    common_entries.iter().any(|entry| entry.contains(&relocation.offset));
+                let translated = self.translate(relocation, is_common, &handles);
+                section.relocation(translated.map_err(|why| failure(id.name(), why))?);
+            }
+            sections.push(section);
+        }
+        self.add_sections_joining_unwind(&sections)
+    }
+
+    /// `is_common` is for the pointer to a personality function, in a common entry. Any copy of
+    /// that will do, and ours may be dropped.
+    fn translate(
+        &self,
+        relocation: &gimli::write::Relocation,
+        is_common: bool,
+        sections: &[(gimli::SectionId, SectionId)],
+    ) -> Result<Relocation, String> {
+        let &gimli::write::Relocation { offset, addend, target, .. } = relocation;
+        let (to, start): (Reference, u64) = match target {
+            RelocationTarget::Section(id) => {
+                let found = sections.iter().find(|section| section.0 == id);
+                (
+                    found
+                        .ok_or_else(|| format!("it refers to {}, which is empty", id.name()))?
+                        .1
+                        .into(),
+                    0,
+                )
+            }
+            RelocationTarget::Symbol(position) => {
+                let unknown = || {
+                    format!("the address at offset {offset} is not one of this object's symbols")
+                };
+                let (symbol, entry, name) =
+                    self.symbols.at_position(position).ok_or_else(unknown)?;
+                if entry.kind == SymbolKind::Tls {
+                    return Err(format!("{} is thread-local, and so has no address", Quoted(name)));
+                }
+                // Whichever copy of a variable the linker keeps is the variable. But a description
+                // of code fits only the copy that it was made for.
+                let section = entry.section.map(|index| self.sections.get(index));
+                let is_code = section.is_some_and(|it| {
+                    self.sections.header(it).flags.contains(SectionFlags::EXECUTE)
+                });
+                let is_local = section.is_some() && entry.binding == Binding::Local;
+                if is_local || (is_code && !is_common) {
+                    (
+                        SectionRef::of(symbol).into(),
+                        entry.value & !u64::from(is_code && self.is_thumb_capable()),
+                    )
+                } else {
+                    (symbol.into(), 0)
+                }
+            }
+        };
+        let at = u32::try_from(offset).map_err(|_| "it is larger than 4 GiB")?;
+        Ok(Relocation::new(
+            at,
+            self.relocation_for(relocation)?,
+            to,
+            addend.wrapping_add(start as i64),
+        ))
+    }
+
+    /// On 32-bit ARM the lowest bit of a function's symbol marks Thumb code, and is not part of its
+    /// address.
+    fn is_thumb_capable(&self) -> bool {
+        self.target().architecture() == Architecture::Arm
+    }
+
+    fn relocation_for(
+        &self,
+        relocation: &gimli::write::Relocation,
+    ) -> Result<RelocationType, String> {
+        let target = self.target();
+        match (Base::of(relocation)?, usize::from(relocation.size)) {
+            (Base::Absolute, size) if size == target.pointer_size() => {
+                Ok(target.pointer_relocation())
+            }
+            (Base::Absolute, 4) => Ok(target.absolute32_relocation()),
+            (Base::PcRelative, 4) => Ok(target.relative32_relocation()),
+            (_, size) => Err(format!(
+                "the field at offset {} has {size} bytes; use 4, or the size of a pointer for an absolute address",
+                relocation.offset
+            )),
+        }
+    }
+}
+
+/// Where the common entries (CIEs) of an `.eh_frame` section are. Each entry starts with its
+/// length, and in a common one a zero follows.
+fn find_common_entries(bytes: &[u8], order: ByteOrder) -> Vec<Range<usize>> {
+    let (mut entries, mut start) = (Vec::new(), 0);
+    while let Some((&length, rest)) = bytes.get(start..).and_then(<[u8]>::split_first_chunk) {
+        let length = if order == ByteOrder::Big {
+            u32::from_be_bytes(length)
+        } else {
+            u32::from_le_bytes(length)
+        };
+        let end = start.saturating_add(4).saturating_add(length as usize);
+        if rest.starts_with(&[0; 4]) {
+            entries.push(start..end);
+        }
+        start = end;
+    }
+    entries
+}
