@@ -132,7 +132,7 @@ impl ObjectBuilder {
 
     /// Whether to write `.eh_frame`. On by default. Cranelift's own `unwind_info` setting must be
     /// on too, as it is by default. A function for which the front end adds an entry of its own gets
-/// none from the module.
+    /// none from the module.
     pub fn unwind_info(&mut self, enable: bool) -> &mut Self {
         self.unwind_info = enable;
         self

@@ -30,6 +30,7 @@ mod recording;
 mod text;
 mod totals;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::OnceLock;
 
@@ -67,13 +68,15 @@ pub struct Profile {
     /// Whether the counters came with value profiles or coverage bitmaps, which are not kept.
     has_unread_data: bool,
     /// Worked out on first use, since a profile that is only written needs none.
+    /// See [`Self::namesakes`].
+    namesakes: BTreeSet<String>,
     totals: OnceLock<Totals>,
 }
 
 impl Profile {
     fn new(kind: ProfileKind, records: Vec<FunctionProfile>) -> Self {
-        let (instrumentation, has_unread_data, totals) = Default::default();
-        Self { kind, records, instrumentation, has_unread_data, totals }
+        let (instrumentation, has_unread_data, namesakes, totals) = Default::default();
+        Self { kind, records, instrumentation, has_unread_data, namesakes, totals }
     }
 
     /// Reads the text of either kind of profile, or a `.profraw` file of raw version 10.
@@ -133,6 +136,7 @@ impl Profile {
         self.records = merge::records(std::mem::take(&mut self.records));
         self.instrumentation = self.instrumentation.union(other.instrumentation);
         self.has_unread_data |= other.has_unread_data;
+        self.namesakes.append(&mut other.namesakes);
         self.totals.take();
         Ok(())
     }
@@ -175,6 +179,13 @@ impl Profile {
     /// meaningless order.
     pub fn functions(&self) -> impl Iterator<Item = &FunctionProfile> {
         self.totals().iter()
+    }
+
+    /// The names under which a `.profraw` file has the counters of several functions with one
+    /// checksum, so that they can only be added up. That happens to local functions when two units
+    /// of a program were given the same name.
+    pub fn namesakes(&self) -> impl Iterator<Item = &str> {
+        self.namesakes.iter().map(String::as_str)
     }
 
     fn totals(&self) -> &Totals {

@@ -87,7 +87,7 @@ impl<'a> Dump<'a> {
         self.take(vtable_count.saturating_mul(vtable_size), "the vtables")?;
         self.take_padded(vtable_names, "the names of the vtables")?;
 
-        let mut seen = Set::default();
+        let (mut seen, mut versions) = (Set::default(), Set::default());
         for (position, bytes) in records.chunks_exact(record_size).enumerate() {
             let place = position * record_size;
             let blame = |cause: &str| ParseError::at_offset(records_start + place, cause);
@@ -112,6 +112,10 @@ impl<'a> Dump<'a> {
                 .ok_or_else(|| blame("this record's counters are not among the file's"))?;
             let name = names.get(&name).ok_or_else(|| blame("this record's name is missing"))?;
             self.spend(own.len() + name.len())?;
+
+            if !versions.insert((stored.record.name, hash.0)) {
+                profile.namesakes.insert(name.clone());
+            }
 
             let mut function = FunctionProfile::new(name);
             let counts = own.chunks(COUNTER_SIZE as usize).map(|count| self.order.read(count));

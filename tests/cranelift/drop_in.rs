@@ -88,7 +88,7 @@ fn populate(module: &mut impl Module) {
         ("constant_setting", false, Some("settings"), bytes(&[3; 8])),
         ("variable_setting", true, Some("settings"), bytes(&[4; 8])),
     ] {
-        description.custom_section = section.map(str::to_owned);
+        section.into_iter().for_each(|name| set_section(&mut description, name));
         let id = module.declare_data(name, Export, writable, false).unwrap();
         module.define_data(id, &description).unwrap();
     }
@@ -130,7 +130,7 @@ fn add_rare_relocations(module: &mut impl Module, architecture: &str) {
 }
 
 /// Each symbol's attributes, section flags, bytes and relocations. It adds to `types` those used.
-fn describe(bytes: &[u8], types: &mut BTreeSet<String>) -> BTreeMap<String, String> {
+pub fn describe(bytes: &[u8], types: &mut BTreeSet<String>) -> BTreeMap<String, String> {
     let file = ElfFile64::<Endianness>::parse(bytes).unwrap();
     let (header, endian) = (file.elf_header(), file.endian());
     let mut items = BTreeMap::from([("e_flags".into(), format!("{:?}", header.e_flags(endian)))]);

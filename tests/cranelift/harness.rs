@@ -5,7 +5,7 @@ use std::process::Command;
 use probelf::cranelift::codegen::isa::{self, OwnedTargetIsa};
 use probelf::cranelift::codegen::settings::{self, Configurable};
 use probelf::cranelift::codegen::{Context, ir};
-use probelf::cranelift::module::{FuncId, Linkage, Module, default_libcall_names};
+use probelf::cranelift::module::{DataDescription, FuncId, Linkage, Module, default_libcall_names};
 use probelf::cranelift::{ObjectBuilder, ObjectModule};
 use probelf::profile::Profile;
 
@@ -79,6 +79,23 @@ pub fn add(module: &mut impl Module, linkage: Linkage, clif: &str) -> FuncId {
     let id = declare(module, linkage, &function);
     define(module, id, function);
     id
+}
+
+/// Puts data in a custom section. On Mach-O the name is `SEGMENT,SECTION`.
+pub fn set_section(data: &mut DataDescription, name: &str) {
+    let _parts = name.split_once(',').unwrap_or(("", name));
+    #[cfg(any(cranelift = "0.130", cranelift = "0.131"))]
+    data.set_segment_section(_parts.0, _parts.1);
+    #[cfg(any(cranelift = "0.132", cranelift = "0.133", cranelift = "0.134"))]
+    data.set_segment_section(_parts.0, _parts.1, 0);
+    #[cfg(not(any(
+        cranelift = "0.130",
+        cranelift = "0.131",
+        cranelift = "0.132",
+        cranelift = "0.133",
+        cranelift = "0.134"
+    )))]
+    data.set_custom_section(name);
 }
 
 /// Links with the architecture's GNU compiler `driver`, to the file `program`.

@@ -42,7 +42,8 @@ impl Sandbox {
         let mut words = line.split_whitespace();
         let program = words.next().unwrap();
         let is_llvm = program.starts_with("llvm-")
-            || ["clang", "clang++", "ld.lld", "obj2yaml", "yaml2obj"].contains(&program);
+            || ["clang", "clang++", "ld.lld", "ld64.lld", "lld-link", "obj2yaml", "yaml2obj"]
+                .contains(&program);
         let mut command = Command::new(match program {
             "probelf" => env!("CARGO_BIN_EXE_probelf").into(),
             _ if is_llvm => llvm_bin().join(program),
@@ -146,7 +147,7 @@ pub fn archive_of(name: &str, contents: &[u8]) -> Vec<u8> {
 
 pub fn repository(path: &str) -> PathBuf {
     // `cargo xtask versions` builds the tests as part of another package.
-Path::new(option_env!("PROBELF_REPOSITORY").unwrap_or(env!("CARGO_MANIFEST_DIR"))).join(path)
+    Path::new(option_env!("PROBELF_REPOSITORY").unwrap_or(env!("CARGO_MANIFEST_DIR"))).join(path)
 }
 
 pub fn llvm_bin() -> PathBuf {

@@ -33,6 +33,7 @@ pub const FOR_TESTS: &[Tool] = &[
     File("/usr/lib/gcc/x86_64-linux-gnu/12/32/libgcc.a", "lib32gcc-12-dev"),
     Program("mold", "mold"),
     File("/usr/bin/jsonschema", "python3-jsonschema"),
+    Program("gdb", "gdb"),
     Program("git", "git"),
     Program("g++", "g++"),
     Program("ld.bfd", "binutils"),

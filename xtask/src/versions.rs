@@ -32,8 +32,8 @@ pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
     }
 
     cmd!(shell, "cargo build --target-dir target").run()?;
-let command = shell.current_dir().join("target/debug/probelf");
-let mut failed = Vec::new();
+    let command = shell.current_dir().join("target/debug/probelf");
+    let mut failed = Vec::new();
     for version in if args.versions.is_empty() { &supported } else { &args.versions } {
         let manifest = write_package(shell, version)?;
         let filter = &args.filter;
@@ -43,7 +43,7 @@ let mut failed = Vec::new();
             "cargo test --manifest-path {manifest} --target-dir {FOLDER} --ignore-rust-version --test cranelift -- --include-ignored {filter...}"
         );
         let test = test.env("PROBELF_REPOSITORY", shell.current_dir());
-if test.env("CARGO_BIN_EXE_probelf", &command).run().is_err() {
+        if test.env("CARGO_BIN_EXE_probelf", &command).run().is_err() {
             failed.push(version.as_str());
         }
     }
@@ -60,7 +60,8 @@ fn write_package(shell: &Shell, version: &str) -> anyhow::Result<PathBuf> {
     let library = format!("pub use real::*;\npub use real::cranelift_{suffix} as cranelift;\n");
     let manifest =
         include_str!("versions.toml").replace("VERSION", version).replace("SUFFIX", &suffix);
-    for (name, text) in [("lib.rs", library), ("Cargo.toml", manifest)] {
+    let script = format!(r#"fn main() {{ println!("cargo::rustc-cfg=cranelift=\"{version}\"") }}"#);
+    for (name, text) in [("lib.rs", library), ("build.rs", script), ("Cargo.toml", manifest)] {
         // Writing it again would make Cargo build it again.
         if shell.read_file(package.join(name)).ok().as_ref() != Some(&text) {
             shell.write_file(package.join(name), text)?;

@@ -154,6 +154,15 @@ fn merged(paths: &[PathBuf]) -> anyhow::Result<Profile> {
     for path in paths {
         let input = Input::open(path)?;
         let profile = Profile::parse(&*input).with_context(|| input.to_string())?;
+        if let Some(example) = profile.namesakes().next() {
+            let (count, example) = (profile.namesakes().count(), Quoted(example));
+            diagnose(
+                "warning",
+                format_args!(
+                    "{input}: added up different local functions that have one name: {count} in all, such as {example}; give each unit its own name"
+                ),
+            );
+        }
         match &mut sum {
             Some(sum) => sum.merge(profile).with_context(|| input.to_string())?,
             None => sum = Some(profile),

@@ -160,7 +160,8 @@ impl<'a> Threader<'a> {
         let last = edit::terminator(self.function, block);
         let (target, args) =
             edit::destination(self.function, edit::arms(self.function, block)[way_out]);
-        self.function.replace(last).jump(target, &args);
+        edit::cursor_like(self.function, last).at_inst(last).ins().jump(target, &args);
+        self.function.layout.remove_inst(last);
         self.ways_in[target] += 1;
         self.forget_ways_into(former);
     }
