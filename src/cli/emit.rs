@@ -14,7 +14,7 @@ use super::files::{self, Input};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  probelf emit foo.toml -o foo.o")]
 pub struct Args {
-    /// The spec: JSON if its name ends in .json, and otherwise TOML
+    /// The spec, in TOML or JSON
     spec: PathBuf,
     /// Where to write the object
     #[arg(short, long, value_name = "OUT")]
@@ -35,7 +35,7 @@ enum Naming {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let input = Input::open(&args.spec)?;
     input.check_is_not(&args.output)?;
-    let spec = Spec::new(&input, Format::of_path(&args.spec));
+    let spec = Spec::new(&input, Format::of_file(&args.spec, &input));
     let spec = match args.probe_naming {
         Some(Naming::Unique) => spec.probe_naming(ProbeNaming::Unique),
         Some(Naming::Suffixed) => spec.probe_naming(ProbeNaming::Suffixed),

@@ -28,7 +28,8 @@ use crate::util::replace::replace;
 ///
 /// # Errors
 ///
-/// If anything but the old dump would be lost, or if the new one would not equal `actual`.
+/// If anything but the old dump would be lost, or if the new one would not equal `actual`. Also
+/// if the dump must change and the file at `path` is read-only.
 pub fn bless(path: &Path, old: &[u8], actual: &Dump) -> Result<Option<Vec<u8>>, DumpError> {
     let equals_actual = |text| {
         let is_equal = |dump: Dump| Diff::new(&dump, actual, Options::default()).is_empty();
@@ -38,6 +39,11 @@ pub fn bless(path: &Path, old: &[u8], actual: &Dump) -> Result<Option<Vec<u8>>, 
         return Ok(None);
     }
     let new = actual.written_over(path, old)?;
+    // Renaming a new file over the old one would succeed whatever the old one's permissions.
+    if path.metadata().is_ok_and(|it| it.permissions().readonly()) {
+        let cause = "it is read-only; make it writable to bless it";
+        return Err(DumpError::new(DumpErrorKind::NotBlessable, path, cause));
+    }
     if !equals_actual(&new) {
         let cause = "the new dump would not read back the same: a name holds a line break, an \
                      archive holds no object, or the text around the dump would be read with it";

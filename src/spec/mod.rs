@@ -58,6 +58,25 @@ impl Format {
             _ => Self::Toml,
         }
     }
+
+    /// The format that the name's extension gives. With any other name, such as that of stdin, it
+    /// is JSON if the contents start with `{`, which TOML cannot.
+    ///
+    /// ```
+    /// use probelf::spec::Format;
+    ///
+    /// assert_eq!(Format::of_file("-".as_ref(), br#" {"target": "arm"}"#), Format::Json);
+    /// assert_eq!(Format::of_file("-".as_ref(), b"target = 'arm'"), Format::Toml);
+    /// ```
+    pub fn of_file(path: &Path, contents: &[u8]) -> Self {
+        // Besides white space, this skips byte-order marks and the zero bytes of UTF-16.
+        let is_blank = |byte: &u8| b" \t\r\n\0\xef\xbb\xbf\xfe\xff".contains(byte);
+        let is_toml = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+        match contents.iter().find(|byte| !is_blank(byte)) {
+            Some(b'{') if !is_toml => Self::Json,
+            _ => Self::of_path(path),
+        }
+    }
 }
 
 /// The contents of a spec file, and how to read them.

@@ -190,3 +190,52 @@ fn a_small_spec_cannot_ask_for_much() {
     let endless = limited(&sandbox, "ulimit -v 1048576", "groups /dev/zero");
     assert_contains(&endless.stderr, "cannot read /dev/zero: a stream must be under 256 MiB");
 }
+
+#[test]
+fn a_write_that_fails_or_is_killed_leaves_no_file() {
+    let sandbox = with_object();
+    std::fs::create_dir(sandbox.path("links")).unwrap();
+    symlink("../second.o", sandbox.path("links/first.o")).unwrap();
+    symlink("real.o", sandbox.path("second.o")).unwrap();
+    symlink("loop.o", sandbox.path("loop.o")).unwrap();
+    let before = names(&sandbox);
+    // Unless its signal is ignored, the limit kills the process in the middle of the write.
+    for (limits, code) in
+        [("trap '' XFSZ; ulimit -f 1", Some(2)), ("ulimit -c 0; ulimit -f 1", None)]
+    {
+        for output in ["links/first.o", "new.o", "a.o"] {
+            assert_eq!(limited(&sandbox, limits, &format!("emit a.toml -o {output}")).code, code);
+            assert_eq!(names(&sandbox), before);
+        }
+    }
+    assert_contains(&sandbox.refused("probelf emit a.toml -o loop.o"), "loop.o: too many levels");
+    sandbox.run("probelf emit a.toml -o links/first.o");
+    assert_eq!(sandbox.read("real.o"), sandbox.read("a.o"));
+    assert!(sandbox.path("second.o").is_symlink());
+}
+
+#[test]
+fn a_read_only_golden_is_not_blessed() {
+    use std::os::unix::fs::PermissionsExt;
+    let (sandbox, old) = (with_object(), "There are no section groups in this file.\n");
+    sandbox.write("old.groups", old);
+    sandbox.write("new.groups", sandbox.run("probelf groups a.o"));
+    for name in ["old.groups", "new.groups"] {
+        std::fs::set_permissions(sandbox.path(name), PermissionsExt::from_mode(0o444)).unwrap();
+    }
+    assert_contains(&sandbox.refused("probelf diff old.groups a.o --bless"), "it is read-only");
+    assert_eq!(sandbox.read_text("old.groups"), old);
+    sandbox.run("probelf diff new.groups a.o --bless");
+}
+
+#[test]
+fn a_json_spec_needs_no_telling_name() {
+    let sandbox = with_object();
+    sandbox.run("probelf lift a.o -o a.json");
+    sandbox.run("probelf emit a.json -o named.o");
+    sandbox.write("spec", [b"\xef\xbb\xbf\n", &sandbox.read("a.json")[..]].concat());
+    for input in ["spec", "- < spec"] {
+        assert_eq!(limited(&sandbox, ":", &format!("emit {input} -o b.o")).code, Some(0));
+        assert_eq!(sandbox.read("b.o"), sandbox.read("named.o"));
+    }
+}
