@@ -50,7 +50,8 @@
 //! | `golden` | group dumps as text, and `diff::bless` and `diff::assert_groups` for tests |
 //! | `spec` | `golden`, and the `spec` and `lift` modules |
 //! | `schema` | `spec`, and the JSON Schema of spec files |
-//! | `cli` (default) | `schema`, and the `probelf` command |
+//! | `zstd` | reading probe sections that are compressed with Zstandard |
+//! | `cli` (default) | `schema`, `zstd`, and the `probelf` command |
 //! | `cranelift` | the `cranelift` module |
 //!
 //! A program that only writes or reads objects needs none of these, and can set
@@ -81,10 +82,10 @@ pub use util::limits;
 #[doc(inline)]
 pub use write::dwarf;
 pub use write::{
-    Binding, Cause, CounterLinkage, Counters, Data, DataKind, Definition, DescriptorKey,
-    DescriptorPlacement, Error, Function, Group, Object, Options, ProbeNaming, Reference,
-    Relocation, Section, SectionFlags, SectionId, SectionRef, SectionType, Symbol, SymbolId,
-    SymbolKind, Visibility,
+    Binding, Cause, CounterKey, CounterLinkage, Counters, Data, DataKind, Definition,
+    DescriptorKey, DescriptorPlacement, Error, Function, Group, Object, Options, ProbeNaming,
+    Reference, Relocation, Section, SectionFlags, SectionId, SectionRef, SectionType, Symbol,
+    SymbolId, SymbolKind, Visibility,
 };
 
 #[cfg(all(feature = "cranelift-0_130", not(doctest)))]

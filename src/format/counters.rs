@@ -15,6 +15,12 @@ pub(crate) const NAME_SECTION: &str = "__llvm_prf_names";
 pub(crate) const COUNTER_PREFIX: &str = "__profc_";
 pub(crate) const RECORD_PREFIX: &str = "__profd_";
 
+/// The variable that holds, in continuous mode, the distance from the counters to the copy of them
+/// that is mapped to the profile file. It is 0 otherwise.
+pub(crate) const BIAS: &str = "__llvm_profile_counter_bias";
+/// The bit of a record's hash that marks the counts of a context-sensitive pass.
+pub(crate) const CONTEXT_SENSITIVE: u64 = 1 << 60;
+
 pub(crate) const COUNTER_SIZE: u64 = 8;
 /// The offset in a record of the pointer to its counters, which follows the two 8-byte hashes.
 pub(crate) const POINTER_OFFSET: u32 = 16;

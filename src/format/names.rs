@@ -1,4 +1,4 @@
-//! The section names that both the writer and the readers know.
+//! The names of sections and symbols that both the writer and the readers know.
 
 pub(crate) const TEXT: &str = ".text";
 pub(crate) const PROBES: &str = ".pseudo_probe";
@@ -17,4 +17,11 @@ pub(crate) fn is_probe_section(name: &[u8]) -> bool {
 /// Whether `name` is that of a probe or descriptor section.
 pub(crate) fn is_profile_data(name: &str) -> bool {
     is_probe_section(name.as_bytes()) || name == DESCRIPTORS
+}
+
+/// The name before the `@` of a versioned symbol, such as `api` for `api@@V1`. The compiler knew
+/// the function by that name, so its probes do too.
+#[inline]
+pub(crate) fn without_version(symbol: &[u8]) -> Option<&[u8]> {
+    memchr::memchr(b'@', symbol).filter(|&at| at > 0).map(|at| &symbol[..at])
 }

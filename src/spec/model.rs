@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::scalars::{Bits, Hash, Hex, NameOrNumber, Number, Signature, Text};
 use crate::format::probe::ProbeKind;
 use crate::format::target::RelocationFormat;
-use crate::write::{Binding, CounterLinkage, DescriptorKey, ProbeNaming, Visibility};
+use crate::write::{Binding, CounterKey, CounterLinkage, DescriptorKey, ProbeNaming, Visibility};
 
 /// The newest format version. Every older one must keep opening.
 pub(crate) const VERSION: u32 = 1;
@@ -70,6 +70,14 @@ table! {
         retain_descriptors: bool,
         /// Whether to add `.note.GNU-stack`. The default is true.
         gnu_stack: bool,
+        /// Whether ARM and AArch64 code gets the mapping symbols that it lacks. The default is
+        /// true.
+        mapping_symbols: bool,
+        /// Which copies of a comdat function share their counters. The default is `name`.
+        counter_key: CounterKey,
+        /// Whether to define `__llvm_profile_counter_bias`, which code must add to the address of
+        /// each counter in continuous mode. The default is false.
+        counter_bias: bool,
         /// Where counters go. The default is `comdat`.
         counter_linkage: CounterLinkage,
         /// The prefix that local functions get in counter profiles, as in `<unit>:<function>`. The
@@ -182,7 +190,7 @@ item! {
     retain "retain": bool = Function | Data,
     /// Whether its section's symbol is written even if nothing refers to it.
     section_symbol "section-symbol": bool = Function | Data | Section,
-    /// Whether it is ARM Thumb code.
+    /// Whether it is ARM Thumb code. The default is true only if the target is a Thumb triple.
     thumb "thumb": bool = Function,
     /// The source function that its probes describe. The default is its name.
     source "source": Text<'a> = Function,

@@ -21,6 +21,8 @@ mod symbols;
 
 pub use builder::{Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef};
 pub use error::{Cause, Error};
-pub use options::{CounterLinkage, DescriptorKey, DescriptorPlacement, Options, ProbeNaming};
+pub use options::{
+    CounterKey, CounterLinkage, DescriptorKey, DescriptorPlacement, Options, ProbeNaming,
+};
 pub use sections::{DataKind, Group, SectionFlags, SectionType};
 pub use symbols::{Binding, Definition, SectionId, Symbol, SymbolId, SymbolKind, Visibility};

@@ -29,6 +29,12 @@ pub struct Options {
     pub gnu_stack: bool,
     /// How [`Counters`](crate::Counters) survive the removal of duplicate functions.
     pub counter_linkage: CounterLinkage,
+    /// Which copies of a comdat function share their counters.
+    pub counter_key: CounterKey,
+    /// Whether ARM and AArch64 code gets the mapping symbols `$a`, `$t`, `$x` and `$d`, by which a
+    /// linker tells instructions from data. On by default. An item that starts with a label of such
+    /// a name gets no other.
+    pub mapping_symbols: bool,
     /// The name of this compilation unit, such as its source file. The counters of a local function
     /// appear in profiles as `<unit>:<function>`, which keeps them apart from those of functions
     /// with the same name in other units.
@@ -45,6 +51,8 @@ impl Default for Options {
             retain_descriptors: true,
             gnu_stack: true,
             counter_linkage: CounterLinkage::default(),
+            counter_key: CounterKey::default(),
+            mapping_symbols: true,
             unit_name: None,
         }
     }
@@ -115,4 +123,25 @@ pub enum CounterLinkage {
     /// keeps the counters of every copy of a function, which takes more room but needs no support
     /// from the linker.
     Private,
+}
+
+/// What identifies a function's counters, in a link and in a profile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "spec",
+    derive(serde::Deserialize, serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub enum CounterKey {
+    /// Copies of a comdat function share counters only if they have the same CFG hash and number
+    /// of counters. Their symbol and group are `__profc_<name>.<hash in hex>.<count>`. Bit 60 of
+    /// the hash is cleared in every record, since LLVM reads it as "context-sensitive".
+    #[default]
+    NameHashAndCount,
+    /// All copies share the group `__profc_<name>`, and the hash is recorded as given, as with
+    /// `clang -fprofile-instr-generate`. If copies differ, one can count in another function's
+    /// counters.
+    Name,
 }

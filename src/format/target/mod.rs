@@ -34,7 +34,8 @@ pub enum Architecture {
 
 /// An architecture, a byte order, and the fields of the ELF header that identify the ABI.
 ///
-/// The constants describe each architecture's usual Linux ABI. For another ABI, parse a triple:
+/// The constants describe each architecture's usual Linux ABI. For another ABI, parse a triple of
+/// clang or rustc. `docs/targets.md` says what each part of one means.
 ///
 /// ```
 /// use probelf::Target;
@@ -50,6 +51,8 @@ pub struct Target {
     /// `EI_OSABI`, or `None` to let the writer choose it from what the object uses.
     pub(crate) os_abi: Option<u8>,
     pub(crate) relocation_format: RelocationFormat,
+    /// Whether ARM code is Thumb unless its function says otherwise.
+    pub(crate) is_thumb: bool,
 }
 
 impl Target {
@@ -83,7 +86,8 @@ impl Target {
             Architecture::I686 | Architecture::Arm => RelocationFormat::Rel,
             _ => RelocationFormat::Rela,
         };
-        Self { architecture, byte_order: ByteOrder::Little, flags, os_abi: None, relocation_format }
+        let byte_order = ByteOrder::Little;
+        Self { architecture, byte_order, flags, os_abi: None, relocation_format, is_thumb: false }
     }
 
     const fn big_endian(self) -> Self {

@@ -4,7 +4,8 @@ use std::str::FromStr;
 
 use object::elf;
 
-use super::Target;
+use super::{Architecture, PPC64_ELF_V2, Target};
+use crate::format::ByteOrder;
 use crate::util::escape::Quoted;
 
 /// A name that is not an architecture or triple that probelf writes objects for.
@@ -37,44 +38,117 @@ impl FromStr for Target {
     type Err = UnknownTarget;
 
     fn from_str(name: &str) -> Result<Self, UnknownTarget> {
+        let target = Self::of_any_abi(name)?;
+        if target.architecture == Architecture::Ppc64 && target.flags != PPC64_ELF_V2 {
+            let reason = "its ABI is ELFv1, where a function's symbol does not point to its code; \
+                          for ELFv2, use `ppc64`";
+            return Err(UnknownTarget { name: name.to_owned(), reason: reason.to_owned() });
+        }
+        Ok(target)
+    }
+}
+
+impl Target {
+    /// Like `from_str`, but accepts PowerPC's ELFv1 too. A spec may ask for that ABI, since it can
+    /// write the `.opd` section by hand, and `check` reports the functions that lack an entry.
+    pub(crate) fn of_any_abi(name: &str) -> Result<Self, UnknownTarget> {
         let refuse = |reason: String| UnknownTarget { name: name.to_owned(), reason };
         let triple = name.to_ascii_lowercase().replacen("x86-64", "x86_64", 1);
-        let mut parts = triple.split('-');
-        let mut target = parts.next().and_then(architecture).ok_or_else(|| {
+        let (machine, rest) = triple.split_once('-').unwrap_or((&triple, ""));
+        let mut target = architecture(machine).ok_or_else(|| {
             refuse(format!("the architectures are {}", Self::NAMED.map(|named| named.0).join(", ")))
         })?;
+        // An architecture by itself means its usual Linux ABI.
+        if rest.is_empty() {
+            return Ok(target);
+        }
         const NOT_ELF: [&str; 10] = [
             "aix", "apple", "cygwin", "darwin", "macos", "mingw", "uefi", "win32", "windows", "zos",
         ];
-        for part in parts {
+        for part in rest.split('-') {
             if NOT_ELF.iter().any(|system| part.starts_with(system)) {
                 return Err(refuse(format!("{part} does not use ELF")));
             } else if part.ends_with("x32") || part.ends_with("ilp32") {
                 return Err(refuse("32-bit ABIs of 64-bit machines are not supported".to_owned()));
-            } else if part.starts_with("freebsd") {
-                target.os_abi = Some(elf::ELFOSABI_FREEBSD.0);
-            } else if part.starts_with("solaris") {
-                target.os_abi = Some(elf::ELFOSABI_SOLARIS.0);
-            } else if target == Self::LOONGARCH64
-                && matches!(part, "softfloat" | "gnusf" | "muslsf")
-            {
-                target.flags = elf::EF_LARCH_OBJABI_V1.0 | elf::EF_LARCH_ABI_SOFT_FLOAT.0;
             }
         }
+        target.adapt_to(machine, System(rest));
         Ok(target)
+    }
+
+    /// Changes what the system's ABI has otherwise than Linux's.
+    fn adapt_to(&mut self, machine: &str, system: System) {
+        const OS_ABIS: [(&[&str], elf::OsAbi); 4] = [
+            (&["freebsd", "ps4"], elf::ELFOSABI_FREEBSD),
+            (&["openbsd"], elf::ELFOSABI_OPENBSD),
+            (&["solaris", "illumos"], elf::ELFOSABI_SOLARIS),
+            (&["hermit"], elf::ELFOSABI_STANDALONE),
+        ];
+        self.os_abi = OS_ABIS.iter().find(|abi| system.is_one_of(abi.0)).map(|abi| abi.1.0);
+        match self.architecture {
+            Architecture::Arm => self.is_thumb |= system.is_one_of(&["fuchsia", "vita"]),
+            // Without extensions in the name, clang assumes no floating point on bare metal.
+            Architecture::Riscv32 | Architecture::Riscv64
+                if matches!(machine, "riscv32" | "riscv64") && !system.is_hosted() =>
+            {
+                self.flags = elf::EF_RISCV_RVC.0
+            }
+            // ELFv1 is the default, and clang marks it by leaving the flags 0.
+            Architecture::Ppc64 if self.byte_order == ByteOrder::Big && !system.has_elf_v2() => {
+                self.flags = 0
+            }
+            Architecture::LoongArch64 if system.is_one_of(&["softfloat", "gnusf", "muslsf"]) => {
+                self.flags = elf::EF_LARCH_OBJABI_V1.0 | elf::EF_LARCH_ABI_SOFT_FLOAT.0
+            }
+            Architecture::LoongArch64 if system.is_one_of(&["gnuf32", "muslf32"]) => {
+                self.flags = elf::EF_LARCH_OBJABI_V1.0 | elf::EF_LARCH_ABI_SINGLE_FLOAT.0
+            }
+            _ => {}
+        }
+    }
+}
+
+/// All of a triple after its architecture. Its parts are recognised in any position, because the
+/// vendor is often left out.
+#[derive(Clone, Copy)]
+struct System<'a>(&'a str);
+
+impl System<'_> {
+    /// Whether a part is one of `names`, with or without a version after it.
+    fn is_one_of(self, names: &[&str]) -> bool {
+        self.0.split('-').any(|part| names.iter().any(|name| part.starts_with(name)))
+    }
+
+    /// Whether it names an operating system that clang knows, or VxWorks, which rustc does.
+    fn is_hosted(self) -> bool {
+        const SYSTEMS: &str = "linux freebsd kfreebsd netbsd openbsd dragonfly fuchsia solaris \
+            haiku rtems hermit hurd serenity liteos managarm ps4 ps5 lv2 elfiamcu wasi emscripten \
+            amdhsa vulkan vxworks";
+        SYSTEMS.split(' ').any(|name| self.is_one_of(&[name]))
+    }
+
+    /// Whether big-endian PowerPC uses ELFv2 here. FreeBSD has since version 13.
+    fn has_elf_v2(self) -> bool {
+        let is_new_freebsd = |part: &str| {
+            let major = part.strip_prefix("freebsd").and_then(|version| version.split('.').next());
+            major.is_some_and(|major| !matches!(major.parse(), Ok(1..13)))
+        };
+        self.is_one_of(&["musl", "ohos", "liteos", "openbsd", "gnuelfv2"])
+            || self.0.split('-').any(is_new_freebsd)
     }
 }
 
 /// The target for the first part of a triple, which may be an alias such as `amd64`.
 fn architecture(name: &str) -> Option<Target> {
     let plain = match name {
-        "amd64" => "x86_64",
-        "i386" | "i486" | "i586" | "x86" => "i686",
-        "arm64" => "aarch64",
+        "amd64" | "x86_64h" => "x86_64",
+        "i386" | "i486" | "i586" | "i786" | "i886" | "i986" | "x86" => "i686",
+        "arm64" | "aarch64v8r" => "aarch64",
         "powerpc64" => "ppc64",
         "powerpc64le" | "ppc64el" => "ppc64le",
         "systemz" => "s390x",
-        "thumb" => "arm",
+        "thumb" | "xscale" => "arm",
+        "xscaleeb" => "armeb",
         _ if name.starts_with("armebv") || name.starts_with("thumbeb") => "armeb",
         _ if name.starts_with("armv") || name.starts_with("thumbv") => {
             if name.ends_with("eb") {
@@ -85,7 +159,13 @@ fn architecture(name: &str) -> Option<Target> {
         }
         _ => name,
     };
-    Target::NAMED.iter().find(|named| named.0 == plain).map(|named| named.1).or_else(|| riscv(name))
+    let named = Target::NAMED.iter().find(|named| named.0 == plain).map(|named| named.1);
+    let mut target = named.or_else(|| riscv(name))?;
+    // The microcontroller profiles, such as `armv7m` and `armv8m.main`, have only Thumb.
+    let is_microcontroller = name.split_once('v').is_some_and(|(_, version)| version.contains('m'));
+    target.is_thumb = target.architecture == Architecture::Arm
+        && (name.starts_with("thumb") || is_microcontroller);
+    Some(target)
 }
 
 /// Reads a RISC-V name with extensions, such as `riscv32imac`. The extensions decide `e_flags`,

@@ -89,9 +89,11 @@ impl<'s> Builder<'s> {
         function.reset(symbol).code(&code.0).code(hex(&item.padding));
         set_contents!(self, item, function, self.group(item, Some(id))?);
         set_placement!(self, item, function);
-        if item.thumb == Some(true) {
-            function.thumb();
-        }
+        match item.thumb {
+            Some(true) => function.thumb(),
+            Some(false) => function.arm(),
+            None => &mut function,
+        };
         if let Some(Number(count)) = item.counters {
             function.counters(self.names.counters(id, count, &mut self.object)?);
         }

@@ -13,7 +13,9 @@ use super::scalars::Signature;
 use super::vocabulary;
 use crate::format::names::TEXT;
 use crate::format::target::Target;
-use crate::write::{Binding, DescriptorPlacement, Function, Object, Options, SymbolKind};
+use crate::write::{
+    Binding, CounterKey, DescriptorPlacement, Function, Object, Options, SymbolKind,
+};
 use names::Names;
 use probes::ProbeReader;
 
@@ -54,6 +56,9 @@ pub(crate) fn object_of(document: &Document, items: &[Item]) -> Result<Object, F
         builder.add(position, &items[position]).map_err(|fault| fault.in_list("item", position))?;
     }
 
+    if document.counter_bias == Some(true) {
+        builder.object.counter_bias().map_err(|error| Fault::at("counter-bias", error))?;
+    }
     if let Some(entries) = &document.address_significant {
         let references = entries.iter().enumerate().map(|(position, entry)| {
             let reference = builder.reference(entry.symbol.as_deref(), entry.section.as_deref());
@@ -78,7 +83,8 @@ fn is_plain_text_section(item: &Item) -> bool {
 }
 
 fn target(document: &Document) -> Result<Target, Fault> {
-    let mut target: Target = document.target.parse().map_err(|error| Fault::at("target", error))?;
+    let mut target =
+        Target::of_any_abi(&document.target).map_err(|error| Fault::at("target", error))?;
     if let Some(flags) = document.e_flags {
         target = target.with_flags(flags.0);
     }
@@ -103,6 +109,8 @@ fn options(document: &Document, items: &[Item]) -> Options {
         retain_descriptors: document.retain_descriptors.unwrap_or(default.retain_descriptors),
         gnu_stack: document.gnu_stack.unwrap_or(default.gnu_stack),
         counter_linkage: document.counter_linkage.unwrap_or(default.counter_linkage),
+        counter_key: document.counter_key.unwrap_or(CounterKey::Name),
+        mapping_symbols: document.mapping_symbols.unwrap_or(default.mapping_symbols),
         unit_name: document
             .unit_name
             .as_deref()

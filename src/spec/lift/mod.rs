@@ -90,16 +90,18 @@ impl<'a> Lifted<'a> {
                 None => items.extend(probe_data.descriptor_items(section.index)),
             }
         }
-        let head = head(&survey, &probe_data, &keys)?;
+        let mut head = head(&survey, &probe_data, &keys)?;
 
         // Build the spec once. If the builder refuses something, such as probes in relaxable code,
         // the user learns of it here and does not get a spec that cannot be emitted.
-        build::object_of(&head, &items).map_err(|fault| {
+        let object = build::object_of(&head, &items).map_err(|fault| {
             ReadError::new(
                 ReadErrorKind::Unrepresentable,
                 format_args!("a spec cannot represent {}", fault.message),
             )
         })?;
+        // Code that has no mapping symbols must not gain any.
+        head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
         Ok(Self { head, items, notes: probe_data.notes })
     }
 

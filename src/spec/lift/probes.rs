@@ -29,6 +29,8 @@ pub(super) struct ProbeData<'a> {
     /// The name and CFG hash of each function that has a descriptor.
     described: Map<Guid, (&'a str, CfgHash)>,
     repeated_descriptors: usize,
+    /// The versioned symbols whose probes know them by their name alone, with its GUID.
+    unversioned: Map<u32, Guid>,
     /// The GUID and index of each symbol that probes could count from, sorted by GUID.
     symbols: Vec<(Guid, u32)>,
     /// An estimate of the memory that all probes' inline stacks will take in the spec.
@@ -56,6 +58,11 @@ fn agree<T: PartialEq + Copy>(
     Err(unrepresentable(section, format_args!("an object that mixes {what}")))
 }
 
+/// Whether `symbol` is a version of the function whose name hashes to `guid`.
+fn is_versioned_form(symbol: &[u8], guid: Guid) -> bool {
+    names::without_version(symbol).is_some_and(|plain| Guid::of(plain) == guid)
+}
+
 impl<'a> ProbeData<'a> {
     pub fn read(survey: &Survey<'a>) -> Result<Self, ReadError> {
         let mut this = Self { is_fully_described: true, ..Self::default() };
@@ -73,7 +80,11 @@ impl<'a> ProbeData<'a> {
                         .is_some_and(|at| survey.roles[at as usize] == Role::Contents)
             };
             let symbols = survey.symbols.iter().filter(in_contents);
-            this.symbols = symbols.map(|symbol| (Guid::of(symbol.name), symbol.index)).collect();
+            for symbol in symbols {
+                let spellings =
+                    [symbol.name].into_iter().chain(names::without_version(symbol.name));
+                this.symbols.extend(spellings.map(|name| (Guid::of(name), symbol.index)));
+            }
             this.symbols.sort_unstable();
         }
         for section in with_role(Role::Probes) {
@@ -209,6 +220,10 @@ impl<'a> ProbeData<'a> {
                 Step::Probe { probe, offset, .. } => {
                     let found = symbol
                         .map_or_else(|| self.find_symbol(survey, section, tree.symbol), Ok)?;
+                    let name = survey.symbols[found as usize].name;
+                    if symbol.is_none() && is_versioned_form(name, tree.symbol) {
+                        self.unversioned.insert(found, tree.symbol);
+                    }
                     symbol = Some(found);
                     let offset = u32::try_from(offset).map_err(|_| {
                         let function = &survey.symbols[found as usize];
@@ -266,8 +281,17 @@ impl<'a> ProbeData<'a> {
         let link = section.header.sh_link;
         let linked =
             self.symbols_hashing_to(guid).filter(|&index| link == 0 || home(index) == link);
-        let mut in_group =
+        let in_group =
             linked.clone().filter(|&index| survey.same_group(home(index), section.index));
+        // `api` is preferred to `api@@V1`, which is then an alias or another function, and that to
+        // `api@V0`, which is not the default version.
+        let rank = |index: u32| match survey.symbols[index as usize].name {
+            name if !is_versioned_form(name, guid) => 0,
+            name if name.windows(2).any(|pair| pair == b"@@") => 1,
+            _ => 2,
+        };
+        let best = in_group.clone().map(rank).min();
+        let mut in_group = in_group.filter(|&index| Some(rank(index)) == best);
         let what = match (in_group.next(), in_group.next()) {
             (Some(only), None) => return Ok(only),
             (Some(_), Some(_)) => "that could belong to several symbols",
@@ -283,7 +307,9 @@ impl<'a> ProbeData<'a> {
     /// The name of a source function, from its descriptor or from a symbol, or else `#<GUID>`.
     fn name(&self, survey: &Survey<'a>, guid: Guid) -> Text<'a> {
         let of_symbol = || {
-            str::from_utf8(survey.symbols[self.symbols_hashing_to(guid).next()? as usize].name).ok()
+            let name = survey.symbols[self.symbols_hashing_to(guid).next()? as usize].name;
+            let plain = names::without_version(name).filter(|&plain| Guid::of(plain) == guid);
+            str::from_utf8(plain.unwrap_or(name)).ok()
         };
         match self.described.get(&guid).map(|described| described.0).or_else(of_symbol) {
             // A name that looks like a GUID would be read as one.
@@ -308,7 +334,8 @@ impl<'a> ProbeData<'a> {
         // If all trees have the same root, that is the source function. Otherwise the source is
         // left as the symbol's name, and the probes of other roots name their own.
         let roots: Set<_> = list.with_paths(own).map(|(_, root, _)| root).collect();
-        let source = if roots.len() == 1 { roots[0] } else { own };
+        let plain = self.unversioned.get(&symbol.index).copied();
+        let source = plain.unwrap_or(if roots.len() == 1 { roots[0] } else { own });
         item.source = unless(own, source).map(|source| self.name(survey, source));
 
         let mut probes = Vec::new();

@@ -1,5 +1,7 @@
 //! Instrumentation counters, with the record and name that LLVM's profile runtime needs.
 
+use std::fmt::Write;
+
 use super::staging::Request;
 use super::{Data, Object, Relocation};
 use crate::format::counters::{
@@ -9,7 +11,7 @@ use crate::format::probe::{CfgHash, Guid};
 use crate::format::target::{Architecture, RelocationType};
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
-use crate::write::options::CounterLinkage;
+use crate::write::options::{CounterKey, CounterLinkage};
 use crate::write::sections::{DataKind, Group, GroupKey, SectionChoice};
 use crate::write::symbols::{Binding, Symbol, SymbolId, Visibility};
 
@@ -41,7 +43,7 @@ pub struct Counters {
 
 impl Counters {
     /// `__profc_<function>`: the address of the first counter. It is never preempted, so code can
-    /// reach it directly.
+    /// reach it directly. In the file, a comdat function's has a longer name: see [`CounterKey`].
     pub const fn symbol(self) -> SymbolId {
         self.symbol
     }
@@ -59,6 +61,7 @@ pub(super) struct Counted {
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
     name: String,
+    key: String,
     data: Option<Data>,
 }
 
@@ -139,13 +142,53 @@ impl Object {
         Ok(())
     }
 
+    /// The symbol of `__llvm_profile_counter_bias`, a pointer-sized integer that is defined on the
+    /// first call. It is never preempted, so code can reach it directly.
+    ///
+    /// With `clang -fprofile-continuous`, the runtime maps the profile file into memory and never
+    /// reads the counters at their symbols. Code that adds this variable's value to the address of
+    /// each counter is counted in that mode as well as in the ordinary one, where the value is 0.
+    ///
+    /// ```
+    /// use probelf::{CfgHash, Function, Object, Relocation, RelocationType, Target};
+    ///
+    /// let mut object = Object::new(Target::X86_64);
+    /// let symbol = object.symbol("counted")?;
+    /// let (counters, bias) = (object.declare_counters(symbol, 1)?, object.counter_bias()?);
+    ///
+    /// let mut function = Function::new(symbol);
+    /// function.cfg_hash(CfgHash(1)).counters(counters);
+    /// function.code(&[0x48, 0x8d, 0x05, 0, 0, 0, 0]); // leaq counter(%rip), %rax
+    /// function.code(&[0x48, 0x03, 0x05, 0, 0, 0, 0]); // addq bias(%rip), %rax
+    /// function.code(&[0x48, 0xff, 0x00, 0xc3]); // incq (%rax); ret
+    /// function.relocation(Relocation::new(3, RelocationType::X86_64_PC32, counters.symbol(), -4));
+    /// function.relocation(Relocation::new(10, RelocationType::X86_64_PC32, bias, -4));
+    /// object.add_function(&function)?;
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the object is at one of its [`limits`](crate::limits).
+    pub fn counter_bias(&mut self) -> Result<SymbolId, Error> {
+        let bias = self.symbol(format::BIAS)?;
+        if self.symbols.resolve(bias).is_ok_and(|index| self.check_undefined(index).is_ok()) {
+            // The runtime has a default, but it enters continuous mode only if an object overrides
+            // it.
+            let size = self.target.pointer_size() as u64;
+            let mut data = Data::new(Symbol::new(bias).visibility(Visibility::Hidden));
+            self.add_data(data.comdat().zeros(size).align(size))?;
+        }
+        Ok(bias)
+    }
+
     /// Stages the three things that the runtime needs: the counters, their record, and the name.
     pub(super) fn stage_counters(
         &mut self,
         counters: Counters,
         function: &Counted,
     ) -> Result<(), Cause> {
-        let Scratch { mut name, data } = std::mem::take(&mut self.counter_scratch);
+        let Scratch { mut name, mut key, data } = std::mem::take(&mut self.counter_scratch);
         let mut data = data.unwrap_or_else(|| Data::new(counters.symbol));
         self.profile_name(function, &mut name)?;
 
@@ -155,11 +198,20 @@ impl Object {
         let has_copies = function.group.is_some_and(|group| {
             group.comdat && (!function.is_local || group.signature == function.symbol)
         });
-        let local = Symbol::new(counters.symbol).binding(Binding::Local);
+        let is_keyed = self.options.counter_key == CounterKey::NameHashAndCount;
+        let mask = if is_keyed { !format::CONTEXT_SENSITIVE } else { !0 };
+        let hash = CfgHash(function.hash.0 & mask);
+        let record = Record { name: Guid::of(&name), hash, counters: counters.count };
+        let is_shared = has_copies && self.options.counter_linkage == CounterLinkage::Comdat;
+        let id = match is_shared && is_keyed {
+            true => self.keyed_symbol(counters, record, &mut key)?,
+            false => counters.symbol,
+        };
+        let local = Symbol::new(id).binding(Binding::Local);
         let (symbol, group) = match self.options.counter_linkage {
             CounterLinkage::Comdat if has_copies => (
                 local.binding(Binding::Weak).visibility(Visibility::Hidden),
-                Some(Group::Comdat(counters.symbol)),
+                Some(Group::Comdat(id)),
             ),
             // These counters are local even for a weak function. If they were weak, the record of
             // every copy would point to the one set that won, and the profile would add up its
@@ -178,11 +230,12 @@ impl Object {
             object.stage_data(object.symbols.resolve(id)?, data)
         };
         data.reset(symbol).zeros(u64::from(counters.count) * COUNTER_SIZE);
-        stage(self, &mut data, SectionChoice::Counters, counters.symbol)?;
+        stage(self, &mut data, SectionChoice::Counters, id)?;
+        if id != counters.symbol {
+            self.stage_renaming(counters.symbol, self.symbols.resolve(id)?)?;
+        }
 
         data.reset(Symbol::new(counters.record).binding(Binding::Local));
-        let record =
-            Record { name: Guid::of(&name), hash: function.hash, counters: counters.count };
         record.encode(
             self.target.byte_order(),
             self.target.pointer_size(),
@@ -192,8 +245,29 @@ impl Object {
         stage(self, &mut data, SectionChoice::CounterRecords, counters.record)?;
 
         self.stage_profile_name(&name, &mut data)?;
-        self.counter_scratch = Scratch { name, data: Some(data) };
+        self.counter_scratch = Scratch { name, key, data: Some(data) };
         Ok(())
+    }
+
+    /// The symbol that names shared counters and their group, with `key` as scratch space.
+    ///
+    /// Renaming only the group would not do. The linker would keep the counters of both copies, but
+    /// resolve their one weak symbol to the first.
+    fn keyed_symbol(
+        &mut self,
+        counters: Counters,
+        record: Record,
+        key: &mut String,
+    ) -> Result<SymbolId, Cause> {
+        let plain = self.symbols.resolve(counters.symbol)?;
+        self.check_undefined(plain)?;
+        let name = String::from_utf8_lossy(self.symbols.name(plain));
+        key.clear();
+        write!(key, "{name}.{:x}.{}", record.hash.0, record.counters).expect("a string has room");
+        let is_distinct = self.symbols.interned(plain) != plain;
+        let keyed =
+            if is_distinct { self.symbols.add_distinct(key) } else { self.symbols.intern(key) }?;
+        Ok(self.symbols.handle(keyed))
     }
 
     /// Sets `name` to the name under which a profile lists the function's counters.

@@ -5,6 +5,7 @@ use super::contents::{
     Contents, Placement, bytes_setters, contents_setters, exact_placement_setters,
     placement_setters,
 };
+use super::mapping::Mapping;
 use super::staging::Request;
 use crate::write::defaults;
 use crate::write::error::{Cause, Error};
@@ -116,6 +117,7 @@ impl Object {
         let default_align =
             if mergeable { 1 << entry_size.trailing_zeros() } else { defaults::DATA_ALIGNMENT };
         let request = Request::item(placement, contents, symbol, default_align);
+        let request = request.mapped_as(Some(Mapping::Data));
         let offset = self.stage_contents(destination, &request, false)?;
         let kind = defaults::data_kind(flags.contains(SectionFlags::TLS));
         self.stage_item_symbol(placement.symbol, kind, offset, contents.size())?;

@@ -4,8 +4,10 @@ use super::contents::{
     Contents, Placement, contents_setters, exact_placement_setters, placement_setters,
 };
 use super::counters::{Counted, Counters};
+use super::mapping::Mapping;
 use super::staging::Request;
 use super::{Object, Section};
+use crate::format::names;
 use crate::format::probe::encode::ProbeList;
 use crate::format::probe::{CfgHash, Guid, Inlinee, Probe};
 use crate::format::target::Architecture;
@@ -48,7 +50,8 @@ pub struct Function {
     source: Option<SymbolId>,
     cfg_hash: Option<CfgHash>,
     counters: Option<Counters>,
-    thumb: bool,
+    /// `None` leaves the choice to the target.
+    thumb: Option<bool>,
 }
 
 impl Function {
@@ -62,7 +65,7 @@ impl Function {
             source: None,
             cfg_hash: None,
             counters: None,
-            thumb: false,
+            thumb: None,
         }
     }
 
@@ -73,7 +76,7 @@ impl Function {
         self.contents.clear();
         self.probes.clear();
         self.attached.clear();
-        (self.source, self.cfg_hash, self.counters, self.thumb) = (None, None, None, false);
+        (self.source, self.cfg_hash, self.counters, self.thumb) = (None, None, None, None);
         self
     }
 
@@ -87,9 +90,16 @@ impl Function {
     contents_setters!();
     placement_setters!();
 
-    /// Marks ARM code as Thumb, which sets the low bit of the symbol's value.
+    /// Marks ARM code as Thumb, which sets the low bit of the symbol's value. That is the default
+    /// if the target is a Thumb triple, such as `thumbv7m-none-eabi`.
     pub fn thumb(&mut self) -> &mut Self {
-        self.thumb = true;
+        self.thumb = Some(true);
+        self
+    }
+
+    /// Marks the code as not Thumb, even if the target is a Thumb triple.
+    pub fn arm(&mut self) -> &mut Self {
+        self.thumb = Some(false);
         self
     }
 
@@ -268,15 +278,20 @@ impl Object {
         function: &Function,
     ) -> Result<(u64, Option<Descriptor>), Cause> {
         let Function { placement, contents, .. } = function;
-        if function.thumb && self.target.architecture() != Architecture::Arm {
-            return Err(Cause::ThumbOffArm);
-        }
+        let is_thumb = function.thumb.unwrap_or(self.target.is_thumb);
+        let mapping = match (self.target.architecture(), is_thumb) {
+            (Architecture::Arm, true) => Some(Mapping::Thumb),
+            (Architecture::Arm, false) => Some(Mapping::Arm),
+            (_, true) => return Err(Cause::ThumbOffArm),
+            (_, false) => None,
+        };
         let wish = self.wish(placement, contents)?;
         let destination = self.sections.for_code(&wish, &mut self.symbols)?;
         let described = self.stage_probes(symbol, function)?;
-        let request = Request::item(placement, contents, symbol, self.target.function_alignment());
+        let request = Request::item(placement, contents, symbol, self.target.function_alignment())
+            .mapped_as(mapping);
         let offset = self.stage_contents(destination, &request, !function.probes.is_empty())?;
-        let value = offset | u64::from(function.thumb);
+        let value = offset | u64::from(is_thumb);
         self.stage_item_symbol(placement.symbol, SymbolKind::Function, value, contents.size())?;
         self.stage_attached(function, &destination)?;
         if let Some(counters) = function.counters {
@@ -311,8 +326,11 @@ impl Object {
 
         let descriptors = &self.sections.descriptors;
         let guid = descriptors.guid(source, &self.symbols);
-        let symbol_guid =
-            if source == symbol { guid } else { descriptors.guid(symbol, &self.symbols) };
+        // `api@@V1` counts as `api`, as in LLVM, because some linkers drop the version from the
+        // name.
+        let is_source = source == symbol
+            || names::without_version(self.symbols.name(symbol)) == Some(self.symbols.name(source));
+        let symbol_guid = if is_source { guid } else { descriptors.guid(symbol, &self.symbols) };
         let described = function.cfg_hash.map(|hash| Descriptor {
             guid,
             hash,

@@ -4,6 +4,7 @@ mod contents;
 mod counters;
 mod data;
 mod function;
+mod mapping;
 mod section;
 mod staging;
 #[cfg(feature = "gimli")]
@@ -44,6 +45,7 @@ pub struct Object {
     pub(super) symbols: SymbolTable,
     pub(super) sections: SectionManager,
     lists: SymbolLists,
+    mappings: mapping::Mappings,
     // The remaining fields are scratch space, kept so that adding an item need not allocate.
     stage: Stage,
     encoder: TreeEncoder,
@@ -60,8 +62,18 @@ impl Object {
     pub fn with_options(target: Target, options: Options) -> Self {
         let mut symbols = SymbolTable::new();
         let sections = SectionManager::new(&mut symbols);
-        let (lists, stage, encoder, counter_scratch) = Default::default();
-        Self { target, options, symbols, sections, lists, stage, encoder, counter_scratch }
+        let (lists, mappings, stage, encoder, counter_scratch) = Default::default();
+        Self {
+            target,
+            options,
+            symbols,
+            sections,
+            lists,
+            mappings,
+            stage,
+            encoder,
+            counter_scratch,
+        }
     }
 
     /// The target it is for.
@@ -98,14 +110,15 @@ impl Object {
     /// ```
     /// use probelf::{Function, Object, Target};
     ///
-    /// // AArch64 marks the start of each run of code with a local symbol called `$x`.
+    /// // AArch64 marks each run of data among code with a local symbol called `$d`.
     /// let mut object = Object::new(Target::AARCH64);
     /// for name in ["foo", "bar"] {
     ///     let mut function = Function::new(object.symbol(name)?);
-    ///     function.code(&0xd65f_03c0_u32.to_le_bytes()).label(0, object.distinct_symbol("$x")?);
+    ///     function.code(&0xd65f_03c0_u32.to_le_bytes()).code(&[1, 2, 3, 4]);
+    ///     function.label(4, object.distinct_symbol("$d")?);
     ///     object.add_function(&function)?;
     /// }
-    /// assert_ne!(object.distinct_symbol("$x")?, object.symbol("$x")?);
+    /// assert_ne!(object.distinct_symbol("$d")?, object.symbol("$d")?);
     /// # Ok::<(), probelf::Error>(())
     /// ```
     ///
@@ -169,7 +182,7 @@ impl Object {
             }
             Definition::Alias(original) => {
                 let original = self.symbols.resolve(original)?;
-                entry = self.symbols[original];
+                entry = self.symbols[self.symbols.written(original)];
                 if !matches!(entry.place, Place::InSection | Place::Absolute) {
                     return Err(Cause::UndefinedSymbol { name: self.symbols.owned_name(original) });
                 }
@@ -218,6 +231,7 @@ impl Object {
         visibility: Visibility,
     ) -> Result<(), Error> {
         let index = self.symbols.resolve(symbol).map_err(Error::in_object)?;
+        let index = self.symbols.written(index);
         let entry = &mut self.symbols[index];
         if !matches!(entry.place, Place::InSection | Place::Absolute) {
             let name = self.symbols.owned_name(index);

@@ -13,6 +13,7 @@
 //! Names that were interned along the way remain, but an unused name is never written.
 
 use super::contents::{Contents, Placement};
+use super::mapping::Mapping;
 use super::{Object, Reference};
 use crate::format::target::RelocationFormat;
 use crate::util::limits;
@@ -23,7 +24,7 @@ use crate::write::sections::{
     Addition, Destination, GroupKey, Header, RawGroup, Referent, SectionFlags, SectionType,
     StoredRelocation, Wish,
 };
-use crate::write::symbols::{Binding, Place, SectionId, Symbol, SymbolKind};
+use crate::write::symbols::{Binding, Place, SectionId, Symbol, SymbolId, SymbolKind};
 
 /// The changes that the current item will make when it is committed. The vectors are reused from
 /// one item to the next.
@@ -34,6 +35,9 @@ pub(super) struct Stage {
     definitions: Vec<StagedSymbol>,
     /// Hand-written group tables, each with the index in `additions` of its section.
     raw_groups: Vec<(usize, RawGroup)>,
+    /// The mapping in force at the end of a section of ARM or AArch64 code, with the index in
+    /// `additions` of that section.
+    mappings: Vec<(usize, Mapping)>,
 }
 
 /// A symbol that the current item defines.
@@ -59,6 +63,9 @@ pub(super) struct Request<'a> {
     retain: bool,
     /// The symbol of the function or data item. Raw contents have none.
     owner: Option<SymbolIndex>,
+    /// What the contents are, if they go in an executable section. `None` means the target's usual
+    /// kind of code.
+    mapping: Option<Mapping>,
 }
 
 impl<'a> Request<'a> {
@@ -73,7 +80,7 @@ impl<'a> Request<'a> {
     ) -> Self {
         let Placement { offset, retain, .. } = *placement;
         let default_align = if offset.is_some() { 1 } else { align };
-        Self { contents, offset, default_align, retain, owner: Some(owner) }
+        Self { contents, offset, default_align, retain, owner: Some(owner), mapping: None }
     }
 
     /// The request for contents that define no function or data symbol.
@@ -84,7 +91,13 @@ impl<'a> Request<'a> {
             default_align: defaults::DATA_ALIGNMENT,
             retain: false,
             owner: None,
+            mapping: None,
         }
+    }
+
+    #[inline]
+    pub fn mapped_as(self, mapping: Option<Mapping>) -> Self {
+        Self { mapping, ..self }
     }
 
     pub fn retained(self) -> Self {
@@ -108,6 +121,7 @@ impl Object {
         self.stage.additions.clear();
         self.stage.definitions.clear();
         self.stage.raw_groups.clear();
+        self.stage.mappings.clear();
         result
     }
 
@@ -128,7 +142,7 @@ impl Object {
     }
 
     fn commit(&mut self) {
-        let Self { stage, sections, symbols, .. } = self;
+        let Self { stage, sections, symbols, mappings, .. } = self;
         let mut definitions = stage.definitions.iter().peekable();
         for (position, (destination, addition)) in stage.additions.iter().enumerate() {
             let section = sections.commit(destination, addition, symbols);
@@ -138,6 +152,9 @@ impl Object {
                 (entry.value, entry.size) = (symbol.value, symbol.size);
                 (entry.binding, entry.kind, entry.other) =
                     (symbol.binding, symbol.kind, symbol.other);
+            }
+            if let Some(&(_, last)) = stage.mappings.iter().find(|staged| staged.0 == position) {
+                mappings.set_last(section, last);
             }
             if let Some(at) = stage.raw_groups.iter().position(|staged| staged.0 == position) {
                 sections.raw_groups.insert(section, stage.raw_groups.swap_remove(at).1);
@@ -204,6 +221,11 @@ impl Object {
         let end = self.sections.store.mark();
         let addition = Addition { end, section_size, align, retain, relaxes, owner };
         self.stage.additions.push((destination, addition));
+        if let Some(usual) = Mapping::usual(self.target) {
+            let wanted = request.mapping.unwrap_or(usual);
+            let last = self.stage_mapping(&destination, contents, offset, wanted)?;
+            self.stage.mappings.extend(last.map(|last| (self.stage.additions.len() - 1, last)));
+        }
         if !contents.labels.is_empty() {
             self.stage_labels(contents, offset, &destination.header)?;
         }
@@ -319,7 +341,7 @@ impl Object {
     /// Stages the definition of `symbol` in the contents that were staged last. `binding`, `kind`
     /// and `size` are defaults, which the symbol's own attributes override.
     #[inline]
-    fn stage_symbol(
+    pub(super) fn stage_symbol(
         &mut self,
         symbol: Symbol,
         binding: Binding,
@@ -356,6 +378,15 @@ impl Object {
         )?;
         if let Some(handle) = self.stage.definitions.last_mut() {
             handle.place = Place::SectionHandle;
+        }
+        Ok(())
+    }
+
+    /// Makes every reference to `old` mean `new`, which the contents staged last define.
+    pub(super) fn stage_renaming(&mut self, old: SymbolId, new: SymbolIndex) -> Result<(), Cause> {
+        self.stage_symbol(old.into(), Binding::Local, SymbolKind::NoType, new.get() as u64, 0)?;
+        if let Some(old) = self.stage.definitions.last_mut() {
+            old.place = Place::Renamed;
         }
         Ok(())
     }

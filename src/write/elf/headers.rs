@@ -124,7 +124,8 @@ impl<E: Endian> HeaderMaker<'_, E> {
         };
         match slot {
             Slot::Group(index) => {
-                let signature = symtab.of_signature(model.sections.groups[index.get()].signature);
+                let signature =
+                    symtab.of_signature(model.sections.groups[index.get()].signature, model);
                 group(&mut cursors.groups, order.group_size(index), signature)
             }
             Slot::Contents(index) => self.contents(index),
@@ -188,7 +189,7 @@ impl<E: Endian> HeaderMaker<'_, E> {
             },
             sh_info: match table_size {
                 0 => 0,
-                _ => symtab.of_signature(model.sections.raw_groups[&index].key.signature),
+                _ => symtab.of_signature(model.sections.raw_groups[&index].key.signature, model),
             },
             sh_addralign: section.align(),
             sh_entsize: header.entry_size,

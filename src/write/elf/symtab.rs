@@ -156,7 +156,7 @@ impl SymbolOrder {
     #[inline]
     fn run(&self, index: SymbolIndex, entry: &Entry) -> Option<Run> {
         match entry.place {
-            Place::SectionHandle => None,
+            Place::SectionHandle | Place::Renamed => None,
             Place::Unclaimed if self.symbols[index.get()] == 0 => None,
             Place::Unclaimed if self.bare_signatures.contains_key(&index) => Some(Run::Locals),
             _ if entry.binding != Binding::Local => Some(Run::Globals),
@@ -174,7 +174,11 @@ impl SymbolOrder {
         let mut counts = [0; 3];
         let mut last_section = None;
         for (index, entry) in model.symbols.iter() {
-            let Some(run) = self.run(index, entry) else { continue };
+            let Some(run) = self.run(index, entry) else {
+                // A renamed symbol may have been wanted, but only its new name is written.
+                self.symbols[index.get()] = 0;
+                continue;
+            };
             counts[run as usize] += 1;
             self.symbols[index.get()] = (run as u32) << RUN_SHIFT | counts[run as usize];
             last_section = last_section.max(entry.section);
@@ -231,15 +235,21 @@ impl SymbolOrder {
             Referred::SectionOf(symbol) => {
                 model.symbols[symbol].section.map_or(0, |at| self.section_symbols[at.get()])
             }
-            Referred::Symbol(symbol) => self.symbols[symbol.get()],
+            Referred::Symbol(symbol) => match self.symbols[symbol.get()] {
+                0 => self.symbols[model.symbols.written(symbol).get()],
+                index => index,
+            },
             Referred::Nothing => 0,
         }
     }
 
     /// The symbol index that goes in the `sh_info` of a group with this signature.
     #[inline]
-    pub fn of_signature(&self, signature: SymbolIndex) -> u32 {
+    pub fn of_signature(&self, signature: SymbolIndex, model: &Model) -> u32 {
         match self.symbols[signature.get()] {
+            0 if model.symbols[signature].place == Place::Renamed => {
+                self.symbols[model.symbols.written(signature).get()]
+            }
             0 => self.section_symbols[self.section_signatures[&signature].get()],
             index => index,
         }

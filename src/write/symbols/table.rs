@@ -81,6 +81,9 @@ pub(crate) enum Place {
     InSection,
     /// The entry backs a `SectionId`. It is not written as a symbol.
     SectionHandle,
+    /// The symbol was defined under another name, and `value` is the position of that name's entry.
+    /// Code refers to its counters before the hash in their final name is known.
+    Renamed,
 }
 
 impl Entry {
@@ -159,6 +162,14 @@ impl SymbolTable {
             return Err(Cause::LimitExceeded { limit: limits::CONTENTS, unit: "bytes of names" });
         }
         Ok(())
+    }
+
+    /// The entry that is written for `index`. That is `index` itself, unless it was renamed.
+    pub fn written(&self, index: SymbolIndex) -> SymbolIndex {
+        match self[index] {
+            Entry { place: Place::Renamed, value, .. } => SymbolIndex::new(value as usize),
+            _ => index,
+        }
     }
 
     pub fn handle(&self, index: SymbolIndex) -> SymbolId {
