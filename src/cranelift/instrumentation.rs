@@ -2,6 +2,9 @@
 //!
 //! A function has a counter per block, in the order of their indices. An inlined copy of a block
 //! increments the counter of the function that it came from.
+//!
+//! Each increment adds the runtime's bias to the counter's address, so that the same code counts
+//! with and without `-fprofile-continuous`.
 
 use indexmap::IndexMap;
 
@@ -12,7 +15,7 @@ use super::differences::MemoryFlags;
 use super::error::backend;
 use super::marks::Marks;
 use super::module::{FuncId, FuncOrDataId, ModuleResult};
-use super::references::COUNTERS;
+use super::references::{COUNTER_BIAS, COUNTERS};
 use crate::format::counters::COUNTER_SIZE;
 use crate::write::Counters;
 
@@ -21,19 +24,25 @@ impl ObjectModule {
     pub(super) fn insert_increments(&self, function: &mut ir::Function, marks: &Marks) {
         let pointer = self.config.isa.pointer_type();
         let flags = MemoryFlags::trusted();
-        let mut symbols = IndexMap::new();
+        // The runtime sets the bias once, at start-up, so one load can serve a whole function.
+let bias_flags = flags.with_readonly().with_can_move();
+let (mut symbols, mut bias) = (IndexMap::new(), None);
         for (block, frame) in marks.blocks() {
             let source = self.sources.get(frame.function);
             let Some(position) = source.and_then(|it| it.counter_of(frame.index)) else { continue };
             let symbol = *symbols
                 .entry(frame.function)
-                .or_insert_with(|| import_counters(function, frame.function));
+                .or_insert_with(|| import(function, COUNTERS, frame.function.as_u32()));
+            let bias = *bias.get_or_insert_with(|| import(function, COUNTER_BIAS, 0));
             let offset = position as i32 * COUNTER_SIZE as i32;
 
             // As in clang by default, the increment is not atomic, so racing threads may lose a
             // count.
             let mut cursor = FuncCursor::new(function).at_first_insertion_point(block);
             let counters = cursor.ins().symbol_value(pointer, symbol);
+            let bias = cursor.ins().symbol_value(pointer, bias);
+            let bias = cursor.ins().load(pointer, bias_flags, bias, 0);
+            let counters = cursor.ins().iadd(counters, bias);
             let count = cursor.ins().load(types::I64, flags, counters, offset);
             let one = cursor.ins().iconst(types::I64, 1);
             let count = cursor.ins().iadd(count, one);
@@ -65,9 +74,9 @@ impl ObjectModule {
     }
 }
 
-/// Declares in `function` a global value for the address of the counters of `owner`.
-fn import_counters(function: &mut ir::Function, owner: FuncId) -> ir::GlobalValue {
-    let name = ir::UserExternalName::new(COUNTERS, owner.as_u32());
+/// Declares in `function` a global value for an address in one of our own namespaces.
+fn import(function: &mut ir::Function, namespace: u32, index: u32) -> ir::GlobalValue {
+    let name = ir::UserExternalName::new(namespace, index);
     let name = ir::ExternalName::user(function.declare_imported_user_function(name));
     let symbol =
         ir::GlobalValueData::Symbol { name, offset: 0.into(), colocated: true, tls: false };

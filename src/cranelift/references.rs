@@ -10,6 +10,8 @@ pub(super) const FUNCTIONS: u32 = 0;
 pub(super) const DATA: u32 = 1;
 /// A namespace of our own. A name in it means the counters of the function with that `FuncId`.
 pub(super) const COUNTERS: u32 = u32::from_be_bytes(*b"\xffcnt");
+/// Another of our own. Its one name means the bias that is added to every counter's address.
+pub(super) const COUNTER_BIAS: u32 = u32::from_be_bytes(*b"\xffbia");
 
 /// The item that a name stands for. The module may never have declared it.
 pub(super) fn item_named(name: &ir::UserExternalName) -> Option<FuncOrDataId> {

@@ -5,7 +5,7 @@ use super::codegen::binemit::Reloc;
 use super::codegen::ir::KnownSymbol;
 use super::error::{Problem, backend};
 use super::module::{DataId, FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
-use super::references::{COUNTERS, DATA, FUNCTIONS};
+use super::references::{COUNTER_BIAS, COUNTERS, DATA, FUNCTIONS};
 use crate::format::target::{Architecture, RelocationType, Target};
 use crate::write::{Counters, Relocation, SymbolId};
 
@@ -28,6 +28,9 @@ impl ObjectModule {
             }
             ModuleRelocTarget::User { namespace: COUNTERS, index } => {
                 self.counters_of(FuncId::from_bits(index))?.map(Counters::symbol)
+            }
+            ModuleRelocTarget::User { namespace: COUNTER_BIAS, .. } => {
+                Some(self.object.counter_bias().map_err(backend)?)
             }
             ModuleRelocTarget::FunctionOffset(function, offset) => {
                 addend = addend.wrapping_add(offset.into());

@@ -125,3 +125,18 @@ fn the_increments_run_on_every_architecture() {
         assert_eq!(run(&sandbox, architecture), "1 16 2 16 1 ", "{architecture}");
     }
 }
+
+#[test]
+#[ignore = "needs LLVM and its profile runtime; run `cargo xtask test`"]
+fn the_counts_are_true_in_continuous_mode() {
+    let module = counting_module(HOST, "unit", CounterLinkage::Comdat);
+    let sandbox = Sandbox::new();
+    sandbox.write("unit.o", nested(module, &["sum"]).0.finish().emit().unwrap());
+    // `_exit` skips the writing at exit, so only counts that went straight to the file are seen.
+    let main = "long sum(long); void outside(void) {} int main(void) { sum(16); _exit(0); }";
+    sandbox.write("main.c", format!("#include <unistd.h>\n{main}"));
+    sandbox.run("clang -fprofile-instr-generate -fprofile-continuous main.c unit.o -o program");
+    sandbox.run("./program");
+    let shown = sandbox.run("llvm-profdata show --counts --function=sum default.profraw");
+    crate::support::assert_contains(&shown, "Block counts: [16, 2, 16]");
+}
