@@ -42,8 +42,15 @@ fn foo(keys: &str) -> String {
 const PROBED: &str = "cfg-hash = 1\nprobes = [{ index = 1, offset = 0 }]";
 
 /// These need two objects, or a linked file.
-const WITHOUT_SPEC: [Rule; 4] =
-    [Rule::ConflictingCfgHash, Rule::WeakDuplicate, Rule::StaleProbes, Rule::UnmergedProbeSections];
+const WITHOUT_SPEC: [Rule; 7] = [
+    Rule::ConflictingCounters,
+    Rule::CountersWithoutBias,
+    Rule::MisreadCounters,
+    Rule::ConflictingCfgHash,
+    Rule::WeakDuplicate,
+    Rule::StaleProbes,
+    Rule::UnmergedProbeSections,
+];
 
 fn rules_with_specs() -> impl Iterator<Item = Rule> {
     Rule::ALL.iter().copied().filter(|rule| !WITHOUT_SPEC.contains(rule))
@@ -212,4 +219,46 @@ fn a_small_file_cannot_ask_for_unbounded_work() {
     let refusal = "add up to over 32 times the file's size";
     assert_contains(&Checker::new().add(path, &bytes).unwrap_err().to_string(), refusal);
     assert_contains(&Dump::of_binary(path, &bytes).unwrap_err().to_string(), refusal);
+}
+
+/// A spec of `foo`, with a probe section of these trees. Each is the function's one probe.
+fn with_trees(probes: &[&str], keys: &str) -> String {
+    let trees: String = probes.iter().map(|it| format!("acbd18db4cc2f85c 01 00 {it} ")).collect();
+    foo(&format!(
+        "cfg-hash = 1\n[[item]]\nkind = 'section'\nname = '.pseudo_probe'\nbytes = '{trees}'\n{keys}"
+    ))
+}
+
+#[test]
+fn records_after_an_absolute_address_are_checked() {
+    let absolute = "0100 0000000000000000";
+    let to_foo = "relocations = [{ offset = 12, type = 'R_X86_64_64', symbol = 'foo' }]";
+    assert_eq!(rules(&[&with_trees(&[absolute, "018001"], to_foo)]), []);
+    assert_eq!(rules(&[&with_trees(&[absolute, "018030"], to_foo)]), [Rule::ProbeBeyondFunction]);
+    assert_contains(
+        &sentences(&[&with_trees(&[absolute, "018030"], "")])[0],
+        "at offset 48 of `foo`",
+    );
+}
+
+#[test]
+fn check_passes_only_what_the_decoder_takes_whole() {
+    let spec = std::fs::read_to_string(repository("golden/inlining.toml")).unwrap();
+    let (good, rng) = (object(&spec), &mut fastrand::Rng::with_seed(1));
+    let root = probelf::Guid::of("top").0.to_le_bytes();
+    let start = good.windows(8).position(|bytes| bytes == root).unwrap();
+    let size = probelf::probes::Probes::decode(&good).unwrap().summary().probe_bytes as usize;
+    for _ in 0..2000 {
+        let mut bytes = good.clone();
+        for _ in 0..rng.u8(1..3) {
+            bytes[start + rng.usize(..size)] = rng.u8(..) >> rng.choice([0, 0, 6]).unwrap();
+        }
+        let mut checker = Checker::new();
+        checker.add("a.o".as_ref(), &bytes).unwrap();
+        let mut rules = Vec::from_iter(checker.finish().iter().map(|finding| finding.rule));
+        rules.retain(|&rule| rule != Rule::MissingDescriptor);
+        let decoded = probelf::probes::Probes::decode(&bytes);
+        assert_eq!(decoded.is_err(), rules.contains(&Rule::MalformedProbes));
+        assert!(!rules.is_empty() || decoded.unwrap().summary().discarded.is_empty());
+    }
 }

@@ -20,10 +20,11 @@ fn a_read_error_says_what_kind_it_is() {
     assert_eq!(kind(b"text"), ReadErrorKind::NotElf);
     assert_eq!(kind(&with_probe_section(&[], plain)[..100]), ReadErrorKind::Malformed);
     assert_eq!(kind(&with_probe_section(&[1], plain)), ReadErrorKind::MalformedProbes);
-    assert_eq!(
-        kind(&with_probe_section(&[], SectionFlags::COMPRESSED)),
-        ReadErrorKind::Unsupported
-    );
+    let compressed = |header: &[u8]| kind(&with_probe_section(header, SectionFlags::COMPRESSED));
+    let header = |method: u64, size: u64| [method, size, 1].map(u64::to_le_bytes).concat();
+    assert_eq!(compressed(&[]), ReadErrorKind::Malformed);
+    assert_eq!(compressed(&header(9, 1)), ReadErrorKind::Unsupported);
+    assert_eq!(compressed(&header(1, 1 << 40)), ReadErrorKind::LimitExceeded);
 
     // A GUID, no probes, one child, and that child's call site.
     let nested = [1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1].repeat(2000);

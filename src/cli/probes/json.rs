@@ -23,6 +23,9 @@ struct Line<'a> {
     discriminator: u32,
     /// The calls through which the probe was inlined, as `caller:index`, outermost first.
     inlined_at: Vec<String>,
+    /// Whether only the order of the file says that the probe is in this symbol.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    by_order: bool,
 }
 
 pub fn probes(mut symbol: ProbedSymbol, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
@@ -42,6 +45,7 @@ pub fn probes(mut symbol: ProbedSymbol, names: &mut Names, out: &mut dyn Write) 
             inlined_at: context
                 .map(|site| format!("{}:{}", names.function(site.caller), site.index))
                 .collect(),
+            by_order: probe.is_placed_by_order(),
         };
         text.clear();
         serde_json::to_writer(&mut text, &line)?;
@@ -59,6 +63,7 @@ pub fn summary(summary: &Summary, names: &mut Names, out: &mut dyn Write) -> io:
     let object = json!({
         "probes": summary.probes,
         "symbols": summary.symbols,
+        "placed_by_order": summary.placed_by_order,
         "descriptors": summary.descriptors,
         "probe_bytes": summary.probe_bytes,
         "descriptor_bytes": summary.descriptor_bytes,

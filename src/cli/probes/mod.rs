@@ -92,7 +92,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Explains on stderr why the output is empty, lacks names, or leaves out ambiguous records.
+/// Explains on stderr why the output is empty, lacks names, or leaves out probes of live code.
 fn remark(args: &Args, input: &Input, probes: &Probes, names: &mut Names) {
     let summary = probes.summary();
     if summary.probe_bytes == 0 {
@@ -116,16 +116,22 @@ fn remark(args: &Args, input: &Input, probes: &Probes, names: &mut Names) {
             ),
         );
     }
-    let mut ambiguous = summary.discarded.iter().filter(|it| it.reason == Reason::Ambiguous);
-    if let Some(first) = ambiguous.next().filter(|_| !args.summary) {
-        let (name, count) =
-            (Quoted(names.function(first.function).to_string()), 1 + ambiguous.count());
-        diagnose(
-            "warning",
-            format_args!(
-                "{input}: left out {count} ambiguous records, the first of {name}, since several \
-                 functions had that name; --summary lists them"
-            ),
-        );
+    let causes = [
+        (Reason::Ambiguous, "the file does not show which function they belong to"),
+        (Reason::Unnamed, "their symbols are missing, as after `strip -x` or `-Wl,-x`"),
+    ];
+    for (reason, cause) in causes {
+        let mut records = summary.discarded.iter().filter(|it| it.reason == reason);
+        if let Some(first) = records.next().filter(|_| !args.summary) {
+            let (name, count) =
+                (Quoted(names.function(first.function).to_string()), 1 + records.count());
+            diagnose(
+                "warning",
+                format_args!(
+                    "{input}: left out {count} {reason} records, the first of {name}, since \
+                     {cause}; --summary lists them"
+                ),
+            );
+        }
     }
 }

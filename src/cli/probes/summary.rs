@@ -17,6 +17,9 @@ pub fn write(summary: &Summary, names: &mut Names, out: &mut dyn Write) -> io::R
         "probes:       {} in {} symbols, {} bytes",
         summary.probes, summary.symbols, summary.probe_bytes
     )?;
+    if summary.placed_by_order > 0 {
+        writeln!(out, "by order:     {} symbols", summary.placed_by_order)?;
+    }
     writeln!(out, "descriptors:  {}, {} bytes", summary.descriptors, summary.descriptor_bytes)?;
     writeln!(out, "undescribed:  {} functions", summary.undescribed.len())?;
     writeln!(out, "discarded:    {}", totals(&summary.discarded))?;

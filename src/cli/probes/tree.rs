@@ -8,12 +8,14 @@ use super::names::{self, Names};
 use crate::cli::escape::Escaped;
 
 pub fn write(symbol: &ProbedSymbol, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
+    let is_by_order = symbol.probes.iter().any(|probe| probe.is_placed_by_order());
     writeln!(
         out,
-        "{} at {:#x}, {} bytes",
+        "{} at {:#x}, {} bytes{}",
         Escaped(&*names.symbol(symbol.name)),
         symbol.address,
-        symbol.size
+        symbol.size,
+        if is_by_order { ", placed by order" } else { "" }
     )?;
     // The inline path of the previous probe, as pairs of a function and its call site. A probe
     // needs headings only for the part of its own path that differs.

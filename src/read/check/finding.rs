@@ -31,7 +31,7 @@ macro_rules! rules {
         }
 
         impl Rule {
-            /// Every rule, errors first.
+            /// Every rule.
             pub const ALL: &[Self] = &[$(Self::$rule),*];
 
             /// A name that scripts can rely on, such as `probes-outside-group`.
@@ -116,6 +116,26 @@ rules! {
     /// them.
     UnmergedProbeSections: Warning, "unmerged-probe-sections",
         "link with lld or GNU ld, and the script from `probelf linker-script`";
+    /// Copies of a COMDAT group hold different numbers of counters, so one copy's code can count in
+    /// another function's counters.
+    ConflictingCounters: Error, "conflicting-counters",
+        "name the group after the hash and count too, as counter-key = \"name-hash-and-count\" does";
+    /// The program runs in continuous mode, but code does not add the bias to its counters'
+    /// address.
+    CountersWithoutBias: Error, "counters-without-bias",
+        "add __llvm_profile_counter_bias to each counter's address, or drop -fprofile-continuous";
+    /// The profile runtime is of a version, or in a mode, that misreads some of the counters.
+    MisreadCounters: Error, "misread-counters",
+        "use LLVM 19 or later, and plain -fprofile-instr-generate or -fprofile-generate throughout";
+    /// In PowerPC's ELFv1 ABI, a function's symbol points to its code and not to an `.opd` entry.
+    FunctionOutsideOpd: Error, "function-outside-opd",
+        "define the symbol in .opd, or use an ELFv2 target such as ppc64";
+    /// A counter record's hash has bit 60 set, which LLVM reads as "context-sensitive".
+    ContextSensitiveHash: Warning, "context-sensitive-hash",
+        "clear bit 60 of the hash, as counter-key = \"name-hash-and-count\" does";
+    /// The decoder cannot tell which function some probes belong to.
+    AmbiguousProbes: Warning, "ambiguous-probes",
+        "give local functions unique names, as clang's -funique-internal-linkage-names does";
 }
 
 impl fmt::Display for Rule {

@@ -3,6 +3,7 @@
 use object::elf;
 
 use super::subject::Subject;
+use crate::format::names;
 use crate::format::probe::Guid;
 use crate::read::elf::{Section, Symbol};
 use crate::util::hash::Map;
@@ -51,10 +52,13 @@ impl<'s> Functions<'s> {
         let all: Vec<_> = subject.symbols.iter().filter_map(function).collect();
         let mut by_name = Map::default();
         for (position, function) in all.iter().enumerate() {
-            for scope in scopes(subject, function.section.index, function.section) {
-                let kept = by_name.entry((function.guid, scope)).or_insert(position);
-                if all[*kept].size < function.size {
-                    *kept = position;
+            let plain = names::without_version(function.symbol.name).map(Guid::of);
+            for guid in [function.guid].into_iter().chain(plain) {
+                for scope in scopes(subject, function.section.index, function.section) {
+                    let kept = by_name.entry((guid, scope)).or_insert(position);
+                    if all[*kept].size < function.size {
+                        *kept = position;
+                    }
                 }
             }
         }

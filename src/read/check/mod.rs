@@ -16,6 +16,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod abi;
+mod counters;
 mod finding;
 mod functions;
 mod groups;
@@ -24,6 +26,7 @@ mod probes;
 mod references;
 mod subject;
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 pub use finding::{Finding, Level, Rule};
@@ -48,6 +51,7 @@ SECTIONS {
 pub struct Checker {
     findings: Vec<Finding>,
     link: Link,
+    counters: counters::Inputs,
 }
 
 impl Checker {
@@ -97,14 +101,17 @@ impl Checker {
         if file.is_relocatable() {
             groups::check(subject, report)?;
             references::check(subject, report)?;
+            abi::check(subject, report)?;
         }
+        self.counters.check(subject, report)?;
         probes::check(subject, &mut self.link, report)
     }
 
     /// The findings, by rule with errors first, and then in the order of the files.
     pub fn finish(mut self) -> Vec<Finding> {
         self.link.finish(&mut self.findings);
-        self.findings.sort_by_key(|finding| finding.rule);
+        self.counters.finish(&mut self.findings);
+        self.findings.sort_by_key(|finding| (Reverse(finding.rule.level()), finding.rule));
         self.findings
     }
 }

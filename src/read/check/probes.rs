@@ -1,7 +1,5 @@
 //! The rules about a file's probes and descriptors.
 
-use object::elf;
-
 use super::Rule;
 use super::functions::{Function, Functions};
 use super::link::Link;
@@ -9,8 +7,10 @@ use super::subject::{Report, Subject};
 use crate::format::names::PROBES;
 use crate::format::probe::decode::{self, Malformed};
 use crate::format::probe::walk::{Anchor, Step, Tree, Walker};
+use crate::read::ReadError;
 use crate::read::elf::Section;
-use crate::read::{ReadError, ReadErrorKind};
+use crate::read::probes::Reason;
+use crate::read::probes::verdict::Verdict;
 use crate::util::escape::Quoted;
 use crate::util::hash::Set;
 
@@ -22,30 +22,39 @@ pub(super) fn check(
 ) -> Result<(), ReadError> {
     let functions = Functions::of(subject);
     let mut probed = Set::default();
+    // Malformed data gets a finding below, with those of the records before it.
+    let verdict = Verdict::of(subject.file);
+    let (first_finding, mut is_malformed) = (report.findings.len(), false);
     for section in &subject.sections {
         if !section.holds_probes() && !section.holds_descriptors() {
             continue;
-        } else if section.has(elf::SHF_COMPRESSED) {
-            return Err(ReadError::new(
-                ReadErrorKind::Unsupported,
-                "compressed probe data cannot be read",
-            )
-            .at(section));
         }
-        let data = subject.file.data(section)?;
+        let data = &*subject.file.uncompressed(section, &mut report.budget)?;
         let outcome = if section.holds_descriptors() {
             let descriptors = decode::descriptors(data, subject.file.byte_order());
             descriptors.map(|all| all.iter().for_each(|descriptor| link.describe(descriptor)))
         } else {
             let mut trees = Vec::new();
             let outcome = read_trees(subject, data, &mut trees, link);
+            // Only the decoder can tell whether a tree continues the absolute one before it.
+            trees.retain(|tree| match &verdict {
+                _ if tree.anchor == Anchor::Symbol => true,
+                Ok(verdict) => !verdict.is_absolute(section.index, tree.bytes.start),
+                Err(_) => false,
+            });
             check_trees(subject, section, &trees, &functions, report)?;
             probed.extend(trees.iter().map(|tree| tree.symbol));
             outcome
         };
         if let Err(error) = outcome {
+            is_malformed = true;
             report.add(Rule::MalformedProbes, section, format_args!("is malformed at {error}"))?;
         }
+    }
+    match verdict {
+        Ok(verdict) => report_losses(subject, &verdict, first_finding, report)?,
+        Err(_) if is_malformed => {}
+        Err(error) => return Err(error),
     }
     link.name_probed_functions(&functions.all);
     if !subject.file.is_relocatable() {
@@ -58,8 +67,42 @@ pub(super) fn check(
     Ok(())
 }
 
+/// Reports the probes of live code that the decoder sets aside, once for each section and rule. The
+/// findings from `first_finding` on have covered some of them in more detail.
+fn report_losses(
+    subject: &Subject,
+    verdict: &Verdict,
+    first_finding: usize,
+    report: &mut Report,
+) -> Result<(), ReadError> {
+    let is_object = subject.file.is_relocatable();
+    let earlier = report.findings[first_finding..].iter();
+    let mut reported: Set<_> = earlier.map(|it| (it.rule, it.culprit.clone())).collect();
+    let mut seen = Set::default();
+    for loss in &verdict.losses {
+        let outside = if is_object { Rule::ProbeBeyondFunction } else { Rule::StaleProbes };
+        let (rule, why) = match loss.discarded.reason {
+            Reason::Dead if is_object && loss.is_absolute => (outside, "lie in no function"),
+            Reason::Dead if is_object => (Rule::ProbesWithoutSymbol, "have no function symbol"),
+            Reason::Unnamed => (Rule::ProbesWithoutSymbol, "have no function symbol"),
+            Reason::Misfit => (outside, "fit no function of that name"),
+            Reason::Duplicate | Reason::Folded if is_object => {
+                (Rule::AmbiguousProbes, "compete with others for one function")
+            }
+            Reason::Ambiguous => (Rule::AmbiguousProbes, "could be those of another function"),
+            _ => continue,
+        };
+        let section = &subject.sections[loss.section as usize];
+        if seen.insert((rule, loss.section)) && reported.insert((rule, section.to_string())) {
+            let function = loss.discarded.function.literal();
+            report.add(rule, section, format_args!("has probes of `{function}` that {why}"))?;
+        }
+    }
+    Ok(())
+}
+
 /// Reads a probe section, and tells `link` which functions need descriptors. Each tree that has
-/// probes and counts from a symbol is added to `trees`, which keeps them even if later data is
+/// probes and no absolute address is added to `trees`, which keeps them even if later data is
 /// malformed.
 fn read_trees(
     subject: &Subject,
@@ -71,7 +114,9 @@ fn read_trees(
     while let Some(step) = walker.next()? {
         match step {
             Step::Node { function, .. } => link.want_descriptor(function),
-            Step::End(tree) if tree.anchor == Anchor::Symbol && tree.probes > 0 => trees.push(tree),
+            Step::End(tree) if tree.anchor != Anchor::Absolute && tree.probes > 0 => {
+                trees.push(tree)
+            }
             Step::End(_) | Step::Probe { .. } => {}
         }
     }

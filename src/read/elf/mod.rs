@@ -1,11 +1,13 @@
 //! Reads ELF files of either width and byte order through one type.
 
 mod budget;
+mod compressed;
 mod container;
 #[cfg(feature = "recordings")]
 pub(crate) mod image;
 
 pub(crate) use budget::Budget;
+pub(crate) use compressed::lasting;
 pub(crate) use container::for_each_file;
 #[cfg(feature = "golden")]
 pub(crate) use container::{is_archive, what_else};
@@ -185,6 +187,10 @@ impl<'a> File<'a> {
             _ => {}
         }
         self
+    }
+
+    pub fn bytes(&self) -> &'a [u8] {
+        self.data
     }
 
     pub fn size(&self) -> usize {

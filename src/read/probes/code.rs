@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 
 use object::elf;
 
+use super::Descriptor;
+use crate::format::names;
 use crate::format::probe::Guid;
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File};
@@ -23,8 +25,12 @@ pub(super) struct Candidate {
     /// Which input object it came from, as the number of `STT_FILE` symbols before it. Only local
     /// symbols are listed after their file's symbol, so any other has `None`.
     pub unit: Option<std::num::NonZeroU32>,
+    pub is_local: bool,
+    /// Whether `guid` leaves out a version, as in `api@@V1`. Such a symbol is a candidate twice:
+    /// with its version and without.
+    pub is_versioned: bool,
     pub is_weak: bool,
-    /// Whether its visibility is anything but the default.
+    /// Whether its visibility is anything but the default, or the linker evidently made it local.
     pub is_hidden: bool,
 }
 
@@ -55,27 +61,47 @@ pub(super) struct Code {
 impl Code {
     pub fn read(file: &File) -> Result<Self, ReadError> {
         let mut candidates = Vec::new();
-        let (mut units, mut budget) = (0, Budget::for_size(file.size()));
+        let (mut units, mut budget) = (0_u32, Budget::for_size(file.size()));
+        let (mut runtimes, mut is_past_units) = (0, false);
         for symbol in file.symbols() {
             let symbol = symbol?;
             budget.spend(symbol.name.len())?;
-            units += u32::from(symbol.kind() == elf::STT_FILE);
+            if symbol.kind() == elf::STT_FILE {
+                // GNU ld and gold list the symbols that they made local after those of all units.
+                // The one puts a nameless file first. With the other, the last file is the C
+                // runtime's `crtstuff.c`, which is also among the first.
+                runtimes += u32::from(symbol.name == b"crtstuff.c");
+                is_past_units = !file.is_relocatable()
+                    && (symbol.name.is_empty() || (symbol.name == b"crtstuff.c" && runtimes > 1));
+                units += 1;
+            }
             let Some(section) = symbol.sym.section else { continue };
             // Hand-written assembly often gives a function no type, so untyped labels count.
             // Mapping symbols such as `$x` do not: they only tell code from data.
             let is_label = symbol.kind() == elf::STT_NOTYPE && !symbol.name.starts_with(b"$");
             let is_code = || file.section_flags(section).0 & elf::SHF_EXECINSTR.0 != 0;
             if !symbol.name.is_empty() && (symbol.is_function() || (is_label && is_code())) {
-                candidates.push(Candidate {
+                let candidate = Candidate {
                     guid: Guid::of(symbol.name),
                     address: file.address_of(&symbol),
                     size: symbol.sym.st_size.try_into().unwrap_or(u32::MAX),
                     symbol: symbol.index,
                     section: if file.is_relocatable() { section } else { 0 },
-                    unit: units.try_into().ok().filter(|_| symbol.is_local()),
+                    unit: units.try_into().ok().filter(|_| symbol.is_local() && !is_past_units),
+                    is_local: symbol.is_local(),
+                    is_versioned: false,
                     is_weak: symbol.sym.st_info.st_bind() == elf::STB_WEAK,
-                    is_hidden: symbol.sym.st_other.visibility() != elf::STV_DEFAULT,
-                });
+                    is_hidden: symbol.sym.st_other.visibility() != elf::STV_DEFAULT
+                        || (is_past_units && symbol.is_local()),
+                };
+                candidates.push(candidate);
+                if let Some(name) = names::without_version(symbol.name) {
+                    candidates.push(Candidate {
+                        guid: Guid::of(name),
+                        is_versioned: true,
+                        ..candidate
+                    });
+                }
             }
         }
         candidates.shrink_to_fit();
@@ -83,6 +109,24 @@ impl Code {
         let lowest_address =
             candidates.iter().map(|candidate| candidate.address).min().unwrap_or(0);
         Ok(Self { candidates, lowest_address, by_address: OnceLock::new() })
+    }
+
+    /// Makes the symbols called `api` candidates for `api@@V1` too, if probes know a function by
+    /// such a name and no symbol has it. Most linkers drop the version from a symbol's name.
+    pub fn restore_versions(&mut self, descriptors: &[Descriptor]) {
+        let mut restored = Vec::new();
+        for descriptor in descriptors {
+            let Some(name) = names::without_version(descriptor.name) else { continue };
+            if !self.has(descriptor.guid) && restored.len() < self.candidates.len() {
+                let versioned =
+                    |it: &Candidate| Candidate { guid: descriptor.guid, is_versioned: true, ..*it };
+                restored.extend(self.candidates[self.named(Guid::of(name))].iter().map(versioned));
+            }
+        }
+        if !restored.is_empty() {
+            self.candidates.append(&mut restored);
+            self.candidates.sort_unstable_by_key(|candidate| (candidate.guid, candidate.symbol));
+        }
     }
 
     /// The positions of the symbols whose names hash to `guid`.

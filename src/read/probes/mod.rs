@@ -29,23 +29,27 @@
 // symbol of each record, and `place` gives each probe its address.
 mod code;
 mod matching;
-mod order;
 mod place;
+mod producers;
 mod scan;
 mod summary;
+pub(super) mod verdict;
 mod view;
+mod wire;
 
+use std::borrow::Cow;
 use std::ops::{Bound, RangeBounds};
 
 pub use summary::{Discarded, Reason, Summary};
 pub use view::{CallSite, DecodedProbe, ProbedSymbol};
 
 use crate::format::probe::{CfgHash, Guid, ProbeKind, decode};
-use crate::read::elf::{Budget, File};
+use crate::read::elf::{Budget, File, lasting};
 use crate::read::{ReadError, ReadErrorKind};
 use crate::util::hash::Set;
-use crate::util::limits;
 use code::Code;
+use scan::Record;
+use wire::Wire;
 
 /// The probes and descriptors of one file.
 ///
@@ -55,7 +59,9 @@ use code::Code;
 pub struct Probes<'a> {
     /// Sorted by address, and then in file order.
     probes: Vec<Entry>,
-    wire: Wire<'a>,
+    /// The bytes of the [`Wire`].
+    bytes: Cow<'a, [u8]>,
+    encoding: decode::Encoding,
     /// The inline trees that the probes belong to.
     nodes: Vec<Node>,
     symbols: Vec<CodeSymbol<'a>>,
@@ -73,20 +79,6 @@ struct Entry {
     node: u32,
     /// Where its bytes are in the [`Wire`].
     offset: u32,
-}
-
-/// The part of a file from its first probe section to the end of its last.
-#[derive(Clone, Copy, Debug)]
-struct Wire<'a> {
-    bytes: &'a [u8],
-    encoding: decode::Encoding,
-}
-
-impl Wire<'_> {
-    /// The offset of `part`, which must be a slice of `self.bytes`.
-    fn offset_of(&self, part: &[u8]) -> u32 {
-        (part.as_ptr().addr() - self.bytes.as_ptr().addr()) as u32
-    }
 }
 
 /// One copy of a source function in an inline tree. It is packed into 20 bytes, not 24.
@@ -110,6 +102,7 @@ struct CodeSymbol<'a> {
     size: u32,
     /// The index of its section, or 0 in a linked file, where addresses are unique without it.
     section: u32,
+    is_placed_by_order: bool,
 }
 
 /// What a file records of a source function.
@@ -127,11 +120,14 @@ pub struct Descriptor<'a> {
 impl<'a> Probes<'a> {
     /// Decodes every probe. A file without probe sections gives none.
     ///
+    /// Compressed sections are read too. The names in a compressed descriptor section must outlive
+    /// the result, so that section's contents stay in memory until the process ends.
+    ///
     /// # Errors
     ///
     /// If the file is not ELF, is stripped of its symbols, or is malformed.
     pub fn decode(data: &'a [u8]) -> Result<Self, ReadError> {
-        Self::decode_chosen(File::parse(data)?, data, None)
+        Self::decode_chosen(&File::parse(data)?, None)
     }
 
     /// Decodes only the code of these functions, with whatever was inlined into it. A GUID may be
@@ -158,7 +154,7 @@ impl<'a> Probes<'a> {
     ///
     /// As for [`decode`](Self::decode).
     pub fn decode_functions(data: &'a [u8], functions: &[Guid]) -> Result<Self, ReadError> {
-        Self::decode_chosen(File::parse(data)?, data, Some(&functions.iter().copied().collect()))
+        Self::decode_chosen(&File::parse(data)?, Some(&functions.iter().copied().collect()))
     }
 
     /// Decodes a stripped file with the symbols of its debug file. The probes may be in either.
@@ -166,11 +162,9 @@ impl<'a> Probes<'a> {
     pub(crate) fn decode_split(data: &'a [u8], debug: &'a [u8]) -> Result<Self, ReadError> {
         match Self::decode(debug)? {
             whole if whole.summary.probe_bytes > 0 => Ok(whole),
-            _ => Self::decode_chosen(
-                File::parse(data)?.with_symbols_of(File::parse(debug)?),
-                data,
-                None,
-            ),
+            _ => {
+                Self::decode_chosen(&File::parse(data)?.with_symbols_of(File::parse(debug)?), None)
+            }
         }
     }
 
@@ -180,89 +174,108 @@ impl<'a> Probes<'a> {
         self.symbols.iter().map(|symbol| (symbol.name, symbol.address, symbol.size.into()))
     }
 
-    fn decode_chosen(
-        file: File<'a>,
-        data: &'a [u8],
-        chosen: Option<&Set<Guid>>,
-    ) -> Result<Self, ReadError> {
-        let (probes, nodes, symbols, descriptors, summary) = Default::default();
-        let wire = Wire { bytes: &[], encoding: file.probe_encoding() };
-        let mut this = Self { probes, wire, nodes, symbols, descriptors, summary };
-        let sections = this.read_sections(&file)?;
-        if file.symtab_index() == 0 && (!sections.is_empty() || !file.is_relocatable()) {
-            let cause = match sections.len() {
-                0 => "it is stripped, and has neither probes nor symbols",
-                _ => "it is stripped, and probes cannot be placed without its symbols",
+    fn decode_chosen(file: &File<'a>, chosen: Option<&Set<Guid>>) -> Result<Self, ReadError> {
+        let mut this = Self::empty(file);
+        let wire = this.read_sections(file)?;
+        let has_probes = wire.sections().next().is_some();
+        if file.symtab_index() == 0 && (has_probes || !file.is_relocatable()) {
+            let cause = match has_probes {
+                false => "it is stripped, and has neither probes nor symbols",
+                true => "it is stripped, and probes cannot be placed without its symbols",
             };
             return Err(ReadError::new(ReadErrorKind::Stripped, cause));
         }
-        if sections.is_empty() {
+        if !has_probes {
             return Ok(this);
         }
-
-        this.wire.bytes = span(&file, data, &sections)?;
-        let code = Code::read(&file)?;
-        let (mut records, nodes) = scan::records(&file, &sections, &code)?;
-        if chosen.is_none() {
-            // Allocate once: a vector that grows leaves its old buffers behind in the heap.
-            this.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
-            this.symbols.reserve_exact(records.len());
-            this.nodes.reserve_exact(nodes);
-        }
-
-        matching::settle(&file, &sections, &code, &mut records)?;
-        place::probes(&file, &sections, &code, &records, chosen, &mut this)?;
-        drop((records, code));
+        this.read_probes(file, &wire, chosen)?;
+        this.bytes = wire.bytes;
         this.probes.sort_unstable_by_key(|entry| (entry.address, entry.offset));
         this.finish_summary();
         Ok(this)
     }
 
-    /// Reads the descriptors, and returns the indices of the probe sections.
-    fn read_sections(&mut self, file: &File<'a>) -> Result<Vec<u32>, ReadError> {
+    fn empty(file: &File) -> Self {
+        let (probes, bytes, nodes, symbols, descriptors, summary) = Default::default();
+        Self {
+            probes,
+            bytes,
+            encoding: file.probe_encoding(),
+            nodes,
+            symbols,
+            descriptors,
+            summary,
+        }
+    }
+
+    /// Runs the three steps. Returns all records, and then the record of each entry in the
+    /// summary's `discarded`.
+    fn read_probes(
+        &mut self,
+        file: &File<'a>,
+        wire: &Wire<'a>,
+        chosen: Option<&Set<Guid>>,
+    ) -> Result<[Vec<Record>; 2], ReadError> {
+        let mut code = Code::read(file)?;
+        code.restore_versions(&self.descriptors);
+        let (mut records, nodes) = scan::records(file, wire, &code)?;
+        if chosen.is_none() {
+            // Allocate once: a vector that grows leaves its old buffers behind in the heap.
+            self.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
+            self.symbols.reserve_exact(records.len());
+            self.nodes.reserve_exact(nodes);
+        }
+        matching::settle(file, wire, &code, &mut records)?;
+        let discarded = place::probes(file, wire, &code, &records, chosen, self)?;
+        Ok([records, discarded])
+    }
+
+    /// Reads the descriptors, and returns the probe sections.
+    fn read_sections(&mut self, file: &File<'a>) -> Result<Wire<'a>, ReadError> {
         let (mut probe_sections, mut budget) = (Vec::new(), Budget::for_size(file.size()));
+        let (mut stored, mut is_in_file) = (0, true);
         for section in file.sections() {
             let section = section?;
             budget.spend(section.name.len())?;
             if !section.holds_probes() && !section.holds_descriptors() {
                 continue;
             }
-            let data = file.data(&section)?;
-            if section.has(object::elf::SHF_COMPRESSED) {
-                return Err(ReadError::new(
-                    ReadErrorKind::Unsupported,
-                    "compressed profile data is not supported",
-                )
-                .at(section));
-            } else if section.holds_probes() {
-                self.summary.probe_bytes += data.len() as u64;
-                probe_sections.push(section.index);
-            } else {
-                self.summary.descriptor_bytes += data.len() as u64;
-            }
             // The total can pass the file's size only if sections overlap, which would let a small
             // file take arbitrarily long to decode.
-            if self.summary.probe_bytes + self.summary.descriptor_bytes > file.size() as u64 {
+            stored += file.data(&section)?.len();
+            if stored > file.size() {
                 return Err(ReadError::malformed("it overlaps other sections").at(section));
+            } else if section.holds_probes() {
+                probe_sections.push(section.index);
+                continue;
             }
-            if section.holds_descriptors() {
-                let found = decode::descriptors(data, file.byte_order());
-                let found = found.map_err(|error| ReadError::in_probe_data(&section, &error))?;
-                let public = |it: decode::WireDescriptor<'a>| Descriptor {
-                    guid: it.guid,
-                    cfg_hash: it.hash,
-                    name: it.name,
-                };
-                self.descriptors.extend(found.into_iter().map(public));
-            }
+            is_in_file &= !section.has(object::elf::SHF_COMPRESSED);
+            let data = lasting(file.uncompressed(&section, &mut budget)?);
+            self.summary.descriptor_bytes += data.len() as u64;
+            let found = decode::descriptors(data, file.byte_order());
+            let found = found.map_err(|error| ReadError::in_probe_data(&section, &error))?;
+            let public = |it: decode::WireDescriptor<'a>| Descriptor {
+                guid: it.guid,
+                cfg_hash: it.hash,
+                name: it.name,
+            };
+            self.descriptors.extend(found.into_iter().map(public));
         }
-        // Keep the first descriptor of each GUID and hash. Names point into the file, so sorting by
-        // their pointers gives file order.
-        self.descriptors.sort_unstable_by_key(|it| (it.guid, it.cfg_hash.0, it.name.as_ptr()));
-        self.descriptors.dedup_by_key(|it| (it.guid, it.cfg_hash));
-        self.descriptors.sort_unstable_by_key(|it| (it.guid, it.name.as_ptr()));
+        // Keep the first descriptor of each GUID and hash. If the names point into the file,
+        // sorting by their pointers gives file order, and needs no more memory.
+        if is_in_file {
+            self.descriptors.sort_unstable_by_key(|it| (it.guid, it.cfg_hash.0, it.name.as_ptr()));
+            self.descriptors.dedup_by_key(|it| (it.guid, it.cfg_hash));
+            self.descriptors.sort_unstable_by_key(|it| (it.guid, it.name.as_ptr()));
+        } else {
+            let mut seen = Set::default();
+            self.descriptors.retain(|it| seen.insert((it.guid, it.cfg_hash.0)));
+            self.descriptors.sort_by_key(|it| it.guid);
+        }
         self.descriptors.shrink_to_fit();
-        Ok(probe_sections)
+        let wire = Wire::new(file, &probe_sections, &mut budget)?;
+        self.summary.probe_bytes = wire.sections().map(|(_, data)| data.len() as u64).sum();
+        Ok(wire)
     }
 
     fn finish_summary(&mut self) {
@@ -275,6 +288,8 @@ impl<'a> Probes<'a> {
         self.summary.undescribed = functions;
         self.summary.probes = self.probes.len() as u64;
         self.summary.symbols = self.symbols.len() as u64;
+        self.summary.placed_by_order =
+            self.symbols.iter().filter(|symbol| symbol.is_placed_by_order).count() as u64;
         self.summary.descriptors = self.descriptors.len() as u64;
     }
 
@@ -371,24 +386,4 @@ impl<'a> Probes<'a> {
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
-}
-
-/// The bytes of the [`Wire`]. Their size is limited so that an offset in them fits in a `u32`.
-fn span<'a>(file: &File, data: &'a [u8], probe_sections: &[u32]) -> Result<&'a [u8], ReadError> {
-    let (mut start, mut end) = (data.len(), 0);
-    for &index in probe_sections {
-        let section = file.section(index)?;
-        if let size @ 1.. = file.data(&section)?.len() {
-            let offset = section.header.sh_offset as usize;
-            (start, end) = (start.min(offset), end.max(offset + size));
-        }
-    }
-    let span = data.get(start..end).unwrap_or_default();
-    if span.len() as u64 > limits::PROBE_SPAN {
-        return Err(ReadError::new(
-            ReadErrorKind::LimitExceeded,
-            format_args!("its probe sections span more than {} bytes", limits::PROBE_SPAN),
-        ));
-    }
-    Ok(span)
 }

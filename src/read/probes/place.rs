@@ -14,7 +14,8 @@
 //! the position of its node to give its function, its inline stack and its symbol.
 
 use super::code::Code;
-use super::scan::{AbsoluteCursor, Fate, Record, relocation_sections};
+use super::scan::{AbsoluteCursor, Basis, Fate, Record, relocation_sections};
+use super::wire::Wire;
 use super::{CodeSymbol, Discarded, Entry, Node, Probes, Reason};
 use crate::format::probe::Guid;
 use crate::format::probe::decode::Address;
@@ -28,6 +29,7 @@ const NO_SYMBOL: u32 = u32::MAX;
 
 struct Placer<'a, 'b> {
     file: &'b File<'a>,
+    wire: &'b Wire<'a>,
     code: &'b Code,
     /// The functions to decode, or `None` for all.
     chosen: Option<&'b Set<Guid>>,
@@ -40,26 +42,29 @@ struct Placer<'a, 'b> {
     claims: Map<(u32, u64), (u32, u32)>,
     /// The nodes from the root down to the current one.
     path: Vec<u32>,
+    /// The record that each entry of the summary's `discarded` is, or is part of.
+    discarded: Vec<Record>,
 }
 
 /// Adds the probes of `records` to `out`, with their nodes and symbols, and counts those discarded.
+/// Returns the record of each entry that it adds to the summary's `discarded`.
 pub(super) fn probes<'a>(
     file: &File<'a>,
-    sections: &[u32],
+    wire: &Wire<'a>,
     code: &Code,
     records: &[Record],
     chosen: Option<&Set<Guid>>,
     out: &mut Probes<'a>,
-) -> Result<(), ReadError> {
+) -> Result<Vec<Record>, ReadError> {
     let has_absolute = records.iter().any(|record| record.fate == Fate::Absolute);
-    let relocations =
-        if has_absolute { relocation_sections(file, sections)? } else { Map::default() };
+    let relocations = if has_absolute { relocation_sections(file, wire)? } else { Map::default() };
     let (listed, claims, path) = (vec![0; code.candidates.len()], Map::default(), Vec::new());
-    let mut placer = Placer { file, code, chosen, out, listed, claims, path };
+    let mut placer =
+        Placer { file, wire, code, chosen, out, listed, claims, path, discarded: Vec::new() };
     for records in records.chunk_by(|a, b| a.section == b.section) {
-        let section = file.section(records[0].section)?;
-        let data = file.data(&section)?;
-        let mut cursor = AbsoluteCursor::new(file, relocations.get(&section.index).copied())?;
+        let section = records[0].section;
+        let data = wire.section(section).unwrap_or_default();
+        let mut cursor = AbsoluteCursor::new(file, relocations.get(&section).copied())?;
         for record in records {
             let first = placer.out.probes.len();
             placer.record(
@@ -67,12 +72,13 @@ pub(super) fn probes<'a>(
                 &data[record.start as usize..record.end as usize],
                 &mut cursor,
             )?;
+            placer.discarded.resize(placer.out.summary.discarded.len(), *record);
             // If the records are in address order, sorting each leaves the final sort nothing to
             // do.
             placer.out.probes[first..].sort_unstable_by_key(|entry| (entry.address, entry.offset));
         }
     }
-    Ok(())
+    Ok(placer.discarded)
 }
 
 impl Placer<'_, '_> {
@@ -105,6 +111,7 @@ impl Placer<'_, '_> {
                             &data[bytes],
                             start.wrapping_add_signed(offset),
                             symbol as usize,
+                            record.basis,
                         )?;
                     }
                 }
@@ -118,7 +125,7 @@ impl Placer<'_, '_> {
                     }
                     match self.home(record, cursor.place, root, is_live) {
                         Ok(symbol) if self.is_chosen(root, self.code.candidates[symbol].guid) => {
-                            self.push(&data[bytes], cursor.place.1, symbol)?;
+                            self.push(&data[bytes], cursor.place.1, symbol, Basis::Certain)?;
                         }
                         Ok(_) => {}
                         Err(reason) => self.discard(root, reason, 1, bytes.len(), true),
@@ -175,7 +182,13 @@ impl Placer<'_, '_> {
 
     /// Adds a probe to the current node. `probe` is its bytes, and `candidate` the symbol that it
     /// is in, which is added to the output on its first use.
-    fn push(&mut self, probe: &[u8], address: u64, candidate: usize) -> Result<(), ReadError> {
+    fn push(
+        &mut self,
+        probe: &[u8],
+        address: u64,
+        candidate: usize,
+        basis: Basis,
+    ) -> Result<(), ReadError> {
         if self.listed[candidate] == 0 {
             let found = &self.code.candidates[candidate];
             let name = self.file.symbol(found.symbol)?.name;
@@ -184,6 +197,7 @@ impl Placer<'_, '_> {
                 address: found.address,
                 size: found.size,
                 section: found.section,
+                is_placed_by_order: basis == Basis::Order,
             });
             self.listed[candidate] = self.out.symbols.len() as u32;
         }
@@ -200,11 +214,7 @@ impl Placer<'_, '_> {
             self.out.nodes.push(Node { parent, symbol, ..current });
             *node = copy;
         }
-        self.out.probes.push(Entry {
-            address,
-            node: *node,
-            offset: self.out.wire.offset_of(probe),
-        });
+        self.out.probes.push(Entry { address, node: *node, offset: self.wire.offset_of(probe) });
         Ok(())
     }
 

@@ -22,11 +22,13 @@
 
 use super::Reason;
 use super::code::Code;
+use super::producers::Producers;
+use super::wire::Wire;
 use crate::format::probe::Guid;
 use crate::format::probe::decode::Address;
 use crate::format::probe::walk::{Anchor, Step, Tree, Walker};
 use crate::read::ReadError;
-use crate::read::elf::{File, Section};
+use crate::read::elf::File;
 use crate::util::hash::{Map, Set};
 
 /// Consecutive trees of one probe section that are placed together.
@@ -43,6 +45,8 @@ pub(super) struct Record {
     /// The largest offset of a probe from the symbol; `u32::MAX` if one is negative or larger.
     pub extent: u32,
     pub fate: Fate,
+    /// Meaningless unless it is placed.
+    pub basis: Basis,
     /// Whether it has several trees, and none of their roots is named like the symbol. It could
     /// then really be the records of several symbols of one name, whose GUIDs happen to ascend.
     pub may_be_several: bool,
@@ -58,6 +62,17 @@ pub(super) enum Fate {
     Discarded(Reason),
     /// It starts at an absolute address, and its deltas run on from tree to tree.
     Absolute,
+}
+
+/// What the placement of a record rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Basis {
+    /// No other record fits its symbol, or it fits no other symbol.
+    Certain,
+    /// It may be another symbol's record, but then it has the same bytes as the right one.
+    Interchangeable,
+    /// Only the order of the file rules out another answer.
+    Order,
 }
 
 /// Keeps track of the current address while reading probes in the older, absolute encoding.
@@ -103,10 +118,7 @@ impl AbsoluteCursor {
 
 /// Maps each probe section that has relocations to its relocation section. Only objects in the
 /// absolute encoding have any.
-pub(super) fn relocation_sections(
-    file: &File,
-    probe_sections: &[u32],
-) -> Result<Map<u32, u32>, ReadError> {
+pub(super) fn relocation_sections(file: &File, wire: &Wire) -> Result<Map<u32, u32>, ReadError> {
     let mut found = Map::default();
     if file.is_relocatable() {
         for section in file
@@ -114,7 +126,7 @@ pub(super) fn relocation_sections(
             .chain(file.sections_of_type(object::elf::SHT_REL))
         {
             let section = section?;
-            if probe_sections.binary_search(&section.header.sh_info).is_ok() {
+            if wire.section(section.header.sh_info).is_some() {
                 found.insert(section.header.sh_info, section.index);
             }
         }
@@ -135,6 +147,11 @@ struct Scanner<'a> {
     at_home: Set<Guid>,
     /// Whether this is the second scan, in which `at_home` is complete.
     knows_homes: bool,
+    /// The last trees of the current absolute record, for as long as none of them has shown that it
+    /// is in the older encoding. Each could also be the relative record of a dead function.
+    doubtful: Vec<Record>,
+    /// Whether the file is known to have both encodings.
+    is_mixed: bool,
     /// How many nodes all the trees have.
     nodes: usize,
 }
@@ -145,10 +162,10 @@ struct Scanner<'a> {
 /// that the first scan collects.
 pub(super) fn records(
     file: &File,
-    sections: &[u32],
+    wire: &Wire,
     code: &Code,
 ) -> Result<(Vec<Record>, usize), ReadError> {
-    let relocations = relocation_sections(file, sections)?;
+    let relocations = relocation_sections(file, wire)?;
     let (records, at_home) = Default::default();
     let mut scanner = Scanner {
         file,
@@ -158,31 +175,43 @@ pub(super) fn records(
         has_own_tree: false,
         at_home,
         knows_homes: false,
+        doubtful: Vec::new(),
+        is_mixed: false,
         nodes: 0,
     };
     loop {
-        for &index in sections {
-            scanner.section(&file.section(index)?, relocations.get(&index).copied())?;
+        for (index, data) in wire.sections() {
+            scanner.section(index, data, relocations.get(&index).copied())?;
         }
         if scanner.knows_homes || scanner.records.iter().all(|record| record.fate != Fate::Absolute)
         {
             scanner.records.shrink_to_fit();
             return Ok((scanner.records, scanner.nodes));
         }
+        let producers = Producers::of(file)?;
+        scanner.is_mixed = scanner.records.iter().any(|record| record.fate != Fate::Absolute)
+            || (producers.has_clang(0..=15) && producers.has_clang(16..=u32::MAX));
         scanner.records.clear();
         (scanner.knows_homes, scanner.nodes) = (true, 0);
     }
 }
 
 impl Scanner<'_> {
-    fn section(&mut self, section: &Section, relocations: Option<u32>) -> Result<(), ReadError> {
-        let data = self.file.data(section)?;
+    fn section(
+        &mut self,
+        index: u32,
+        data: &[u8],
+        relocations: Option<u32>,
+    ) -> Result<(), ReadError> {
+        let file = self.file;
+        let blame = |error| match file.section(index) {
+            Ok(section) => ReadError::in_probe_data(section, &error),
+            Err(other) => other,
+        };
         let mut walker = Walker::new(data, self.file.probe_encoding());
         let mut cursor = AbsoluteCursor::new(self.file, relocations)?;
         let mut has_seen_absolute = false;
-        while let Some(step) =
-            walker.next().map_err(|error| ReadError::in_probe_data(section, &error))?
-        {
+        while let Some(step) = walker.next().map_err(blame)? {
             match step {
                 Step::Node { .. } => {}
                 Step::Probe { probe, bytes, .. } => {
@@ -192,9 +221,10 @@ impl Scanner<'_> {
                         self.note_home(cursor.place, walker.tree().root);
                     }
                 }
-                Step::End(tree) => self.add(section.index, &tree),
+                Step::End(tree) => self.add(index, &tree),
             }
         }
+        self.end_doubt(self.is_mixed);
         Ok(())
     }
 
@@ -221,22 +251,44 @@ impl Scanner<'_> {
         let (end, probes) = (tree.bytes.end as u32, tree.probes as u32);
         let [lowest, highest] = tree.offsets.map(|offset| offset.try_into().unwrap_or(u32::MAX));
         let extent = lowest.max(highest);
+        let record = Record {
+            owner: tree.symbol,
+            section,
+            start: tree.bytes.start as u32,
+            end,
+            probes,
+            extent,
+            fate: if is_absolute { Fate::Absolute } else { Fate::Open },
+            basis: Basis::Certain,
+            may_be_several: false,
+        };
+        if self.knows_homes && !self.file.is_relocatable() {
+            let is_in_run = self.records.last().is_some_and(|last| last.fate == Fate::Absolute);
+            if continues && is_in_run && !self.at_home.contains(&tree.root) {
+                return self.doubtful.push(record);
+            }
+            // A tree that lands in its own function shows that the run had not ended before it.
+            self.end_doubt(!continues && (self.is_mixed || !is_absolute));
+        }
         match self.records.last_mut().filter(|_| continues) {
             Some(last) => {
                 (last.end, last.probes) = (end, last.probes + probes);
                 last.extent = last.extent.max(extent);
                 last.may_be_several = !self.has_own_tree;
             }
-            None => self.records.push(Record {
-                owner: tree.symbol,
-                section,
-                start: tree.bytes.start as u32,
-                end,
-                probes,
-                extent,
-                fate: if is_absolute { Fate::Absolute } else { Fate::Open },
-                may_be_several: false,
-            }),
+            None => self.records.push(record),
+        }
+    }
+
+    /// Discards the doubtful trees if they may be relative, and else joins them to their record.
+    fn end_doubt(&mut self, may_be_relative: bool) {
+        for tree in self.doubtful.drain(..) {
+            match self.records.last_mut().filter(|_| !may_be_relative) {
+                Some(last) => (last.end, last.probes) = (tree.end, last.probes + tree.probes),
+                None => {
+                    self.records.push(Record { fate: Fate::Discarded(Reason::Ambiguous), ..tree })
+                }
+            }
         }
     }
 

@@ -12,11 +12,14 @@ pub struct Summary {
     pub probes: u64,
     /// The function symbols that they are in.
     pub symbols: u64,
+    /// How many of those symbols got their probes by the order of the file alone. See
+    /// [`DecodedProbe::is_placed_by_order`](super::DecodedProbe::is_placed_by_order).
+    pub placed_by_order: u64,
     /// The distinct descriptors.
     pub descriptors: u64,
-    /// The size of all probe sections.
+    /// The size of all probe sections, once decompressed.
     pub probe_bytes: u64,
-    /// The size of all descriptor sections.
+    /// The size of all descriptor sections, once decompressed.
     pub descriptor_bytes: u64,
     /// The source functions of decoded probes that have no descriptor, and so no name; ascending.
     pub undescribed: Vec<Guid>,
@@ -42,7 +45,8 @@ pub struct Discarded {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Reason {
-    /// The function's symbol is not in the file: the linker dropped the code and kept its probes.
+    /// Neither the function's symbol nor its code is in the file: the linker dropped the code and
+    /// kept its probes.
     Dead,
     /// Another copy of the function has the symbol, as when one weak definition wins over another.
     Duplicate,
@@ -50,8 +54,10 @@ pub enum Reason {
     Folded,
     /// The probes do not fit within any symbol of the function's name.
     Misfit,
-    /// Link order and sizes do not settle which of several functions of one name they belong to.
+    /// The file does not settle which function they belong to, as among several of one name.
     Ambiguous,
+    /// The function's symbol is not in the file, but its code may well be, as after `strip -x`.
+    Unnamed,
 }
 
 /// One lower-case word.
@@ -63,6 +69,7 @@ impl fmt::Display for Reason {
             Self::Folded => "folded",
             Self::Misfit => "misfit",
             Self::Ambiguous => "ambiguous",
+            Self::Unnamed => "unnamed",
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{CodeSymbol, Entry, Node, Probes, Wire};
+use super::{CodeSymbol, Entry, Node, Probes};
 use crate::format::probe::decode::WireProbe;
 use crate::format::probe::{Guid, ProbeKind};
 
@@ -29,7 +29,7 @@ impl<'a> DecodedProbe<'a> {
 
     /// Reads the probe's bytes again, for the fields that an [`Entry`] does not keep.
     fn fields(&self) -> WireProbe {
-        let Wire { bytes, encoding } = self.file.wire;
+        let (bytes, encoding) = (&self.file.bytes, self.file.encoding);
         WireProbe::at_start_of(&bytes[self.entry.offset as usize..], encoding)
             .expect("these bytes were read as a probe before")
     }
@@ -42,6 +42,13 @@ impl<'a> DecodedProbe<'a> {
     /// The name of the function symbol whose code it is in.
     pub fn symbol(&self) -> &'a [u8] {
         self.file.symbols[symbol_of(self.file, &self.entry)].name
+    }
+
+    /// Whether several functions have its symbol's name, and only the order of the file says that
+    /// it belongs to this one. Nothing in the file contradicts that order, but a linker that was
+    /// told to rearrange its sections can break it without a trace.
+    pub fn is_placed_by_order(&self) -> bool {
+        self.file.symbols[symbol_of(self.file, &self.entry)].is_placed_by_order
     }
 
     /// The source function whose block or call it marks.
