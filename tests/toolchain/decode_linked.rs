@@ -252,20 +252,30 @@ fn sorted_records_need_not_start_with_the_winner() {
 fn namesakes_whose_order_is_unknown_are_ambiguous() {
     let sandbox = Sandbox::new();
     for (name, placed) in [("main", ""), ("other", ", section(\".text.unlikely\")")] {
-        let helper = "static int helper(int x) { return x + v; }";
+        let helper = format!("static int helper(int x) {{ return in_{name}(x); }}");
         let source = format!(
-            "extern volatile int v; __attribute__((noinline{placed})) {helper} int {name}(int x) {{ return helper(x) + 1; }}"
+            "extern volatile int v; static int in_{name}(int x) {{ return x + v; }} __attribute__((noinline{placed})) {helper} int {name}(int x) {{ return helper(x) + 1; }}"
         );
         sandbox.write(
             format!("{name}.c"),
             source + if name == "main" { "volatile int v;" } else { "" },
         );
     }
-    sandbox.run("clang++-16 -x c -w -O2 -ffunction-sections -fpseudo-probe-for-profiling -fno-unique-internal-linkage-names -c main.c other.c");
+    sandbox.run("clang++-16 -x c -w -O2 -g -ffunction-sections -fpseudo-probe-for-profiling -fno-unique-internal-linkage-names -c main.c other.c");
+    sandbox.run("clang -fuse-ld=bfd main.o other.o -o program");
+    assert_contains(&sandbox.run("probelf probes --summary program"), "by order:     2 symbols");
+    // Only their callers settled that, so calls through a pointer leave no evidence.
+    sandbox.write(
+        "other.c",
+        sandbox
+            .read_text("other.c")
+            .replace("return helper(x) + 1;", "int (*volatile f)(int) = helper; return f(x);"),
+    );
+    sandbox.run("clang++-16 -x c -w -O2 -g -ffunction-sections -fpseudo-probe-for-profiling -fno-unique-internal-linkage-names -c other.c");
     sandbox.run("clang -fuse-ld=bfd main.o other.o -o program");
     assert_contains(
         &sandbox.run("probelf probes --summary program"),
-        "  ambiguous: 2 probes in 2 records",
+        "  ambiguous: 4 probes in 2 records",
     );
 
     // Nothing but their order parts these two records, in one of the two orders.
