@@ -138,5 +138,5 @@ fn the_counts_are_true_in_continuous_mode() {
     sandbox.run("clang -fprofile-instr-generate -fprofile-continuous main.c unit.o -o program");
     sandbox.run("./program");
     let shown = sandbox.run("llvm-profdata show --counts --function=sum default.profraw");
-    crate::support::assert_contains(&shown, "Block counts: [16, 2, 16]");
+    crate::support::assert_contains(&shown, "Block counts: [16, 2, 16, 1]");
 }

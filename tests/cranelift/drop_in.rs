@@ -153,7 +153,10 @@ pub fn describe(bytes: &[u8], types: &mut BTreeSet<String>) -> BTreeMap<String, 
                 }
             }
         }
-        items.insert(name.to_owned(), text);
+        // `cranelift-object` writes no mapping symbols.
+        if name != "$x" {
+            items.insert(name.to_owned(), text);
+        }
     }
     items
 }

@@ -35,7 +35,7 @@ pub enum Architecture {
 /// An architecture, a byte order, and the fields of the ELF header that identify the ABI.
 ///
 /// The constants describe each architecture's usual Linux ABI. For another ABI, parse a triple of
-/// clang or rustc. `docs/targets.md` says what each part of one means.
+/// clang or rustc. `docs/spec.md` says what each part of one means.
 ///
 /// ```
 /// use probelf::Target;

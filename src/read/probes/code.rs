@@ -48,6 +48,7 @@ impl Candidate {
 }
 
 /// All of a file's candidates, for looking up by name or by address.
+#[derive(Default)]
 pub(super) struct Code {
     /// Sorted by GUID, and then in symbol table order.
     pub candidates: Vec<Candidate>,

@@ -28,7 +28,7 @@ pub(super) struct Text<'a> {
 pub(super) struct CodeSection<'a> {
     pub addresses: Range<u64>,
     /// Empty in a debug file, which keeps only the section's header.
-    bytes: &'a [u8],
+    pub bytes: &'a [u8],
     /// Whether it holds stubs of the linker or the C runtime, and never a compiled function.
     pub holds_stubs: bool,
 }

@@ -103,3 +103,33 @@ fn is_padding(text: &Text, addresses: Range<u64>) -> bool {
     };
     rest.iter().all(|byte| fill.contains(byte))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::calls::CodeSection;
+    use super::*;
+    use crate::format::probe::Guid;
+    use crate::read::probes::code::Candidate;
+
+    #[test]
+    fn neither_padding_nor_the_space_before_a_section_is_a_gap() {
+        // A function, padding, a second function, and two bytes of code without a symbol.
+        let bytes = b"\xc3\xcc\xcc\xcc\xc3\x90\xc3";
+        let section = CodeSection { addresses: 0x1000..0x1007, bytes, holds_stubs: false };
+        let text = Text { machine: elf::EM_X86_64, sections: vec![section] };
+        let mut code = Code::default();
+        code.candidates.extend([0x1000, 0x1004].map(|address| Candidate {
+            guid: Guid(address),
+            address,
+            size: 1,
+            symbol: 0,
+            section: 0,
+            unit: None,
+            is_local: false,
+            is_versioned: false,
+            is_weak: false,
+            is_hidden: false,
+        }));
+        assert_eq!(Gaps::new(&text, &code, 1).around(0x1004), (0, 2));
+    }
+}
