@@ -6,7 +6,7 @@ use super::ObjectModule;
 use super::codegen::control::ControlPlane;
 use super::codegen::ir::{self, ExternalName};
 use super::codegen::{CompiledCode, Context};
-use super::differences::RelocationTarget;
+use super::differences::{RelocationTarget, alignment};
 use super::error::{Problem, backend};
 use super::marks::Marks;
 use super::module::{FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
@@ -117,8 +117,8 @@ impl ObjectModule {
         } else {
             None
         };
-        let alignment = code.buffer.alignment.into();
-        self.add_function(id, function, alignment, code.code_buffer(), &relocations)?;
+
+        self.add_function(id, function, alignment(code), code.code_buffer(), &relocations)?;
         if let Some(info) = unwind_info {
             self.unwind.add_function(id, info);
         }

@@ -25,8 +25,8 @@ impl ObjectModule {
         let pointer = self.config.isa.pointer_type();
         let flags = MemoryFlags::trusted();
         // The runtime sets the bias once, at start-up, so one load can serve a whole function.
-let bias_flags = flags.with_readonly().with_can_move();
-let (mut symbols, mut bias) = (IndexMap::new(), None);
+        let bias_flags = flags.with_readonly().with_can_move();
+        let (mut symbols, mut bias) = (IndexMap::new(), None);
         for (block, frame) in marks.blocks() {
             let source = self.sources.get(frame.function);
             let Some(position) = source.and_then(|it| it.counter_of(frame.index)) else { continue };

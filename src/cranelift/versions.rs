@@ -42,11 +42,17 @@ macro_rules! difference {
             data.custom_section.as_deref()
         }
     };
-    (finalized_relocations) => {
+    (finalized_buffer) => {
         pub use super::codegen::FinalizedRelocTarget as RelocationTarget;
+        pub fn alignment(code: &super::codegen::CompiledCode) -> u64 {
+            code.buffer.alignment.into()
+        }
     };
-    (plain_relocations) => {
+    (plain_buffer) => {
         pub use super::codegen::RelocTarget as RelocationTarget;
+        pub fn alignment(code: &super::codegen::CompiledCode) -> u64 {
+            code.buffer.min_alignment.into()
+        }
     };
     (bare_mach_o_flags) => {
         pub fn mach_o_flags(flags: u32) -> object::SectionFlags {
@@ -93,7 +99,7 @@ macro_rules! version {
 #[path = "."]
 pub mod v0_135 {
     surroundings!(cranelift_codegen, cranelift_module, cranelift_object;
-        memory_flags_in_a_table section_by_name finalized_relocations bare_mach_o_flags);
+        memory_flags_in_a_table section_by_name finalized_buffer bare_mach_o_flags);
     #[path = "mod.rs"]
     pub mod cranelift;
 
@@ -105,16 +111,16 @@ pub mod v0_135 {
 }
 
 version!("cranelift-0_130", v0_130, cranelift_codegen_0_130, cranelift_module_0_130, cranelift_object_0_130;
-    memory_flags_in_instructions section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+    memory_flags_in_instructions section_by_segment_and_name finalized_buffer bare_mach_o_flags);
 version!("cranelift-0_131", v0_131, cranelift_codegen_0_131, cranelift_module_0_131, cranelift_object_0_131;
-    memory_flags_in_instructions section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+    memory_flags_in_instructions section_by_segment_and_name finalized_buffer bare_mach_o_flags);
 version!("cranelift-0_132", v0_132, cranelift_codegen_0_132, cranelift_module_0_132, cranelift_object_0_132;
-    memory_flags_in_instructions section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+    memory_flags_in_instructions section_by_segment_and_name finalized_buffer bare_mach_o_flags);
 version!("cranelift-0_133", v0_133, cranelift_codegen_0_133, cranelift_module_0_133, cranelift_object_0_133;
-    memory_flags_in_a_table section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+    memory_flags_in_a_table section_by_segment_and_name finalized_buffer bare_mach_o_flags);
 version!("cranelift-0_134", v0_134, cranelift_codegen_0_134, cranelift_module_0_134, cranelift_object_0_134;
-    memory_flags_in_a_table section_by_segment_and_name finalized_relocations bare_mach_o_flags);
+    memory_flags_in_a_table section_by_segment_and_name finalized_buffer bare_mach_o_flags);
 version!("cranelift-0_136", v0_136, cranelift_codegen_0_136, cranelift_module_0_136, cranelift_object_0_136;
-    memory_flags_in_a_table section_by_name finalized_relocations typed_mach_o_flags);
+    memory_flags_in_a_table section_by_name finalized_buffer typed_mach_o_flags);
 version!("cranelift-0_137", v0_137, cranelift_codegen_0_137, cranelift_module_0_137, cranelift_object_0_137;
-    memory_flags_in_a_table section_by_name plain_relocations typed_mach_o_flags);
+    memory_flags_in_a_table section_by_name plain_buffer typed_mach_o_flags);

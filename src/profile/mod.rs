@@ -47,6 +47,7 @@ use totals::Totals;
 #[cfg(feature = "any-cranelift")]
 pub(crate) use totals::guid_of_name;
 
+use crate::format::counters::CONTEXT_SENSITIVE;
 use crate::format::probe::CfgHash;
 
 /// How a profile was collected.
@@ -165,7 +166,11 @@ impl Profile {
         hash: CfgHash,
     ) -> Result<Option<&FunctionProfile>, StaleProfile> {
         let totals = self.totals();
-        match totals.get(name, hash) {
+        // In the records of counters, LLVM keeps one bit of the checksum for a flag.
+        let recorded = CfgHash(hash.0 & !CONTEXT_SENSITIVE);
+        let in_counters =
+            || totals.get(name, recorded).filter(|_| self.kind == ProfileKind::Counters);
+        match totals.get(name, hash).or_else(in_counters) {
             None if totals.versions(name).next().is_some() => Err(StaleProfile {
                 function: name.to_owned(),
                 expected: hash,

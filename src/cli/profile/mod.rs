@@ -11,7 +11,7 @@ use probelf::ReadErrorKind;
 use probelf::profile::{Coverage, Profile, Profiler, RecordingError, RecordingErrorKind};
 
 use super::diagnose;
-use super::escape::shown;
+use super::escape::{Quoted, shown};
 use super::files::{self, Input, Stream};
 
 /// Make a profile from recordings by perf or callgrind

@@ -91,8 +91,12 @@ impl<'a> Assembler<'a> {
             }
         }
         let discarded = self.program.probes.summary().discarded.iter();
-        for record in discarded.filter(|record| record.reason == Reason::Ambiguous) {
-            self.note(CaveatKind::Ambiguous, record.function);
+        for record in discarded {
+            match record.reason {
+                Reason::Ambiguous => self.note(CaveatKind::Ambiguous, record.function),
+                Reason::Unnamed => self.note(CaveatKind::NoSymbol, record.function),
+                _ => {}
+            }
         }
         ran
     }

@@ -110,6 +110,8 @@ pub enum CaveatKind {
     Namesakes,
     /// The probes of functions could not be placed, because several symbols have their name.
     Ambiguous,
+    /// The probes of functions could not be placed, because their symbols have been stripped.
+    NoSymbol,
     /// Functions have names that are not UTF-8. The profile spells them with U+FFFD, so no compiler
     /// will find them in it.
     NotUtf8,
@@ -122,6 +124,7 @@ impl fmt::Display for Caveat {
             CaveatKind::NoChecksum => "wrote no checksum for functions that have no descriptor",
             CaveatKind::Namesakes => "added up different local functions that have one name",
             CaveatKind::Ambiguous => "left out functions whose probes fit several symbols",
+            CaveatKind::NoSymbol => "left out functions whose symbols are not in the file",
             CaveatKind::NotUtf8 => "changed the names of functions that are not UTF-8",
         };
         write!(f, "{what}: {} in all, such as {}", self.functions, Quoted(&self.example))

@@ -1,5 +1,6 @@
 //! The last stage: hands a function to the inner module.
 
+use super::root::differences::alignment;
 use std::any::Any;
 
 use super::Callback;
@@ -33,12 +34,7 @@ pub(super) fn define<M: Module + 'static>(
         let name = module.declarations().get_function_decl(id).linkage_name(id);
         let relocations =
             relocations_of(&code, &function, id).map_err(|it| it.in_item("function", &name))?;
-        module.define_function_bytes(
-            id,
-            code.buffer.alignment.into(),
-            code.code_buffer(),
-            &relocations,
-        )?;
+        module.define_function_bytes(id, alignment(&code), code.code_buffer(), &relocations)?;
     }
     defined(module, id, &function, &code)
 }
