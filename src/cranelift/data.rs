@@ -1,42 +1,61 @@
 //! Adds data objects and exception tables to the object.
 
+use std::collections::HashMap;
+
 use super::ObjectModule;
 use super::codegen::binemit::Reloc;
 use super::differences::custom_section;
 use super::error::{Problem, backend};
 use super::module::{DataDescription, DataId, FuncId, FuncOrDataId, Init, ModuleResult};
-use super::other_formats::Step;
+
 use super::unwind::ExceptionTable;
 use crate::write::sections::SectionChoice;
-use crate::write::{Binding, Data, DataKind, Symbol};
+use crate::write::{Binding, Data, DataKind, Group, Symbol, SymbolId};
+
+/// What items must have in common to share a section. `None` for a `used` one, which shares with no
+/// other, since the linker would then keep that too.
+type Sort = Option<(DataKind, Option<Group>)>;
+
+/// The sort and the symbol of the latest item in each custom section.
+#[derive(Default)]
+pub(super) struct CustomSections(HashMap<String, (Sort, SymbolId)>);
+
+impl CustomSections {
+    /// An item joins the one before it if they are of a sort, and otherwise starts another section
+    /// of the same name. Linkers join those in order, so the items keep theirs.
+    fn choose(&self, name: &str, sort: Sort) -> SectionChoice {
+        match self.0.get(name) {
+            Some(&(latest, symbol)) if sort.is_some() && sort == latest => {
+                SectionChoice::Beside(symbol)
+            }
+            _ => SectionChoice::OwnNamed,
+        }
+    }
+}
 
 impl ObjectModule {
     pub(super) fn add_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {
         let item = FuncOrDataId::Data(id);
         let symbol = self.items.definable(item)?;
         if self.steps.is_some() {
-            if matches!(from.init, Init::Uninitialized) {
-                return Err(self.items.blame(item, Problem::Uninitialized));
-            }
-            let relocations = Vec::from_iter(from.all_relocs(Reloc::Abs8));
-            return self.record_definition(
-                item,
-                Step::DefineData(id, Box::new(from.clone())),
-                &relocations,
-                from.init.size(),
-            );
+            return self.record_data(id, from);
         }
         let mut data = self.contents(item, symbol, from)?;
 
         let declaration = self.items.declarations.get_data_decl(id);
-        data.kind(kind_of(from, declaration.writable, declaration.tls));
-        let is_grouped = self.items.data[id].group.is_some();
-        if let Some(name) = custom_section(from) {
-            data.choose_section(SectionChoice::OwnNamed, name);
-        } else if !self.config.per_data_object_section && !from.used && !is_grouped {
+        let kind = kind_of(from, declaration.writable, declaration.tls);
+        data.kind(kind);
+        let group = self.items.data[id].group;
+        let custom = custom_section(from).map(|name| (name, (!from.used).then_some((kind, group))));
+        if let Some((name, sort)) = custom {
+            data.choose_section(self.custom_sections.choose(name, sort), name);
+        } else if !self.config.per_data_object_section && !from.used && group.is_none() {
             data.choose_section(SectionChoice::Common, "");
         }
         let offset = self.object.add_data(&data).map_err(backend)?;
+        if let Some((name, sort)) = custom {
+            self.custom_sections.0.insert(name.to_owned(), (sort, self.items.data[id].symbol));
+        }
         self.items.set_defined(item, offset, from.init.size())
     }
 

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::codegen::control::ControlPlane;
 use super::codegen::isa::TargetIsa;
 use super::codegen::{Context, ir};
+use super::data::CustomSections;
 use super::error::{Problem, backend};
 use super::items::{Item, Items};
 use super::module::{
@@ -26,6 +27,7 @@ pub struct ObjectModule {
     pub(super) steps: Option<Vec<Step>>,
     pub(super) items: Items,
     pub(super) sources: Sources,
+    pub(super) custom_sections: CustomSections,
     pub(super) unwind: UnwindTable,
     /// The last function defined, kept so that the next one can reuse its buffers.
     pub(super) spare_function: Option<Function>,
@@ -43,6 +45,7 @@ impl ObjectModule {
             config: builder,
             items: Items::default(),
             sources: Sources::default(),
+            custom_sections: CustomSections::default(),
             spare_function: None,
         }
     }

@@ -58,10 +58,17 @@ macro_rules! difference {
         pub fn mach_o_flags(flags: u32) -> object::SectionFlags {
             object::SectionFlags::MachO { flags }
         }
+        pub fn mach_o_relocation(r_type: u8, r_length: u8) -> object::RelocationFlags {
+            object::RelocationFlags::MachO { r_type, r_pcrel: false, r_length }
+        }
     };
     (typed_mach_o_flags) => {
         pub fn mach_o_flags(flags: u32) -> object::SectionFlags {
             object::SectionFlags::MachO { flags: object::macho::SectionFlags(flags), reserved2: 0 }
+        }
+        pub fn mach_o_relocation(kind: u8, r_length: u8) -> object::RelocationFlags {
+            let r_type = object::macho::RelocationType(kind);
+            object::RelocationFlags::MachO { r_type, r_pcrel: false, r_length }
         }
     };
 }

@@ -22,6 +22,15 @@ struct Unit {
 
 impl Unit {
     fn new(mut module: ObjectModule, own: &str) -> Self {
+        let mut contents = DataDescription::new();
+        contents.define([1, 2, 3, 4].into());
+        let [_, variable] = ["before", "variable"].map(|name| {
+            let id = module
+                .declare_data(&format!("{own}_{name}"), Linkage::Export, true, false)
+                .unwrap();
+            module.define_data(id, &contents).unwrap();
+            id
+        });
         let mut functions = Vec::new();
         for name in [own, "shared"] {
             let mut body = parse(&format!(
@@ -38,15 +47,6 @@ impl Unit {
                 context.compiled_code().unwrap().create_unwind_info(module.isa()).unwrap(),
             ));
         }
-        let mut contents = DataDescription::new();
-        contents.define([1, 2, 3, 4].into());
-        let [_, variable] = ["before", "variable"].map(|name| {
-            let id = module
-                .declare_data(&format!("{own}_{name}"), Linkage::Export, true, false)
-                .unwrap();
-            module.define_data(id, &contents).unwrap();
-            id
-        });
         Self { module, functions, variable }
     }
 
@@ -69,14 +69,16 @@ impl Unit {
             version: 4,
             address_size: 8,
         });
+        let root = info.unit.root();
+        info.unit.get_mut(root).set(gimli::DW_AT_name, AttributeValue::String(b"unit.c".into()));
         let mut location = Expression::new();
         location.op_addr(data_address(self.variable, 0));
         let start = |position: usize| {
             AttributeValue::Address(function_address(self.functions[position].0, 0))
         };
         for (tag, name, attribute, value) in [
-            (gimli::DW_TAG_label, "code", gimli::DW_AT_low_pc, start(0)),
-            (gimli::DW_TAG_label, "shared", gimli::DW_AT_low_pc, start(1)),
+            (gimli::DW_TAG_subprogram, "code", gimli::DW_AT_low_pc, start(0)),
+            (gimli::DW_TAG_subprogram, "shared", gimli::DW_AT_low_pc, start(1)),
             (
                 gimli::DW_TAG_variable,
                 "variable",
@@ -87,6 +89,9 @@ impl Unit {
             let entry = info.unit.add(info.unit.root(), tag);
             let name = AttributeValue::StringRef(info.strings.add(format!("{own}_{name}")));
             info.unit.get_mut(entry).set(gimli::DW_AT_name, name);
+            if tag == gimli::DW_TAG_subprogram {
+                info.unit.get_mut(entry).set(gimli::DW_AT_high_pc, AttributeValue::Udata(1));
+            }
             info.unit.get_mut(entry).set(attribute, value);
         }
         info
@@ -96,13 +101,10 @@ impl Unit {
 /// The address that the entry called `name` has in the debug info of `file`.
 fn described_address(sandbox: &Sandbox, file: &str, name: &str) -> Option<u64> {
     let entry = sandbox.run(&format!("llvm-dwarfdump --name={name} {file}"));
-    let digits = entry
-        .rsplit_once("0x")
-        .filter(|_| entry.contains("DW_AT_name"))?
-        .1
-        .split_once(')')?
-        .0
-        .to_owned();
+    let line = entry
+        .lines()
+        .find(|line| line.contains("DW_AT_low_pc") || line.contains("DW_AT_location"))?;
+    let digits = line.split_once("0x")?.1.split_once(')')?.0.to_owned();
     u64::from_str_radix(&digits, 16).ok()
 }
 
@@ -129,27 +131,30 @@ fn debug_info_has_the_addresses_of_the_symbols_in_every_format() {
             product.add_dwarf(&mut info).unwrap();
             sandbox.write(format!("{own}.o"), product.emit().unwrap());
         }
-        // On Apple's systems the debug info stays in the objects.
-        let is_apple = triple.contains("apple");
         link_elsewhere(&sandbox, triple, "main.o other.o");
-        let files = if is_apple { ["main.o", "other.o"] } else { ["program"; 2] };
-        for (file, entry, symbol) in [
-            (files[0], "main_code", "main"),
-            (files[0], "main_shared", "shared"),
-            (files[1], "other_code", "other"),
-            (files[1], "other_variable", "other_variable"),
+        // Apple's linker leaves the debug info in the objects, for another tool to gather.
+        let file = if triple.contains("apple") { "gathered" } else { "program" };
+        if file == "gathered" {
+            sandbox.run("dsymutil --flat program -o gathered");
+        }
+        let address_of = |symbol| symbol_address(&sandbox, "program", symbol).unwrap();
+        for (entry, symbol) in [
+            ("main_code", "main"),
+            ("main_shared", "shared"),
+            ("other_code", "other"),
+            ("other_variable", "other_variable"),
         ] {
-            let expected = symbol_address(&sandbox, file, symbol).unwrap();
             assert_eq!(
                 described_address(&sandbox, file, entry),
-                Some(expected),
+                Some(address_of(symbol)),
                 "{triple}: {entry}"
             );
         }
-        if !is_apple {
-            let kept = symbol_address(&sandbox, "program", "shared");
-            assert_ne!(described_address(&sandbox, "program", "other_shared"), kept, "{triple}");
-        }
+        assert_ne!(
+            described_address(&sandbox, file, "other_shared"),
+            Some(address_of("shared")),
+            "{triple}"
+        );
     }
 }
 

@@ -31,15 +31,10 @@ fn assert_refused<T>(result: ModuleResult<T>, message: &str) {
 }
 
 #[test]
-fn other_object_formats_are_refused() {
-    for (triple, message) in [
-        ("x86_64-apple-darwin", "apple does not use ELF"),
-        ("x86_64-unknown-none-coff", "its objects are coff, not ELF"),
-    ] {
-        let flags = settings::Flags::new(settings::builder());
-        let isa = isa::lookup_by_name(triple).unwrap().finish(flags).unwrap();
-        assert_refused(ObjectBuilder::new(isa, "unit", default_libcall_names()), message);
-    }
+fn a_format_that_cranelift_object_lacks_is_refused() {
+    let flags = settings::Flags::new(settings::builder());
+    let isa = isa::lookup_by_name("x86_64-unknown-none-xcoff").unwrap().finish(flags).unwrap();
+    assert_refused(ObjectBuilder::new(isa, "unit", default_libcall_names()), "binary format xcoff");
 }
 
 #[test]

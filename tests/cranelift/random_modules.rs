@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use probelf::cranelift::ObjectModule;
 use probelf::cranelift::module::{
-    DataDescription, DataId, FuncId, Linkage, Module, default_libcall_names,
+    DataDescription, DataId, FuncId, Init, Linkage, Module, default_libcall_names,
 };
 
 use crate::drop_in::describe;
@@ -119,7 +119,11 @@ fn data_using(
     rng: &mut Rng,
 ) -> DataDescription {
     let mut data = DataDescription::new();
-    if used.is_empty() && rng.bool() {
+    // cranelift-object cannot write thread-local zeros for COFF.
+    if used.is_empty()
+        && rng.bool()
+        && !(is_thread_local && module.isa().triple().to_string().contains("windows"))
+    {
         data.define_zeroinit(rng.usize(1..40));
     } else {
         let tail = Vec::from_iter((0..rng.usize(1..9)).map(|_| rng.u8(..)));
@@ -142,7 +146,8 @@ fn data_using(
         data.set_align(1 << rng.u8(..8));
     }
     data.set_used(rng.u8(..5) == 0);
-    if !is_thread_local && rng.u8(..3) == 0 {
+    // Nor can it put zeros in a custom section.
+    if !is_thread_local && matches!(data.init, Init::Bytes { .. }) && rng.u8(..3) == 0 {
         let is_apple = module.isa().triple().vendor.as_str() == "apple";
         let names: &[_] = if is_apple {
             &["__DATA,__one", "__DATA,__two"]
@@ -196,7 +201,26 @@ fn elf_has_the_same_symbols_bytes_and_relocations() {
         for seed in 0..SEEDS {
             let objects = both(&format!("{architecture}-unknown-linux-gnu"), seed);
             let [ours, theirs] = objects.map(|bytes| describe(&bytes, &mut BTreeSet::new()));
-            similar_asserts::assert_eq!(ours, theirs, "{architecture}, seed {seed}");
+            assert!(ours.keys().eq(theirs.keys()), "{architecture}, seed {seed}");
+            for ((name, ours), theirs) in ours.iter().zip(theirs.values()) {
+                let [ours, theirs] = [ours, theirs].map(|it| split_alignment(it));
+                similar_asserts::assert_eq!(
+                    ours.0,
+                    theirs.0,
+                    "{architecture}, seed {seed}: {name}"
+                );
+                assert!(ours.1 >= theirs.1, "{architecture}, seed {seed}: {name}");
+            }
         }
     }
+}
+
+/// A symbol's description without its section's alignment, and that alignment. Ours may be larger,
+/// where items share a section.
+fn split_alignment(description: &str) -> (String, u64) {
+    let Some((before, after)) = description.split_once(" aligned ") else {
+        return (description.to_owned(), 0);
+    };
+    let (alignment, after) = after.split_once(':').unwrap();
+    (format!("{before}{after}"), alignment.parse().unwrap())
 }

@@ -14,7 +14,7 @@ const MAIN: &str = "function %main() -> i32 system_v { block0: v0 = iconst.i32 0
 fn a_used_item_keeps_only_itself_of_a_custom_section_of_mixed_kinds() {
     let mut module = host_module("unit");
     add(&mut module, Linkage::Export, MAIN);
-    for section in ["plugins", ".bss.x"] {
+    for section in [".plugins", ".bss.x"] {
         for (name, writable, is_zero) in
             [("zeros", true, true), ("used", true, false), ("constant", false, false)]
         {
@@ -40,7 +40,7 @@ fn a_used_item_keeps_only_itself_of_a_custom_section_of_mixed_kinds() {
         let kept = Vec::from_iter(
             symbols.lines().filter(|it| it.ends_with("plugins") || it.ends_with(".bss.x")),
         );
-        assert_eq!(kept, ["used.bss.x", "usedplugins"], "{linker}");
+        assert_eq!(kept, ["used.bss.x", "used.plugins"], "{linker}");
     }
 }
 

@@ -42,8 +42,11 @@ impl Sandbox {
         let mut words = line.split_whitespace();
         let program = words.next().unwrap();
         let is_llvm = program.starts_with("llvm-")
-            || ["clang", "clang++", "ld.lld", "ld64.lld", "lld-link", "obj2yaml", "yaml2obj"]
-                .contains(&program);
+            || [
+                "clang", "clang++", "dsymutil", "ld.lld", "ld64.lld", "lld-link", "obj2yaml",
+                "yaml2obj",
+            ]
+            .contains(&program);
         let mut command = Command::new(match program {
             "probelf" => env!("CARGO_BIN_EXE_probelf").into(),
             _ if is_llvm => llvm_bin().join(program),

@@ -1,9 +1,10 @@
 //! Turns gimli's sections and relocations into those of Mach-O or COFF.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use gimli::SectionId;
-use gimli::write::{Relocation, RelocationTarget};
+use gimli::write::RelocationTarget;
 
 use super::module::{FuncOrDataId, ModuleResult};
 use super::root::debug_info::{blame, item_of};
@@ -14,7 +15,8 @@ use super::symbol_of;
 use super::upstream::ObjectProduct;
 use super::upstream::object::write::{self, Object, StandardSegment};
 use super::upstream::object::{
-    BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind,
+    Architecture, BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind,
+    SymbolFlags, SymbolKind, SymbolScope,
 };
 use crate::write::dwarf::serialize::{Base, Serialized};
 
@@ -36,54 +38,97 @@ pub(super) fn add(
             .entry(serialized.id)
             .or_insert_with(|| add_section(&mut product.object, serialized.id));
     }
+    let mut pc_relative = Vec::new();
     for Serialized { id, bytes, relocations } in &all {
-        let section = sections[id];
+        let (section, is_mach_o) = (sections[id], product.object.format() == BinaryFormat::MachO);
         let is_first_unwind =
             *id == SectionId::EhFrame && product.object.section(section).data().is_empty();
         let start =
             product.object.append_section_data(section, bytes, if is_first_unwind { 8 } else { 1 });
         for relocation in relocations {
-            let offset = start + relocation.offset as u64;
-            let (symbol, addend, kind) = match relocation.target {
-                RelocationTarget::Section(target) => {
-                    let missing = || blame(target, Problem::SectionNotAdded);
-                    let target = *sections.get(&target).ok_or_else(missing)?;
-                    // Apple's linker does not join debug sections, so their offsets are final.
-                    if product.object.format() == BinaryFormat::MachO {
-                        let field = product.object.section_mut(section).data_mut()
-                            [offset as usize..]
-                            .iter_mut();
-                        let value = relocation
-                            .addend
-                            .to_le_bytes()
-                            .into_iter()
-                            .take(relocation.size.into());
-                        field.zip(value).for_each(|(byte, value)| *byte = value);
-                        continue;
-                    }
-                    (product.object.section_symbol(target), 0, RelocationKind::SectionOffset)
+            let (offset, size) = (start + relocation.offset as u64, relocation.size);
+            let base =
+                Base::of(relocation).map_err(|why| blame(*id, Problem::BadRelocation(why)))?;
+            let ((symbol, start), kind) = match (relocation.target, base) {
+                // Apple's linker does not join debug sections, so their offsets are final.
+                (RelocationTarget::Section(_), _) if is_mach_o => {
+                    let field =
+                        &mut product.object.section_mut(section).data_mut()[offset as usize..];
+                    let value = relocation.addend.to_le_bytes().into_iter().take(size.into());
+                    field.iter_mut().zip(value).for_each(|(byte, value)| *byte = value);
+                    continue;
                 }
-                RelocationTarget::Symbol(number) => {
-                    let (symbol, addend) = refer_to(product, items, item_of(number), *id);
-                    (
-                        symbol,
-                        addend,
-                        kind_of(relocation)
-                            .map_err(|why| blame(*id, Problem::BadRelocation(why)))?,
-                    )
+                (RelocationTarget::Section(target), _) => {
+                    let target = sections
+                        .get(&target)
+                        .ok_or_else(|| blame(target, Problem::SectionNotAdded))?;
+                    ((product.object.section_symbol(*target), 0), RelocationKind::SectionOffset)
+                }
+                (RelocationTarget::Symbol(number), base) => {
+                    let kind = if base == Base::Absolute {
+                        RelocationKind::Absolute
+                    } else {
+                        RelocationKind::Relative
+                    };
+                    (refer_to(product, items, item_of(number), *id), kind)
                 }
             };
-            let size = relocation.size.saturating_mul(8);
-            let flags =
-                RelocationFlags::Generic { kind, encoding: RelocationEncoding::Generic, size };
-            let addend = relocation.addend.wrapping_add(addend as i64);
-            product
-                .object
+            let flags = RelocationFlags::Generic {
+                kind,
+                encoding: RelocationEncoding::Generic,
+                size: size.saturating_mul(8),
+            };
+            let relocation = write::Relocation {
+                offset,
+                symbol,
+                addend: relocation.addend.wrapping_add(start as i64),
+                flags,
+            };
+            if is_mach_o && base == Base::PcRelative {
+                pc_relative.push((section, relocation, size));
+            } else {
+                product.object.add_relocation(section, relocation).map_err(backend)?;
+            }
+        }
+    }
+    add_mach_o_differences(&mut product.object, pc_relative)
+}
+
+/// Mach-O has no PC-relative relocation for data. It takes a pair: subtract a label at the start of
+/// the section, and add the target. The addend makes up for the field's offset from that label.
+fn add_mach_o_differences(
+    object: &mut Object,
+    mut fields: Vec<(write::SectionId, write::Relocation, u8)>,
+) -> ModuleResult<()> {
+    const UNSIGNED: u8 = 0;
+    let subtractor = if object.architecture() == Architecture::Aarch64 { 1 } else { 5 };
+    let mut labels = HashMap::new();
+    // The writer reverses relocations that ascend, which would turn each pair round.
+    fields.sort_by_key(|field| Reverse(field.1.offset));
+    for (section, write::Relocation { offset, symbol, addend, .. }, size) in fields {
+        let label = *labels.entry(section).or_insert_with(|| add_label_at_start(object, section));
+        let pair = [(subtractor, label, 0), (UNSIGNED, symbol, addend.wrapping_sub(offset as i64))];
+        for (kind, symbol, addend) in pair {
+            let flags = differences::mach_o_relocation(kind, size.trailing_zeros() as u8);
+            object
                 .add_relocation(section, write::Relocation { offset, symbol, addend, flags })
                 .map_err(backend)?;
         }
     }
     Ok(())
+}
+
+fn add_label_at_start(object: &mut Object, section: write::SectionId) -> write::SymbolId {
+    object.add_symbol(write::Symbol {
+        name: b"section_start".to_vec(),
+        value: 0,
+        size: 0,
+        kind: SymbolKind::Data,
+        scope: SymbolScope::Compilation,
+        weak: false,
+        section: write::SymbolSection::Section(section),
+        flags: SymbolFlags::None,
+    })
 }
 
 fn add_section(object: &mut Object, id: SectionId) -> write::SectionId {
@@ -104,8 +149,10 @@ fn add_section(object: &mut Object, id: SectionId) -> write::SectionId {
     section
 }
 
-/// The symbol and offset by which `section` refers to an item. Debug info goes by the item's
-/// section, so that it means this object's copy. Linkers match unwind entries to code by symbol.
+/// The symbol and offset by which `section` refers to an item.
+///
+/// Code goes by its section, so that it means this object's copy, while any copy of a variable will
+/// do. Unwind entries name the symbol where they can, as cranelift-object's do.
 fn refer_to(
     product: &mut ObjectProduct,
     items: &Items,
@@ -115,19 +162,10 @@ fn refer_to(
     let symbol = symbol_of(product, item);
     let is_coff_comdat = product.object.format() == BinaryFormat::Coff
         && items.get(item).is_ok_and(|it| it.group.is_some());
-    let by_section = match item {
-        FuncOrDataId::Func(_) => section != SectionId::EhFrame || is_coff_comdat,
-        FuncOrDataId::Data(_) => section != SectionId::EhFrame && !is_coff_comdat,
-    };
+    let by_section =
+        matches!(item, FuncOrDataId::Func(_)) && (section != SectionId::EhFrame || is_coff_comdat);
     by_section
         .then(|| product.object.symbol_section_and_offset(symbol))
         .flatten()
         .unwrap_or((symbol, 0))
-}
-
-fn kind_of(relocation: &Relocation) -> Result<RelocationKind, String> {
-    Ok(match Base::of(relocation)? {
-        Base::Absolute => RelocationKind::Absolute,
-        Base::PcRelative => RelocationKind::Relative,
-    })
 }

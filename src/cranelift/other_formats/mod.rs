@@ -17,14 +17,16 @@ use gimli::write::RelocationTarget;
 
 use super::ObjectModule;
 use super::builder::{FileFormat, ObjectBuilder};
+use super::codegen::binemit::Reloc;
 use super::codegen::ir::UserExternalName;
 use super::codegen::isa::OwnedTargetIsa;
 use super::debug_info::{blame, item_of};
+use super::differences::custom_section;
 use super::error::{Problem, backend, catching};
 use super::items::Items;
 use super::module::{
-    DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleReloc, ModuleRelocTarget,
-    ModuleResult,
+    DataDescription, DataId, FuncId, FuncOrDataId, Init, Linkage, Module, ModuleReloc,
+    ModuleRelocTarget, ModuleResult,
 };
 use super::references::item_named;
 use super::unwind::UnwindTable;
@@ -57,6 +59,25 @@ pub(super) fn check_target(isa: &OwnedTargetIsa) -> ModuleResult<()> {
 }
 
 impl ObjectModule {
+    pub(super) fn record_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {
+        let (item, mut description) = (FuncOrDataId::Data(id), Box::new(from.clone()));
+        let relocations = Vec::from_iter(from.all_relocs(Reloc::Abs8));
+        match from.init {
+            Init::Uninitialized => return Err(self.items.blame(item, Problem::Uninitialized)),
+            // cranelift-object would store no bytes for these, and so write a broken section.
+            Init::Zeros { size } if custom_section(from).is_some() || !relocations.is_empty() => {
+                description.init = Init::Bytes { contents: vec![0; size].into() }
+            }
+            _ => {}
+        }
+        self.record_definition(
+            item,
+            Step::DefineData(id, description),
+            &relocations,
+            from.init.size(),
+        )
+    }
+
     /// Records the definition of an item that has `size` bytes and these relocations.
     pub(super) fn record_definition(
         &mut self,
@@ -88,7 +109,7 @@ impl ObjectModule {
 
 impl Recording {
     pub fn emit(
-        self,
+        mut self,
         items: &Items,
         mut debug: Vec<Serialized>,
         unwind: UnwindTable,
@@ -100,6 +121,11 @@ impl Recording {
             RelocationTarget::Symbol(symbol) => Some(item_of(symbol)),
             RelocationTarget::Section(_) => None,
         }));
+        // Mach-O's debug info holds an address within the object, where we can give only an offset
+        // in the section. The two agree if the code comes first.
+        if format == FileFormat::MachO && debug.iter().any(|it| it.id != SectionId::EhFrame) {
+            self.steps.sort_by_key(|step| matches!(step, Step::DefineData(..)));
+        }
         let table = unwind.for_other_formats(|id| covered.contains(&FuncOrDataId::Func(id)));
         let frames = Serialized::of_frames(&table, order);
         debug.push(frames.map_err(|error| blame(SectionId::EhFrame, Problem::Gimli(error)))?);

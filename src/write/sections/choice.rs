@@ -5,7 +5,7 @@ use super::{DataKind, Destination, GroupKey, Header, SectionManager, SectionType
 use crate::format::{counters, names};
 use crate::write::error::Cause;
 use crate::write::index::SymbolIndex;
-use crate::write::symbols::{SectionId, SymbolTable};
+use crate::write::symbols::{SectionId, SymbolId, SymbolTable};
 
 /// Which section an item asks for.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +23,8 @@ pub(crate) enum SectionChoice {
     /// A section of its own that is called [`Wish::name`], as others may be. Linkers join those, but
     /// keep or drop each by itself, and each can hold another kind of data.
     OwnNamed,
+    /// The section that defines this symbol.
+    Beside(SymbolId),
     /// The section for often run code that is named after [`Wish::name`], such as `.text.hot.foo`.
     Hot,
     /// The same for code that is not expected to run, such as `.text.unlikely.foo`.
@@ -131,6 +133,9 @@ impl SectionManager {
                 Ok(Destination { raw: false, ..self.raw(name, header, wish.group, symbols)? })
             }
             (SectionChoice::Exact(section), _) => self.exact(section, wish.group, symbols),
+            (SectionChoice::Beside(symbol), _) => {
+                self.exact(SectionId(symbol), wish.group, symbols)
+            }
             (SectionChoice::ExceptionTable, _) => {
                 // Linkers make `.gcc_except_table` read-only, so one that the loader must relocate
                 // goes with the other relocated constants.
