@@ -39,7 +39,7 @@ pub(super) struct Source {
     pub guid: Option<Guid>,
     /// Its counters, declared when some code first needs them.
     pub counters: Option<Counters>,
-    /// What its blocks meant by their symbols when `set_numbering` was called.
+    /// What its global values meant when `set_numbering` was called.
     pub symbol_uses: SymbolUses,
 }
 
@@ -129,7 +129,7 @@ impl ObjectModule {
         let source = numbering.check(function).and_then(|()| self.sources.number(id, numbering));
         let source = source.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
         source.is_marked = true;
-        source.symbol_uses = SymbolUses::of(function, numbering);
+        source.symbol_uses = SymbolUses::of(function);
         if self.config.is_profiled() {
             marks::write(function, id, numbering);
         }

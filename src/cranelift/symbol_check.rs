@@ -5,35 +5,66 @@
 //! then reads the wrong variable. We can tell that this has happened in three cases:
 //!
 //! - A number is past the end of the caller's table.
-//! - The code and the declaration disagree on whether the symbol is thread-local.
-//! - The callee went through `set_numbering`, so we know which symbols each of its blocks meant.
+//! - The code takes a symbol for thread-local that is not declared so.
+//! - The callee went through `set_numbering`, so we know what its global values meant. The inliner
+//!   appends those to the caller's, where no optimization moves or removes them. They are mixed up
+//!   if we find them there with the callee's numbers, and nowhere with the callee's meaning.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use super::codegen::ir::{self, Block, ExternalName, GlobalValueData, InstructionData};
+use super::codegen::entity::EntitySet;
+use super::codegen::ir::{self, ExternalName, GlobalValue, GlobalValueData, InstructionData};
 use super::codegen::ir::{UserExternalName, UserExternalNameRef};
-use super::error::Problem;
-use super::marks::{Frame, Marks};
 use super::module::{FuncId, FuncOrDataId, ModuleResult};
-use super::references::item_named;
-use super::{Numbering, ObjectModule};
 
-/// The symbols that each block of a function uses, in order, by the block's probe index.
+use super::ObjectModule;
+use super::error::Problem;
+use super::marks::Marks;
+use super::references::item_named;
+
+/// The symbol that each of a function's global values is, if it is one.
 #[derive(Default)]
-pub(super) struct SymbolUses(BTreeMap<u32, Vec<(UserExternalNameRef, Option<UserExternalName>)>>);
+pub(super) struct SymbolUses(Vec<Option<Symbol>>);
+
+struct Symbol {
+    number: UserExternalNameRef,
+    /// `None` if the function has no name with that number.
+    meaning: Option<UserExternalName>,
+    is_thread_local: bool,
+}
 
 impl SymbolUses {
-    pub fn of(function: &ir::Function, numbering: &Numbering) -> Self {
-        let names = function.params.user_named_funcs();
-        let uses = numbering.blocks.iter().map(|(&block, &index)| {
-            (
-                index,
-                Vec::from_iter(
-                    symbols_in(function, block).map(|(it, _)| (it, names.get(it).cloned())),
-                ),
-            )
-        });
-        Self(uses.filter(|(_, uses)| !uses.is_empty()).collect())
+    pub fn of(function: &ir::Function) -> Self {
+        let symbol = |data: &GlobalValueData| match *data {
+            GlobalValueData::Symbol { name: ExternalName::User(number), tls, .. } => {
+                let meaning = function.params.user_named_funcs().get(number).cloned();
+                Some(Symbol { number, meaning, is_thread_local: tls })
+            }
+            _ => None,
+        };
+        Self(function.global_values.values().map(symbol).collect())
+    }
+
+    /// Whether the global values from `first` on hold a wrong copy of `callee`'s that is in use,
+    /// and no right one.
+    fn mixes_up(&self, callee: &Self, first: usize, used: &EntitySet<GlobalValue>) -> bool {
+        let starts = first..(self.0.len() + 1).saturating_sub(callee.0.len());
+        let pairs = |start: usize| {
+            let meant = (start..).zip(&callee.0);
+            meant.filter_map(|(at, meant)| Some((at, self.0[at].as_ref(), meant.as_ref()?)))
+        };
+        let is_right = |start| {
+            pairs(start)
+                .all(|(_, found, meant)| found.is_some_and(|it| it.meaning == meant.meaning))
+        };
+        let is_wrong = |start| {
+            pairs(start).all(|(_, found, meant)| found.is_some_and(|it| it.number == meant.number))
+                && pairs(start).any(|(at, found, meant)| {
+                    used.contains(GlobalValue::from_u32(at as u32))
+                        && found.is_some_and(|it| it.meaning != meant.meaning)
+                })
+        };
+        !starts.clone().any(is_right) && starts.into_iter().any(is_wrong)
     }
 }
 
@@ -49,51 +80,40 @@ impl ObjectModule {
         if function.global_values.is_empty() {
             return Ok(());
         }
-        let names = function.params.user_named_funcs();
-        let is_impossible = |(number, is_thread_local)| match names.get(number).map(item_named) {
+        let (symbols, used) = (SymbolUses::of(function), used_globals(function));
+        let is_impossible = |symbol: &Symbol| match symbol.meaning.as_ref().map(item_named) {
             None => true,
             Some(Some(item)) => {
-                is_thread_local && self.items.get(item).is_ok() && !self.items.is_thread_local(item)
+                symbol.is_thread_local
+                    && self.items.get(item).is_ok()
+                    && !self.items.is_thread_local(item)
             }
             Some(None) => false,
         };
-        let mut all = function.layout.blocks().flat_map(|block| symbols_in(function, block));
+        let mut in_use = used.iter().filter_map(|it| symbols.0.get(it.as_u32() as usize)?.as_ref());
 
-        // A copy that has the callee's very numbers, with another meaning, was not translated.
-        let is_untranslated = |(block, frame): (Block, Frame)| {
-            let source = self.sources.get(frame.function).filter(|_| frame.function != id);
-            let Some(meant) = source.and_then(|it| it.symbol_uses.0.get(&frame.index)) else {
-                return false;
-            };
-            let found = Vec::from_iter(symbols_in(function, block).map(|(number, _)| number));
-            meant.iter().map(|it| it.0).take(found.len()).eq(found.iter().copied())
-                && found
-                    .iter()
-                    .zip(meant)
-                    .any(|(&number, (_, name))| names.get(number) != name.as_ref())
-        };
-        if all.any(is_impossible) || marks.blocks().any(is_untranslated) {
+        let own = self.sources.get(id).map_or(0, |source| source.symbol_uses.0.len());
+        let inlined = marks.blocks().map(|(_, frame)| frame.function).filter(|&it| it != id);
+        let mut callees =
+            BTreeSet::from_iter(inlined).into_iter().filter_map(|it| self.sources.get(it));
+        if in_use.any(is_impossible)
+            || callees.any(|callee| symbols.mixes_up(&callee.symbol_uses, own, &used))
+        {
             return Err(self.items.blame(FuncOrDataId::Func(id), Problem::MixedUpSymbols));
         }
         Ok(())
     }
 }
 
-/// The symbols whose addresses a block takes, each with whether it takes it for thread-local.
-fn symbols_in(
-    function: &ir::Function,
-    block: Block,
-) -> impl Iterator<Item = (UserExternalNameRef, bool)> {
-    function.layout.block_insts(block).filter_map(|inst| {
-        let InstructionData::UnaryGlobalValue { global_value, .. } = function.dfg.insts[inst]
-        else {
-            return None;
-        };
-        match *function.global_values.get(global_value)? {
-            GlobalValueData::Symbol { name: ExternalName::User(number), tls, .. } => {
-                Some((number, tls))
-            }
-            _ => None,
+/// The global values whose addresses some instruction takes.
+fn used_globals(function: &ir::Function) -> EntitySet<GlobalValue> {
+    let mut used = EntitySet::new();
+    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        if let InstructionData::UnaryGlobalValue { global_value, .. } = function.dfg.insts[inst]
+            && function.global_values.is_valid(global_value)
+        {
+            used.insert(global_value);
         }
-    })
+    }
+    used
 }
