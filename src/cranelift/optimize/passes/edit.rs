@@ -88,8 +88,8 @@ pub(super) fn analyze(function: &ir::Function) -> (ControlFlowGraph, DominatorTr
     (cfg, dominators)
 }
 
-/// Removes the blocks that control cannot reach.
-pub(super) fn remove_unreachable(function: &mut ir::Function) {
+/// Removes the blocks that control cannot reach, and returns the dominator tree of the rest.
+pub(super) fn remove_unreachable(function: &mut ir::Function) -> DominatorTree {
     let (_, dominators) = analyze(function);
     let blocks = function.layout.blocks();
     for block in Vec::from_iter(blocks.filter(|&block| !dominators.is_reachable(block))) {
@@ -99,6 +99,7 @@ pub(super) fn remove_unreachable(function: &mut ir::Function) {
         }
         function.layout.remove_block(block);
     }
+    dominators
 }
 
 /// Whether an instruction must run even if nothing uses its results.

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::codegen::ir::{self, ArgumentPurpose, GlobalValueData, Inst, InstructionData, Opcode};
+use super::codegen::ir::{
+    self, ArgumentPurpose, ExceptionTableItem, GlobalValueData, Inst, InstructionData, Opcode,
+};
 use super::codegen::isa::CallConv;
 use super::module::{FuncId, Linkage, ModuleDeclarations};
 use super::root::differences::memory_flags;
@@ -27,7 +29,8 @@ pub enum Hazard {
     AliasRegions,
     /// The call is not a direct one with the callee's signature, or it is patchable.
     NotPlainCall,
-    /// An exception would pass between calling conventions that deliver it differently.
+    /// An exception would pass between calling conventions that deliver it differently, or be
+    /// matched in another context.
     ExceptionConvention,
 }
 
@@ -40,7 +43,7 @@ impl fmt::Display for Hazard {
             Self::SpecialParameter => "the callee takes a structure by value or uses `vmctx`",
             Self::AliasRegions => "alias regions hold only within one function",
             Self::NotPlainCall => "it is not a plain direct call with the callee's signature",
-            Self::ExceptionConvention => "the calling conventions deliver exceptions differently",
+            Self::ExceptionConvention => "the two functions deliver exceptions differently",
         })
     }
 }
@@ -117,7 +120,16 @@ pub(crate) fn at_call(
         && calls_of(body).any(|it| convention(it) != Some(own) || is_patchable(body, it));
     let moves_handlers =
         caller.signature.call_conv != own && calls_of(body).any(|it| catches(body, it));
-    refuse_if(misses_handlers || moves_handlers, Hazard::ExceptionConvention)
+    // The caller's tags go after the body's, and so would fall under the body's last context.
+    let is_context = |item: ExceptionTableItem| matches!(item, ExceptionTableItem::Context(_));
+    let changes_context = handlers(caller, call).next().is_some_and(|first| !is_context(first))
+        && calls_of(body).flat_map(|it| handlers(body, it)).any(is_context);
+    refuse_if(misses_handlers || moves_handlers || changes_context, Hazard::ExceptionConvention)
+}
+
+fn handlers(function: &ir::Function, call: Inst) -> impl Iterator<Item = ExceptionTableItem> {
+    let table = function.dfg.insts[call].exception_table();
+    table.into_iter().flat_map(|it| function.dfg.exception_tables[it].items())
 }
 
 fn catches(function: &ir::Function, call: Inst) -> bool {

@@ -28,6 +28,26 @@ use super::{BlockCounts, Hazard, edit, hazards};
 /// The module does not tell whether the callee is in a comdat group. Inline such a function only if
 /// all its definitions do the same, as C++ demands.
 ///
+/// ```
+/// use probelf::cranelift::module::{Linkage, Module};
+/// use probelf::cranelift::optimize::inline_call;
+/// # use probelf::cranelift::codegen::{isa, settings};
+/// # use probelf::cranelift::{ObjectBuilder, ObjectModule, module::default_libcall_names};
+/// # let flags = settings::Flags::new(settings::builder());
+/// # let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?.finish(flags)?;
+/// # let mut module = ObjectModule::new(ObjectBuilder::new(isa, "a.c", default_libcall_names())?);
+///
+/// let parse = |clif| cranelift_reader::parse_functions(clif).map(|mut all| all.remove(0));
+/// let callee = parse("function %callee() { block0: return }")?;
+/// let mut caller = parse("function %caller() { fn0 = u0:0() \n block0: call fn0() \n return }")?;
+/// module.declare_function("callee", Linkage::Local, &callee.signature)?;
+///
+/// let call = caller.layout.entry_block().and_then(|it| caller.layout.first_inst(it)).unwrap();
+/// assert_eq!(inline_call(&module, &mut caller, call, &callee, None)?, Ok(()));
+/// assert!(!caller.to_string().contains("call fn0"));
+/// # anyhow::Ok(())
+/// ```
+///
 /// # Errors
 ///
 /// The outer error is Cranelift's, if the result is too large for it. The inner one is why the call

@@ -1,11 +1,15 @@
 //! Block layout: makes the likely successor of a block come right after it.
 //!
-//! Cranelift ignores the order of a function's blocks. It emits them in reverse postorder, in which
-//! the first arm of a branch comes first, and then moves the blocks that are marked cold to the end.
-//! So there are two levers: which arm is the first, and which blocks are cold.
+//! Cranelift ignores the order of a function's blocks. It emits them in reverse postorder, and then
+//! moves the blocks that are marked cold to the end. So there are two levers: which arm of a branch
+//! is the first, and which blocks are cold.
 //!
-//! We put the likelier arm first. That fixes the order, and the cold marks then deal its blocks
-//! into two sequences. The best way to deal them can be found exactly: see [`choose_cold`].
+//! We put the likelier arm first. Cranelift's search follows that arm first, so its blocks come
+//! *after* the other arm's, and it falls through only once those are cold. The opposite choice
+//! takes fewer branches, but was measured to run more instructions.
+//!
+//! That fixes the order, and the cold marks then deal its blocks into two sequences. The best way
+//! to deal them can be found exactly: see [`choose_cold`].
 
 use super::codegen::cursor::Cursor;
 use super::codegen::entity::SecondaryMap;
@@ -106,7 +110,8 @@ fn choose_cold(
             cfg.pred_iter(block).flat_map(|from| gains(function, counts, from.block, block));
         let gains =
             Vec::from_iter(gains.filter_map(|(before, gain)| Some((positions[before]?, gain))));
-        let straight = gains.iter().find(|&&(from, _)| from + 1 == position).map_or(0, |it| it.1);
+        let straight = gains.iter().filter(|&&(from, _)| from + 1 == position);
+        let straight = straight.map(|&(_, gain)| gain).max().unwrap_or(0);
         let start_in = |other: usize| {
             let earlier = gains.iter().filter(|&&(from, _)| from + 1 < position);
             let after_predecessor = earlier
@@ -161,4 +166,57 @@ fn gains(
     let folded = folded
         .map(|block| (block, (JUMP_GAIN - BRANCH_GAIN) * i128::from(counts.edge(from, block))));
     folded.into_iter().chain([(from, gain * i128::from(counts.edge(from, to)))])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::codegen::cursor::FuncCursor;
+    use super::super::root::Flow;
+    use super::*;
+
+    fn random_function(random: &mut fastrand::Rng) -> (ir::Function, BlockCounts) {
+        let mut function = ir::Function::new();
+        let mut counts = BlockCounts::new(&mut function, &Flow::default());
+        let blocks = Vec::from_iter((0..random.usize(2..11)).map(|_| function.dfg.make_block()));
+        let condition = function.dfg.append_block_param(blocks[0], ir::types::I8);
+        let mut cursor = FuncCursor::new(&mut function);
+        for &block in &blocks {
+            cursor.insert_block(block);
+            counts[block] = random.u64(1..100);
+            let [one, other] = [(); 2].map(|()| blocks[random.usize(1..blocks.len())]);
+            match random.u8(..8) {
+                0 => cursor.ins().return_(&[]),
+                1..4 => cursor.ins().jump(one, &[]),
+                _ => cursor.ins().brif(condition, one, &[], other, &[]),
+            };
+        }
+        (function, counts)
+    }
+
+    #[test]
+    fn no_other_deal_gains_more() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let (function, counts) = random_function(&mut random);
+            let (cfg, dominators) = edit::analyze(&function);
+            let order = Vec::from_iter(dominators.cfg_rpo().copied());
+            let gain = |pair: &[Block]| {
+                let all = cfg
+                    .pred_iter(pair[1])
+                    .flat_map(|it| gains(&function, &counts, it.block, pair[1]));
+                all.filter(|&(before, _)| before == pair[0]).map(|it| it.1).max().unwrap_or(0)
+            };
+            let score = |is_cold: &dyn Fn(&Block) -> bool| {
+                let (cold, hot): (Vec<_>, Vec<_>) = order.iter().copied().partition(is_cold);
+                let cost = cold.iter().map(|&block| COLD_COST * i128::from(counts[block]));
+                hot.windows(2).chain(cold.windows(2)).map(gain).sum::<i128>() - cost.sum::<i128>()
+            };
+
+            // The lowest bit is the entry block's, which cannot be cold.
+            let deals = (0..1_u32 << function.dfg.num_blocks()).step_by(2);
+            let best = deals.map(|deal| score(&|block| deal >> block.as_u32() & 1 == 1)).max();
+            let chosen = choose_cold(&function, &counts, &cfg, &order);
+            assert_eq!(Some(score(&|block| chosen.contains(block))), best, "{function}");
+        }
+    }
 }

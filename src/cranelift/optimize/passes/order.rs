@@ -33,6 +33,17 @@ impl CallGraphNode {
 ///
 /// It is call-chain clustering, by Ottoni and Maher: the busiest function first, each joins the
 /// cluster of its most frequent caller. The clusters then go in order of work per instruction.
+///
+/// ```
+/// use probelf::cranelift::module::FuncId;
+/// use probelf::cranelift::optimize::{CallGraphNode, order_functions};
+///
+/// let [helper, idle, busy] = [0, 1, 2].map(FuncId::from_u32);
+/// let work = [(helper, 500), (idle, 1), (busy, 900)];
+/// let mut nodes = work.map(|(id, work)| CallGraphNode::new(id, 10, work));
+/// nodes[2].calls.push((helper, 50));
+/// assert_eq!(order_functions(&nodes), [busy, helper, idle]);
+/// ```
 pub fn order_functions(functions: &[CallGraphNode]) -> Vec<FuncId> {
     struct Cluster {
         members: Vec<usize>,

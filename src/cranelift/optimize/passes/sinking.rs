@@ -18,7 +18,9 @@ const MOST_COPIES: usize = 3;
 ///
 /// Run it after Cranelift's optimizer, which would move them back.
 pub fn sink_to_rare_uses(function: &mut ir::Function, counts: &BlockCounts) -> usize {
-    let (_, dominators) = edit::analyze(function);
+    // A use by way of an alias, or in a block that nothing reaches, would be overlooked.
+    function.dfg.resolve_all_aliases();
+    let dominators = edit::remove_unreachable(function);
     let mut users = SecondaryMap::<Value, Vec<Inst>>::new();
     let mut sunk = 0;
     // Uses come before their definitions in this order, so a whole chain can follow its end.

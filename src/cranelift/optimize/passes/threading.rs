@@ -15,6 +15,7 @@
 use std::collections::HashMap;
 
 use super::codegen::cursor::Cursor;
+use super::codegen::dominator_tree::DominatorTree;
 use super::codegen::entity::{EntitySet, SecondaryMap};
 use super::codegen::ir::{self, Block, Inst, InstBuilder, Opcode, Value};
 use super::known::Known;
@@ -29,16 +30,37 @@ const COPY_LIMIT: u64 = 12;
 const COLD_COPY_LIMIT: u64 = 2;
 /// The most blocks that are copied to save one branch.
 const PATH_LIMIT: usize = 12;
+/// The most arms of a table that are searched each time a path skips it. Beyond that its counts get
+/// less exact, where the time would otherwise be quadratic.
+const SEARCHED_ARMS: usize = 256;
 
 /// Threads jumps past branches that they decide, and returns how many. It then removes the block
 /// parameters that nothing reads.
 ///
 /// Run it on a function that Cranelift has optimized, in which conditions are in their simplest
 /// form, and let Cranelift optimize it again afterwards.
+///
+/// ```
+/// use probelf::cranelift::Flow;
+/// use probelf::cranelift::optimize::{BlockCounts, thread_jumps};
+///
+/// let mut function = cranelift_reader::parse_functions(
+///     "function %both(i8, i8) {
+///      block0(v0: i8, v1: i8): v2 = iconst.i8 0
+///          brif v0, block1(v1), block1(v2)
+///      block1(v3: i8): brif v3, block2, block3
+///      block2: trap user1
+///      block3: return
+///      }",
+/// )?.remove(0);
+/// let mut counts = BlockCounts::new(&mut function, &Flow::default());
+/// assert_eq!(thread_jumps(&mut function, &mut counts), 1);
+/// # anyhow::Ok(())
+/// ```
 pub fn thread_jumps(function: &mut ir::Function, counts: &mut BlockCounts) -> usize {
-    edit::remove_unreachable(function);
+    let dominators = edit::remove_unreachable(function);
     function.dfg.resolve_all_aliases();
-    let mut threader = Threader::new(function, counts);
+    let mut threader = Threader::new(function, counts, &dominators);
     let mut threaded = 0;
     // Copies can be threaded in their turn. Tying the effort to the function's size ends that.
     let mut pending = Vec::from_iter(threader.function.layout.blocks());
@@ -74,8 +96,11 @@ struct Threader<'a> {
 type Step = (Block, usize);
 
 impl<'a> Threader<'a> {
-    fn new(function: &'a mut ir::Function, counts: &'a mut BlockCounts) -> Self {
-        let (_, dominators) = edit::analyze(function);
+    fn new(
+        function: &'a mut ir::Function,
+        counts: &'a mut BlockCounts,
+        dominators: &DominatorTree,
+    ) -> Self {
         let (mut ways_in, mut loop_headers) = (SecondaryMap::new(), EntitySet::new());
         let mut seen = EntitySet::new();
         for &block in dominators.cfg_rpo() {
@@ -147,7 +172,7 @@ impl<'a> Threader<'a> {
         // The block after the branch gains a way in, so its count no longer tells that of the
         // branch's own arm. That arm gets a block to hold it.
         let (branch, _) = path[path.len() - 1];
-        if branch != last {
+        if branch != last && edit::arms(self.function, branch).len() <= SEARCHED_ARMS {
             let arm = edit::arms(self.function, last)[0];
             self.separate_arm(branch, arm.block(&self.function.dfg.value_lists), self.counts[last]);
         }

@@ -12,7 +12,8 @@ pub struct Summary {
     pub functions: usize,
     /// How many of them the profile has counts for, even if those are zero.
     pub profiled: usize,
-    /// How many it optimized: those that ran, and those that they call. The others are compiled as without a profile.
+    /// How many it optimized: those that ran, and those that they call. The others are compiled as
+    /// without a profile.
     pub optimized: usize,
     /// The functions that have changed since the profile was taken.
     pub stale: Vec<StaleProfile>,
