@@ -210,11 +210,12 @@ block2(v2: i64):
 }";
 
 /// A table in GCC's format, in which every handler is a clean-up.
-fn clean_up_table(code: &CompiledCode) -> DataDescription {
+pub fn clean_up_table(code: &CompiledCode) -> DataDescription {
     let mut sites = Vec::new();
     for site in code.buffer.call_sites() {
         let handler = match site.exception_handlers {
-            [FinalizedMachExceptionHandler::Default(handler)] => *handler,
+            // Inlining puts the handlers of the calls around it after a call's own.
+            [FinalizedMachExceptionHandler::Default(handler), ..] => *handler,
             _ => 0,
         };
         for field in [site.ret_addr - 1, 1, handler, 0] {
@@ -223,7 +224,9 @@ fn clean_up_table(code: &CompiledCode) -> DataDescription {
     }
     let (omitted, uleb128) = (0xff, 0x01);
     let mut table = DataDescription::new();
-    table.define([&[omitted, omitted, uleb128, sites.len() as u8], &sites[..]].concat().into());
+    let mut header = vec![omitted, omitted, uleb128];
+    leb128::write::unsigned(&mut header, sites.len() as u64).unwrap();
+    table.define([header, sites].concat().into());
     table
 }
 

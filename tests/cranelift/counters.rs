@@ -20,7 +20,7 @@ fn counting_module(architecture: &str, unit: &str, linkage: CounterLinkage) -> O
 }
 
 /// Links and runs a program, and returns what it prints and its profile.
-fn run_counted(sandbox: &Sandbox, linker: &str, inputs: &str) -> (String, Profile) {
+pub fn run_counted(sandbox: &Sandbox, linker: &str, inputs: &str) -> (String, Profile) {
     link_with(sandbox, linker, "clang", &format!("-fprofile-instr-generate {inputs}"));
     let printed = sandbox.run("env LLVM_PROFILE_FILE=run.profraw ./program");
     (printed, Profile::parse(sandbox.run("llvm-profdata merge --text run.profraw -o -")).unwrap())

@@ -20,12 +20,12 @@ fn example(name: &str) -> PathBuf {
     messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).unwrap()
 }
 
-fn clif(sandbox: &Sandbox, arguments: &str) -> Outcome {
+pub fn clif(sandbox: &Sandbox, arguments: &str) -> Outcome {
     outcome(Command::new(example("clif")).args(arguments.split(' ')).current_dir(sandbox.path("")))
 }
 
 #[track_caller]
-fn compile(sandbox: &Sandbox, arguments: &str) {
+pub fn compile(sandbox: &Sandbox, arguments: &str) {
     let Outcome { code, stderr, .. } = clif(sandbox, arguments);
     assert_eq!((code, stderr.as_str()), (Some(0), ""));
 }

@@ -14,6 +14,7 @@ mod examples;
 mod formats;
 mod harness;
 mod numbering;
+mod optimizer;
 mod probes;
 mod random;
 mod random_modules;

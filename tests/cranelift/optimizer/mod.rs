@@ -1,0 +1,15 @@
+//! The profile-guided optimizer.
+
+mod clif;
+mod comdats;
+mod generated;
+mod generator;
+mod hazards;
+mod inference;
+mod large;
+mod modules;
+mod passes;
+mod profiling;
+mod random_function;
+mod symbols;
+mod unit;
