@@ -6,6 +6,7 @@ mod generated;
 mod generator;
 mod hazards;
 mod inference;
+mod jit;
 mod large;
 mod modules;
 mod passes;
