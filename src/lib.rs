@@ -37,11 +37,12 @@
 //! | [`check`] | find layouts that lose or misplace probes in a link | |
 //! | [`groups`] | list a file's section groups as `llvm-readelf -g` does | |
 //! | [`diff`] | compare the section groups of two files | |
-//! | [`profile`] | read the text profiles that LLVM's tools write | |
+//! | [`profile`] | make, read, merge and write profiles | |
 //! | [`limits`] | see the sizes past which input is refused | |
 //! | `spec` | build an object from a description in TOML or JSON | `spec` |
 //! | `lift` | turn an existing object into such a description | `spec` |
-//! | `cranelift` | compile with Cranelift, with probes and comdat groups | `cranelift` |
+//! | `dwarf` | add debug info and unwind tables that gimli has built | `gimli` |
+//! | `cranelift` | compile with Cranelift, with probes, comdat groups and an optimizer | `cranelift` |
 //!
 //! # Features
 //!
@@ -52,7 +53,9 @@
 //! | `schema` | `spec`, and the JSON Schema of spec files |
 //! | `zstd` | reading probe sections that are compressed with Zstandard |
 //! | `cli` (default) | `schema`, `zstd`, and the `probelf` command |
-//! | `cranelift` | the `cranelift` module |
+//! | `gimli` | the `dwarf` module |
+//! | `cranelift` | `gimli`, and the `cranelift` module, for Cranelift 0.135 |
+//! | `cranelift-0_130` to `cranelift-0_137` | the same for that version, as `cranelift_0_130` and so on |
 //!
 //! A program that only writes or reads objects needs none of these, and can set
 //! `default-features = false`.

@@ -113,6 +113,8 @@ pub mod v0_135 {
     /// Runs the Rust in the manual.
     #[cfg(doctest)]
     #[doc = include_str!("../../docs/cranelift.md")]
+    #[doc = include_str!("../../docs/debug-info.md")]
+    #[doc = include_str!("../../docs/optimizing.md")]
     #[doc = include_str!("../../docs/profiles.md")]
     struct Manual;
 }

@@ -1,8 +1,8 @@
 //! What is in a comdat group is kept or dropped together, and what points into it stays right.
 
 use probelf::Section;
+use probelf::cranelift::codegen::CompiledCode;
 use probelf::cranelift::codegen::isa::OwnedTargetIsa;
-use probelf::cranelift::codegen::{CompiledCode, FinalizedMachExceptionHandler};
 use probelf::cranelift::module::{DataDescription, FuncId, Linkage, Module};
 use probelf::cranelift::{Numbering, ObjectModule, ObjectProduct};
 use probelf::profile::Profile;
@@ -215,7 +215,14 @@ pub fn clean_up_table(code: &CompiledCode) -> DataDescription {
     for site in code.buffer.call_sites() {
         let handler = match site.exception_handlers {
             // Inlining puts the handlers of the calls around it after a call's own.
-            [FinalizedMachExceptionHandler::Default(handler), ..] => *handler,
+            #[cfg(not(cranelift = "0.137"))]
+            [probelf::cranelift::codegen::FinalizedMachExceptionHandler::Default(handler), ..] => {
+                *handler
+            }
+            #[cfg(cranelift = "0.137")]
+            [probelf::cranelift::codegen::MachExceptionHandler::Default(handler), ..] => {
+                handler.as_offset()
+            }
             _ => 0,
         };
         for field in [site.ret_addr - 1, 1, handler, 0] {

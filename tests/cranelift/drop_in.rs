@@ -256,7 +256,11 @@ fn probes_leave_the_source_locations_alone() {
         let id = declare(&mut module, Linkage::Export, function);
         let context = define(&mut module, id, function.clone());
         let locations = context.compiled_code().unwrap().buffer.get_srclocs_sorted();
-        locations.iter().filter(|it| !it.loc.is_default()).map(|it| it.loc.bits()).collect()
+        #[cfg(not(cranelift = "0.137"))]
+        let locations = locations.iter().map(|it| it.loc);
+        #[cfg(cranelift = "0.137")]
+        let locations = locations.iter().map(|it| it.loc.as_abs());
+        locations.filter(|it| !it.is_default()).map(|it| it.bits()).collect()
     }
     let expected = locations(reference_module(isa(HOST, &[]), "unit"), &function);
     assert_eq!(locations(host_module("unit"), &function), expected);

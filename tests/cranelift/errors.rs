@@ -168,7 +168,7 @@ fn zeros_with_a_pointer_or_a_section_are_stored() {
     let (mut pointer, mut placed) = (zeros.clone(), zeros);
     let function = module.declare_func_in_data(function, &mut pointer);
     pointer.write_function_addr(0, function);
-    placed.set_custom_section("mine");
+    set_section(&mut placed, "mine");
     for (name, description) in [("pointer", pointer), ("placed", placed)] {
         let id = module.declare_data(name, Linkage::Export, true, false).unwrap();
         module.define_data(id, &description).unwrap();

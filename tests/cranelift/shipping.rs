@@ -6,6 +6,7 @@ use probelf::profile::Profile;
 
 use crate::harness::*;
 use crate::support::{Sandbox, assert_contains};
+use probelf::cranelift::optimize::OptimizingModule;
 
 const MAIN: &str = "function %main() -> i32 system_v { block0: v0 = iconst.i32 0 \n return v0 }";
 
@@ -81,6 +82,9 @@ fn local_functions_that_share_a_record_are_reported() {
     sandbox.run("./program");
     let profile = Profile::parse(sandbox.read("default.profraw")).unwrap();
     assert_eq!(Vec::from_iter(profile.namesakes()), ["unit:helper"]);
+    let mut module = OptimizingModule::new(host_module("unit")).with_profile(profile);
+    add(&mut module, Linkage::Export, MAIN);
+    assert_eq!(module.finish().unwrap().1.namesakes, ["unit:helper"]);
     assert_contains(
         &sandbox.attempt("probelf profile --merge default.profraw -o merged").stderr,
         "such as `unit:helper`",

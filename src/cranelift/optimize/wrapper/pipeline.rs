@@ -22,6 +22,7 @@ use super::plan::{self, Budget, Outline};
 use super::root::ObjectModule;
 use super::root::error::catching;
 use super::root::functions::Heat;
+use super::root::profile_names;
 use super::{
     Callback, FinishError, Pass, Pending, Settings, Summary, candidates, define, heat, parallel,
 };
@@ -53,6 +54,11 @@ pub(super) fn run<M: Module + 'static>(
         |context, (id, pending)| shared.prepare(context, id, pending, profile),
     )?;
     let prepared = shared.guess_unsampled(prepared)?;
+    let own_prefix = profile_names::of_local_counters(shared.unit_name(), "");
+    let namesakes = profile.into_iter().flat_map(Profile::namesakes);
+    summary
+        .namesakes
+        .extend(namesakes.filter(|name| name.starts_with(&own_prefix)).map(String::from));
     let plan = plan_inlining(shared, &prepared, profile);
     let never_ran = summary.count_states(&prepared);
     for function in &prepared {

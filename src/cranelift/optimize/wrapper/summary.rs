@@ -17,6 +17,9 @@ pub struct Summary {
     pub optimized: usize,
     /// The functions that have changed since the profile was taken.
     pub stale: Vec<StaleProfile>,
+    /// The [names](crate::profile::Profile::namesakes) under which the profile has added up local
+    /// functions of this unit and of another with the same name.
+    pub namesakes: Vec<String>,
     /// How many copies of functions it inlined.
     pub inlined_calls: usize,
     /// How many of those stand for an indirect call.
