@@ -51,8 +51,9 @@
 //! | `golden` | group dumps as text, and `diff::bless` and `diff::assert_groups` for tests |
 //! | `spec` | `golden`, and the `spec` and `lift` modules |
 //! | `schema` | `spec`, and the JSON Schema of spec files |
+//! | `recordings` | `profile::Profiler`, which reads the files of perf and callgrind |
 //! | `zstd` | reading probe sections that are compressed with Zstandard |
-//! | `cli` (default) | `schema`, `zstd`, and the `probelf` command |
+//! | `cli` (default) | `schema`, `recordings`, `zstd`, and the `probelf` command |
 //! | `gimli` | the `dwarf` module |
 //! | `cranelift` | `gimli`, and the `cranelift` module, for Cranelift 0.135 |
 //! | `cranelift-0_130` to `cranelift-0_137` | the same for that version, as `cranelift_0_130` and so on |
