@@ -29,7 +29,7 @@ use super::{
 use crate::profile::Profile;
 
 /// How many instructions any module may grow by. A percentage of a small one would allow nothing.
-const SMALL_GROWTH: u64 = 400;
+const SMALL_GROWTH: u64 = 128;
 
 /// An added instruction must save at least one for every this many blocks that the whole program
 /// runs.

@@ -10,8 +10,8 @@ pub struct Settings {
     /// How many threads compile, the calling one included. The output does not depend on it. The
     /// default is 1.
     pub threads: NonZeroUsize,
-    /// By how many percent inlining may grow the module's code. A small module may grow by a few
-    /// hundred instructions regardless, unless this is 0. The default is 20.
+    /// By how many percent inlining may grow the module's code. A small module may grow by 128
+    /// instructions regardless, unless this is 0. The default is 20.
     pub growth_percent: u32,
     /// How many bytes of stack slots inlining may add to one function. The default is 256.
     pub frame_growth: u32,
