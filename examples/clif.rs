@@ -162,8 +162,9 @@ fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>>
         guarded(define).flatten().context(place.clone())?;
         places.insert(id, place);
     }
-    let (module, summary) = guarded(|| module.finish())?
-        .map_err(|it| explain(it.cause).context(places[&it.function].clone()))?;
+    let finish =
+        || module.finish().map_err(|it| explain(it.cause).context(places[&it.function].clone()));
+    let (module, summary) = guarded(finish)??;
     report(&summary, args);
     module.finish().emit().map_err(|error| anyhow!("{input}: {error}"))
 }
