@@ -2,7 +2,6 @@
 
 use indexmap::IndexMap;
 
-use super::ObjectModule;
 use super::codegen::control::ControlPlane;
 use super::codegen::ir::{self, ExternalName};
 use super::codegen::{CompiledCode, Context};
@@ -12,6 +11,7 @@ use super::marks::Marks;
 use super::module::{FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
 use super::other_formats::Step;
 use super::probes::ProbeSites;
+use super::{ObjectModule, unwind};
 use crate::format::probe::CfgHash;
 use crate::write::sections::SectionChoice;
 use crate::write::{Function, Relocation};
@@ -112,11 +112,8 @@ impl ObjectModule {
 
         let relocations = relocations_of(code, source, id)
             .map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
-        let unwind_info = if self.config.unwind_info {
-            code.create_unwind_info(&*self.config.isa)?
-        } else {
-            None
-        };
+        let unwind_info =
+            if self.config.unwind_info { unwind::info_of(code, &*self.config.isa)? } else { None };
 
         self.add_function(id, function, alignment(code), code.code_buffer(), &relocations)?;
         if let Some(info) = unwind_info {

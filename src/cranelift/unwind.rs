@@ -8,9 +8,11 @@ use gimli::write::{CommonInformationEntry, FrameTable};
 use indexmap::IndexMap;
 
 use super::codegen::isa::TargetIsa;
-use super::codegen::isa::unwind::UnwindInfo;
 use super::codegen::isa::unwind::systemv;
+use super::codegen::isa::unwind::{UnwindInfo, UnwindInst};
+use super::codegen::{CodegenResult, CompiledCode};
 use super::debug_info::function_address;
+use super::differences::without_unwind_steps;
 use super::error::{Problem, backend};
 use super::items::Items;
 use super::module::{FuncId, FuncOrDataId, ModuleResult};
@@ -19,6 +21,26 @@ use crate::write::{Binding, Data, DataKind, Object, Relocation, Symbol, SymbolId
 
 /// Like `PC_RELATIVE`, but it leads to a word that holds the real address.
 const INDIRECT: gimli::DwEhPe = gimli::DwEhPe(PC_RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
+
+/// A function's unwind info, without a mistake that Cranelift makes on RISC-V.
+///
+/// A function with a `try_call` of the `tail` convention saves every register, and so saves the
+/// frame pointer a second time, after setting it. Cranelift describes that copy as the caller's.
+/// An unwinder then finds the same frame again for ever.
+pub(super) fn info_of(
+    code: &CompiledCode,
+    isa: &dyn TargetIsa,
+) -> CodegenResult<Option<UnwindInfo>> {
+    const FRAME_POINTER: u16 = 8;
+    let saves_again = |step: &UnwindInst| match *step {
+        UnwindInst::SaveReg { reg, .. } => {
+            isa.map_regalloc_reg_to_dwarf(reg.into()) == Ok(FRAME_POINTER)
+        }
+        _ => false,
+    };
+    let corrected = (isa.name() == "riscv64").then(|| without_unwind_steps(code, saves_again));
+    corrected.flatten().as_ref().unwrap_or(code).create_unwind_info(isa)
+}
 
 pub(super) struct UnwindTable {
     /// What the entries of all functions have in common (the CIE). `None` if the target has none.

@@ -143,3 +143,26 @@ fn on_riscv64() {
 fn on_s390x() {
     optimizing_changes_nothing("s390x");
 }
+
+/// Inlining spreads `try_call`s to their callers, and with them Cranelift's second, wrong rule for
+/// the frame pointer. An exception that passed through such a function would never be delivered.
+#[test]
+#[ignore = "needs LLVM; run `cargo xtask test`"]
+fn on_riscv64_the_caller_s_frame_pointer_is_saved_in_one_place() {
+    let unit = Unit::parse(
+        "function %f() tail {
+            sig0 = () tail
+            fn0 = u0:0 sig0
+        block0: try_call fn0(), sig0, block1, [default: block1]
+        block1: return
+        }",
+    );
+    let builder = builder(isa("riscv64", &[]), "unit");
+    let sandbox = Sandbox::new();
+    sandbox.write("unit.o", unit.compile(builder, None, Settings::default()).0);
+    let rules = sandbox.run("llvm-dwarfdump --eh-frame unit.o");
+    let saves = ["X8", "X9"].map(|it| rules.matches(&format!("DW_CFA_offset: {it} ")).count());
+    // Cranelift 0.137 offers no way to take the wrong rule out.
+    let is_wrong = probelf::cranelift::codegen::VERSION.starts_with("0.137.");
+    assert_eq!(saves, [1 + usize::from(is_wrong), 1], "{rules}");
+}
