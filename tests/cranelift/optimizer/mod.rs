@@ -1,5 +1,7 @@
 //! The profile-guided optimizer.
 
+#![allow(clippy::result_large_err, reason = "the type is Cranelift's")]
+
 mod clif;
 mod comdats;
 mod generated;
