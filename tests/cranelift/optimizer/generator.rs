@@ -8,7 +8,8 @@ use std::fmt::Write;
 use fastrand::Rng;
 
 use super::random_function::random_function;
-use super::unit::Unit;
+use super::unit::{Unit, name_of};
+use crate::harness::parse;
 
 /// A cluster has leaves, then functions that call any of these, then a pair that only tail-call
 /// each other.
@@ -41,6 +42,13 @@ pub fn generate(seed: u64, clusters: usize) -> Unit {
     }));
     let clif = String::from_iter((0..kinds.len()).map(|own| random_function(random, &kinds, own)));
     Unit::parse(&(clif + &entry_points(&kinds)))
+}
+
+/// The same program, except that nothing throws.
+pub fn without_throws(mut unit: Unit) -> Unit {
+    let thrower = unit.0.iter_mut().find(|it| name_of(it) == "may_throw").unwrap();
+    *thrower = parse("function %never_throws(i64) -> i64 system_v { block0(v0: i64): return v0 }");
+    unit
 }
 
 fn entry_points(kinds: &[Kind]) -> String {

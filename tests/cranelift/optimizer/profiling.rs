@@ -6,7 +6,7 @@ use probelf::cranelift::{Counts, Numbering};
 use probelf::profile::Profile;
 
 use super::generated::{eager, linked, plain, random_profile, record};
-use super::generator::generate;
+use super::generator::{generate, without_throws};
 use super::modules::{SQUARES, SQUARES_MAIN};
 use super::unit::*;
 use crate::counters::run_counted;
@@ -60,11 +60,8 @@ fn instructions(sandbox: &Sandbox) -> u64 {
 #[test]
 #[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
 fn a_profile_of_the_optimized_program_gives_the_same_gain() {
-    let mut unit = generate(6, 4);
     // The unwinder's instructions would drown the program's.
-    let thrower = unit.0.iter().position(|it| name_of(it) == "may_throw").unwrap();
-    unit.0[thrower] =
-        parse("function %never_throws(i64) -> i64 system_v { block0(v0: i64): return v0 }");
+    let unit = without_throws(generate(6, 4));
     let unoptimized = linked(&plain(&unit), HOST);
     let first = record(&unoptimized);
 
