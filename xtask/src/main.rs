@@ -9,7 +9,7 @@ mod test;
 mod tools;
 mod versions;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use xshell::Shell;
@@ -31,6 +31,12 @@ enum Command {
     Bench {
         /// Run only these suites
         suites: Vec<String>,
+        /// Give the optimizer suite the CLIF programs in this folder instead of its own
+        #[arg(long, value_name = "DIR")]
+        programs: Option<PathBuf>,
+        /// Print only the optimizer suite's first table
+        #[arg(long)]
+        brief: bool,
     },
     /// Take one of `bench`'s measurements, in a process of its own
     #[cfg(feature = "bench")]
@@ -49,12 +55,18 @@ fn main() -> anyhow::Result<()> {
         Command::Fuzz(args) => fuzz::run(&shell, &args),
         Command::Callgrind(args) => callgrind::run(&args),
         #[cfg(not(feature = "bench"))]
-        Command::Bench { suites } => {
-            let rebuilt = "run --release --package xtask --features bench -- bench".split(' ');
-            Ok(shell.cmd("cargo").args(rebuilt).args(suites).run()?)
+        Command::Bench { .. } => {
+            let rebuilt = "--release --package xtask --features bench -- bench".split(' ');
+            // Paths among the arguments are relative to where the user is.
+            let manifest = shell.current_dir().join("Cargo.toml");
+            shell.change_dir(std::env::current_dir()?);
+            let cargo = shell.cmd("cargo").args(["run", "--manifest-path"]).arg(manifest);
+            Ok(cargo.args(rebuilt).args(std::env::args_os().skip(2)).run()?)
         }
         #[cfg(feature = "bench")]
-        Command::Bench { suites } => bench::run(&shell, &suites),
+        Command::Bench { suites, programs, brief } => {
+            bench::run(&shell, &suites, programs.as_deref(), brief)
+        }
         #[cfg(feature = "bench")]
         Command::Measure(measure) => measure.run(),
     }

@@ -124,7 +124,7 @@ fn time<M: Module>(
 }
 
 /// The sequence of docs/profiles.md.
-fn with_a_profile(Bench { shell, probelf }: &Bench) -> Result<()> {
+fn with_a_profile(Bench { shell, probelf, .. }: &Bench) -> Result<()> {
     tools::ensure(shell, &[Tool::Program("valgrind", "valgrind"), Tool::Program("cc", "gcc")])?;
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let (manifest, demo) =

@@ -6,7 +6,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
@@ -107,4 +107,23 @@ pub fn time(command: xshell::Cmd, rounds: usize) -> anyhow::Result<f64> {
         ensure!(command.status()?.success(), "{command:?} failed");
         Ok(best.min(start.elapsed().as_secs_f64()))
     })
+}
+
+/// The seconds of each command's fastest run. They take turns, for at least `rounds` rounds and at
+/// least `period`.
+pub fn time_in_turns<const N: usize>(
+    commands: [xshell::Cmd; N],
+    rounds: usize,
+    period: Duration,
+) -> anyhow::Result<[f64; N]> {
+    let commands = commands.map(|command| command.quiet().ignore_stdout().ignore_stderr());
+    let (mut best, begun) = ([f64::INFINITY; N], Instant::now());
+    for _ in (0..).take_while(|&round| round < rounds || begun.elapsed() < period) {
+        for (command, best) in commands.iter().zip(&mut best) {
+            let start = Instant::now();
+            command.run()?;
+            *best = best.min(start.elapsed().as_secs_f64());
+        }
+    }
+    Ok(best)
 }

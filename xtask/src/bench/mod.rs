@@ -7,10 +7,13 @@ mod emitter;
 mod extremes;
 mod measure;
 mod meter;
+mod optimizer;
 mod profiles;
 mod setting;
 mod table;
 mod workload;
+
+use std::path::Path;
 
 use anyhow::ensure;
 use xshell::{Shell, cmd};
@@ -29,15 +32,25 @@ const SUITES: &[(&str, Suite)] = &[
     ("extremes", extremes::report),
     ("profiles", profiles::report),
     ("cranelift", cranelift::report),
+    ("optimizer", optimizer::report),
 ];
 
-pub fn run(shell: &Shell, chosen: &[String]) -> anyhow::Result<()> {
+pub fn run(
+    shell: &Shell,
+    chosen: &[String],
+    programs: Option<&Path>,
+    is_brief: bool,
+) -> anyhow::Result<()> {
     let names: Vec<_> = SUITES.iter().map(|suite| suite.0).collect();
     ensure!(
         chosen.iter().all(|name| names.contains(&&**name)),
         "the suites are {}",
         names.join(", ")
     );
+    let programs = programs.map(std::path::absolute).transpose()?;
+    if let Some(folder) = &programs {
+        ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+    }
     tools::ensure(shell, tools::LLVM)?;
     cmd!(shell, "cargo build --release --quiet --bin probelf").run()?;
     let probelf = std::env::current_exe()?.with_file_name("probelf");
@@ -47,7 +60,12 @@ pub fn run(shell: &Shell, chosen: &[String]) -> anyhow::Result<()> {
     for (name, suite) in SUITES {
         if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
             println!("\n## {name}\n");
-            suite(&Bench { shell, probelf: probelf.clone() })?;
+            suite(&Bench {
+                shell,
+                probelf: probelf.clone(),
+                programs: programs.as_deref(),
+                is_brief,
+            })?;
         }
     }
     Ok(())

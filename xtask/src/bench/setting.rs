@@ -1,6 +1,6 @@
 //! What every suite works with.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use xshell::Shell;
 
@@ -9,4 +9,8 @@ pub struct Bench<'a> {
     pub shell: &'a Shell,
     /// The release build of the command.
     pub probelf: PathBuf,
+    /// A folder of programs for the optimizer, in place of our own.
+    pub programs: Option<&'a Path>,
+    /// Whether the optimizer's first table is enough.
+    pub is_brief: bool,
 }
