@@ -109,21 +109,30 @@ pub fn time(command: xshell::Cmd, rounds: usize) -> anyhow::Result<f64> {
     })
 }
 
-/// The seconds of each command's fastest run. They take turns, for at least `rounds` rounds and at
-/// least `period`.
+/// The seconds that each command took in each round. They take turns, for at least `rounds` rounds
+/// and at least `period`.
 pub fn time_in_turns<const N: usize>(
     commands: [xshell::Cmd; N],
     rounds: usize,
     period: Duration,
-) -> anyhow::Result<[f64; N]> {
+) -> anyhow::Result<Vec<[f64; N]>> {
     let commands = commands.map(|command| command.quiet().ignore_stdout().ignore_stderr());
-    let (mut best, begun) = ([f64::INFINITY; N], Instant::now());
-    for _ in (0..).take_while(|&round| round < rounds || begun.elapsed() < period) {
-        for (command, best) in commands.iter().zip(&mut best) {
+    let (mut times, begun) = (Vec::new(), Instant::now());
+    while times.len() < rounds || begun.elapsed() < period {
+        let mut round = [0.0; N];
+        for (command, seconds) in commands.iter().zip(&mut round) {
             let start = Instant::now();
             command.run()?;
-            *best = best.min(start.elapsed().as_secs_f64());
+            *seconds = start.elapsed().as_secs_f64();
         }
+        times.push(round);
     }
-    Ok(best)
+    Ok(times)
+}
+
+/// Of no values, it is not a number.
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }

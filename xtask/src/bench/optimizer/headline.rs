@@ -1,4 +1,7 @@
 //! What an exact profile gains and costs.
+//!
+//! A ratio of times is the median of the rounds' own ratios. The machine's speed drifts, so the
+//! fastest runs of two builds may not have had the same machine.
 
 use std::time::Duration;
 
@@ -6,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::Figures;
 use super::builds::{Builds, Counts, PLAIN};
-use crate::bench::meter::time_in_turns;
+use crate::bench::meter::{median, time_in_turns};
 
 pub const OPTIMIZED: &str = "optimized";
 pub const WITH_PROFILE: [&str; 2] = ["--profile", "exact.profile"];
@@ -27,16 +30,16 @@ impl Baseline {
 
 pub fn gains(builds: &Builds, Baseline { plain, optimized }: &Baseline) -> Result<Figures> {
     let runs = [PLAIN, OPTIMIZED].map(|build| builds.run(build));
-    let [before, after] = time_in_turns(runs, 11, Duration::from_secs(5))?;
+    let rounds = time_in_turns(runs, 31, Duration::from_secs(5))?;
     let size = builds.code_size(PLAIN)?;
 
     let mut figures = Figures::default();
     figures.add("plain: instructions, millions", 0, plain.instructions / 1e6);
-    figures.add("plain: run, ms", 1, before * 1e3);
+    figures.add("plain: run, ms", 1, median(rounds.iter().map(|[before, _]| before * 1e3)));
     figures.add("plain: code, kB", 1, size / 1e3);
     figures.add("instructions", 3, optimized.instructions / plain.instructions);
     figures.add("taken branches", 3, optimized.taken_branches / plain.taken_branches);
-    figures.add("speed", 2, before / after);
+    figures.add("speed", 2, median(rounds.iter().map(|[before, after]| before / after)));
     figures.add("code size", 2, builds.code_size(OPTIMIZED)? / size);
     compile_times(builds, &mut figures)?;
     Ok(figures)
@@ -54,16 +57,21 @@ fn compile_times(builds: &Builds, figures: &mut Figures) -> Result<()> {
         builds.clif(source, OPTIMIZED, &WITH_PROFILE),
         builds.clif(source, "optimized-2", &WITH_PROFILE).args(on_two),
     ];
-    let [parsing, wholes @ ..] = time_in_turns(commands, 5, Duration::from_secs(5))?;
+    let rounds = time_in_turns(commands, 7, Duration::from_secs(5))?;
     for build in [PLAIN, OPTIMIZED] {
         let object = |suffix| shell.read_binary_file(format!("{build}{suffix}.o"));
         ensure!(object("")? == object("-2")?, "the build `{build}` differs on two threads");
     }
 
-    let [plain, plain_on_two, optimized, optimized_on_two] = wholes.map(|whole| whole - parsing);
-    figures.add("compile time", 2, (optimized + parsing) / (plain + parsing));
-    figures.add("compile time, parsing aside", 2, optimized / plain);
-    figures.add("speed-up on two threads, plain", 2, plain / plain_on_two);
-    figures.add("speed-up on two threads, with the profile", 2, optimized / optimized_on_two);
+    let whole = rounds.iter().map(|[_, plain, _, optimized, _]| optimized / plain);
+    figures.add("compile time", 2, median(whole));
+    let mut add = |title, ratio: fn([f64; 4]) -> f64| {
+        let of_round =
+            |&[parsing, ref wholes @ ..]: &[f64; 5]| ratio(wholes.map(|it| it - parsing));
+        figures.add(title, 2, median(rounds.iter().map(of_round)));
+    };
+    add("compile time, parsing aside", |[plain, _, optimized, _]| optimized / plain);
+    add("speed-up on two threads, plain", |[one, two, _, _]| one / two);
+    add("speed-up on two threads, with the profile", |[_, _, one, two]| one / two);
     Ok(())
 }

@@ -6,6 +6,7 @@ use probelf::cranelift::optimize::Pass;
 use super::Figures;
 use super::builds::{Builds, PLAIN};
 use super::headline::{Baseline, OPTIMIZED, WITH_PROFILE};
+use crate::bench::meter::median;
 
 pub fn passes(builds: &Builds, Baseline { optimized, .. }: &Baseline) -> Result<Figures> {
     let mut figures = Figures::default();
@@ -41,16 +42,15 @@ pub fn sources(builds: &Builds, Baseline { plain, optimized }: &Baseline) -> Res
         // Many machines do not let perf record. The other figures do not need it.
         if let Err(error) = builds.record(PLAIN, &[], "sampled.profile") {
             eprintln!("warning: {error:#}");
+            sampled.clear();
             break;
         }
         sampled.push(instructions("sampled", "sampled.profile")?);
     }
-    sampled.sort_by(f64::total_cmp);
-    let sampled = if let [_, median, _] = sampled[..] { median } else { f64::NAN };
 
     let mut figures = Figures::default();
     figures.add("counters: instructions", 3, counted / plain.instructions);
-    for (name, count) in [("callgrind", optimized.instructions), ("perf", sampled)] {
+    for (name, count) in [("callgrind", optimized.instructions), ("perf", median(sampled))] {
         figures.add(&format!("{name}: instructions"), 3, count / plain.instructions);
         let share = (plain.instructions - count) / (plain.instructions - counted);
         figures.add(&format!("{name}: share of the counters' gain"), 2, share);
