@@ -184,6 +184,12 @@ fn report(summary: &Summary, args: &Args) {
     for stale in &summary.stale {
         eprintln!("warning: {input}: {stale}; its counts are not used");
     }
+    for name in &summary.namesakes {
+        eprintln!(
+            "warning: {input}: the counts of {} include another unit's of the same name",
+            Escaped(name)
+        );
+    }
     if let Some(path) =
         args.profile.as_deref().filter(|_| summary.profiled == 0 && summary.stale.is_empty())
     {

@@ -166,6 +166,10 @@ fn symbols_bytes_and_relocations_equal_those_of_cranelift_object() {
     let mut types = BTreeSet::new();
     for architecture in ARCHITECTURES {
         for (is_pic, own_sections) in [("true", true), ("false", false)] {
+            // In this version, cranelift-object lacks two relocations that its compiler emits.
+            if cfg!(cranelift = "0.130") && (architecture, is_pic) == ("aarch64", "false") {
+                continue;
+            }
             let isa = isa(architecture, &[("is_pic", is_pic)]);
             let names = probelf::cranelift::module::default_libcall_names();
             let mut theirs =
@@ -188,7 +192,7 @@ fn symbols_bytes_and_relocations_equal_those_of_cranelift_object() {
         }
     }
     // All that the module knows: 6 of x86-64, 11 of AArch64, 7 of RISC-V and 6 of s390x.
-    assert_eq!(types.len(), 30, "{types:#?}");
+    assert_eq!(types.len(), if cfg!(cranelift = "0.130") { 28 } else { 30 }, "{types:#?}");
 }
 
 fn everything(architecture: &str, settings: &[(&str, &str)]) -> Sandbox {

@@ -82,7 +82,11 @@ fn clif_refuses_bad_input_and_keeps_the_old_object() {
             "in.clif -o out.o",
             "in.clif: it has 2 `target`",
         ),
-        (format!("target x86_64-apple-darwin{good}"), "in.clif -o out.o", "apple does not use ELF"),
+        (
+            format!("target x86_64-unknown-none-xcoff{good}"),
+            "in.clif -o out.o",
+            "binary format xcoff",
+        ),
         (format!("target pulley64{good}"), "in.clif -o out.o", "`target` is not one that"),
         (
             tail_call.into(),

@@ -174,7 +174,7 @@ fn both(triple: &str, seed: u64) -> [Vec<u8>; 2] {
         ours.probes(false).unwind_info(false);
     }
     #[cfg(not(any(cranelift = "0.130", cranelift = "0.131", cranelift = "0.132")))]
-    if !is_elf && seed % 3 == 0 {
+    if !is_elf && seed.is_multiple_of(3) {
         ours.unwind_info(true);
         theirs.unwind_info(true);
     }

@@ -1,6 +1,5 @@
-//! The Cranelift module against `cranelift-object`, and what a profile does for a program.
+//! The Cranelift module against `cranelift-object`.
 
-use std::path::Path;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -9,13 +8,9 @@ use probelf::cranelift::codegen::isa::{self, OwnedTargetIsa};
 use probelf::cranelift::codegen::settings::{self, Configurable};
 use probelf::cranelift::module::{Linkage, Module, default_libcall_names};
 use probelf::cranelift::{ObjectBuilder, ObjectModule};
-use probelf::profile::CallgrindCounts as Counts;
-use xshell::cmd;
 
 use super::setting::Bench;
 use super::table::{print_table, row};
-use crate::callgrind;
-use crate::tools::{self, Tool};
 
 const FUNCTIONS: u32 = 10_000;
 const ROUNDS: usize = 11;
@@ -33,12 +28,6 @@ block2:
     return v0
 }";
 
-pub fn report(bench: &Bench) -> Result<()> {
-    against_cranelift_object()?;
-    println!();
-    with_a_profile(bench)
-}
-
 #[derive(Clone, Copy)]
 struct Times {
     define: f64,
@@ -46,7 +35,7 @@ struct Times {
     bytes: usize,
 }
 
-fn against_cranelift_object() -> Result<()> {
+pub fn report(_: &Bench) -> Result<()> {
     let mut flags = settings::builder();
     flags.set("opt_level", "speed")?;
     flags.set("enable_verifier", "false")?;
@@ -121,42 +110,4 @@ fn time<M: Module>(
     let (define, start) = (start.elapsed().as_secs_f64(), Instant::now());
     let object = finish(module)?;
     Ok(Times { define, finish_and_write: start.elapsed().as_secs_f64(), bytes: object.len() })
-}
-
-/// The sequence of docs/profiles.md.
-fn with_a_profile(Bench { shell, probelf, .. }: &Bench) -> Result<()> {
-    tools::ensure(shell, &[Tool::Program("valgrind", "valgrind"), Tool::Program("cc", "gcc")])?;
-    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let (manifest, demo) =
-        (repository.join("Cargo.toml"), repository.join("tests/programs/cranelift"));
-    let (options, scratch) =
-        (["--tool=callgrind", "--dump-instr=yes", "--collect-jumps=yes"], shell.current_dir());
-    let build_and_run = |profile: &[&str]| {
-        let clif = cmd!(shell, "cargo run --quiet --manifest-path {manifest} --features cranelift");
-        let clif = clif.args(["--example", "clif", "--"]).arg(demo.join("checksum.clif"));
-        clif.args(["-o", "checksum.o"]).args(profile).quiet().run()?;
-        cmd!(shell, "cc -O2 {demo}/checksum_main.c checksum.o -o checksum").quiet().run()?;
-        cmd!(shell, "valgrind -q {options...} --callgrind-out-file=trace ./checksum").read()?;
-        callgrind::read(&scratch.join("trace"), None)
-    };
-
-    let before = build_and_run(&[])?;
-    cmd!(shell, "{probelf} profile checksum trace -o profile").quiet().ignore_stderr().run()?;
-    let runs = [before, build_and_run(&["--profile", "profile"])?];
-
-    let change = |title, count: fn(&Counts) -> u64| {
-        let [before, after] = runs.each_ref().map(count);
-        let percent = 100.0 * (after as f64 / before as f64 - 1.0);
-        row(
-            title,
-            &[before.to_string(), after.to_string(), format!("{percent:+.1}%")],
-            Clone::clone,
-        )
-    };
-    print_table(&[
-        row("checksum.clif", &["without a profile", "with", "change"], ToString::to_string),
-        change("taken branches", Counts::taken_branches),
-        change("instructions", Counts::instructions),
-    ]);
-    Ok(())
 }
