@@ -36,11 +36,11 @@ pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
     let mut failed = Vec::new();
     for version in if args.versions.is_empty() { &supported } else { &args.versions } {
         let manifest = write_package(shell, version)?;
-        let filter = &args.filter;
+        let (filter, skipped) = (&args.filter, NOT_BY_VERSION.map(|it| format!("--skip={it}")));
         // The newest versions ask for a newer Rust than they turn out to need.
         let test = cmd!(
             shell,
-            "cargo test --manifest-path {manifest} --target-dir {FOLDER} --ignore-rust-version --test cranelift -- --include-ignored {filter...}"
+            "cargo test --manifest-path {manifest} --target-dir {FOLDER} --ignore-rust-version --test cranelift -- --include-ignored {skipped...} {filter...}"
         );
         let test = test.env("PROBELF_REPOSITORY", shell.current_dir());
         if test.env("CARGO_BIN_EXE_probelf", &command).run().is_err() {
@@ -52,6 +52,9 @@ pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
 }
 
 const FOLDER: &str = "target/versions";
+
+/// Tests that run the examples or use only the builder, and so would do the same each time.
+const NOT_BY_VERSION: [&str; 3] = ["examples::", "optimizer::clif::", "debug_builder::"];
 
 /// Returns the path of the package's manifest.
 fn write_package(shell: &Shell, version: &str) -> anyhow::Result<PathBuf> {
