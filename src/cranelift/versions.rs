@@ -15,11 +15,8 @@ macro_rules! difference {
         pub fn memory_flags(dfg: &ir::DataFlowGraph, inst: ir::Inst) -> Option<MemoryFlags> {
             dfg.insts[inst].memflags()
         }
-        pub fn set_load_flags(dfg: &mut ir::DataFlowGraph, load: ir::Inst, new: MemoryFlags) {
-            use ir::InstructionData::{Load, LoadNoOffset};
-            if let Load { flags, .. } | LoadNoOffset { flags, .. } = &mut dfg.insts[load] {
-                *flags = new;
-            }
+        pub fn stored_flags(_: &mut ir::DataFlowGraph, flags: MemoryFlags) -> ir::MemFlags {
+            flags
         }
     };
     (memory_flags_in_a_table) => {
@@ -27,9 +24,8 @@ macro_rules! difference {
         pub fn memory_flags(dfg: &ir::DataFlowGraph, inst: ir::Inst) -> Option<MemoryFlags> {
             Some(dfg.mem_flags[dfg.insts[inst].memflags()?])
         }
-        pub fn set_load_flags(dfg: &mut ir::DataFlowGraph, load: ir::Inst, new: MemoryFlags) {
-            let new = dfg.mem_flags.insert_unchecked(new);
-            dfg.insts[load].memflags_mut().into_iter().for_each(|flags| *flags = new);
+        pub fn stored_flags(dfg: &mut ir::DataFlowGraph, flags: MemoryFlags) -> ir::MemFlags {
+            dfg.mem_flags.insert_unchecked(flags)
         }
     };
     (section_by_segment_and_name) => {

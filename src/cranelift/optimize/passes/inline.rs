@@ -15,7 +15,7 @@ use super::codegen::inline::{Inline, InlineCommand};
 use super::codegen::ir::{self, Block, ExternalName, GlobalValue, GlobalValueData, Inst};
 use super::codegen::{CodegenResult, Context};
 use super::module::{Module, ModuleResult};
-use super::root::differences::{MemoryFlags, memory_flags, set_load_flags};
+use super::root::differences::{MemoryFlags, memory_flags, stored_flags};
 use super::root::references::declared_callee;
 use super::{BlockCounts, Hazard, edit, hazards};
 
@@ -190,5 +190,10 @@ fn forget_readonly(dfg: &mut ir::DataFlowGraph, inst: Inst) {
         new.set_aligned();
     }
     old.explicit_endianness().into_iter().for_each(|order| new.set_endianness(order));
-    set_load_flags(dfg, inst, new);
+    let new = stored_flags(dfg, new);
+    if let ir::InstructionData::Load { flags, .. }
+    | ir::InstructionData::LoadNoOffset { flags, .. } = &mut dfg.insts[inst]
+    {
+        *flags = new;
+    }
 }
