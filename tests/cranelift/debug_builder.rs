@@ -46,10 +46,10 @@ fn frames(target: Target, start: Address) -> FrameTable {
 #[test]
 #[ignore = "needs lld and llvm-dwarfdump; run `cargo xtask test`"]
 fn on_every_target_the_addresses_are_those_of_the_copy_that_is_kept() {
-    let targets =
-        "x86_64 i686 aarch64 aarch64_be arm riscv32 riscv64 s390x powerpc powerpc64le loongarch64";
+    let targets = "x86_64 i686 aarch64 aarch64_be arm armeb thumbv7em-none-eabi riscv32 riscv64 \
+                   s390x powerpc64 powerpc64le loongarch64";
     for name in targets.split(' ') {
-        let Ok(target) = name.parse::<Target>() else { continue };
+        let target: Target = name.parse().unwrap();
         let sandbox = Sandbox::new();
         for unit in ["kept", "dropped"] {
             let mut object = Object::new(target);
