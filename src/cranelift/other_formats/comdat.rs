@@ -9,7 +9,7 @@ use super::root::items::Items;
 use super::symbol_of;
 use super::upstream::ObjectProduct;
 use super::upstream::object::write::{Comdat, Object, Symbol, SymbolId, SymbolSection};
-use super::upstream::object::{ComdatKind, SymbolScope};
+use super::upstream::object::{ComdatKind, SymbolFlags, SymbolScope, macho};
 
 pub(super) fn apply(product: &mut ObjectProduct, items: &Items, format: FileFormat) {
     for (id, _) in
@@ -19,10 +19,23 @@ pub(super) fn apply(product: &mut ObjectProduct, items: &Items, format: FileForm
         match (format, items.linkage(id)) {
             (_, Linkage::Local) => {}
             (FileFormat::Coff, _) => make_coff_comdat(&mut product.object, symbol),
-            // It was declared as preemptible, which made it weak but also visible.
-            (_, Linkage::Hidden) => product.object.symbol_mut(symbol).scope = SymbolScope::Linkage,
-            _ => {}
+            (_, linkage) => finish_weak_definition(&mut product.object, symbol, linkage),
         }
+    }
+}
+
+/// Corrects the symbol of a Mach-O item, which was declared as preemptible to make it weak.
+fn finish_weak_definition(object: &mut Object, item: SymbolId, linkage: Linkage) {
+    let symbol = object.symbol_mut(item);
+    if linkage == Linkage::Hidden {
+        symbol.scope = SymbolScope::Linkage;
+    }
+    // Only a `used` item has flags already. cranelift-object fixed them before it defined the item,
+    // so they say "weak reference". Have them worked out again.
+    let is_used = !matches!(symbol.flags, SymbolFlags::None);
+    symbol.flags = SymbolFlags::None;
+    if is_used && let SymbolFlags::MachO { n_desc, .. } = object.symbol_flags_mut(item) {
+        *n_desc |= macho::N_NO_DEAD_STRIP;
     }
 }
 
