@@ -82,8 +82,8 @@ impl ObjectProduct {
     ///
     /// # Errors
     ///
-    /// If there is no such section, or the relocation is outside it or refers to no item of this
-    /// module.
+    /// If there is no such section, or the relocation is outside it, has neither 4 nor 8 bytes, or
+    /// refers to no item of this module.
     pub fn add_debug_relocation(
         &mut self,
         id: SectionId,
@@ -115,6 +115,10 @@ fn check(items: &Items, section: &Serialized, relocation: &Relocation) -> Module
             section.id,
             Problem::RelocationOutside { offset, size: section.bytes.len() },
         ));
+    }
+    if size != 4 && size != 8 {
+        let why = format!("the field at offset {offset} has {size} bytes; use 4 or 8");
+        return Err(blame(section.id, Problem::BadRelocation(why)));
     }
     let RelocationTarget::Symbol(symbol) = target else { return Ok(()) };
     let item = item_of(symbol);

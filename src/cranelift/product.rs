@@ -103,6 +103,9 @@ enum Complete {
 impl ObjectProduct {
     /// The object, for adding sections of your own. If the product is not ELF, writing it fails
     /// after this call.
+    ///
+    /// Write it through [`emit`](Self::emit) or [`write`](Self::write). Only those add the unwind
+    /// entries and the debug sections that wait in the product.
     pub fn object_mut(&mut self) -> &mut Object {
         if self.outcome.is_ok() {
             self.outcome = self.format().require_elf("`object_mut` is");

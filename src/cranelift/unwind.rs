@@ -130,10 +130,16 @@ impl UnwindTable {
         object.add_frame_table(&table).map_err(backend)
     }
 
-    /// The entries as cranelift-object writes them, except those of functions that `is_covered`.
-    pub fn for_other_formats(self, is_covered: impl Fn(FuncId) -> bool) -> FrameTable {
+    /// The entries with addresses in this `encoding`, except those of functions that `is_covered`.
+    pub fn for_other_formats(
+        self,
+        encoding: gimli::DwEhPe,
+        is_covered: impl Fn(FuncId) -> bool,
+    ) -> FrameTable {
         let mut table = FrameTable::default();
-        if let Some(common) = self.common.map(|common| table.add_cie(common)) {
+        if let Some(mut common) = self.common {
+            common.fde_address_encoding = encoding;
+            let common = table.add_cie(common);
             for (&id, entry) in self.entries.iter().filter(|(id, _)| !is_covered(**id)) {
                 table.add_fde(common, entry.info.to_fde(function_address(id, 0)));
             }

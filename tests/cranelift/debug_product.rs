@@ -108,7 +108,7 @@ fn described_address(sandbox: &Sandbox, file: &str, name: &str) -> Option<u64> {
     u64::from_str_radix(&digits, 16).ok()
 }
 
-fn symbol_address(sandbox: &Sandbox, file: &str, name: &str) -> Option<u64> {
+pub fn symbol_address(sandbox: &Sandbox, file: &str, name: &str) -> Option<u64> {
     let symbols = sandbox.run(&format!("llvm-nm {file}"));
     let line = symbols.lines().find(|line| {
         line.split(' ').next_back().is_some_and(|it| it.trim_start_matches('_') == name)
@@ -219,7 +219,7 @@ fn a_function_has_one_unwind_entry_whoever_makes_it() {
 }
 
 /// A writer for gimli that leaves the relocations to its user.
-struct Constants(gimli::write::EndianVec<gimli::LittleEndian>, Vec<Relocation>);
+pub struct Constants(pub gimli::write::EndianVec<gimli::LittleEndian>, pub Vec<Relocation>);
 
 impl gimli::write::RelocateWriter for Constants {
     type Writer = gimli::write::EndianVec<gimli::LittleEndian>;
@@ -290,6 +290,7 @@ fn relocations_can_be_added_later_and_refer_to_later_sections() {
         product.add_debug_section(SectionId::DebugStr, b"a\0b\0".to_vec()).unwrap();
         for (relocation, cause) in [
             (at(8, 8, code, 0), "reaches outside its 12 bytes"),
+            (at(0, 3, code, 0), "has 3 bytes; use 4 or 8"),
             (at(0, 8, RelocationTarget::Symbol(99), 0), "funcid99"),
         ] {
             assert_contains(

@@ -56,7 +56,7 @@ pub fn link_elsewhere(sandbox: &Sandbox, triple: &str, objects: &str) {
 }
 
 /// Defines a function that calls function `callee` if there is one, and otherwise returns `value`.
-fn define_simple(module: &mut ObjectModule, id: FuncId, callee: Option<FuncId>, value: u32) {
+pub fn define_simple(module: &mut ObjectModule, id: FuncId, callee: Option<FuncId>, value: u32) {
     let convention = module.isa().default_call_conv();
     let (import, body) = match callee {
         Some(callee) => (
@@ -74,7 +74,7 @@ fn define_simple(module: &mut ObjectModule, id: FuncId, callee: Option<FuncId>, 
     );
 }
 
-fn declare_simple(module: &mut ObjectModule, name: &str, linkage: Linkage) -> FuncId {
+pub fn declare_simple(module: &mut ObjectModule, name: &str, linkage: Linkage) -> FuncId {
     let signature = signature(&format!("() -> i32 {}", module.isa().default_call_conv()));
     module.declare_function(name, linkage, &signature).unwrap()
 }
@@ -152,6 +152,49 @@ fn comdat_items_link_twice_and_the_first_copy_wins() {
         // On COFF, a local item of a group stays.
         assert_eq!(code.contains("0x2222"), is_coff, "{triple}: {code}");
         assert_eq!(code.matches("shared>:").count(), 1, "{triple}: {code}");
+    }
+}
+
+#[test]
+#[ignore = "needs lld and llvm-nm; run `cargo xtask test`"]
+fn thread_local_and_used_comdats_link_twice() {
+    for triple in OTHER_FORMATS.into_iter().chain(["aarch64-pc-windows-msvc"]) {
+        let sandbox = Sandbox::new();
+        for own in ["main", "other"] {
+            let mut module = module_for(triple);
+            let [caller, shared] =
+                [own, "shared"].map(|name| declare_simple(&mut module, name, Linkage::Export));
+            module.set_function_comdat(shared, "shared").unwrap();
+            define_simple(&mut module, caller, Some(shared), 0);
+            define_simple(&mut module, shared, None, 0);
+            for (name, linkage, tls) in [
+                ("per_thread", Linkage::Export, true),
+                ("per_thread_zeros", Linkage::Hidden, true),
+                ("used", Linkage::Hidden, false),
+            ] {
+                let mut contents = DataDescription::new();
+                match name.ends_with("zeros") {
+                    true => contents.define_zeroinit(8),
+                    false => contents.define([7; 8].into()),
+                }
+                contents.used = !tls;
+                let data = module.declare_data(name, linkage, true, tls).unwrap();
+                module.set_data_comdat(data, name).unwrap();
+                module.define_data(data, &contents).unwrap();
+            }
+            sandbox.write(format!("{own}.o"), module.finish().emit().unwrap());
+        }
+        // On Mach-O the system's library would define the function that sets up thread-locals.
+        let options = match triple.contains("apple") {
+            true => "-U __tlv_bootstrap -dead_strip -u _per_thread -u _per_thread_zeros",
+            false => "/debug:symtab",
+        };
+        link_elsewhere(&sandbox, triple, &format!("{options} main.o other.o"));
+        let symbols = sandbox.run("llvm-nm program");
+        for name in ["per_thread", "per_thread_zeros", "used", "shared"] {
+            let count = symbols.lines().filter(|line| line.ends_with(name)).count();
+            assert_eq!(count, 1, "{triple}: {name} in {symbols}");
+        }
     }
 }
 

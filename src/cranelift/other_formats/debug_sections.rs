@@ -18,6 +18,7 @@ use super::upstream::object::{
     Architecture, BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind,
     SymbolFlags, SymbolKind, SymbolScope,
 };
+use crate::format::ByteOrder;
 use crate::write::dwarf::serialize::{Base, Serialized};
 
 /// The most bytes in the name of a Mach-O section.
@@ -39,14 +40,20 @@ pub(super) fn add(
             .or_insert_with(|| add_section(&mut product.object, serialized.id));
     }
     let mut pc_relative = Vec::new();
-    for Serialized { id, bytes, relocations } in &all {
+    for serialized @ Serialized { id, bytes, relocations } in &all {
+        let frames = serialized.frame_layout(ByteOrder::Little);
         let (section, is_mach_o) = (sections[id], product.object.format() == BinaryFormat::MachO);
         let is_first_unwind =
             *id == SectionId::EhFrame && product.object.section(section).data().is_empty();
         let start =
             product.object.append_section_data(section, bytes, if is_first_unwind { 8 } else { 1 });
         for relocation in relocations {
-            let (offset, size) = (start + relocation.offset as u64, relocation.size);
+            let (offset, mut size) = (start + relocation.offset as u64, relocation.size);
+            if let RelocationTarget::Section(target) = relocation.target
+                && !sections.contains_key(&target)
+            {
+                return Err(blame(target, Problem::SectionNotAdded));
+            }
             let base =
                 Base::of(relocation).map_err(|why| blame(*id, Problem::BadRelocation(why)))?;
             let ((symbol, start), kind) = match (relocation.target, base) {
@@ -59,10 +66,11 @@ pub(super) fn add(
                     continue;
                 }
                 (RelocationTarget::Section(target), _) => {
-                    let target = sections
-                        .get(&target)
-                        .ok_or_else(|| blame(target, Problem::SectionNotAdded))?;
-                    ((product.object.section_symbol(*target), 0), RelocationKind::SectionOffset)
+                    // COFF has no offset of 8 bytes for 64-bit DWARF. Its sections are under 4 GiB,
+                    // so the lower half is enough.
+                    size = 4;
+                    let symbol = product.object.section_symbol(sections[&target]);
+                    ((symbol, 0), RelocationKind::SectionOffset)
                 }
                 (RelocationTarget::Symbol(number), base) => {
                     let kind = if base == Base::Absolute {
@@ -70,7 +78,12 @@ pub(super) fn add(
                     } else {
                         RelocationKind::Relative
                     };
-                    (refer_to(product, items, item_of(number), *id), kind)
+                    let item = item_of(number);
+                    // Any copy of a personality function will do, and ours may be dropped.
+                    match frames.is_personality(relocation.offset) {
+                        true => ((symbol_of(product, item), 0), kind),
+                        false => (refer_to(product, items, item, *id), kind),
+                    }
                 }
             };
             let flags = RelocationFlags::Generic {

@@ -31,6 +31,7 @@ use super::module::{
 use super::references::item_named;
 use super::unwind::UnwindTable;
 use super::{module, root, upstream};
+use crate::write::dwarf::PC_RELATIVE;
 use crate::write::dwarf::serialize::Serialized;
 
 /// What the front end did, in order.
@@ -62,10 +63,17 @@ impl ObjectModule {
     pub(super) fn record_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {
         let (item, mut description) = (FuncOrDataId::Data(id), Box::new(from.clone()));
         let relocations = Vec::from_iter(from.all_relocs(Reloc::Abs8));
+        let is_coff_thread_local =
+            self.config.format == FileFormat::Coff && self.items.is_thread_local(item);
         match from.init {
             Init::Uninitialized => return Err(self.items.blame(item, Problem::Uninitialized)),
             // cranelift-object would store no bytes for these, and so write a broken section.
-            Init::Zeros { size } if custom_section(from).is_some() || !relocations.is_empty() => {
+            // COFF has no zero-filled section for thread-locals at all.
+            Init::Zeros { size }
+                if custom_section(from).is_some()
+                    || !relocations.is_empty()
+                    || is_coff_thread_local =>
+            {
                 description.init = Init::Bytes { contents: vec![0; size].into() }
             }
             _ => {}
@@ -115,18 +123,32 @@ impl Recording {
         unwind: UnwindTable,
     ) -> ModuleResult<Vec<u8>> {
         let (format, order) = (self.config.format, self.config.target.byte_order());
-        let own =
-            debug.iter().filter(|it| it.id == SectionId::EhFrame).flat_map(|it| &it.relocations);
-        let covered = HashSet::<_>::from_iter(own.filter_map(|it| match it.target {
-            RelocationTarget::Symbol(symbol) => Some(item_of(symbol)),
-            RelocationTarget::Section(_) => None,
-        }));
+        let mut covered = HashSet::new();
+        if let Some(own) = debug.iter_mut().find(|it| it.id == SectionId::EhFrame) {
+            let layout = own.frame_layout(order);
+            // The module's entries come next, and a terminator would hide them.
+            own.bytes.truncate(own.bytes.len() - layout.terminator);
+            for relocation in own.relocations.iter().filter(|it| !layout.is_personality(it.offset))
+            {
+                if let RelocationTarget::Symbol(symbol) = relocation.target {
+                    covered.insert(item_of(symbol));
+                }
+            }
+        }
         // Mach-O's debug info holds an address within the object, where we can give only an offset
         // in the section. The two agree if the code comes first.
         if format == FileFormat::MachO && debug.iter().any(|it| it.id != SectionId::EhFrame) {
             self.steps.sort_by_key(|step| matches!(step, Step::DefineData(..)));
         }
-        let table = unwind.for_other_formats(|id| covered.contains(&FuncOrDataId::Func(id)));
+        // cranelift-object's entries hold absolute addresses, on which ld64.lld crashes. We keep them
+        // only for an object that cranelift-object could have written.
+        let is_plain = debug.is_empty() && items.iter().all(|(_, item)| item.group.is_none());
+        let encoding = match format {
+            FileFormat::MachO if !is_plain => PC_RELATIVE,
+            _ => gimli::DW_EH_PE_absptr,
+        };
+        let table =
+            unwind.for_other_formats(encoding, |id| covered.contains(&FuncOrDataId::Func(id)));
         let frames = Serialized::of_frames(&table, order);
         debug.push(frames.map_err(|error| blame(SectionId::EhFrame, Problem::Gimli(error)))?);
 

@@ -24,6 +24,7 @@
 //! copy of a comdat function, it marks these entries as dead, where a plain relocation against the
 //! symbol would have them describe that other copy.
 
+pub(crate) mod frames;
 mod relocate;
 pub(crate) mod serialize;
 

@@ -1,12 +1,9 @@
 //! Turns gimli's sections and relocations into ELF's.
 
-use std::ops::Range;
-
 use gimli::write::RelocationTarget;
 
 use super::failure;
 use super::serialize::{Base, Serialized};
-use crate::format::ByteOrder;
 use crate::format::target::{Architecture, RelocationType};
 use crate::util::escape::Quoted;
 use crate::write::{
@@ -25,12 +22,10 @@ impl Object {
         {
             let mut section = Section::new(id.name());
             section.id(handle).bytes(&serialized.bytes);
-            let mut common_entries = Vec::new();
+            let frames = serialized.frame_layout(self.target().byte_order());
             match id {
                 gimli::SectionId::EhFrame => {
                     section.align(self.target().pointer_size() as u64);
-                    common_entries =
-                        find_common_entries(&serialized.bytes, self.target().byte_order());
                 }
                 gimli::SectionId::DebugStr | gimli::SectionId::DebugLineStr => {
                     section.flags(SectionFlags::MERGE | SectionFlags::STRINGS).entry_size(1);
@@ -38,9 +33,8 @@ impl Object {
                 _ => {}
             }
             for relocation in &serialized.relocations {
-                let is_common =
-                    common_entries.iter().any(|entry| entry.contains(&relocation.offset));
-                let translated = self.translate(relocation, is_common, &handles);
+                let is_personality = frames.is_personality(relocation.offset);
+                let translated = self.translate(relocation, is_personality, &handles);
                 section.relocation(translated.map_err(|why| failure(id.name(), why))?);
             }
             sections.push(section);
@@ -48,12 +42,12 @@ impl Object {
         self.add_sections_joining_unwind(&sections)
     }
 
-    /// `is_common` is for the pointer to a personality function, in a common entry. Any copy of
-    /// that will do, and ours may be dropped.
+    /// A personality function goes by its symbol, since any copy of it will do and ours may be
+    /// dropped.
     fn translate(
         &self,
         relocation: &gimli::write::Relocation,
-        is_common: bool,
+        is_personality: bool,
         sections: &[(gimli::SectionId, SectionId)],
     ) -> Result<Relocation, String> {
         let &gimli::write::Relocation { offset, addend, target, .. } = relocation;
@@ -84,7 +78,7 @@ impl Object {
                     self.sections.header(it).flags.contains(SectionFlags::EXECUTE)
                 });
                 let is_local = section.is_some() && entry.binding == Binding::Local;
-                if is_local || (is_code && !is_common) {
+                if is_local || (is_code && !is_personality) {
                     (
                         SectionRef::of(symbol).into(),
                         entry.value & !u64::from(is_code && self.is_thumb_capable()),
@@ -126,23 +120,4 @@ impl Object {
             )),
         }
     }
-}
-
-/// Where the common entries (CIEs) of an `.eh_frame` section are. Each entry starts with its
-/// length, and in a common one a zero follows.
-fn find_common_entries(bytes: &[u8], order: ByteOrder) -> Vec<Range<usize>> {
-    let (mut entries, mut start) = (Vec::new(), 0);
-    while let Some((&length, rest)) = bytes.get(start..).and_then(<[u8]>::split_first_chunk) {
-        let length = if order == ByteOrder::Big {
-            u32::from_be_bytes(length)
-        } else {
-            u32::from_le_bytes(length)
-        };
-        let end = start.saturating_add(4).saturating_add(length as usize);
-        if rest.starts_with(&[0; 4]) {
-            entries.push(start..end);
-        }
-        start = end;
-    }
-    entries
 }

@@ -4,6 +4,7 @@
 use gimli::write::{self, EhFrame, EndianVec, FrameTable, RelocateWriter, Relocation, Sections};
 use gimli::{RunTimeEndian, SectionId};
 
+use super::frames::FrameLayout;
 use crate::format::ByteOrder;
 
 /// A section as gimli wrote it. Each relocated field holds zero.
@@ -32,6 +33,11 @@ impl Serialized {
         let mut section = EhFrame(Recorder::new(order));
         table.write_eh_frame(&mut section)?;
         Ok(section.0.take(SectionId::EhFrame))
+    }
+
+    /// Any section but `.eh_frame` counts as one without entries.
+    pub fn frame_layout(&self, order: ByteOrder) -> FrameLayout {
+        FrameLayout::of(if self.id == SectionId::EhFrame { &self.bytes } else { &[] }, order)
     }
 }
 
