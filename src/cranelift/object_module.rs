@@ -123,7 +123,8 @@ impl ObjectModule {
         let file = Symbol::new(file).kind(SymbolKind::File);
         self.object.add_symbol(file, Definition::Absolute(0)).map_err(backend)?;
         self.items.finish(&mut self.object)?;
-        self.finish_counters()
+        self.finish_counters()?;
+        self.unwind.add_to_elf(&self.items, &mut self.object)
     }
 
     fn record_declaration(&mut self, item: FuncOrDataId) {

@@ -83,7 +83,8 @@ impl ObjectProduct {
             return recording.emit(&items, debug_sections, unwind).map(Complete::Other);
         }
         debug_info::add_to_elf(debug_sections, &items, &mut object)?;
-        unwind.add_to_elf(&items, &mut object)?;
+        unwind.check_tables_are_reached(&items, &object)?;
+        object.add_fallback_frames().map_err(backend)?;
         Ok(Complete::Elf(Box::new(object)))
     }
 
@@ -104,8 +105,8 @@ impl ObjectProduct {
     /// The object, for adding sections of your own. If the product is not ELF, writing it fails
     /// after this call.
     ///
-    /// Write it through [`emit`](Self::emit) or [`write`](Self::write). Only those add the unwind
-    /// entries and the debug sections that wait in the product.
+    /// Write it through [`emit`](Self::emit) or [`write`](Self::write). Only those add what was
+    /// given to [`add_dwarf`](Self::add_dwarf) and its kin.
     pub fn object_mut(&mut self) -> &mut Object {
         if self.outcome.is_ok() {
             self.outcome = self.format().require_elf("`object_mut` is");

@@ -5,7 +5,7 @@
 //! may bring its own for some or all functions, and no linker accepts two for one.
 
 use gimli::write::{CommonInformationEntry, FrameTable};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::codegen::isa::TargetIsa;
 use super::codegen::isa::unwind::systemv;
@@ -16,6 +16,7 @@ use super::differences::without_unwind_steps;
 use super::error::{Problem, backend};
 use super::items::Items;
 use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use crate::write::dwarf::fallback::FallbackFrames;
 use crate::write::dwarf::{self, PC_RELATIVE};
 use crate::write::{Binding, Data, DataKind, Object, Relocation, Symbol, SymbolId};
 
@@ -84,50 +85,44 @@ impl UnwindTable {
         self.entries[&id].exceptions = Some(table);
     }
 
-    /// Drops the entries of the functions that have one in `object` already.
-    fn drop_covered(&mut self, items: &Items, object: &Object) -> ModuleResult<()> {
+    /// Fails if the front end has added an entry for a function that has an exception table. Its
+    /// entry would take the place of ours, and cannot know of the table.
+    pub fn check_tables_are_reached(&self, items: &Items, object: &Object) -> ModuleResult<()> {
         let is_covered = object.unwind_coverage();
-        let is_covered = |id: FuncId| is_covered(items.functions[id].symbol);
-        // The front end's entry cannot know of a table that it gave us.
-        if let Some((&id, _)) =
-            self.entries.iter().find(|(id, it)| it.exceptions.is_some() && is_covered(**id))
-        {
-            return Err(items.blame(FuncOrDataId::Func(id), Problem::SecondUnwindEntry));
+        let mut with_table = self.entries.iter().filter(|(_, entry)| entry.exceptions.is_some());
+        match with_table.find(|(id, _)| is_covered(items.functions[**id].symbol)) {
+            Some((&id, _)) => Err(items.blame(FuncOrDataId::Func(id), Problem::SecondUnwindEntry)),
+            None => Ok(()),
         }
-        self.entries.retain(|&id, _| !is_covered(id));
-        Ok(())
     }
 
-    /// Adds the entries to an ELF object.
-    pub fn add_to_elf(mut self, items: &Items, object: &mut Object) -> ModuleResult<()> {
-        self.drop_covered(items, object)?;
-        let Some(mut plain) = self.common.filter(|_| !self.entries.is_empty()) else {
-            return Ok(());
-        };
+    /// Gives the entries to an ELF object, which writes those that it then needs.
+    pub fn add_to_elf(&self, items: &Items, object: &mut Object) -> ModuleResult<()> {
+        let Some(mut plain) = self.common.clone() else { return Ok(()) };
         plain.fde_address_encoding = PC_RELATIVE;
 
         // A personality is named in the common entry. So there is one for each personality, and a
         // plain one for functions that have none.
-        let mut table = FrameTable::default();
-        let plain_id = table.add_cie(plain.clone());
-        let mut with_personality = IndexMap::new();
-        for (id, Entry { info, exceptions }) in self.entries {
-            let mut frame = info.to_fde(dwarf::address(items.functions[id].symbol, 0));
-            let Some(ExceptionTable { table: exceptions, personality }) = exceptions else {
-                table.add_fde(plain_id, frame);
-                continue;
-            };
-            if !with_personality.contains_key(&personality) {
-                let pointer = add_pointer(personality, with_personality.len(), object)?;
-                let mut common = plain.clone();
-                common.personality = Some((INDIRECT, dwarf::address(pointer, 0)));
-                common.lsda_encoding = Some(PC_RELATIVE);
-                with_personality.insert(personality, table.add_cie(common));
+        let mut frames = FallbackFrames { common: vec![plain.clone()], entries: Vec::new() };
+        let mut personalities = IndexSet::new();
+        for (&id, Entry { info, exceptions }) in &self.entries {
+            let symbol = items.functions[id].symbol;
+            let (mut frame, mut common) = (info.to_fde(dwarf::address(symbol, 0)), 0);
+            if let &Some(ExceptionTable { table, personality }) = exceptions {
+                let (number, is_new) = personalities.insert_full(personality);
+                if is_new {
+                    let pointer = add_pointer(personality, number, object)?;
+                    let mut entry = plain.clone();
+                    entry.personality = Some((INDIRECT, dwarf::address(pointer, 0)));
+                    entry.lsda_encoding = Some(PC_RELATIVE);
+                    frames.common.push(entry);
+                }
+                (frame.lsda, common) = (Some(dwarf::address(table, 0)), number + 1);
             }
-            frame.lsda = Some(dwarf::address(exceptions, 0));
-            table.add_fde(with_personality[&personality], frame);
+            frames.entries.push((symbol, common, frame));
         }
-        object.add_frame_table(&table).map_err(backend)
+        object.fallback_frames = frames;
+        Ok(())
     }
 
     /// The entries with addresses in this `encoding`, except those of functions that `is_covered`.

@@ -8,7 +8,7 @@ use super::symbols::SymbolTable;
 use crate::format::target::Target;
 
 /// Symbols that an object lists, apart from those its relocations refer to.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct SymbolLists {
     /// The entries of `.llvm_addrsig`, or `None` if the object has no such section.
     pub address_significant: Option<Vec<Referent>>,

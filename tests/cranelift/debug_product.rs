@@ -314,6 +314,15 @@ fn relocations_can_be_added_later_and_refer_to_later_sections() {
 }
 
 #[test]
+fn the_object_itself_is_written_with_the_module_s_unwind_entries() {
+    let mut product = Unit::new(host_module("main"), "main").module.finish();
+    let (bytes, mut streamed) = (product.object_mut().to_bytes().unwrap(), Vec::new());
+    product.object_mut().write(&mut streamed).unwrap();
+    assert!(memchr::memmem::find(&bytes, b".eh_frame").is_some());
+    assert_eq!([&bytes, &streamed], [&product.emit().unwrap(); 2]);
+}
+
+#[test]
 fn data_has_a_section_an_offset_and_a_size() {
     let mut settings = builder(isa(HOST, &[]), "main");
     settings.per_data_object_section(false);

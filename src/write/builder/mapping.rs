@@ -48,7 +48,7 @@ impl Mapping {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Mappings {
     /// For each section, the mapping in force at its end. It stays empty on other architectures.
     last: Vec<Option<Mapping>>,

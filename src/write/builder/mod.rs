@@ -46,6 +46,8 @@ pub struct Object {
     pub(super) sections: SectionManager,
     lists: SymbolLists,
     mappings: mapping::Mappings,
+    #[cfg(feature = "any-cranelift")]
+    pub(crate) fallback_frames: super::dwarf::fallback::FallbackFrames,
     // The remaining fields are scratch space, kept so that adding an item need not allocate.
     stage: Stage,
     encoder: TreeEncoder,
@@ -70,6 +72,8 @@ impl Object {
             sections,
             lists,
             mappings,
+            #[cfg(feature = "any-cranelift")]
+            fallback_frames: Default::default(),
             stage,
             encoder,
             counter_scratch,
@@ -340,6 +344,10 @@ impl Object {
     /// If writing fails, or if a section or descriptor that the object needs was never added. The
     /// latter is found before any byte is written.
     pub fn write(&self, writer: impl io::Write) -> Result<(), Error> {
+        #[cfg(feature = "any-cranelift")]
+        if let Some(copy) = self.with_fallback_frames()? {
+            return copy.write(writer);
+        }
         Ok(self.layout()?.stream(writer)?)
     }
 
@@ -349,6 +357,10 @@ impl Object {
     ///
     /// If a section or descriptor that the object needs was never added.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        #[cfg(feature = "any-cranelift")]
+        if let Some(copy) = self.with_fallback_frames()? {
+            return copy.into_bytes();
+        }
         Ok(self.layout()?.to_bytes()?)
     }
 
@@ -369,6 +381,8 @@ impl Object {
     ///
     /// If a section or descriptor that the object needs was never added.
     pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
+        #[cfg(feature = "any-cranelift")]
+        self.add_fallback_frames()?;
         match self.sections.take_ordered_contents() {
             Some(contents) => Ok(self.layout()?.to_bytes_reusing(contents)?),
             None => self.to_bytes(),

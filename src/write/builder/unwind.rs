@@ -65,6 +65,19 @@ impl Object {
         self.stage_contents(destination, &Request::raw(&contents), false).map(drop)
     }
 
+    /// A copy, to which the same handles apply.
+    #[cfg(feature = "any-cranelift")]
+    pub(crate) fn duplicate(&self) -> Self {
+        Self {
+            symbols: self.symbols.clone(),
+            sections: self.sections.clone(),
+            lists: self.lists.clone(),
+            mappings: self.mappings.clone(),
+            fallback_frames: self.fallback_frames.clone(),
+            ..Self::with_options(self.target, self.options.clone())
+        }
+    }
+
     fn pieces_of(&self, section: SectionIndex) -> impl Iterator<Item = Piece<'_>> {
         let store = &self.sections.store;
         let pieces = (0..store.piece_count()).map(|position| store.piece(position));

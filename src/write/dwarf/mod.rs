@@ -24,6 +24,8 @@
 //! copy of a comdat function, it marks these entries as dead, where a plain relocation against the
 //! symbol would have them describe that other copy.
 
+#[cfg(feature = "any-cranelift")]
+pub(crate) mod fallback;
 pub(crate) mod frames;
 mod relocate;
 pub(crate) mod serialize;

@@ -12,7 +12,7 @@ use crate::write::index::{DescriptorIndex, SymbolIndex};
 use crate::write::options::DescriptorPlacement;
 use crate::write::symbols::SymbolTable;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Descriptors {
     all: Vec<Descriptor>,
     /// The explicit descriptors, each with the number of sections that existed when it was added,

@@ -104,7 +104,7 @@ impl SectionRecord {
 
 /// The table of a hand-written `SHT_GROUP` section. It is written as given, and the manager does
 /// not check that its members agree with it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct RawGroup {
     pub key: GroupKey,
     /// Symbols or section handles, each of which stands for the section that defines it.
@@ -153,7 +153,7 @@ pub(crate) struct ItemEnd {
     pub explicit_descriptors: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SectionManager {
     /// The sections in the order they were first needed, which is their order in the file.
     sections: Vec<SectionRecord>,

@@ -17,7 +17,7 @@ use crate::write::error::Cause;
 use crate::write::index::{SectionIndex, SymbolIndex};
 
 /// The arenas, and the list of pieces that divides them among the sections.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Store {
     pub bytes: Vec<u8>,
     pub relocations: Vec<StoredRelocation>,

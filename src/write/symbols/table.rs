@@ -18,7 +18,7 @@ use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::{DescriptorIndex, GroupIndex, SectionIndex, SymbolIndex};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SymbolTable {
     /// A number unique to this table. Every handle carries it, so that a handle from another object
     /// can be refused. It never reaches the output.
