@@ -161,13 +161,20 @@ pub fn describe(bytes: &[u8], types: &mut BTreeSet<String>) -> BTreeMap<String, 
     items
 }
 
+/// For how many relocations of position-dependent code an older cranelift-object has no type.
+const LACKING: &[(&str, usize)] = &[
+    #[cfg(cranelift = "0.130")]
+    ("aarch64", 2),
+    #[cfg(any(cranelift = "0.130", cranelift = "0.131"))]
+    ("riscv64", 1),
+];
+
 #[test]
 fn symbols_bytes_and_relocations_equal_those_of_cranelift_object() {
     let mut types = BTreeSet::new();
     for architecture in ARCHITECTURES {
         for (is_pic, own_sections) in [("true", true), ("false", false)] {
-            // In this version, cranelift-object lacks two relocations that its compiler emits.
-            if cfg!(cranelift = "0.130") && (architecture, is_pic) == ("aarch64", "false") {
+            if is_pic == "false" && LACKING.iter().any(|it| it.0 == architecture) {
                 continue;
             }
             let isa = isa(architecture, &[("is_pic", is_pic)]);
@@ -192,7 +199,7 @@ fn symbols_bytes_and_relocations_equal_those_of_cranelift_object() {
         }
     }
     // All that the module knows: 6 of x86-64, 11 of AArch64, 7 of RISC-V and 6 of s390x.
-    assert_eq!(types.len(), if cfg!(cranelift = "0.130") { 28 } else { 30 }, "{types:#?}");
+    assert_eq!(types.len() + LACKING.iter().map(|it| it.1).sum::<usize>(), 30, "{types:#?}");
 }
 
 fn everything(architecture: &str, settings: &[(&str, &str)]) -> Sandbox {

@@ -31,6 +31,9 @@ pub fn isa_for(triple: &str) -> OwnedTargetIsa {
     ] {
         flags.set(name, value).unwrap();
     }
+    // This version of cranelift-object does not know which system `darwin` is.
+    #[cfg(cranelift = "0.132")]
+    let triple = &triple.replace("darwin", "macosx");
     isa::lookup_by_name(triple).unwrap().finish(settings::Flags::new(flags)).unwrap()
 }
 
