@@ -111,6 +111,10 @@ pub fn time(command: xshell::Cmd, rounds: usize) -> anyhow::Result<f64> {
 
 /// The seconds that each command took in each round. They take turns, for at least `rounds` rounds
 /// and at least `period`.
+///
+/// A turn is the mean of two runs. Linux tends to start each process on the other of two cores, and
+/// those of a virtual machine can differ in speed by half. With one run each, two commands would
+/// keep a core apiece.
 pub fn time_in_turns<const N: usize>(
     commands: [xshell::Cmd; N],
     rounds: usize,
@@ -123,7 +127,8 @@ pub fn time_in_turns<const N: usize>(
         for (command, seconds) in commands.iter().zip(&mut round) {
             let start = Instant::now();
             command.run()?;
-            *seconds = start.elapsed().as_secs_f64();
+            command.run()?;
+            *seconds = start.elapsed().as_secs_f64() / 2.0;
         }
         times.push(round);
     }

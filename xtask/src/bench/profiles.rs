@@ -152,7 +152,7 @@ struct Cost {
     megabytes: f64,
 }
 
-/// Of probelf and of llvm-profgen: the fastest of three runs, taken in turns.
+/// Of probelf and of llvm-profgen: the fastest run. Each runs twice in a row, to meet both cores.
 fn costs(bench: &Bench, samples: u64) -> Result<[Cost; 2]> {
     let (shell, probelf, llvm) = (bench.shell, &bench.probelf, tools::llvm_bin());
     write_samples(bench, samples)?;
@@ -163,9 +163,9 @@ fn costs(bench: &Bench, samples: u64) -> Result<[Cost; 2]> {
         timed().arg(llvm.join("llvm-profgen")).args(theirs),
     ];
     let mut best = [Cost { seconds: f64::INFINITY, megabytes: 0.0 }; 2];
-    for (command, side) in commands.iter().zip(0..).cycle().take(6) {
+    for side in [0, 0, 1, 1] {
         let start = Instant::now();
-        command.run()?;
+        commands[side].run()?;
         let seconds = start.elapsed().as_secs_f64();
         if seconds < best[side].seconds {
             let kibibytes: f64 = shell.read_file("peak")?.trim().parse()?;

@@ -57,7 +57,7 @@ fn compile_times(builds: &Builds, figures: &mut Figures) -> Result<()> {
         builds.clif(source, OPTIMIZED, &WITH_PROFILE),
         builds.clif(source, "optimized-2", &WITH_PROFILE).args(on_two),
     ];
-    let rounds = time_in_turns(commands, 7, Duration::from_secs(5))?;
+    let rounds = time_in_turns(commands, 5, Duration::from_secs(5))?;
     for build in [PLAIN, OPTIMIZED] {
         let object = |suffix| shell.read_binary_file(format!("{build}{suffix}.o"));
         ensure!(object("")? == object("-2")?, "the build `{build}` differs on two threads");
