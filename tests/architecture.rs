@@ -56,7 +56,9 @@ fn modules_import_only_from_the_layers_below() {
     for (module, allowed) in LAYERS {
         for file in files_under(src().join(module)) {
             let steps = file.strip_prefix(src()).unwrap().iter().count();
-            let depth = steps - usize::from(file.ends_with("mod.rs"));
+            // The folder `cranelift` is compiled as `versions::v0_135::cranelift`, and so on.
+            let above = if module == "cranelift" { 2 } else { 0 };
+            let depth = above + steps - usize::from(file.ends_with("mod.rs"));
             let source = std::fs::read_to_string(&file).unwrap();
             // In a module's own unit tests, `super` is the module.
             let (code, tests) = source.split_once("\nmod tests {").unwrap_or((&source, ""));
