@@ -107,3 +107,13 @@ fn a_program_shipped_without_probes_gives_the_same_profile() {
         assert_eq!(sandbox.read_text("profile"), sandbox.read_text("expected"), "{strip}");
     }
 }
+
+#[test]
+#[ignore = "needs clang, binutils and valgrind; run `cargo xtask test`"]
+fn functions_whose_symbols_were_stripped_are_reported() {
+    let sandbox = namesakes(|_| {});
+    sandbox.run("clang main.c first.o second.o -o program");
+    sandbox.run("strip --discard-all program");
+    let outcome = sandbox.attempt("probelf record --exact -o profile -- ./program");
+    assert_contains(&outcome.stderr, "left out functions whose symbols are not in the file");
+}

@@ -185,3 +185,13 @@ fn other_raw_profiles_are_refused_by_name() {
         assert_contains(&Profile::parse(&whole[..size]).unwrap_err().to_string(), "cut off");
     }
 }
+
+#[test]
+fn counters_are_found_by_a_checksum_that_has_llvm_s_flag_bit() {
+    let flagged = probelf::CfgHash(1 << 60 | 7);
+    let counters = Profile::parse("f\n7\n1\n5\n").unwrap();
+    assert_eq!(counters.function("f", flagged).unwrap().unwrap().count(1), Some(5));
+    // A sampled profile keeps every bit, so there the checksums really differ.
+    let samples = Profile::parse("f:5:5\n 1: 5\n !CFGChecksum: 7").unwrap();
+    assert!(samples.function("f", flagged).is_err());
+}
