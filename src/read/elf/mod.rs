@@ -3,6 +3,7 @@
 mod budget;
 mod compressed;
 mod container;
+mod crel;
 #[cfg(feature = "recordings")]
 pub(crate) mod image;
 
@@ -60,6 +61,7 @@ macro_rules! either_class {
 pub(crate) struct Section<'a> {
     pub index: u32,
     pub name: &'a [u8],
+    /// A CREL section has the type of the table that it abbreviates, REL or RELA.
     pub header: SectionHeader,
 }
 
@@ -227,7 +229,9 @@ impl<'a> File<'a> {
             let raw = raw.ok_or_else(|| ReadError::malformed(format_args!("there is no section [{index}]")))?;
             let name = tables.sections.section_name(self.endian, raw);
             let name = name.map_err(|error| malformed(error).at(format_args!("section [{index}]")))?;
-            Ok(Section { index, name, header: SectionHeader::from_raw(self.endian, raw) })
+            let mut header = SectionHeader::from_raw(self.endian, raw);
+            header.sh_type = crel::plain_type(raw, self.endian, self.data);
+            Ok(Section { index, name, header })
         })
     }
 
@@ -252,7 +256,8 @@ impl<'a> File<'a> {
     ) -> impl Iterator<Item = Result<Section<'a>, ReadError>> {
         let has_type = move |&index: &u32| {
             either_class!(self, tables => {
-                tables.sections.iter().as_slice()[index as usize].sh_type(self.endian) == kind
+                let raw = &tables.sections.iter().as_slice()[index as usize];
+                crel::plain_type(raw, self.endian, self.data) == kind
             })
         };
         (1..self.section_count()).filter(has_type).map(|index| self.section(index))
@@ -276,13 +281,16 @@ impl<'a> File<'a> {
         Ok(GroupTable { flags: flags.get(self.endian), members, endian: self.endian })
     }
 
-    /// The entries of a REL or RELA section.
+    /// The entries of a REL, RELA or CREL section.
     pub fn relocations(&self, section: &Section) -> Result<Vec<Rel>, ReadError> {
         let endian = self.endian;
         let is_mips64el =
             self.header.e_machine == elf::EM_MIPS && self.is_64() && endian.is_little_endian();
         either_class!(self, tables => {
             tables.sections.section(SectionIndex(section.index as usize)).and_then(|raw| {
+                if let Some((entries, _)) = raw.crel(endian, self.data)? {
+                    return crel::expand(entries, self.is_64());
+                }
                 let rel = raw.rel(endian, self.data)?.map_or(&[][..], |table| table.0);
                 let rela = raw.rela(endian, self.data)?.map_or(&[][..], |table| table.0);
                 let rel = rel.iter().map(|entry| Rel::from_rel(endian, entry));

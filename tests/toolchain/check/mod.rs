@@ -1,5 +1,7 @@
 //! `probelf check` on what real compilers write.
 
+mod crel;
+
 use crate::ledger;
 use crate::support::{Sandbox, assert_contains};
 
