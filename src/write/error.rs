@@ -91,11 +91,15 @@ pub enum Cause {
     #[error("it has probes of {}, which has no descriptor", Source(*.guid, .name))]
     #[non_exhaustive]
     MissingDescriptor { guid: Guid, name: Option<String> },
-    #[error(
-        "its section has both probes and linker-relaxation relocations, and relaxation would move \
-         the code from under the probes; build it without relaxation"
-    )]
+    /// Never returned, since probes follow linker relaxation.
+    #[error("its probes cannot follow linker relaxation")]
     ProbesWithRelaxation,
+    #[error(
+        "a probe at offset {offset} is inside an instruction, a call or padding that the linker may \
+         shorten; put it on the first byte"
+    )]
+    #[non_exhaustive]
+    ProbeInRelaxedCode { position: usize, offset: u32 },
     #[error("its group signature is empty")]
     EmptySignature,
     #[error("group {} is asked for both as COMDAT and as not", Quoted(.signature))]

@@ -124,34 +124,6 @@ fn rel_addends_that_have_no_place() {
 }
 
 #[test]
-fn probes_in_a_section_that_relaxes() {
-    let message = Cause::ProbesWithRelaxation.to_string();
-    for (target, kind) in [
-        (Target::RISCV64, "R_RISCV_RELAX"),
-        (Target::RISCV32, "R_RISCV_ALIGN"),
-        (Target::LOONGARCH64, "R_LARCH_RELAX"),
-    ] {
-        refused(target, &message, |f, object| {
-            _ = f.probe(Probe::block(1, 0)).relocation(relocation(object, 0, kind, 0))
-        });
-        for probes_first in [false, true] {
-            refused(target, &message, |f, object| {
-                let mut other = Function::new(object.symbol("other").unwrap());
-                other.code(&[0; 4]).cfg_hash(CfgHash(1)).section(".text");
-                let (probed, relaxed) = if probes_first {
-                    (&mut other, f.section(".text"))
-                } else {
-                    (f.section(".text"), &mut other)
-                };
-                probed.probe(Probe::block(1, 0));
-                relaxed.relocation(relocation(object, 0, kind, 0));
-                object.add_function(&other).unwrap();
-            });
-        }
-    }
-}
-
-#[test]
 fn input_past_the_limits() {
     refused(X86, "a probe is inlined more than 1024 calls deep", |f, _| {
         f.inlined_probe(Probe::block(1, 0), &[Inlinee { function: Guid(1), call_site: 1 }; 1025]);

@@ -24,7 +24,7 @@ impl Malformed {
     }
 }
 
-/// What is wrong with the data. A string in a variant names the field that was being read.
+/// What is wrong with the data. A string in a variant completes its message.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Problem {
     #[error("the data is cut off in {0}")]
@@ -41,6 +41,8 @@ pub(crate) enum Problem {
     UnknownKind(u8),
     #[error("a sentinel is not the first probe of its tree")]
     LateSentinel,
+    #[error("a relocated delta {0}")]
+    BadDistance(&'static str),
 }
 
 /// What a reader must know of the file that holds the probes.

@@ -12,7 +12,8 @@
 //! | descriptor | GUID (8 bytes), CFG hash (8 bytes), name length, name |
 //!
 //! Counts and indices are ULEB128. An address is an SLEB128 distance from the previous probe, or
-//! from the function symbol for the first probe of a tree, so the data needs no relocations.
+//! from the function symbol for the first probe of a tree, so the data needs no relocations
+//! unless the linker may shorten the code. `encode::relaxed` covers that case.
 //!
 //! A reader finds that symbol by looking for a symbol name that hashes to the root's GUID. This
 //! would fail when the symbol is not named after the source function, as when `foo.cold` holds
@@ -21,6 +22,7 @@
 
 pub(crate) mod decode;
 pub(crate) mod encode;
+pub(crate) mod shrinkage;
 #[cfg(test)]
 mod test_support;
 pub(crate) mod walk;

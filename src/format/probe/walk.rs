@@ -124,6 +124,15 @@ impl<'a> Walker<'a> {
                     return Ok(Some(Step::Node { function, call_site, depth }));
                 }
                 Some(Entry::Sentinel(symbol)) => self.take_sentinel(symbol, start)?,
+                // A detour only moves the address: see `encode::relaxed`.
+                Some(Entry::Probe(WireProbe {
+                    is_marked_sentinel: true,
+                    index: 0,
+                    address: Address::Delta(delta),
+                    ..
+                })) if self.tree.anchor != Anchor::Absolute => {
+                    self.offset = self.offset.wrapping_add(delta)
+                }
                 Some(Entry::Probe(probe)) => {
                     self.take_address(probe.address);
                     let bytes = start..self.entries.offset();

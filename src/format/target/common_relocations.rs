@@ -103,6 +103,7 @@ impl RelocationType {
         RISCV_ADD64 = R_RISCV_ADD64,
         RISCV_SUB64 = R_RISCV_SUB64,
         RISCV_RELAX = R_RISCV_RELAX,
+        RISCV_ALIGN = R_RISCV_ALIGN,
     }
 }
 
@@ -149,5 +150,8 @@ impl RelocationType {
         LARCH_PCALA_LO12 = R_LARCH_PCALA_LO12,
         LARCH_GOT_PC_HI20 = R_LARCH_GOT_PC_HI20,
         LARCH_GOT_PC_LO12 = R_LARCH_GOT_PC_LO12,
+        LARCH_CALL36 = R_LARCH_CALL36,
+        LARCH_RELAX = R_LARCH_RELAX,
+        LARCH_ALIGN = R_LARCH_ALIGN,
     }
 }

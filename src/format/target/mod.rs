@@ -2,12 +2,14 @@
 
 mod common_relocations;
 mod newer_names;
+mod relaxation;
 mod relocated_field;
 mod relocation;
 mod triple;
 
 use object::elf;
 
+pub(crate) use relaxation::{DistancePair, Relaxation};
 pub use relocation::{RelocationFormat, RelocationType};
 pub use triple::UnknownTarget;
 

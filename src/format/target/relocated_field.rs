@@ -27,19 +27,6 @@ struct AddendField {
 }
 
 impl Target {
-    /// Whether the relocation lets a linker delete bytes from its section.
-    #[inline]
-    pub(crate) fn relaxes(self, kind: RelocationType) -> bool {
-        let kind = elf::RelocationType(kind.0);
-        match self.architecture {
-            Architecture::Riscv32 | Architecture::Riscv64 => {
-                matches!(kind, elf::R_RISCV_RELAX | elf::R_RISCV_ALIGN)
-            }
-            Architecture::LoongArch64 => matches!(kind, elf::R_LARCH_RELAX | elf::R_LARCH_ALIGN),
-            _ => false,
-        }
-    }
-
     /// A lower bound on the number of bytes that the relocation changes. A type that is not listed
     /// here counts as one byte.
     #[inline]

@@ -78,8 +78,11 @@ impl Code {
             }
             let Some(section) = symbol.sym.section else { continue };
             // Hand-written assembly often gives a function no type, so untyped labels count.
-            // Mapping symbols such as `$x` do not: they only tell code from data.
-            let is_label = symbol.kind() == elf::STT_NOTYPE && !symbol.name.starts_with(b"$");
+            // Mapping symbols such as `$x` do not: they only tell code from data. Nor do the labels
+            // that probes in relaxed code refer to.
+            let is_label = symbol.kind() == elf::STT_NOTYPE
+                && !symbol.name.starts_with(b"$")
+                && symbol.name != names::PROBE_LABEL.as_bytes();
             let is_code = || file.section_flags(section).0 & elf::SHF_EXECINSTR.0 != 0;
             if !symbol.name.is_empty() && (symbol.is_function() || (is_label && is_code())) {
                 let candidate = Candidate {

@@ -28,6 +28,7 @@
 // Decoding takes three steps: `scan` cuts the probe sections into records, `matching` finds the
 // symbol of each record, and `place` gives each probe its address.
 mod code;
+pub(crate) mod distances;
 mod matching;
 mod place;
 mod producers;

@@ -116,8 +116,8 @@ impl AbsoluteCursor {
     }
 }
 
-/// Maps each probe section that has relocations to its relocation section. Only objects in the
-/// absolute encoding have any.
+/// Maps each probe section that has relocations to its relocation section, which the absolute
+/// encoding needs.
 pub(super) fn relocation_sections(file: &File, wire: &Wire) -> Result<Map<u32, u32>, ReadError> {
     let mut found = Map::default();
     if file.is_relocatable() {

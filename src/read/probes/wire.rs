@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use object::elf;
 
+use super::distances::Distances;
 use super::scan::Record;
 use crate::format::probe::decode::Encoding;
 use crate::read::elf::{Budget, File};
@@ -14,7 +15,7 @@ use crate::util::limits;
 #[derive(Debug)]
 pub(super) struct Wire<'a> {
     /// The part of the file from its first probe section to the end of its last. If any of them is
-    /// compressed, it is instead a copy of their contents, back to back.
+    /// compressed or has relocated deltas, it is instead a copy of their contents, back to back.
     pub bytes: Cow<'a, [u8]>,
     pub encoding: Encoding,
     /// The index of each probe section, ascending, and where it is in `bytes`.
@@ -24,11 +25,14 @@ pub(super) struct Wire<'a> {
 impl<'a> Wire<'a> {
     pub fn new(file: &File<'a>, indices: &[u32], budget: &mut Budget) -> Result<Self, ReadError> {
         let is_compressed = |&index: &u32| file.section_flags(index).0 & elf::SHF_COMPRESSED.0 != 0;
-        let is_copied = indices.iter().any(is_compressed);
+        let distances = Distances::read(file)?;
+        let is_copied = !distances.is_empty() || indices.iter().any(is_compressed);
         let (mut copy, mut ranges) = (Vec::new(), Vec::with_capacity(indices.len()));
         for &index in indices {
             let section = file.section(index)?;
-            let contents = file.uncompressed(&section, budget)?;
+            let contents = distances
+                .resolve(file, index, file.uncompressed(&section, budget)?)
+                .map_err(|error| ReadError::in_probe_data(&section, &error))?;
             let start = if is_copied { copy.len() } else { section.header.sh_offset as usize };
             ranges.push(if contents.is_empty() { 0..0 } else { start..start + contents.len() });
             if is_copied {

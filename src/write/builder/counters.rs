@@ -319,6 +319,6 @@ impl Object {
         data.contents.clear();
         format::encode_name(name, &mut data.contents.bytes);
         let destination = self.sections.for_counter_names(&mut self.symbols)?;
-        self.stage_contents(destination, &Request::raw(&data.contents).retained(), false).map(drop)
+        self.stage_contents(destination, &Request::raw(&data.contents).retained()).map(drop)
     }
 }

@@ -118,7 +118,7 @@ impl Object {
             if mergeable { 1 << entry_size.trailing_zeros() } else { defaults::DATA_ALIGNMENT };
         let request = Request::item(placement, contents, symbol, default_align);
         let request = request.mapped_as(Some(Mapping::Data));
-        let offset = self.stage_contents(destination, &request, false)?;
+        let offset = self.stage_contents(destination, &request)?;
         let kind = defaults::data_kind(flags.contains(SectionFlags::TLS));
         self.stage_item_symbol(placement.symbol, kind, offset, contents.size())?;
         Ok(offset)

@@ -142,6 +142,9 @@ impl Function {
 
     /// Adds a probe of the source function itself. Probes may be added in any order.
     ///
+    /// If the function's relocations let a RISC-V or LoongArch linker shorten its code, each probe
+    /// follows its instruction.
+    ///
     /// ```
     /// use probelf::probes::Probes;
     /// use probelf::{CfgHash, Function, Object, ProbeSite, Target};
@@ -255,6 +258,9 @@ impl Object {
         let (offset, described) =
             self.transact(|object| object.stage_function(symbol, function))
                 .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
+        if !self.stage.probe_distances.is_empty() {
+            self.sections.commit_probe_distances(&mut self.stage.probe_distances, &self.symbols);
+        }
         if let Some(descriptor) = described {
             self.sections.descriptors.add(descriptor, self.sections.len(), &mut self.symbols);
         }
@@ -287,10 +293,13 @@ impl Object {
         };
         let wish = self.wish(placement, contents)?;
         let destination = self.sections.for_code(&wish, &mut self.symbols)?;
-        let described = self.stage_probes(symbol, function)?;
+        let (described, is_relaxed) = self.stage_probes(symbol, function)?;
         let request = Request::item(placement, contents, symbol, self.target.function_alignment())
             .mapped_as(mapping);
-        let offset = self.stage_contents(destination, &request, !function.probes.is_empty())?;
+        let offset = self.stage_contents(destination, &request)?;
+        if is_relaxed {
+            self.stage_probe_distances(&destination, offset)?;
+        }
         let value = offset | u64::from(is_thumb);
         self.stage_item_symbol(placement.symbol, SymbolKind::Function, value, contents.size())?;
         self.stage_attached(function, &destination)?;
@@ -304,15 +313,15 @@ impl Object {
     }
 
     /// Checks the probes and encodes them into the store. Returns the descriptor that the
-    /// function's CFG hash implies, if it has one.
+    /// function's CFG hash implies, if it has one, and whether the linker may move the probes.
     fn stage_probes(
         &mut self,
         symbol: SymbolIndex,
         function: &Function,
-    ) -> Result<Option<Descriptor>, Cause> {
+    ) -> Result<(Option<Descriptor>, bool), Cause> {
         let source = function.source.map_or(Ok(symbol), |source| self.symbols.resolve(source))?;
         if function.probes.is_empty() && function.cfg_hash.is_none() {
-            return Ok(None);
+            return Ok((None, false));
         }
         // If the symbol is smaller than the code, the rest is padding, where no probe may be.
         let code_size = function.contents.size();
@@ -341,9 +350,18 @@ impl Object {
         if let Some(descriptor) = &described {
             descriptors.check(descriptor, &self.symbols)?;
         }
+        if self.target.has_relaxation()
+            && self.stage_relaxed_probes(
+                &function.contents,
+                &function.probes,
+                [symbol_guid, guid],
+            )?
+        {
+            return Ok((described, true));
+        }
         let out = &mut self.sections.store.probes;
         self.encoder.encode(&function.probes, symbol_guid, guid, self.target.byte_order(), out);
-        Ok(described)
+        Ok((described, false))
     }
 
     fn stage_attached(&mut self, function: &Function, text: &Destination) -> Result<(), Cause> {

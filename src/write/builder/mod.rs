@@ -5,6 +5,7 @@ mod counters;
 mod data;
 mod function;
 mod mapping;
+mod relaxation;
 mod section;
 mod staging;
 #[cfg(feature = "gimli")]
@@ -52,6 +53,7 @@ pub struct Object {
     stage: Stage,
     encoder: TreeEncoder,
     counter_scratch: counters::Scratch,
+    relaxation_scratch: relaxation::Scratch,
 }
 
 impl Object {
@@ -64,7 +66,8 @@ impl Object {
     pub fn with_options(target: Target, options: Options) -> Self {
         let mut symbols = SymbolTable::new();
         let sections = SectionManager::new(&mut symbols);
-        let (lists, mappings, stage, encoder, counter_scratch) = Default::default();
+        let (lists, mappings, stage, encoder, counter_scratch, relaxation_scratch) =
+            Default::default();
         Self {
             target,
             options,
@@ -77,6 +80,7 @@ impl Object {
             stage,
             encoder,
             counter_scratch,
+            relaxation_scratch,
         }
     }
 

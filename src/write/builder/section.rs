@@ -193,7 +193,7 @@ impl Object {
         self.check_fits("entry size", header.entry_size)?;
         let name = Name::intern(&section.name, &mut self.symbols)?;
         let destination = self.sections.raw(name, header, group, &self.symbols)?;
-        self.stage_contents(destination, &Request::raw(&section.contents), false)?;
+        self.stage_contents(destination, &Request::raw(&section.contents))?;
 
         if let Some((group, members)) = &section.table {
             let members = members.iter().map(|member| self.symbols.resolve(member.0));

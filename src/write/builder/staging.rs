@@ -21,8 +21,8 @@ use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::SymbolIndex;
 use crate::write::sections::{
-    Addition, Destination, GroupKey, Header, RawGroup, Referent, SectionFlags, SectionType,
-    StoredRelocation, Wish,
+    Addition, Destination, GroupKey, Header, ProbeDistance, RawGroup, Referent, SectionFlags,
+    SectionType, StoredRelocation, Wish,
 };
 use crate::write::symbols::{Binding, Place, SectionId, Symbol, SymbolId, SymbolKind};
 
@@ -38,6 +38,8 @@ pub(super) struct Stage {
     /// The mapping in force at the end of a section of ARM or AArch64 code, with the index in
     /// `additions` of that section.
     mappings: Vec<(usize, Mapping)>,
+    /// The deltas that the linker must compute in the probes of the current function.
+    pub probe_distances: Vec<ProbeDistance>,
 }
 
 /// A symbol that the current item defines.
@@ -116,7 +118,10 @@ impl Object {
         let result = stage(self).and_then(|staged| self.check_defined_once().map(|()| staged));
         match result {
             Ok(_) => self.commit(),
-            Err(_) => self.sections.store.roll_back(checkpoint),
+            Err(_) => {
+                self.sections.store.roll_back(checkpoint);
+                self.stage.probe_distances.clear();
+            }
         }
         self.stage.additions.clear();
         self.stage.definitions.clear();
@@ -190,11 +195,9 @@ impl Object {
         &mut self,
         destination: Destination,
         request: &Request,
-        has_probes: bool,
     ) -> Result<u64, Cause> {
         let contents = request.contents;
-        let existing = destination.existing.map(|index| *self.sections.get(index));
-        let used = existing.map_or(0, |section| section.size);
+        let used = destination.existing.map_or(0, |index| self.sections.get(index).size);
         let align = check_alignment(contents.align.unwrap_or(request.default_align))?;
         let too_large = || Cause::LimitExceeded { limit: u64::MAX, unit: "bytes in a section" };
         let offset = match request.offset {
@@ -208,18 +211,11 @@ impl Object {
         let section_size = offset.checked_add(contents.size()).ok_or_else(too_large)?;
         self.check_fits("section size", section_size)?;
 
-        let relaxes = self.stage_bytes(&destination.header, contents, offset - used, offset)?;
-        // Relaxation deletes bytes from a section, which would make its probes' offsets wrong. The
-        // probes and the relaxing relocation may come from different items of the section.
-        if (relaxes || existing.is_some_and(|section| section.relaxed))
-            && (has_probes || existing.is_some_and(|section| section.probe_bytes > 0))
-        {
-            return Err(Cause::ProbesWithRelaxation);
-        }
+        self.stage_bytes(&destination.header, contents, offset - used, offset)?;
 
         let Request { retain, owner, .. } = *request;
         let end = self.sections.store.mark();
-        let addition = Addition { end, section_size, align, retain, relaxes, owner };
+        let addition = Addition { end, section_size, align, retain, owner };
         self.stage.additions.push((destination, addition));
         if let Some(usual) = Mapping::usual(self.target) {
             let wanted = request.mapping.unwrap_or(usual);
@@ -234,8 +230,6 @@ impl Object {
 
     /// Copies `gap` bytes of padding, then the contents and their relocations, to the store.
     /// `offset` is where the contents start in their section.
-    ///
-    /// Returns whether any of the relocations allows linker relaxation.
     #[inline]
     fn stage_bytes(
         &mut self,
@@ -243,13 +237,13 @@ impl Object {
         contents: &Contents,
         gap: u64,
         offset: u64,
-    ) -> Result<bool, Cause> {
+    ) -> Result<(), Cause> {
         let store = &mut self.sections.store;
         if header.kind == SectionType::NOBITS {
             if !contents.relocations.is_empty() || contents.bytes.iter().any(|&byte| byte != 0) {
                 return Err(Cause::ContentsInZeroFilled);
             }
-            return store.check_room(0).map(|()| false);
+            return store.check_room(0);
         }
         let is_code = header.flags.contains(SectionFlags::EXECUTE);
         store.fill(if is_code { self.target.code_fill() } else { 0 }, gap)?;
@@ -265,7 +259,6 @@ impl Object {
         let size = if is_compressed { u64::from(u32::MAX) - offset } else { contents.size() };
         let target = self.target;
         let format = header.relocation_format.unwrap_or(target.relocation_format);
-        let mut relaxes = false;
         for (position, relocation) in contents.relocations.iter().enumerate() {
             let (at, kind, mut addend) = (relocation.offset, relocation.kind, relocation.addend);
             // No relocation is wider than 8 bytes, so its size matters only near the end.
@@ -287,11 +280,10 @@ impl Object {
                 target.add_in_place(kind, addend, bytes).ok_or(unstorable)?;
                 addend = 0;
             }
-            relaxes |= target.relaxes(kind);
             let (offset, referent) = (offset as u32 + at, self.referent(relocation.to)?);
             self.sections.store.push_relocation(offset, referent, kind, addend);
         }
-        Ok(relaxes)
+        Ok(())
     }
 
     /// Checks the handle in a reference, and converts it to the compact form that is stored.

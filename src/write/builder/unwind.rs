@@ -62,7 +62,7 @@ impl Object {
             contents.bytes.extend(std::iter::repeat_n(0, zeros));
             contents.relocations.iter_mut().for_each(|it| it.offset -= zeros as u32);
         }
-        self.stage_contents(destination, &Request::raw(&contents), false).map(drop)
+        self.stage_contents(destination, &Request::raw(&contents)).map(drop)
     }
 
     /// A copy, to which the same handles apply.

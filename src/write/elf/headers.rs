@@ -69,6 +69,7 @@ impl Layout<'_> {
             encoder,
             cursors: *areas,
             next_descriptor_signature: symtab.first_descriptor_signature,
+            relocated_probes_seen: 0,
         };
         for_each_slot(
             &self.model,
@@ -103,6 +104,7 @@ struct HeaderMaker<'a, E: Endian> {
     cursors: Areas,
     /// The symbol index of the signature of the next descriptor group.
     next_descriptor_signature: u32,
+    relocated_probes_seen: usize,
 }
 
 impl<E: Endian> HeaderMaker<'_, E> {
@@ -140,6 +142,7 @@ impl<E: Endian> HeaderMaker<'_, E> {
                 );
                 SectionHeader { sh_link: order.contents[index.get()], ..header }
             }
+            Slot::ProbeRelocations(index) => self.probe_relocations(index),
             Slot::DescriptorGroup(_) => {
                 self.next_descriptor_signature += 1;
                 group(&mut cursors.descriptor_groups, 2, self.next_descriptor_signature - 1)
@@ -209,6 +212,24 @@ impl<E: Endian> HeaderMaker<'_, E> {
             sh_size: size,
             sh_link: order.symtab,
             sh_info: order.contents[index.get()],
+            ..header
+        }
+    }
+
+    #[inline]
+    fn probe_relocations(&mut self, index: SectionIndex) -> SectionHeader {
+        let Layout { model, order, strings, probe_relocations, .. } = self.layout;
+        let (text, header) =
+            (model.sections.get(index), self.encoder.relocation_section_header(true));
+        let size = probe_relocations.count_in(index) * header.sh_entsize;
+        self.relocated_probes_seen += 1;
+        SectionHeader {
+            sh_name: strings.of_probe_relocations(text),
+            sh_flags: elf::SectionFlags(text.relocation_flags().0),
+            sh_offset: take(&mut self.cursors.relocations, size),
+            sh_size: size,
+            sh_link: order.symtab,
+            sh_info: order.relocated_probes[self.relocated_probes_seen - 1],
             ..header
         }
     }

@@ -20,6 +20,7 @@
 mod contents;
 mod headers;
 mod order;
+mod probe_relocations;
 mod strtab;
 mod symtab;
 
@@ -37,6 +38,7 @@ use crate::write::index::{DescriptorIndex, SectionIndex};
 use crate::write::model::Model;
 use crate::write::sections::{SectionRecord, SectionType};
 use order::Order;
+use probe_relocations::ProbeRelocations;
 use strtab::Strings;
 use symtab::SymbolOrder;
 
@@ -120,6 +122,7 @@ pub(crate) struct Layout<'a> {
     piece_order: Option<Vec<u32>>,
     /// The encoded contents of `.llvm_addrsig`.
     address_significance: Vec<u8>,
+    probe_relocations: ProbeRelocations,
     areas: Areas,
 }
 
@@ -152,8 +155,17 @@ impl<'a> Layout<'a> {
             );
         }
         let (piece_order, areas) = (model.sections.store.section_order(), Areas::default());
-        let mut layout =
-            Self { model, order, symtab, strings, piece_order, address_significance, areas };
+        let probe_relocations = ProbeRelocations::new(&model);
+        let mut layout = Self {
+            model,
+            order,
+            symtab,
+            strings,
+            piece_order,
+            address_significance,
+            probe_relocations,
+            areas,
+        };
         layout.areas = layout.place_areas();
         layout.check_widths().map_err(Error::in_object)?;
         Ok(layout)
@@ -173,7 +185,7 @@ impl<'a> Layout<'a> {
         let sizes = self.encoder(LittleEndian);
         let mut end = sizes.file_header_size();
         let contents = end;
-        let mut relocation_bytes = 0;
+        let mut relocation_bytes = self.probe_relocations.count() * sizes.rel_size(true);
         for (index, section) in model.sections.iter() {
             model.place_contents(index, section, &mut end);
             relocation_bytes +=
@@ -276,6 +288,7 @@ impl<'a> Layout<'a> {
         in_byte_order!(self, encoder => {
             self.write_symbols(encoder, &mut out);
             self.write_relocations(encoder, &mut out);
+            self.write_probe_relocations(encoder, &mut out);
             self.write_words(encoder, &mut out);
             let groups_end = descriptor_groups + self.order.grouped_descriptors.len() as u64 * 8;
             out.write_zeros(headers - groups_end);

@@ -5,7 +5,7 @@
 //! 1. The null section and `.strtab`.
 //! 2. The sections of code and data and the raw sections, in the order they were first needed. Each
 //!    is preceded by its `.group` if it is the first member, and followed by its relocations.
-//! 3. The probe sections, in the order of their code.
+//! 3. The probe sections, in the order of their code, each followed by any relocations.
 //! 4. `.llvm_addrsig`, `.symtab` and `.symtab_shndx`.
 //!
 //! Descriptor sections fall within step 2. An *explicit* descriptor, which was added by a call of
@@ -37,6 +37,8 @@ pub(super) enum Slot {
     GnuStack,
     /// The probes of this section.
     Probes(SectionIndex),
+    /// The relocations of the probes of this section.
+    ProbeRelocations(SectionIndex),
     AddressSignificance,
 }
 
@@ -58,6 +60,8 @@ pub(super) struct Order {
     pub group_words: Vec<u32>,
     /// Where each group ends in `group_words`.
     pub group_ends: Vec<u32>,
+    /// The file indices of the probe sections that have relocations.
+    pub relocated_probes: Vec<u32>,
     /// The file index of `.symtab`. While sections are being numbered, it is the next free index.
     pub symtab: u32,
 }
@@ -72,8 +76,10 @@ impl Order {
             has_gnu_stack |= section.name().prefix == name::Prefix::None
                 && section.name().is(names::GNU_STACK, model.symbols);
             if let Some(group) = section.group {
-                group_sizes[group.get()] +=
-                    1 + u32::from(section.relocations > 0) + u32::from(section.probe_bytes > 0);
+                group_sizes[group.get()] += 1
+                    + u32::from(section.relocations > 0)
+                    + u32::from(section.probe_bytes > 0)
+                    + u32::from(section.has_probe_distances);
             }
         }
         // Replace each size with the group's start in `group_words`. `number` advances that
@@ -91,6 +97,7 @@ impl Order {
             implies_gnu_stack: model.options.gnu_stack && !has_gnu_stack,
             group_words: vec![0; words as usize],
             group_ends: group_sizes,
+            relocated_probes: Vec::new(),
             symtab: STRTAB_INDEX + 1,
         };
         for_each_slot(model, order.implies_gnu_stack, |slot| order.number(slot, model));
@@ -120,6 +127,12 @@ impl Order {
                 if matches!(slot, Slot::Contents(_)) {
                     self.contents.push(index);
                 }
+            }
+            Slot::ProbeRelocations(section) => {
+                if let Some(group) = model.sections.get(section).group {
+                    push_word(group, index);
+                }
+                self.relocated_probes.push(index - 1);
             }
             Slot::DescriptorGroup(descriptor) => self.grouped_descriptors.push((descriptor, index)),
             _ => {}
@@ -171,6 +184,9 @@ pub(super) fn for_each_slot(model: &Model, gnu_stack: bool, visit: impl FnMut(Sl
     for (index, section) in sections.iter() {
         if section.probe_bytes > 0 {
             (walk.visit)(Slot::Probes(index));
+            if section.has_probe_distances {
+                (walk.visit)(Slot::ProbeRelocations(index));
+            }
         }
     }
     if model.lists.address_significant.is_some() {

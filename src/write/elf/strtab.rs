@@ -66,6 +66,9 @@ pub(super) struct Strings {
     /// For each group, the offset of the name of its probe sections, or 0 if it has none. The
     /// vector is empty unless probe sections are suffixed.
     suffixed_probes: Vec<u32>,
+    /// What the table has before the name of every probe section: `.rela` if any of them has
+    /// relocations, and else nothing. The offsets above are those of the names themselves.
+    probe_prefix: &'static str,
     /// The offset of the first descriptor group's signature. The others follow it in order.
     pub first_descriptor_signature: u32,
     /// For each `SymbolIndex`, the offset of its name, or 0 if it has none.
@@ -83,6 +86,7 @@ impl Strings {
             fixed: [0; FIXED_NAMES.len()],
             sections: Vec::with_capacity(sections.len()),
             suffixed_probes: vec![0; if suffixed { sections.groups.len() } else { 0 }],
+            probe_prefix: if sections.probe_distances.is_empty() { "" } else { ".rela" },
             first_descriptor_signature: 0,
             symbols: vec![0; model.symbols.len()],
             size: 1,
@@ -99,6 +103,7 @@ impl Strings {
             model.lists.address_significant.is_some(),
         ];
         for position in (0..FIXED_NAMES.len()).filter(|&position| needed[position]) {
+            this.size += this.fixed_prefix(position).len() as u64;
             this.fixed[position] = this.reserve(FIXED_NAMES[position].len());
         }
         this.place_sections(model);
@@ -154,6 +159,7 @@ impl Strings {
                 && self.suffixed_probes[group.get()] == 0
             {
                 let signature = model.sections.groups[group.get()].signature;
+                self.size += self.probe_prefix.len() as u64;
                 let start = self.reserve(
                     names::SUFFIXED_PROBES_PREFIX.len() + model.symbols.name(signature).len(),
                 );
@@ -164,6 +170,11 @@ impl Strings {
                 );
             }
         }
+    }
+
+    /// What the table has before the fixed name at this position.
+    fn fixed_prefix(&self, position: usize) -> &'static str {
+        if position == Fixed::Probes as usize { self.probe_prefix } else { "" }
     }
 
     /// Makes room for a string of `length` bytes and its NUL, and returns its offset.
@@ -208,12 +219,18 @@ impl Strings {
             .map_or(self.fixed(Fixed::Probes), |group| self.suffixed_probes[group.get()])
     }
 
+    /// The offset of the name of the relocations of the probes that describe `text`.
+    pub fn of_probe_relocations(&self, text: &SectionRecord) -> u32 {
+        self.of_probes(text) - self.probe_prefix.len() as u32
+    }
+
     /// Writes the table, in the order in which `new` assigned the offsets.
     pub fn write(&self, model: &Model, order: &Order, out: &mut impl WritableBuffer) {
         let mut out = Appender { out, position: 0 };
         out.string_at(0, &[]);
-        for (name, &start) in FIXED_NAMES.iter().zip(&self.fixed) {
-            out.string_at(start, &[name.as_bytes()]);
+        for (position, (name, &start)) in FIXED_NAMES.iter().zip(&self.fixed).enumerate() {
+            let prefix = self.fixed_prefix(position);
+            out.string_at(start - prefix.len() as u32, &[prefix.as_bytes(), name.as_bytes()]);
         }
         for ((_, section), &start) in model.sections.iter().zip(&self.sections) {
             let name = section.name();
@@ -222,9 +239,11 @@ impl Strings {
             out.string_at(start, &[prefixes[0], prefixes[1], model.symbols.name(name.stem)]);
             if let Some(group) = self.suffixed_group(section) {
                 let signature = model.symbols.name(model.sections.groups[group.get()].signature);
+                let prefixes =
+                    [self.probe_prefix, names::SUFFIXED_PROBES_PREFIX].map(str::as_bytes);
                 out.string_at(
-                    self.suffixed_probes[group.get()],
-                    &[names::SUFFIXED_PROBES_PREFIX.as_bytes(), signature],
+                    self.of_probe_relocations(section),
+                    &[prefixes[0], prefixes[1], signature],
                 );
             }
         }

@@ -7,9 +7,36 @@ use std::io::Write;
 
 use super::{SectionFlags, SectionManager, SectionRecord};
 use crate::format::probe::CfgHash;
+use crate::write::index::SymbolIndex;
 use crate::write::options::{DescriptorKey, DescriptorPlacement, Options};
+use crate::write::symbols::SymbolTable;
+
+/// A delta in a probe section that the linker sets to `to - from + addend`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ProbeDistance {
+    /// Where it is in the probe section.
+    pub offset: u32,
+    /// Two labels in the code.
+    pub to: SymbolIndex,
+    pub from: SymbolIndex,
+    pub addend: i64,
+}
 
 impl SectionManager {
+    /// Takes over `distances`, whose labels must be defined by now. Each belongs to the probes of
+    /// the section that its labels are in.
+    pub fn commit_probe_distances(
+        &mut self,
+        distances: &mut Vec<ProbeDistance>,
+        symbols: &SymbolTable,
+    ) {
+        for distance in distances.drain(..) {
+            let text = symbols[distance.to].section.expect("the label was committed");
+            self.sections[text.get()].has_probe_distances = true;
+            self.probe_distances.push((text, distance));
+        }
+    }
+
     /// The flags of a section of code or data, with those that its group and its items add.
     #[inline]
     pub fn flags(&self, section: &SectionRecord) -> SectionFlags {
@@ -26,8 +53,8 @@ impl SectionRecord {
         SectionFlags::LINK_ORDER | self.group_flag()
     }
 
-    /// The flags of this section's relocations. LLVM gives grouped ones only `SHF_GROUP`, and
-    /// leaves out `SHF_INFO_LINK`.
+    /// The flags of this section's relocations, and of those of its probes. LLVM gives grouped ones
+    /// only `SHF_GROUP`, and leaves out `SHF_INFO_LINK`.
     #[inline]
     pub fn relocation_flags(&self) -> SectionFlags {
         if self.group.is_some() { SectionFlags::GROUP } else { SectionFlags::INFO_LINK }

@@ -24,6 +24,7 @@ pub(crate) mod name;
 mod store;
 
 pub(crate) use choice::{DataTraits, SectionChoice, Wish};
+pub(crate) use derived::ProbeDistance;
 pub(crate) use descriptors::{Descriptor, Descriptors};
 pub use header::{DataKind, SectionFlags, SectionType};
 pub(crate) use header::{Header, Link};
@@ -86,8 +87,8 @@ pub(crate) struct SectionRecord {
     header: u32,
     align_log2: u8,
     pub retained: bool,
-    /// Whether any of its relocations allows linker relaxation.
-    pub relaxed: bool,
+    /// Whether the file gets a relocation section for its probes.
+    pub has_probe_distances: bool,
 }
 
 impl SectionRecord {
@@ -132,8 +133,6 @@ pub(crate) struct Addition {
     pub section_size: u64,
     pub align: u64,
     pub retain: bool,
-    /// Whether any of the item's relocations allows linker relaxation.
-    pub relaxes: bool,
     /// The function or data symbol that it defines.
     pub owner: Option<SymbolIndex>,
 }
@@ -167,6 +166,8 @@ pub(crate) struct SectionManager {
     by_name: Map<(Name, Option<GroupIndex>), SectionIndex>,
     pub store: Store,
     pub descriptors: Descriptors,
+    /// The deltas of probes that the linker must compute, each with the section of its code.
+    pub probe_distances: Vec<(SectionIndex, ProbeDistance)>,
     /// Where the latest function or data item ended. The implied descriptors and `.note.GNU-stack`
     /// go at that point in the file.
     pub after_last_item: Option<ItemEnd>,
@@ -186,6 +187,7 @@ impl SectionManager {
             by_name: Map::default(),
             store: Store::default(),
             descriptors: Descriptors::default(),
+            probe_distances: Vec::new(),
             after_last_item: None,
             text_is_implied: true,
         };
@@ -352,7 +354,6 @@ impl SectionManager {
         section.probe_bytes += addition.end.probes - start.probes;
         section.align_log2 = section.align_log2.max(addition.align.trailing_zeros() as u8);
         section.retained |= addition.retain;
-        section.relaxed |= addition.relaxes;
         index
     }
 
@@ -404,7 +405,7 @@ impl SectionManager {
             header: header as u32,
             align_log2: 0,
             retained: destination.header.flags.contains(SectionFlags::RETAIN),
-            relaxed: false,
+            has_probe_distances: false,
         }
     }
 

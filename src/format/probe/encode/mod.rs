@@ -15,7 +15,11 @@
 //!
 //! Both types reuse their vectors, so once those have grown, encoding allocates nothing.
 
+mod relaxed;
+
 use std::ops::Range;
+
+pub(crate) use relaxed::{OpenDelta, RelaxedFunction};
 
 use super::{CfgHash, Guid, Inlinee, Probe, info};
 use crate::format::ByteOrder;
@@ -157,6 +161,31 @@ struct Node {
     children: usize,
 }
 
+impl Node {
+    /// Appends all that comes before the node's probes. `detours` records will be among those.
+    #[inline(always)]
+    fn encode_start(&self, detours: usize, symbol: Guid, byte_order: ByteOrder, out: &mut Vec<u8>) {
+        if let Some(call_site) = self.call_site {
+            unsigned(out, call_site.into());
+        }
+        // A reader finds the symbol by the root's GUID. If they differ, a sentinel names it.
+        let sentinel = self.call_site.is_none() && self.function != symbol;
+        let probes = self.probes.len() + detours + usize::from(sentinel);
+        out.extend_from_slice(&byte_order.u64_bytes(self.function.0));
+        // Usually both counts fit in one byte of LEB128 each.
+        if probes | self.children < 0x80 {
+            out.extend_from_slice(&[probes as u8, self.children as u8]);
+        } else {
+            unsigned(out, probes as u64);
+            unsigned(out, self.children as u64);
+        }
+        if sentinel {
+            out.extend_from_slice(&[0, info::SENTINEL]);
+            out.extend_from_slice(&byte_order.u64_bytes(symbol.0));
+        }
+    }
+}
+
 impl TreeEncoder {
     /// Appends the trees of one function symbol to `out`.
     ///
@@ -170,43 +199,33 @@ impl TreeEncoder {
         byte_order: ByteOrder,
         out: &mut Vec<u8>,
     ) {
-        self.build_trees(list, source);
-        if self.order.len() < list.probes.len() {
-            self.order.resize(list.probes.len(), 0);
-        }
-        // Group the probes by node. `build_trees` left room for them after each range's start.
-        for (position, &(_, path)) in list.probes.iter().enumerate() {
-            let probes = &mut self.nodes[self.node_of_path[path]].probes;
-            self.order[probes.end] = position;
-            probes.end += 1;
-        }
-
+        self.arrange(list, source);
         let mut previous_offset = 0;
         for node in &self.nodes {
-            match node.call_site {
-                Some(call_site) => unsigned(out, call_site.into()),
-                None => previous_offset = 0,
+            if node.call_site.is_none() {
+                previous_offset = 0;
             }
-            // A reader finds the symbol by the root's GUID. If they differ, a sentinel names it.
-            let sentinel = node.call_site.is_none() && node.function != symbol;
-            let (probes, children) = (node.probes.len() + usize::from(sentinel), node.children);
-            out.extend_from_slice(&byte_order.u64_bytes(node.function.0));
-            // Usually both counts fit in one byte of LEB128 each.
-            if probes | children < 0x80 {
-                out.extend_from_slice(&[probes as u8, children as u8]);
-            } else {
-                unsigned(out, probes as u64);
-                unsigned(out, children as u64);
-            }
-            if sentinel {
-                out.extend_from_slice(&[0, info::SENTINEL]);
-                out.extend_from_slice(&byte_order.u64_bytes(symbol.0));
-            }
+            node.encode_start(0, symbol, byte_order, out);
             for &position in &self.order[node.probes.clone()] {
                 let probe = &list.probes[position].0;
                 encode_probe(probe, previous_offset, out);
                 previous_offset = probe.offset;
             }
+        }
+    }
+
+    /// Makes the nodes of `list`, and groups its probes by node.
+    #[inline(always)]
+    fn arrange(&mut self, list: &ProbeList, source: Guid) {
+        self.build_trees(list, source);
+        if self.order.len() < list.probes.len() {
+            self.order.resize(list.probes.len(), 0);
+        }
+        // `build_trees` left room for a node's probes after the start of its range.
+        for (position, &(_, path)) in list.probes.iter().enumerate() {
+            let probes = &mut self.nodes[self.node_of_path[path]].probes;
+            self.order[probes.end] = position;
+            probes.end += 1;
         }
     }
 
@@ -220,6 +239,7 @@ impl TreeEncoder {
     /// Sorted paths are in depth-first order, with siblings ascending as the format requires. Each
     /// path therefore shares some leading frames with the one before it, and needs a new node for
     /// each frame after those.
+    #[inline(always)]
     fn build_trees(&mut self, list: &ProbeList, source: Guid) {
         let Self { paths, nodes, open, node_of_path, .. } = self;
         paths.clear();
@@ -266,9 +286,15 @@ impl TreeEncoder {
     }
 }
 
+/// A probe's info byte, without the bit that announces a discriminator.
+#[inline]
+fn info_of(probe: &Probe) -> u8 {
+    info::DELTA | probe.kind as u8 | if probe.reserved { info::RESERVED } else { 0 }
+}
+
 #[inline]
 fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
-    let info = info::DELTA | probe.kind as u8 | if probe.reserved { info::RESERVED } else { 0 };
+    let info = info_of(probe);
     let delta = i64::from(probe.offset) - i64::from(previous_offset);
     // Most probes are three numbers of one byte each.
     if probe.index < 0x80 && (-0x40..0x40).contains(&delta) && probe.discriminator == 0 {

@@ -1,0 +1,134 @@
+//! Encodes the probes of a function that the linker may shorten.
+//!
+//! A delta that spans a site of relaxation is left for the linker to compute, with a pair of
+//! relocations against labels at its two ends. Those relocations write an *unsigned* LEB128 number
+//! into a field of fixed width, and a delta is *signed*. The two read the same if:
+//!
+//! - the field is as wide as the signed form of the delta. Relaxation only brings a delta closer to
+//!   zero, so that width is always enough;
+//! - a negative delta is stored as its two's complement in the field's bits. LoongArch's
+//!   relocations wrap around, which does that. On RISC-V an addend of `1 << bits` does.
+//!
+//! That addend makes the field overflow if a negative delta shrinks to zero, as when all that lies
+//! between two probes is padding. The link would fail. Such a probe therefore comes after a
+//! *detour*, which is a record that moves the address one byte forward and marks nothing. The delta
+//! back from there is always negative.
+
+use super::{ProbeList, TreeEncoder, info_of, unsigned};
+use crate::format::ByteOrder;
+use crate::format::probe::shrinkage::Shrinkage;
+use crate::format::probe::{Guid, Probe, info};
+use crate::format::target::DistancePair;
+
+/// LLVM's decoder follows the delta of a record with the sentinel's attribute, and then drops it.
+const DETOUR: [u8; 3] = [0, info::DELTA | info::SENTINEL, 1];
+
+/// A field that the linker must set to `to - from + addend`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct OpenDelta {
+    /// Where the field is, counted from the start of the function's trees.
+    pub field: u32,
+    /// The offsets of the two labels in the function.
+    pub to: u32,
+    pub from: u32,
+    pub addend: i64,
+}
+
+/// A function that has sites of relaxation.
+pub(crate) struct RelaxedFunction<'a> {
+    /// None of these may be inside a site: see [`ProbeList::first_without_label`].
+    pub probes: &'a ProbeList,
+    pub shrinkage: &'a Shrinkage,
+    pub pair: DistancePair,
+    /// These two are as for [`TreeEncoder::encode`].
+    pub symbol: Guid,
+    pub source: Guid,
+}
+
+/// How to get from one probe to the next.
+struct Move {
+    has_detour: bool,
+    /// Before relaxation, and after any detour.
+    delta: i64,
+    /// The labels that it leads to and from, if it can change.
+    labels: Option<[u32; 2]>,
+}
+
+impl RelaxedFunction<'_> {
+    fn move_between(&self, previous: u32, offset: u32) -> Move {
+        let [to, from] = [offset, previous].map(|at| self.shrinkage.label_for(at).unwrap_or(at));
+        let deletable = self.shrinkage.deletable_between(to, from);
+        let delta = i64::from(offset) - i64::from(previous);
+        let has_detour = !self.pair.is_added && delta < 0 && deletable >= delta.unsigned_abs();
+        let labels = (deletable > 0).then_some([to, from]);
+        Move { has_detour, delta: delta - i64::from(has_detour), labels }
+    }
+}
+
+impl ProbeList {
+    /// The position and offset of the first probe that could not follow its instruction.
+    pub fn first_without_label(&self, shrinkage: &Shrinkage) -> Option<(usize, u32)> {
+        let mut offsets = self.probes.iter().map(|entry| entry.0.offset).enumerate();
+        offsets.find(|&(_, offset)| shrinkage.label_for(offset).is_none())
+    }
+}
+
+impl TreeEncoder {
+    /// Like [`encode`](Self::encode), and adds to `open` the deltas that need relocations.
+    pub fn encode_relaxed(
+        &mut self,
+        function: &RelaxedFunction,
+        byte_order: ByteOrder,
+        out: &mut Vec<u8>,
+        open: &mut Vec<OpenDelta>,
+    ) {
+        self.arrange(function.probes, function.source);
+        let (start, mut previous) = (out.len(), 0);
+        for node in &self.nodes {
+            if node.call_site.is_none() {
+                previous = 0;
+            }
+            let probes =
+                self.order[node.probes.clone()].iter().map(|&at| &function.probes.probes[at].0);
+            let moves = probes.clone().scan(previous, |previous, probe| {
+                Some(function.move_between(std::mem::replace(previous, probe.offset), probe.offset))
+            });
+            let detours = moves.clone().filter(|step| step.has_detour).count();
+            node.encode_start(detours, function.symbol, byte_order, out);
+            for (probe, step) in probes.zip(moves) {
+                let delta = encode_move(probe, &step, function.pair, out);
+                open.extend(delta.map(|it| OpenDelta { field: it.field - start as u32, ..it }));
+                previous = probe.offset;
+            }
+        }
+    }
+}
+
+/// Appends a probe. If its delta needs relocations, returns that, with the field's place in `out`.
+fn encode_move(
+    probe: &Probe,
+    step: &Move,
+    pair: DistancePair,
+    out: &mut Vec<u8>,
+) -> Option<OpenDelta> {
+    if step.has_detour {
+        out.extend_from_slice(&DETOUR);
+    }
+    unsigned(out, probe.index.into());
+    out.push(info_of(probe) | if probe.discriminator == 0 { 0 } else { info::DISCRIMINATOR });
+    let field = out.len();
+    let width = leb128::write::signed(out, step.delta).expect("a Vec takes any write");
+    if probe.discriminator != 0 {
+        unsigned(out, probe.discriminator.into());
+    }
+
+    let [to, from] = step.labels?;
+    let mut addend = step.delta - (i64::from(to) - i64::from(from));
+    if pair.is_added {
+        // Only the bits that give the field its width stay.
+        out[field..field + width].iter_mut().for_each(|byte| *byte &= 0x80);
+    } else if step.delta < 0 {
+        addend += 1 << (7 * width);
+    }
+    Some(OpenDelta { field: field as u32, to, from, addend })
+}

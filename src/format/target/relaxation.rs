@@ -1,0 +1,98 @@
+//! The relocations that take part in linker relaxation, on RISC-V and LoongArch.
+
+use object::elf;
+
+use super::{Architecture, RelocationType, Target};
+
+/// What a relocation of code says about the bytes that a linker may delete there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Relaxation {
+    /// `R_*_RELAX`: the linker may shorten or delete the instruction.
+    Allowed,
+    /// A call of two instructions, which becomes one if that is allowed at the same offset.
+    Call,
+    /// A later instruction of RISC-V's TLS descriptor sequence. Only the first one says that
+    /// relaxation is allowed, but the linker deletes these too.
+    Dependent,
+    /// `R_*_ALIGN`: this many bytes of padding, of which the linker keeps what it needs.
+    Padding(u32),
+}
+
+/// The two relocations that make a ULEB128 field hold the distance between two symbols.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct DistancePair {
+    /// Brings in the address that the distance leads to.
+    pub to: RelocationType,
+    /// Subtracts the address that it counts from.
+    pub from: RelocationType,
+    /// Whether the distance is added to the field, and wraps around at the field's width. If not,
+    /// it replaces the field, and a linker fails if it does not fit.
+    pub is_added: bool,
+}
+
+impl DistancePair {
+    /// `None` for a machine whose linkers never move code within a section.
+    #[inline]
+    pub const fn of(machine: elf::Machine) -> Option<Self> {
+        let (to, from, is_added) = match machine {
+            elf::EM_RISCV => (elf::R_RISCV_SET_ULEB128, elf::R_RISCV_SUB_ULEB128, false),
+            elf::EM_LOONGARCH => (elf::R_LARCH_ADD_ULEB128, elf::R_LARCH_SUB_ULEB128, true),
+            _ => return None,
+        };
+        Some(Self { to: RelocationType(to.0), from: RelocationType(from.0), is_added })
+    }
+}
+
+impl Target {
+    /// Whether linkers for this target delete bytes from code.
+    #[inline]
+    pub(crate) const fn has_relaxation(self) -> bool {
+        use Architecture::*;
+        matches!(self.architecture, Riscv32 | Riscv64 | LoongArch64)
+    }
+
+    /// The part that a relocation plays in relaxation, if any. The target must have relaxation.
+    #[inline]
+    pub(crate) fn relaxation(
+        self,
+        kind: RelocationType,
+        has_symbol: bool,
+        addend: i64,
+    ) -> Option<Relaxation> {
+        let padding = |bytes: i64| Relaxation::Padding(bytes.clamp(0, u32::MAX.into()) as u32);
+        let kind = elf::RelocationType(kind.0);
+        Some(if self.architecture == Architecture::LoongArch64 {
+            match kind {
+                elf::R_LARCH_RELAX => Relaxation::Allowed,
+                elf::R_LARCH_CALL36 => Relaxation::Call,
+                // With a symbol, the addend's low byte is the logarithm of the alignment.
+                elf::R_LARCH_ALIGN if has_symbol => padding((1 << (addend & 0xff).min(32)) - 4),
+                elf::R_LARCH_ALIGN => padding(addend),
+                _ => return None,
+            }
+        } else {
+            match kind {
+                elf::R_RISCV_RELAX => Relaxation::Allowed,
+                elf::R_RISCV_CALL | elf::R_RISCV_CALL_PLT => Relaxation::Call,
+                elf::R_RISCV_TLSDESC_LOAD_LO12 | elf::R_RISCV_TLSDESC_ADD_LO12 => {
+                    Relaxation::Dependent
+                }
+                elf::R_RISCV_ALIGN => padding(addend),
+                _ => return None,
+            }
+        })
+    }
+
+    /// Whether a linker may turn the call of two instructions at the start of `code` into one of
+    /// two bytes. RISC-V has such a jump, but such a call only in its 32-bit form.
+    pub(crate) fn may_compress_call(self, code: &[u8]) -> bool {
+        let Some(&[low, high]) = code.get(4..6) else { return false };
+        let link_register = u16::from_le_bytes([low, high]) >> 7 & 0x1f;
+        let is_compressible = match self.architecture {
+            Architecture::Riscv32 => link_register <= 1,
+            Architecture::Riscv64 => link_register == 0,
+            _ => false,
+        };
+        is_compressible && self.flags & elf::EF_RISCV_RVC.0 != 0
+    }
+}

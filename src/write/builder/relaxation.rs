@@ -1,0 +1,104 @@
+//! Gives the probes of a function that the linker may shorten their labels and relocations.
+//!
+//! Only a function's own relocations matter. Its probes count from its own symbol, which moves
+//! along with them when code before it in the section shrinks.
+
+use super::contents::Contents;
+use super::staging::fits_32_bits;
+use super::{Object, Reference};
+use crate::format::names;
+use crate::format::probe::Guid;
+use crate::format::probe::encode::{OpenDelta, ProbeList, RelaxedFunction};
+use crate::format::probe::shrinkage::Shrinkage;
+use crate::format::target::DistancePair;
+use crate::write::error::Cause;
+use crate::write::index::SymbolIndex;
+use crate::write::sections::{Destination, ProbeDistance};
+use crate::write::symbols::{Binding, SymbolKind};
+
+/// Memory reused from one function to the next.
+#[derive(Debug, Default)]
+pub(super) struct Scratch {
+    shrinkage: Shrinkage,
+    open: Vec<OpenDelta>,
+    /// The offsets of the current function's labels, ascending.
+    offsets: Vec<u32>,
+    /// The label at each of those.
+    labels: Vec<SymbolIndex>,
+}
+
+impl Object {
+    /// Encodes `probes` into the store if the linker may shorten `code`, and returns whether it
+    /// did. `symbol` and `source` are as for `TreeEncoder::encode`.
+    pub(super) fn stage_relaxed_probes(
+        &mut self,
+        code: &Contents,
+        probes: &ProbeList,
+        [symbol, source]: [Guid; 2],
+    ) -> Result<bool, Cause> {
+        let (target, Scratch { shrinkage, open, .. }) = (self.target, &mut self.relaxation_scratch);
+        let Some(pair) = DistancePair::of(target.machine()) else { return Ok(false) };
+        let marks = code.relocations.iter().filter_map(|it| {
+            Some((it.offset, target.relaxation(it.kind, it.to != Reference::None, it.addend)?))
+        });
+        if !shrinkage.find(target, &code.bytes, marks) {
+            return Ok(false);
+        }
+        if let Some((position, offset)) = probes.first_without_label(shrinkage) {
+            return Err(Cause::ProbeInRelaxedCode { position, offset });
+        }
+        open.clear();
+        let function = RelaxedFunction { probes, shrinkage, pair, symbol, source };
+        let out = &mut self.sections.store.probes;
+        self.encoder.encode_relaxed(&function, target.byte_order(), out, open);
+        match open.iter().find(|delta| !target.is_64() && !fits_32_bits(delta.addend)) {
+            Some(delta) => Err(Cause::TooLargeForElf32 {
+                field: "distance between two probes",
+                value: delta.to.abs_diff(delta.from).into(),
+            }),
+            None => Ok(true),
+        }
+    }
+
+    /// Stages what the probes from `stage_relaxed_probes` need. Their code was staged last, at
+    /// offset `start` of `text`.
+    ///
+    /// Even offset 0 gets a label, because the function's own symbol may come to mean another
+    /// object's copy.
+    pub(super) fn stage_probe_distances(
+        &mut self,
+        text: &Destination,
+        start: u64,
+    ) -> Result<(), Cause> {
+        let mut scratch = std::mem::take(&mut self.relaxation_scratch);
+        let Scratch { open, offsets, labels, .. } = &mut scratch;
+        offsets.clear();
+        offsets.extend(open.iter().flat_map(|delta| [delta.to, delta.from]));
+        offsets.sort_unstable();
+        offsets.dedup();
+        labels.clear();
+        for &offset in &*offsets {
+            let label = self.symbols.add_distinct(names::PROBE_LABEL)?;
+            let (symbol, value) = (self.symbols.handle(label).into(), start + u64::from(offset));
+            self.stage_symbol(symbol, Binding::Local, SymbolKind::NoType, value, 0)?;
+            labels.push(label);
+        }
+
+        let label_at = |offset| labels[offsets.partition_point(|&other| other < offset)];
+        let earlier = text.existing.map_or(0, |index| self.sections.get(index).probe_bytes);
+        self.stage.probe_distances.extend(open.iter().map(|delta| ProbeDistance {
+            offset: earlier + delta.field,
+            to: label_at(delta.to),
+            from: label_at(delta.from),
+            addend: delta.addend,
+        }));
+        self.relaxation_scratch = scratch;
+        Ok(())
+    }
+
+    /// How many deltas of probes are left for the linker to compute.
+    #[cfg(feature = "spec")]
+    pub(crate) fn probe_distance_count(&self) -> usize {
+        self.sections.probe_distances.len()
+    }
+}
