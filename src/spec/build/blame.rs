@@ -34,8 +34,7 @@ pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
         | Cause::EmptySignature
         | Cause::ConflictingGroup { .. }
         | Cause::GroupMismatch { .. } => at(group_key),
-        Cause::ProbesWithRelaxation if item.probes.is_some() => at("probes"),
-        Cause::ProbesWithRelaxation => at("relocations"),
+        Cause::ProbeInRelaxedCode { position, .. } => at("offset").in_list("probes", *position),
         Cause::UndefinedSection => Fault::at("section", "its section item must come before it"),
         Cause::ConflictingSection { .. } | Cause::UnsuitableSection { .. } => at("section"),
         Cause::ContentsInZeroFilled if item.section.is_some() => at("section"),

@@ -22,6 +22,7 @@
 mod contents;
 mod keys;
 mod probes;
+mod relaxed;
 mod survey;
 mod symbols;
 
@@ -92,8 +93,8 @@ impl<'a> Lifted<'a> {
         }
         let mut head = head(&survey, &probe_data, &keys)?;
 
-        // Build the spec once. If the builder refuses something, such as probes in relaxable code,
-        // the user learns of it here and does not get a spec that cannot be emitted.
+        // Build the spec once. If the builder refuses something, the user learns of it here and
+        // does not get a spec that cannot be emitted.
         let object = build::object_of(&head, &items).map_err(|fault| {
             ReadError::new(
                 ReadErrorKind::Unrepresentable,
@@ -102,6 +103,7 @@ impl<'a> Lifted<'a> {
         })?;
         // Code that has no mapping symbols must not gain any.
         head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
+        probe_data.notes.extend(survey.note_on_probe_relocations(&object));
         Ok(Self { head, items, notes: probe_data.notes })
     }
 

@@ -194,7 +194,10 @@ impl<'a> ProbeData<'a> {
     }
 
     fn read_trees(&mut self, survey: &Survey<'a>, section: &Section) -> Result<(), ReadError> {
-        let mut walker = Walker::new(survey.file.data(section)?, survey.file.probe_encoding());
+        let data = (survey.distances)
+            .resolve(&survey.file, section.index, survey.file.data(section)?.into())
+            .map_err(|error| ReadError::in_probe_data(section, &error))?;
+        let mut walker = Walker::new(&data, survey.file.probe_encoding());
         // `stack` is the inline stack of the current node. `sizes` has an entry for each node from
         // the root down to the current one: the memory that a probe's stack takes at that node.
         let (mut stack, mut sizes) = (Vec::new(), Vec::new());

@@ -6,6 +6,7 @@ use object::elf;
 use super::unrepresentable;
 use crate::format::target::{RelocationFormat, Target};
 use crate::read::elf::{Budget, File, Rel, Section, Symbol};
+use crate::read::probes::distances::Distances;
 use crate::read::{ReadError, ReadErrorKind};
 use crate::write::sections::SectionType;
 
@@ -52,6 +53,7 @@ pub(super) struct Survey<'a> {
     pub is_referenced: Vec<bool>,
     /// The symbol indices in `.llvm_addrsig`, if the object has that section.
     pub address_significant: Option<Vec<u32>>,
+    pub distances: Distances,
 }
 
 impl<'a> Survey<'a> {
@@ -87,6 +89,7 @@ impl<'a> Survey<'a> {
             relocations_of: vec![0; sections.len()],
             is_referenced: vec![false; symbols.len()],
             address_significant: None,
+            distances: Distances::read(&file)?,
             file,
             sections,
             symbols,
@@ -97,6 +100,10 @@ impl<'a> Survey<'a> {
             survey.sections.iter().map(|section| survey.role(section)).collect::<Result<_, _>>()?;
         survey.read_groups()?;
         survey.read_references()?;
+        if !survey.distances.is_empty() {
+            let is_probe_label = survey.probe_labels();
+            survey.by_section.retain(|&index| !is_probe_label[index as usize]);
+        }
         Ok(survey)
     }
 
@@ -204,8 +211,8 @@ impl<'a> Survey<'a> {
                 let at = relocated.index as usize;
                 match self.roles[at] {
                     Role::Probes => {
-                        let what = "probes with absolute addresses, as LLVM wrote up to version 15";
-                        return Err(unrepresentable(relocated, what));
+                        self.check_probe_relocations(section, &relocated)?;
+                        continue;
                     }
                     Role::Contents if !self.same_group(section.index, relocated.index) => {
                         return Err(unrepresentable(
