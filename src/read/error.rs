@@ -36,7 +36,8 @@ pub enum ReadErrorKind {
     Stripped,
     /// It is valid, but of a sort that this operation does not accept.
     Unsupported,
-    /// It holds something that a spec cannot express, and so cannot be lifted.
+    /// It holds something that a spec's functions and data items cannot express. `lift` then falls
+    /// back to raw sections, so no function returns this.
     Unrepresentable,
     /// It goes past one of the [`limits`](crate::limits).
     LimitExceeded,

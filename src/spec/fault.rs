@@ -1,13 +1,15 @@
 //! Reports mistakes in a spec.
 //!
-//! The parsed spec does not remember where its values were in the text, so that a correct spec
-//! spends no time on positions. A mistake starts as a [`Fault`], which has only a path of keys.
-//! [`Fault::locate`] then finds that path in the text, and makes the public [`SpecError`].
+//! The model does not remember where its values were in the text, so that a correct spec spends no
+//! time on positions. A mistake starts as a [`Fault`], which has a path of keys, and the mark of the
+//! nearest list element that encloses it. [`Fault::locate`] reads from that mark along the rest of
+//! the path, and makes the public [`SpecError`].
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-use super::{Format, locate};
+use super::Format;
+use super::syntax::{Mark, Reader, Source, Value};
 use crate::util::escape::{Escaped, Quoted};
 
 /// A mistake in a spec. It is displayed as `line:column: key: message`, so that the caller can put
@@ -25,8 +27,10 @@ impl SpecError {
     pub(super) fn at(text: &str, offset: usize, path: &[Step], message: String) -> Self {
         let before = &text[..text.floor_char_boundary(offset)];
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        let (line, column) =
-            (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1);
+        let (line, column) = (
+            memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1,
+            before[line_start..].chars().count() + 1,
+        );
         Self { line, column, key: spell(path), message }
     }
 
@@ -87,35 +91,152 @@ fn spell(path: &[Step]) -> String {
 
 /// A mistake that has a path of keys but no line yet. The code that finds it gives the innermost
 /// key, and each caller puts its own part of the path in front.
-#[derive(Debug)]
-pub(crate) struct Fault {
+#[derive(Clone, Debug)]
+pub(crate) struct Fault(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
     path: Vec<Step>,
-    pub message: String,
+    message: String,
+    spot: Spot,
+    /// A value on the path whose mark is known, with the number of steps that follow it.
+    anchor: Option<(Mark, usize)>,
+}
+
+/// What the error will point at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Spot {
+    /// The key or element that ends the path.
+    Key,
+    /// In TOML, the value of that key.
+    Value,
+    /// This offset. The mistake is in the syntax, and belongs to no key.
+    Offset(usize),
 }
 
 impl Fault {
+    #[cold]
+    fn pointing_at(spot: Spot, message: String) -> Self {
+        Self(Box::new(Details { path: Vec::new(), message, spot, anchor: None }))
+    }
+
     pub(super) fn new(message: impl ToString) -> Self {
-        Self { path: Vec::new(), message: message.to_string() }
+        Self::pointing_at(Spot::Key, message.to_string())
     }
 
     pub(super) fn at(key: &'static str, message: impl ToString) -> Self {
         Self::new(message).under(key)
     }
 
+    pub(super) fn missing(key: &str) -> Self {
+        Self::new(format!("missing key `{key}`"))
+    }
+
+    /// A value that is wrong in itself, whatever the rest of the spec says.
+    pub(super) fn in_value(message: String) -> Self {
+        Self::pointing_at(Spot::Value, message)
+    }
+
+    pub(super) fn in_syntax(format: Format, offset: usize, cause: impl fmt::Display) -> Self {
+        let format = if format == Format::Json { "JSON" } else { "TOML" };
+        Self::pointing_at(Spot::Offset(offset), format!("invalid {format}: {cause}"))
+    }
+
+    pub(super) fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub(super) fn is_in_syntax(&self) -> bool {
+        matches!(self.0.spot, Spot::Offset(_))
+    }
+
     /// Puts `key` in front of the path.
-    pub(super) fn under(mut self, key: &'static str) -> Self {
-        self.path.insert(0, Step::Key(key.into()));
+    #[cold]
+    pub(super) fn under(mut self, key: impl Into<Cow<'static, str>>) -> Self {
+        self.0.path.insert(0, Step::Key(key.into()));
+        self
+    }
+
+    /// Puts `[index]` in front of the path.
+    #[cold]
+    pub(super) fn at_index(mut self, index: usize) -> Self {
+        self.0.path.insert(0, Step::Index(index));
         self
     }
 
     /// Puts `key[index]` in front of the path.
-    pub(super) fn in_list(mut self, key: &'static str, index: usize) -> Self {
-        self.path.insert(0, Step::Index(index));
-        self.under(key)
+    pub(super) fn in_list(self, key: &'static str, index: usize) -> Self {
+        self.at_index(index).under(key)
     }
 
-    pub(super) fn locate(self, text: &str, format: Format) -> SpecError {
-        SpecError::at(text, locate::offset(text, format, &self.path), &self.path, self.message)
+    /// Notes that the path so far starts from the value at `mark`, unless a nearer one is known.
+    pub(super) fn anchored_at(mut self, mark: Option<Mark>) -> Self {
+        self.0.anchor = self.0.anchor.or(mark.map(|mark| (mark, self.0.path.len())));
+        self
+    }
+
+    /// The key that the path ends with.
+    pub(super) fn last_key(&self) -> Option<&str> {
+        match self.0.path.last()? {
+            Step::Key(key) => Some(key),
+            Step::Index(_) => None,
+        }
+    }
+
+    pub(super) fn locate(self, source: Source) -> SpecError {
+        let Details { path, message, spot, anchor } = *self.0;
+        if let Spot::Offset(offset) = spot {
+            return SpecError::at(source.text, offset, &[], message);
+        }
+        let (mark, steps) = anchor.unwrap_or((Mark::ROOT, path.len()));
+        let to_value = spot == Spot::Value && source.format == Format::Toml;
+        let mut found = mark.offset;
+        // If the text has only the start of the path, the last step that it does have is used.
+        _ = follow(&mut source.reader(mark), &path[path.len() - steps..], to_value, &mut found);
+        SpecError::at(source.text, found, &path, message)
+    }
+}
+
+/// Follows `path` from the value that is due, and sets `found` to the offset of each step. Returns
+/// whether it reached the end.
+fn follow(
+    reader: &mut Reader,
+    path: &[Step],
+    to_value: bool,
+    found: &mut usize,
+) -> Result<bool, Fault> {
+    let value = reader.value()?;
+    let Some((step, rest)) = path.split_first() else {
+        *found = if to_value { reader.mark().offset } else { *found };
+        return Ok(true);
+    };
+    let mut position = 0;
+    loop {
+        let is_next = match (&value, step) {
+            (Value::Table, Step::Key(wanted)) => reader.key()?.map(|key| key == *wanted),
+            (Value::List, &Step::Index(wanted)) => {
+                reader.has_element()?.then_some(position == wanted)
+            }
+            _ => return reader.skip(&value).map(|()| false),
+        };
+        position += 1;
+        match is_next {
+            None => return Ok(false),
+            Some(false) => reader.value().and_then(|other| reader.skip(&other))?,
+            Some(true) if matches!(step, Step::Index(_)) => {
+                let element = reader.value().map(|_| reader.mark())?;
+                *found = element.offset;
+                return follow(&mut reader.source().reader(element), rest, to_value, found)
+                    .map(|_| true);
+            }
+            // A dotted key comes once for each of its fields, so a miss is not the end.
+            Some(true) => {
+                *found = reader.key_offset();
+                if follow(reader, rest, to_value, found)? {
+                    return Ok(true);
+                }
+            }
+        }
     }
 }
 

@@ -21,15 +21,16 @@
 
 mod build;
 mod fault;
+mod hex;
 #[doc(hidden)] // It is documented once, as `probelf::lift`.
 pub mod lift;
-mod locate;
 mod model;
+mod objects;
 mod parse;
 mod render;
-mod scalars;
 #[cfg(feature = "schema")]
 mod schema;
+mod syntax;
 mod vocabulary;
 
 use std::path::Path;
@@ -37,6 +38,8 @@ use std::path::Path;
 pub use fault::SpecError;
 #[cfg(feature = "schema")]
 pub use schema::json_schema;
+
+use syntax::Source;
 
 use crate::write::{Object, ProbeNaming};
 
@@ -85,13 +88,25 @@ pub struct Spec<'a> {
     bytes: &'a [u8],
     format: Format,
     probe_naming: Option<ProbeNaming>,
+    target: Option<&'a str>,
+    object: Option<&'a str>,
+}
+
+/// One of the objects of a spec.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct NamedObject {
+    /// Its `name`, without any `.o`. It is `None` if the spec has no `object` list.
+    pub name: Option<String>,
+    /// The object, ready to be written.
+    pub object: Object,
 }
 
 impl<'a> Spec<'a> {
     /// Wraps the contents of a spec file, which are UTF-8, or UTF-16 with a byte-order mark. They
     /// are not parsed until [`build`](Self::build).
     pub fn new(bytes: &'a [u8], format: Format) -> Self {
-        Self { bytes, format, probe_naming: None }
+        Self { bytes, format, probe_naming: None, target: None, object: None }
     }
 
     /// Overrides the spec's `probe-naming`.
@@ -99,8 +114,18 @@ impl<'a> Spec<'a> {
         Self { probe_naming: Some(naming), ..self }
     }
 
+    /// Overrides the spec's `target`, with any name that the key takes.
+    pub fn target(self, target: &'a str) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
+    /// Chooses one of the spec's objects by its `name`. The others are not built.
+    pub fn object(self, name: &'a str) -> Self {
+        Self { object: Some(name), ..self }
+    }
+
     /// Parses the spec and builds its object. The object is fully checked, so writing it can fail
-    /// only with an I/O error.
+    /// only with an I/O error. If the spec is exact or has overrides, nothing may be added to it.
     ///
     /// ```
     /// use probelf::spec::{Format, Spec};
@@ -115,13 +140,33 @@ impl<'a> Spec<'a> {
     ///
     /// # Errors
     ///
-    /// At the first mistake in the spec.
+    /// At the first mistake in the spec, or if it has several objects and none is
+    /// [chosen](Self::object).
     pub fn build(&self) -> Result<Object, SpecError> {
+        Ok(self.build_objects(true)?.swap_remove(0).object)
+    }
+
+    /// Like [`build`](Self::build), but builds every object of a spec that has several.
+    ///
+    /// ```
+    /// use probelf::spec::{Format, Spec};
+    ///
+    /// let text = b"[[object]]\nname = 'a'\n[[object]]\nname = 'b'";
+    /// let objects = Spec::new(text, Format::Toml).target("aarch64").build_all()?;
+    /// assert_eq!(objects[1].name.as_deref(), Some("b"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// At the first mistake in the spec.
+    pub fn build_all(&self) -> Result<Vec<NamedObject>, SpecError> {
+        self.build_objects(false)
+    }
+
+    fn build_objects(&self, needs_one: bool) -> Result<Vec<NamedObject>, SpecError> {
         let text = parse::decode(self.bytes)?;
-        let mut document = parse::document(&text, self.format)?;
-        if let Some(naming) = self.probe_naming {
-            document.probe_naming = Some(naming);
-        }
-        build::object(&document).map_err(|fault| fault.locate(&text, self.format))
+        let source = Source { text: &text, format: self.format };
+        self.objects(source, needs_one).map_err(|fault| parse::explain(fault, source))
     }
 }

@@ -11,18 +11,24 @@ use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
 use super::Format;
-use super::model::{Document, Item};
+use super::model::{Document, Item, List};
+use crate::util::escape::Escaped;
 
 /// Writes the top-level keys of `head`, and then `items`. `head.item` must be unset.
 pub(crate) fn write(
     head: &Document,
-    items: &[Item],
+    items: &List<Item>,
     format: Format,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    let List::Held(items) = items else { unreachable!("only lifted specs are written") };
     match format {
         Format::Toml => {
-            keys(head, format, "", out)?;
+            // Only JSON needs a key for comments. Lifted items have none.
+            for line in head.comment.iter().flat_map(|comment| comment.split('\n')) {
+                writeln!(out, "# {}", Escaped(line))?;
+            }
+            keys(&Document { comment: None, ..head.clone() }, format, "", out)?;
             for item in items {
                 out.write_all(b"\n\n[[item]]\n")?;
                 keys(item, format, "", out)?;

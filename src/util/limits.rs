@@ -21,7 +21,7 @@ pub const FILL: u64 = 128 << 20;
 pub const ITEMS: usize = 1 << 26;
 
 /// The bytes that the inline stacks of a lifted object may take. A spec spells out the whole stack
-/// of every probe, so it can be far larger than its object.
+/// of every probe, so it can be far larger than its object. Past this, probes are kept as hex.
 pub const LIFTED_STACKS: u64 = 512 << 20;
 
 /// The largest distance, in a file to be decoded, from the start of the first probe section to the

@@ -169,6 +169,8 @@ pub enum Cause {
     #[error("{why}")]
     #[non_exhaustive]
     BadDebugInfo { why: String },
+    #[error("it is from a spec that is exact or has overrides, so nothing can be added to it")]
+    Finished,
 }
 
 /// Displays a source function by its name if that is known, and otherwise by its GUID.

@@ -19,6 +19,8 @@ mod options;
 pub(crate) mod sections;
 mod symbols;
 
+#[cfg(feature = "spec")]
+pub(crate) use builder::{Contents, check_alignment};
 pub use builder::{Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef};
 pub use error::{Cause, Error};
 pub use options::{

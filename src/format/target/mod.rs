@@ -1,6 +1,8 @@
 //! The machines that objects are written for.
 
 mod common_relocations;
+#[cfg(feature = "spec")]
+pub(crate) mod instructions;
 mod newer_names;
 mod relaxation;
 mod relocated_field;
@@ -11,6 +13,8 @@ use object::elf;
 
 pub(crate) use relaxation::{DistancePair, Relaxation};
 pub use relocation::{RelocationFormat, RelocationType};
+#[cfg(feature = "spec")]
+pub(crate) use relocation::{RelocationNames, relocation_names};
 pub use triple::UnknownTarget;
 
 use crate::format::ByteOrder;
@@ -169,7 +173,7 @@ impl Target {
         Self { os_abi: Some(os_abi), ..self }
     }
 
-    /// Overrides the ABI's choice between REL and RELA.
+    /// Overrides the ABI's choice of REL or RELA.
     pub const fn with_relocation_format(self, relocation_format: RelocationFormat) -> Self {
         Self { relocation_format, ..self }
     }

@@ -28,6 +28,40 @@ pub enum RelocationFormat {
     Rel,
     /// In the relocation.
     Rela,
+    /// In the relocation, which is stored in LLVM's compact encoding. Of the linkers, lld reads it
+    /// from version 19.
+    Crel,
+}
+
+impl RelocationFormat {
+    /// What goes before a section's name to name its relocations.
+    #[inline]
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Rel => ".rel",
+            Self::Rela => ".rela",
+            Self::Crel => ".crel",
+        }
+    }
+}
+
+/// Each relocation's number, by its name. Where a number has several, the current one comes first.
+pub(crate) type RelocationNames = Map<&'static str, RelocationType>;
+
+/// The relocation names that the `object` crate knows for a machine.
+fn known_names(machine: elf::Machine) -> impl Iterator<Item = (&'static str, u32)> {
+    const HIGHEST_NAMED: u32 = 1100;
+    let names = elf::machine_names(machine).r;
+    (0..=HIGHEST_NAMED).filter_map(move |it| Some((names.name(elf::RelocationType(it))?, it)))
+}
+
+/// The relocation names of any machine, whether or not it is a target's.
+#[cfg(feature = "spec")]
+pub(crate) fn relocation_names(machine: elf::Machine) -> RelocationNames {
+    match Target::NAMED.iter().find(|named| named.1.machine() == machine) {
+        Some(named) => named.1.relocation_names().clone(),
+        None => known_names(machine).map(|(name, it)| (name, RelocationType(it))).collect(),
+    }
 }
 
 impl Target {
@@ -43,15 +77,11 @@ impl Target {
         self.relocation_names().get(name).copied()
     }
 
-    /// All of the architecture's relocation names, in a table that is built on first use. Where a
-    /// number has several names, the current one comes first.
-    pub(crate) fn relocation_names(self) -> &'static Map<&'static str, RelocationType> {
-        const HIGHEST_NAMED: u32 = 1100;
+    /// All of the architecture's relocation names, in a table that is built on first use.
+    pub(crate) fn relocation_names(self) -> &'static RelocationNames {
         static TABLES: [OnceLock<Map<&str, RelocationType>>; 9] = [const { OnceLock::new() }; 9];
         TABLES[self.architecture as usize].get_or_init(|| {
-            let names = elf::machine_names(self.machine()).r;
-            let known = (0..=HIGHEST_NAMED)
-                .filter_map(|number| Some((names.name(elf::RelocationType(number))?, number)));
+            let known = known_names(self.machine());
             let newer = super::newer_names::of(self.architecture).iter().copied();
             newer.chain(known).map(|(name, number)| (name, RelocationType(number))).collect()
         })

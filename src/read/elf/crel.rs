@@ -25,7 +25,7 @@ pub(super) fn plain_type(
     }
 }
 
-pub(super) fn expand(entries: CrelIterator, is_64: bool) -> object::Result<Vec<Rel>> {
+pub(crate) fn expand(entries: CrelIterator, is_64: bool) -> object::Result<Vec<Rel>> {
     // The count in the table's header may be false, so no room is set aside for it.
     let mut all = Vec::new();
     for entry in entries {

@@ -12,6 +12,8 @@ pub(crate) use compressed::lasting;
 pub(crate) use container::for_each_file;
 #[cfg(feature = "golden")]
 pub(crate) use container::{is_archive, what_else};
+#[cfg(feature = "spec")]
+pub(crate) use crel::expand as expand_crel;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{SectionHeader as _, SectionTable, SymbolTable};
 pub(crate) use object::write::elf::{FileHeader, Rel, SectionHeader, Sym};

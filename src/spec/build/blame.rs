@@ -1,32 +1,41 @@
 //! Works out which key of a spec caused an error from the builder, so that the message can point to
 //! it.
 
-use super::probes::{ProbeReader, call_site};
+use super::Builder;
+use super::contents::PieceCounts;
+use super::probes::call_site;
 use crate::format::probe::Guid;
 use crate::spec::fault::Fault;
-use crate::spec::model::{Item, Kind, list};
-use crate::spec::scalars::Number;
+use crate::spec::model::scalars::{Number, Text};
+use crate::spec::model::{Item, Kind, List, Piece, Pieces, each};
 use crate::util::escape::Quoted;
 use crate::write::{Cause, Error};
 
 /// Finds the key of `item` that caused `error` when the item was added.
-pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
+pub(super) fn in_item(error: &Error, item: &Item, pieces: PieceCounts) -> Fault {
     let at = |key| Fault::at(key, error);
     let group_key = if item.group.is_some() { "group" } else { "comdat" };
-    let label = |name: &str| list(&item.symbols).iter().rposition(|label| &*label.name == name);
+    let contents_key = if item.kind == Kind::Function { "code" } else { "bytes" };
+    // The builder counts what came from pieces first, and then the item's own list.
+    let listed = |list, from_pieces, position: &usize, key| match position.checked_sub(from_pieces)
+    {
+        Some(position) => at(key).in_list(list, position),
+        None => at(contents_key),
+    };
+    let probe = |position, key| listed("probes", pieces.probes, position, key);
+    let relocation = |position, key| listed("relocations", pieces.relocations, position, key);
     match error.cause() {
-        Cause::ProbeOutsideCode { position, .. } => at("offset").in_list("probes", *position),
-        Cause::InlinedTooDeep { position } => at("inlined-at").in_list("probes", *position),
-        Cause::RelocationOutside { position, .. } => at("offset").in_list("relocations", *position),
-        Cause::AddendNotStorable { position, .. } => at("addend").in_list("relocations", *position),
-        Cause::RelocationTooLargeForElf32 { position, field } => {
-            at(field).in_list("relocations", *position)
+        Cause::ProbeOutsideCode { position, .. } => probe(position, "offset"),
+        Cause::InlinedTooDeep { position } => probe(position, "inlined-at"),
+        Cause::RelocationOutside { position, .. } => relocation(position, "offset"),
+        Cause::AddendNotStorable { position, .. } => relocation(position, "addend"),
+        Cause::RelocationTooLargeForElf32 { position, field } => relocation(position, field),
+        Cause::LabelOutside { position, .. } => {
+            listed("symbols", pieces.labels, position, "offset")
         }
-        Cause::LabelOutside { position, .. } => at("offset").in_list("symbols", *position),
-        Cause::DuplicateDefinition { name } => match label(name) {
-            Some(position) => at("name").in_list("symbols", position),
-            None => at("name"),
-        },
+        Cause::DuplicateDefinition { name } => {
+            at_last_label(item, name, error).unwrap_or_else(|| at("name"))
+        }
         Cause::NulInName { name } if item.section.as_deref() == Some(name) => at("section"),
         Cause::EmptyName | Cause::NulInName { .. } => at("name"),
         Cause::ConflictingDescriptors { .. } => at("cfg-hash"),
@@ -34,8 +43,8 @@ pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
         | Cause::EmptySignature
         | Cause::ConflictingGroup { .. }
         | Cause::GroupMismatch { .. } => at(group_key),
-        Cause::ProbeInRelaxedCode { position, .. } => at("offset").in_list("probes", *position),
-        Cause::UndefinedSection => Fault::at("section", "its section item must come before it"),
+        Cause::ProbeInRelaxedCode { position, .. } => probe(position, "offset"),
+
         Cause::ConflictingSection { .. } | Cause::UnsuitableSection { .. } => at("section"),
         Cause::ContentsInZeroFilled if item.section.is_some() => at("section"),
         Cause::Overlap { .. } | Cause::MisalignedOffset { .. } => at("offset"),
@@ -64,33 +73,63 @@ pub(super) fn in_item(error: &Error, item: &Item) -> Fault {
     }
 }
 
-/// Finds the cause of an error that appears only once all items are added. For a missing
-/// descriptor, that is the first probe that needs it.
-pub(super) fn in_finished_object<'s>(
-    error: &Error,
-    items: &'s [Item],
-    reader: &mut ProbeReader<'s>,
-) -> Fault {
-    let Cause::MissingDescriptor { guid, .. } = *error.cause() else { return Fault::new(error) };
-    for (position, item) in items.iter().enumerate().filter(|entry| entry.1.kind == Kind::Function)
+/// A fault at the last label of `item` that has this name.
+fn at_last_label(item: &Item, name: &str, error: &Error) -> Option<Fault> {
+    let mut found = None;
+    for (key, pieces) in [("code", &item.code), ("padding", &item.padding), ("bytes", &item.bytes)]
     {
-        let source = item.source.as_deref().unwrap_or(&item.name);
-        for (at, probe) in list(&item.probes).iter().enumerate() {
-            let callers = list(&probe.inlined_at).iter().filter_map(|frame| call_site(frame).ok());
-            let mut functions =
-                callers.map(|frame| frame.0).chain([probe.function.as_deref().unwrap_or(source)]);
-            if let Some(name) =
-                functions.find(|name| reader.guid(name) == guid || Guid::of(name) == guid)
-            {
-                let message = format!(
-                    "{} has probes of {}, which has no descriptor; give that a `cfg-hash` or a \
-                     descriptor item, or set `require-descriptors = false`",
-                    error.item(),
-                    Quoted(name),
-                );
-                return Fault::new(message).in_list("probes", at).in_list("item", position);
+        let Some(Pieces::Many(pieces)) = pieces else { continue };
+        _ = pieces.visit(key, |place, piece| {
+            if matches!(piece, Piece::Table(table) if table.label.as_deref() == Some(name)) {
+                found = Some(("label", key, place.position));
             }
-        }
+            Ok(())
+        });
     }
-    Fault::new(error)
+    _ = each(&item.symbols, "symbols", |position, label| {
+        found = (&*label.name == name).then_some(("name", "symbols", position)).or(found);
+        Ok(())
+    });
+    found.map(|(key, list, position)| Fault::at(key, error).in_list(list, position))
+}
+
+impl<'s> Builder<'_, 's> {
+    /// Finds the cause of an error that appears only once all items are added. For a missing
+    /// descriptor, that is the first probe that needs it.
+    pub(super) fn blame_finished_object(&mut self, error: &Error) -> Fault {
+        let Cause::MissingDescriptor { guid, .. } = *error.cause() else {
+            return Fault::new(error);
+        };
+        let mut check_name = |name: &str| {
+            if self.probes.guid(name) != guid && Guid::of(name) != guid {
+                return Ok(());
+            }
+            Err(Fault::new(format!(
+                "{} has probes of {}, which has no descriptor; give that a `cfg-hash` or a \
+                 descriptor item, or set `require-descriptors = false`",
+                error.item(),
+                Quoted(name),
+            )))
+        };
+        let search = self.needing_descriptors.iter().try_for_each(|&place| {
+            self.items.revisit("item", place, |item| {
+                let source = item.source.as_deref().unwrap_or(&item.name);
+                let mut check = |function: &Option<Text>, frames: &Option<List<'s, Text<'s>>>| {
+                    each(frames, "inlined-at", |_, frame| check_name(call_site(frame)?.0))
+                        .map_err(|fault| Fault::new(fault.message()))?;
+                    check_name(function.as_deref().unwrap_or(source))
+                };
+                item.code.iter().try_for_each(|code| {
+                    code.visit("code", |piece| match piece {
+                        Piece::Table(it) if it.probe.is_some() => {
+                            check(&it.function, &it.inlined_at)
+                        }
+                        _ => Ok(()),
+                    })
+                })?;
+                each(&item.probes, "probes", |_, probe| check(&probe.function, &probe.inlined_at))
+            })
+        });
+        search.err().unwrap_or_else(|| Fault::new(error))
+    }
 }

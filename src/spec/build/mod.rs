@@ -1,90 +1,187 @@
 //! Builds the object that a spec describes, through the library's ordinary API.
+//!
+//! Each item is added as soon as it is parsed. A few things must be known of all items before the
+//! first is added: their ids, an item for `.text`, and the default unit name. Most specs have none
+//! of them, so the builder starts without looking. If it meets one, it makes an
+//! [`Outline`](outline::Outline) of the items and starts again.
 
+mod aliases;
 mod blame;
+mod contents;
+pub(crate) mod exact;
 mod items;
 mod names;
-mod probes;
-
-use twox_hash::XxHash3_64;
+mod outline;
+mod patch;
+pub(crate) mod probes;
+mod references;
+mod unwind;
 
 use super::fault::Fault;
-use super::model::{Document, Item, Kind, list};
-use super::scalars::Signature;
-use super::vocabulary;
-use crate::format::names::TEXT;
+use super::model::{Document, Item, Kind, List, Place, each};
 use crate::format::target::Target;
-use crate::write::{
-    Binding, CounterKey, DescriptorPlacement, Function, Object, Options, SymbolKind,
-};
+use crate::util::hash::Set;
+use crate::write::{CounterKey, DescriptorPlacement, Function, Object, Options};
+use contents::ZeroBudget;
 use names::Names;
+use outline::Outline;
+use patch::Patch;
 use probes::ProbeReader;
+use unwind::Unwound;
+
+pub(crate) struct Built {
+    pub object: Object,
+    /// Whether the items turned out to be the last value of the spec.
+    pub has_ended_spec: bool,
+}
 
 /// The object under construction, and the state that is needed from one item to the next.
-struct Builder<'s> {
+struct Builder<'b, 's> {
+    document: &'b Document<'s>,
+    items: &'b List<'s, Item<'s>>,
     object: Object,
-    names: Names<'s>,
-    probes: ProbeReader<'s>,
-    descriptor_placement: DescriptorPlacement,
+    names: Names<'b, 's>,
+    probes: ProbeReader,
+    zeros: ZeroBudget,
     /// The previous item's `Function`, kept so that the next can reuse its allocations.
     spare_function: Option<Function>,
+    /// The positions of the section items that were added before their turn.
+    added_early: Set<usize>,
+    /// A fault of such an item, which must not be blamed on the item whose turn it was.
+    early_fault: Option<Fault>,
+    /// The functions that were the first to need some other item's descriptor.
+    needing_descriptors: Vec<Place>,
+    // What is left to do once all other items are in.
+    aliases: Vec<Place>,
+    unwound: Vec<Unwound>,
+    patches: Vec<Patch>,
 }
 
-pub(crate) fn object(document: &Document) -> Result<Object, Fault> {
-    object_of(document, list(&document.item))
+/// Builds one object from its keys and its items. `document.item` is not used.
+pub(crate) fn object<'s>(
+    document: &Document<'s>,
+    items: &List<'s, Item<'s>>,
+) -> Result<Built, Fault> {
+    if document.exact == Some(true) {
+        return exact::object(document, items);
+    }
+    let given = [
+        ("e-machine", document.e_machine.is_some()),
+        ("section-names", document.section_names.is_some()),
+    ];
+    if let Some(&(key, _)) = given.iter().find(|key| key.1) {
+        return Err(only_exact(key));
+    }
+    let mut builder = Builder::new(document, items, None)?;
+    let mut added = builder.add_items();
+    if added.as_ref().is_err_and(|fault| builder.names.may_be_mended_by_outline(fault)) {
+        let outline = builder.names.take_outline().map_or_else(|| Outline::of(items), Ok)?;
+        drop(builder);
+        builder = Builder::new(document, items, Some(outline))?;
+        added = builder.add_items();
+    }
+    let has_ended_spec = added?;
+    Ok(Built { object: builder.finish()?, has_ended_spec })
 }
 
-/// Like `object`, but takes the items separately from the document, which is how `lift` stores
-/// them.
-pub(crate) fn object_of(document: &Document, items: &[Item]) -> Result<Object, Fault> {
-    let options = options(document, items);
-    let descriptor_placement = options.descriptor_placement;
-    let mut object = Object::with_options(target(document)?, options);
-    let names = Names::new(items, &mut object)?;
-    let probes = ProbeReader::default();
-    let mut builder = Builder { object, names, probes, descriptor_placement, spare_function: None };
-
-    // Items are added in the order of the spec, with two exceptions. A section item for `.text`
-    // goes first, because it can replace the implied `.text` only while that is unused. Aliases go
-    // last, because the symbols that they name must be defined by then.
-    let text = items.iter().position(is_plain_text_section);
-    let is_alias = |&position: &usize| {
-        items[position].kind == Kind::Symbol && items[position].alias_of.is_some()
-    };
-    let ordinary =
-        (0..items.len()).filter(|position| Some(*position) != text && !is_alias(position));
-    for position in text.into_iter().chain(ordinary).chain((0..items.len()).filter(is_alias)) {
-        builder.add(position, &items[position]).map_err(|fault| fault.in_list("item", position))?;
+impl<'b, 's> Builder<'b, 's> {
+    fn new(
+        document: &'b Document<'s>,
+        items: &'b List<'s, Item<'s>>,
+        outline: Option<Outline<'s>>,
+    ) -> Result<Self, Fault> {
+        let mut options = options(document);
+        options.unit_name = options.unit_name.or_else(|| outline.as_ref()?.unit_name.clone());
+        let mut object = Object::with_options(target(document)?, options);
+        Ok(Self {
+            names: Names::new(items, outline, &mut object)?,
+            document,
+            items,
+            object,
+            probes: ProbeReader::default(),
+            zeros: ZeroBudget::default(),
+            spare_function: None,
+            added_early: Set::default(),
+            early_fault: None,
+            needing_descriptors: Vec::new(),
+            aliases: Vec::new(),
+            unwound: Vec::new(),
+            patches: Vec::new(),
+        })
     }
 
-    if document.counter_bias == Some(true) {
-        builder.object.counter_bias().map_err(|error| Fault::at("counter-bias", error))?;
+    /// Adds the items and what refers to them. Returns whether the items ended the spec.
+    fn add_items(&mut self) -> Result<bool, Fault> {
+        // An item for `.text` can replace the implied section only while that is unused.
+        if let Some(text) = self.names.text_item() {
+            self.add_early(text)?;
+        }
+        let added = self.items.visit("item", |place, item| self.add_in_turn(place, item));
+        let has_ended_spec = added.map_err(|fault| self.early_fault.take().unwrap_or(fault))?;
+        self.add_aliases()?;
+
+        if self.document.counter_bias == Some(true) {
+            self.object.counter_bias().map_err(|error| Fault::at("counter-bias", error))?;
+        }
+        if self.document.address_significant.is_some() {
+            let mut references = Vec::new();
+            each(&self.document.address_significant, "address-significant", |_, entry| {
+                references.push(self.reference(entry.symbol.as_deref(), entry.section.as_deref())?);
+                Ok(())
+            })?;
+            self.object.set_address_significant(references).map_err(Fault::new)?;
+        }
+        Ok(has_ended_spec)
     }
-    if let Some(entries) = &document.address_significant {
-        let references = entries.iter().enumerate().map(|(position, entry)| {
-            let reference = builder.reference(entry.symbol.as_deref(), entry.section.as_deref());
-            reference.map_err(|fault| fault.in_list("address-significant", position))
-        });
-        let references: Vec<_> = references.collect::<Result<_, _>>()?;
-        builder.object.set_address_significant(references).map_err(Fault::new)?;
+
+    fn add_in_turn(&mut self, place: Place, item: &Item<'s>) -> Result<(), Fault> {
+        let needs_unit_name = item.counters.is_some() && self.document.unit_name.is_none();
+        if item.id.is_some() || needs_unit_name || outline::is_plain_text_section(item) {
+            self.names.require_outline()?;
+        }
+        let later_section = item.section.as_deref().and_then(|id| self.names.section_item(id));
+        if let Some((_, later)) = later_section.filter(|it| it.1.position > place.position)
+            && let Err(fault) = self.add_early(later)
+        {
+            return Err(self.early_fault.insert(fault).clone());
+        }
+        match item.kind {
+            Kind::Section if self.added_early.contains(&place.position) => Ok(()),
+            _ => self.add(place, item),
+        }
     }
-    // Lay the object out once, so that any remaining error is reported as a mistake in the spec and
-    // not later, as a failure to write.
-    match builder.object.layout().err() {
-        Some(error) => Err(blame::in_finished_object(&error, items, &mut builder.probes)),
-        None => Ok(builder.object),
+
+    fn add_early(&mut self, section: Place) -> Result<(), Fault> {
+        match self.added_early.insert(section.position) {
+            true => self.items.revisit("item", section, |item| self.add(section, item)),
+            false => Ok(()),
+        }
+    }
+
+    /// Checks the object as a whole, so that any remaining error is reported as a mistake in the
+    /// spec and not later, as a failure to write.
+    fn finish(mut self) -> Result<Object, Fault> {
+        self.add_unwind_entries()?;
+        if let Err(error) = self.object.check() {
+            return Err(self.blame_finished_object(&error));
+        }
+        match self.patches.is_empty() && self.document.overrides.is_none() {
+            true => Ok(self.object),
+            false => patch::apply(self.object, &self.patches, self.document.overrides.as_ref()),
+        }
     }
 }
 
-fn is_plain_text_section(item: &Item) -> bool {
-    item.kind == Kind::Section
-        && &*item.name == TEXT
-        && is_unset(&item.comdat)
-        && is_unset(&item.group)
+fn only_exact(key: &'static str) -> Fault {
+    Fault::at(key, format!("`{key}` needs `exact = true`; otherwise use `override`"))
 }
 
 fn target(document: &Document) -> Result<Target, Fault> {
-    let mut target =
-        Target::of_any_abi(&document.target).map_err(|error| Fault::at("target", error))?;
+    let name = document.target.as_deref().ok_or_else(|| Fault::missing("target"))?;
+    if exact::class_named(name).is_some() {
+        return Err(Fault::at("target", "a target without a machine needs `exact = true`"));
+    }
+    let mut target = Target::of_any_abi(name).map_err(|error| Fault::at("target", error))?;
     if let Some(flags) = document.e_flags {
         target = target.with_flags(flags.0);
     }
@@ -97,68 +194,26 @@ fn target(document: &Document) -> Result<Target, Fault> {
     Ok(target)
 }
 
-fn options(document: &Document, items: &[Item]) -> Options {
+fn options(document: &Document) -> Options {
     let default = Options::default();
     Options {
         probe_naming: document.probe_naming.unwrap_or(default.probe_naming),
         descriptor_key: document.descriptor_key.unwrap_or(default.descriptor_key),
-        descriptor_placement: document
-            .group_descriptors
-            .map_or(default.descriptor_placement, placement),
+        descriptor_placement: placement(document.group_descriptors),
         require_descriptors: document.require_descriptors.unwrap_or(default.require_descriptors),
         retain_descriptors: document.retain_descriptors.unwrap_or(default.retain_descriptors),
         gnu_stack: document.gnu_stack.unwrap_or(default.gnu_stack),
         counter_linkage: document.counter_linkage.unwrap_or(default.counter_linkage),
         counter_key: document.counter_key.unwrap_or(CounterKey::Name),
         mapping_symbols: document.mapping_symbols.unwrap_or(default.mapping_symbols),
-        unit_name: document
-            .unit_name
-            .as_deref()
-            .map(str::to_owned)
-            .or_else(|| default_unit_name(items)),
+        unit_name: document.unit_name.as_deref().map(str::to_owned),
     }
 }
 
-/// The unit name of a spec that gives none, or `None` if no item has counters.
-///
-/// It is the name of the `file` symbol if there is one. Otherwise it is a hash of the names of the
-/// global functions and data: objects that are linked together cannot have those in common, and
-/// they stay the same when code is edited. If there are no such names either, all names and code
-/// are hashed.
-fn default_unit_name(items: &[Item]) -> Option<String> {
-    items.iter().find(|item| item.counters.is_some())?;
-    let is_file = |item: &&Item| {
-        item.elf_type.as_ref().map(vocabulary::symbol_type) == Some(Ok(SymbolKind::File))
-    };
-    if let Some(file) = items.iter().find(is_file) {
-        return Some(file.name.to_string());
+fn placement(grouped: Option<bool>) -> DescriptorPlacement {
+    match grouped {
+        None => DescriptorPlacement::default(),
+        Some(true) => DescriptorPlacement::OwnGroup,
+        Some(false) => DescriptorPlacement::Shared,
     }
-    let is_global = |item: &&Item| {
-        matches!(item.kind, Kind::Function | Kind::Data)
-            && matches!(item.binding, None | Some(Binding::Global))
-            && is_unset(&item.comdat)
-    };
-    // Profiles hold this name, so the way it is hashed must never change.
-    let mut hash = 0_u64;
-    let mut add = |bytes: &[u8]| {
-        hash = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ XxHash3_64::oneshot(bytes);
-    };
-    if items.iter().any(|item| is_global(&item)) {
-        items.iter().filter(is_global).for_each(|item| add(item.name.as_bytes()));
-    } else {
-        for item in items {
-            add(item.name.as_bytes());
-            item.code.iter().for_each(|code| add(&code.0));
-        }
-    }
-    Some(format!("unit-{hash:016x}"))
-}
-
-/// Whether a `comdat` or `group` key is absent or false.
-fn is_unset(signature: &Option<Signature>) -> bool {
-    matches!(signature, None | Some(Signature::Own(false)))
-}
-
-fn placement(grouped: bool) -> DescriptorPlacement {
-    if grouped { DescriptorPlacement::OwnGroup } else { DescriptorPlacement::Shared }
 }

@@ -2,8 +2,8 @@
 //!
 //! An item usually refers to another by name. But ELF lets local symbols and sections share a name,
 //! so an item or label may also have an `id`, which is unique in the spec and never reaches the
-//! file. A reference may point to a later item, so [`Names::new`] makes the handles of all sections
-//! and of all symbols with ids before any item is added.
+//! file. A reference may point to a later item, so [`Names::new`] makes the handles of everything
+//! with an id before any item is added.
 //!
 //! A reference to a **symbol** means the first of these that exists:
 //!
@@ -12,33 +12,68 @@
 //! 3. the symbol of that name that has an id, unless one without an id has the name too;
 //! 4. the object's ordinary symbol of that name, which need not be defined.
 //!
-//! A reference to a **section** means the section of the item with that id, or else what
-//! [`Names::index_sections`] finds under that name.
+//! A reference to a **section** means the section of the item with that id, or else what has that
+//! name and the highest [`Rank`].
 //!
 //! In both cases, a name that fits several things equally well is an error.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 
+use super::outline::{Outline, Role};
 use crate::spec::fault::{Fault, unknown};
-use crate::spec::model::{Item, Kind, list};
+use crate::spec::model::{Item, Kind, List, Place};
 use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
-use crate::write::{Binding, Counters, Object, SectionId, SectionRef, SymbolId};
+use crate::write::{Counters, Object, SectionId, SectionRef, SymbolId};
 
 /// What an id stands for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Handle {
     Symbol(SymbolId),
-    Section(SectionId),
+    /// With the place of its item.
+    Section(SectionId, Place),
 }
 
 /// Maps each name to what it stands for, or to `None` if it is ambiguous.
-type Candidates<'s, T> = Map<Cow<'s, str>, Option<T>>;
-type Sections<'s> = Candidates<'s, SectionRef>;
+pub(super) type Candidates<'s, T> = Map<Cow<'s, str>, Option<T>>;
+
+/// What a name for a section can come from. Where it has several meanings, the last of these wins.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Rank {
+    /// The `section` key of a function or data item.
+    Mentioned,
+    SectionWithId,
+    /// A function or data item, which stands for the section that it is in.
+    Symbol,
+    PlainSection,
+}
+
+/// The names by which a section can be referred to.
+#[derive(Default)]
+struct Sections<'s> {
+    ranked: Map<Cow<'s, str>, (Rank, Option<SectionRef>)>,
+    /// The functions that have no `section` key, which `.text.<name>` refers to as a last resort.
+    own_text: Candidates<'s, SectionRef>,
+}
+
+impl<'s> Sections<'s> {
+    fn add(&mut self, name: Cow<'s, str>, rank: Rank, section: SectionRef) {
+        let known = self.ranked.entry(name).or_insert((rank, Some(section)));
+        if rank > known.0 {
+            *known = (rank, Some(section));
+        } else if rank == known.0 && known.1 != Some(section) {
+            known.1 = None;
+        }
+    }
+
+    fn get(&self, name: &str) -> Option<Option<SectionRef>> {
+        let own_text = || self.own_text.get(name.strip_prefix(".text.")?).copied();
+        self.ranked.get(name).map(|known| known.1).or_else(own_text)
+    }
+}
 
 /// Records that `name` can mean `new`. If it can already mean something else, it becomes ambiguous.
-fn add_candidate<'s, T: PartialEq>(
+pub(super) fn add_candidate<'s, T: PartialEq>(
     candidates: &mut Candidates<'s, T>,
     name: impl Into<Cow<'s, str>>,
     new: T,
@@ -52,16 +87,22 @@ fn add_candidate<'s, T: PartialEq>(
 }
 
 /// Unwraps a value of [`Candidates`], or reports that `name` is ambiguous.
-fn unambiguous<T>(candidate: Option<T>, name: &str) -> Result<T, Fault> {
+pub(super) fn unambiguous<T>(candidate: Option<T>, name: &str) -> Result<T, Fault> {
     let message = || format!("several items are called {}; refer to one by its `id`", Quoted(name));
     candidate.ok_or_else(|| Fault::new(message()))
 }
 
 /// The tables that resolve references. Most specs have no ids, and then a symbol's name is simply
 /// looked up in the object's own table.
-pub(super) struct Names<'s> {
-    items: &'s [Item<'s>],
-    ids: Map<&'s str, Handle>,
+pub(super) struct Names<'b, 's> {
+    items: &'b List<'s, Item<'s>>,
+    /// It is made on first use, unless it was given.
+    outline: Option<Outline<'s>>,
+    /// Whether the outline was known before the first item was added.
+    is_prepared: bool,
+    /// Whether something has been met that needs it to have been.
+    needs_preparing: bool,
+    ids: Map<Cow<'s, str>, Handle>,
     /// The symbols that have an id, by their names. A name is left out if a symbol without an id
     /// has it too, because the name then means that symbol.
     distinct_symbols: Candidates<'s, SymbolId>,
@@ -70,114 +111,103 @@ pub(super) struct Names<'s> {
     counters: Map<SymbolId, Counters>,
     /// The handle of each section item, by the item's position in the spec.
     section_handles: Map<usize, SectionId>,
-    /// The names by which a section can be referred to. It is built on first use.
+    /// It is built on first use.
     sections: Option<Sections<'s>>,
-    /// The names of all symbols that items define. It is built on first use.
-    defined: OnceCell<Set<&'s str>>,
+    /// The defined symbols whose names could be taken for something else. It is built on first use.
+    doubtful: Option<Set<Cow<'s, str>>>,
 }
 
-/// A symbol that the spec defines: either an item's own symbol or one of its labels.
-struct Definition<'s> {
-    name: &'s str,
-    id: Option<&'s str>,
-    is_local: bool,
-    /// The position of the item in the spec.
-    item: usize,
-    /// For a label, its position in the item's `symbols`.
-    label: Option<usize>,
-}
-
-impl Definition<'_> {
-    /// A fault at `key` of the item or label that makes this definition.
-    fn blame(&self, key: &'static str, message: impl ToString) -> Fault {
-        let fault = Fault::at(key, message);
-        match self.label {
-            Some(label) => fault.in_list("symbols", label),
-            None => fault,
-        }
-        .in_list("item", self.item)
-    }
-}
-
-fn definitions<'s>(items: &'s [Item<'s>]) -> impl Iterator<Item = Definition<'s>> {
-    items.iter().enumerate().flat_map(|(position, item)| {
-        let own =
-            matches!(item.kind, Kind::Function | Kind::Data | Kind::Symbol).then(|| Definition {
-                name: &item.name,
-                id: item.id.as_deref(),
-                is_local: item.binding == Some(Binding::Local),
-                item: position,
-                label: None,
-            });
-        own.into_iter().chain(list(&item.symbols).iter().enumerate().map(move |(at, label)| {
-            Definition {
-                name: &label.name,
-                id: label.id.as_deref(),
-                is_local: matches!(label.binding, None | Some(Binding::Local)),
-                item: position,
-                label: Some(at),
-            }
-        }))
-    })
-}
-
-impl<'s> Names<'s> {
-    /// Makes the handles of all section items and of all symbols that have an id, and checks that
-    /// the ids are unique.
-    pub fn new(items: &'s [Item<'s>], object: &mut Object) -> Result<Self, Fault> {
+impl<'b, 's> Names<'b, 's> {
+    /// Makes the handles of everything in `outline` that has an id, and checks that the ids are
+    /// unique.
+    pub fn new(
+        items: &'b List<'s, Item<'s>>,
+        outline: Option<Outline<'s>>,
+        object: &mut Object,
+    ) -> Result<Self, Fault> {
         let (ids, distinct_symbols, counters, section_handles) = Default::default();
         let mut names = Self {
             items,
+            outline: None,
+            is_prepared: outline.is_some(),
+            needs_preparing: false,
             ids,
             distinct_symbols,
             counters,
             section_handles,
             sections: None,
-            defined: OnceCell::new(),
+            doubtful: None,
         };
-        let taken = |id| format!("the id {} is taken", Quoted(id));
+        if let Some(outline) = &outline {
+            names.declare_ids(outline, object)?;
+        }
+        Ok(Self { outline, ..names })
+    }
 
-        for (position, item) in
-            items.iter().enumerate().filter(|entry| entry.1.kind == Kind::Section)
-        {
-            let handle = object.declare_section().map_err(Fault::new)?;
-            names.section_handles.insert(position, handle);
-            if let Some(id) = item.id.as_deref()
-                && names.ids.insert(id, Handle::Section(handle)).is_some()
-            {
-                return Err(Fault::at("id", taken(id)).in_list("item", position));
-            }
-        }
-        for definition in definitions(items) {
-            let Definition { name, id: Some(id), is_local, .. } = definition else { continue };
-            let handle = if is_local { object.distinct_symbol(name) } else { object.symbol(name) };
-            let handle = handle.map_err(|error| definition.blame("name", error))?;
-            if names.ids.insert(id, Handle::Symbol(handle)).is_some() {
-                return Err(definition.blame("id", taken(id)));
-            }
-            add_candidate(&mut names.distinct_symbols, name, handle);
-            if let Some(count) =
-                items[definition.item].counters.filter(|_| definition.label.is_none())
-            {
-                let counters = object.declare_counters(handle, count.0);
-                names
-                    .counters
-                    .insert(handle, counters.map_err(|error| definition.blame("counters", error))?);
-            }
-        }
-        if !names.distinct_symbols.is_empty() {
-            for definition in definitions(items).filter(|definition| definition.id.is_none()) {
-                if let Some(Handle::Symbol(_)) = names.ids.get(definition.name) {
-                    let message = format!(
-                        "{} is another symbol's id; give this one an id too",
-                        Quoted(definition.name)
-                    );
-                    return Err(definition.blame("name", message));
+    fn declare_ids(&mut self, outline: &Outline<'s>, object: &mut Object) -> Result<(), Fault> {
+        for entry in &outline.entries {
+            let Some(id) = &entry.id else { continue };
+            let handle = if entry.is_section() {
+                Handle::Section(self.section_handle(entry.item.position, object)?, entry.item)
+            } else {
+                let name = &*entry.name;
+                let symbol =
+                    if entry.is_local { object.distinct_symbol(name) } else { object.symbol(name) };
+                let symbol = symbol.map_err(|error| entry.blame("name", error))?;
+                add_candidate(&mut self.distinct_symbols, entry.name.0.clone(), symbol);
+                if let Some(count) = entry.counters {
+                    let counters = object.declare_counters(symbol, count);
+                    self.counters
+                        .insert(symbol, counters.map_err(|it| entry.blame("counters", it))?);
                 }
-                names.distinct_symbols.swap_remove(definition.name);
+                Handle::Symbol(symbol)
+            };
+            if self.ids.insert(id.0.clone(), handle).is_some() {
+                return Err(entry.blame("id", format!("the id {} is taken", Quoted(&**id))));
             }
         }
-        Ok(names)
+        for entry in outline.entries.iter().filter(|it| it.id.is_none() && !it.is_section()) {
+            if let Some(Handle::Symbol(_)) = self.ids.get(&*entry.name) {
+                let name = Quoted(&*entry.name);
+                let message = format!("{name} is another symbol's id; give this one an id too");
+                return Err(entry.blame("name", message));
+            }
+            self.distinct_symbols.swap_remove(&*entry.name);
+        }
+        Ok(())
+    }
+
+    /// Fails, so that the object is started again, unless the outline was known from the start.
+    pub fn require_outline(&mut self) -> Result<(), Fault> {
+        self.needs_preparing |= !self.is_prepared;
+        if self.is_prepared { Ok(()) } else { Err(Fault::new("the items need an outline")) }
+    }
+
+    /// Whether `fault` may be only for want of the outline. Besides those of `require_outline`, that
+    /// is so of one in the key `section`, whose value may be the id of a later item.
+    pub fn may_be_mended_by_outline(&self, fault: &Fault) -> bool {
+        self.needs_preparing || (self.outline.is_none() && fault.last_key() == Some("section"))
+    }
+
+    pub fn take_outline(&mut self) -> Option<Outline<'s>> {
+        self.outline.take()
+    }
+
+    /// Makes the outline if there is none yet.
+    fn outline(&mut self) -> Result<&Outline<'s>, Fault> {
+        if self.outline.is_none() {
+            // A fault in another item is found again, and blamed rightly, after the new start.
+            self.outline = Outline::of(self.items).ok();
+            if self.outline.as_ref().is_none_or(Outline::affects_every_item) {
+                self.require_outline()?;
+            }
+        }
+        self.outline.as_ref().ok_or_else(|| Fault::new("the items have no outline"))
+    }
+
+    /// The item for `.text`, which goes before all others.
+    pub fn text_item(&self) -> Option<Place> {
+        self.outline.as_ref()?.text
     }
 
     /// The handle of the symbol that an item or label with this name and id defines.
@@ -209,14 +239,25 @@ impl<'s> Names<'s> {
         }
     }
 
-    pub fn section_handle(&self, position: usize) -> SectionId {
-        self.section_handles[&position]
+    /// The handle of the section item at this position in the spec.
+    pub fn section_handle(
+        &mut self,
+        position: usize,
+        object: &mut Object,
+    ) -> Result<SectionId, Fault> {
+        if let Some(&handle) = self.section_handles.get(&position) {
+            return Ok(handle);
+        }
+        let handle = object.declare_section().map_err(Fault::new)?;
+        self.section_handles.insert(position, handle);
+        Ok(handle)
     }
 
     /// The section item with this id.
-    pub fn section_by_id(&self, id: &str) -> Option<SectionId> {
-        match self.ids.get(id)? {
-            Handle::Section(handle) => Some(*handle),
+    #[inline]
+    pub fn section_item(&self, id: &str) -> Option<(SectionId, Place)> {
+        match *self.ids.get(id)? {
+            Handle::Section(handle, place) => Some((handle, place)),
             Handle::Symbol(_) => None,
         }
     }
@@ -244,88 +285,83 @@ impl<'s> Names<'s> {
         }
     }
 
-    /// Whether some item or label has this name.
-    pub fn is_defined(&self, name: &str) -> bool {
-        self.defined
-            .get_or_init(|| definitions(self.items).map(|it| it.name).collect())
-            .contains(name)
+    /// Whether some item or label has this name, which is `true` or `false` or starts with a dot.
+    pub fn is_defined(&mut self, name: &str) -> Result<bool, Fault> {
+        if self.doubtful.is_none() {
+            let symbols = self.outline()?.entries.iter().filter(|entry| !entry.is_section());
+            let names = symbols.map(|entry| &entry.name.0);
+            let is_doubtful =
+                |name: &str| name.starts_with('.') || matches!(name, "true" | "false");
+            self.doubtful = Some(names.filter(|name| is_doubtful(name)).cloned().collect());
+        }
+        Ok(self.doubtful.as_ref().is_some_and(|names| names.contains(name)))
     }
 
-    /// Whether `name`, given where a symbol is expected, is clearly a section. The caller reports
-    /// that as a mistake, since it would otherwise silently become an undefined symbol.
+    /// Whether `name`, given where a symbol is expected, is clearly a section.
+    #[inline]
     pub fn is_only_a_section(&mut self, name: &str, object: &mut Object) -> Result<bool, Fault> {
-        Ok(self.section_by_id(name).is_some()
+        Ok(self.section_item(name).is_some()
             || (name.starts_with('.')
-                && !self.is_defined(name)
-                && self.sections(object)?.contains_key(name)))
+                && !self.is_defined(name)?
+                && self.sections(object)?.get(name).is_some()))
     }
 
     /// The section of the item with this id or name, or else the section with this name.
     pub fn section(&mut self, name: &str, object: &mut Object) -> Result<SectionRef, Fault> {
         match self.ids.get(name) {
-            Some(&Handle::Section(handle)) => return Ok(handle.into()),
+            Some(&Handle::Section(handle, _)) => return Ok(handle.into()),
             Some(&Handle::Symbol(handle)) => return Ok(SectionRef::of(handle)),
             None => {}
         }
         let sections = self.sections(object)?;
-        match sections.get(name) {
-            Some(&candidate) => unambiguous(candidate, name),
-            None => {
-                Err(Fault::new(unknown("item or section", name, sections.keys().map(|key| &**key))))
-            }
-        }
+        let Some(candidate) = sections.get(name) else {
+            let texts: Vec<_> = sections.own_text.keys().map(|it| format!(".text.{it}")).collect();
+            let known = texts.iter().map(|it| &**it).chain(sections.ranked.keys().map(|it| &**it));
+            return Err(Fault::new(unknown("item or section", name, known)));
+        };
+        unambiguous(candidate, name)
     }
 
     fn sections(&mut self, object: &mut Object) -> Result<&Sections<'s>, Fault> {
-        let sections = self.sections.take().map_or_else(|| self.index_sections(object), Ok)?;
-        Ok(self.sections.insert(sections))
+        if self.sections.is_none() {
+            self.outline()?;
+            let outline = self.outline.take();
+            let sections = outline.as_ref().map(|it| self.index_sections(it, object)).transpose();
+            self.outline = outline;
+            self.sections = sections?;
+        }
+        Ok(self.sections.get_or_insert_default())
     }
 
-    /// Builds the table of names that can refer to a section. Where a name has several meanings,
-    /// the first in this list wins:
-    ///
-    /// 1. a section item without an id;
-    /// 2. a function or data item, which stands for the section that it is in;
-    /// 3. a section item with an id;
-    /// 4. a section that a function or data item names in its `section` key;
-    /// 5. `.text.<name>`, for a function that has no `section` key.
-    fn index_sections(&self, object: &mut Object) -> Result<Sections<'s>, Fault> {
-        let [mut plain_sections, mut symbols, mut sections_with_ids, mut mentioned, mut own_text] =
-            [(); 5].map(|()| Map::default());
-        let mut seen = Set::default();
-        for (position, item) in self.items.iter().enumerate() {
-            match item.kind {
-                Kind::Section => {
-                    let tier = if item.id.is_none() {
-                        &mut plain_sections
-                    } else {
-                        &mut sections_with_ids
-                    };
-                    add_candidate(tier, &*item.name, self.section_handle(position).into());
-                }
-                Kind::Function | Kind::Data => {
-                    let handle = self.defined(&item.name, item.id.as_deref(), object);
-                    let section =
-                        SectionRef::of(handle.map_err(|fault| Fault::new(fault.message))?);
-                    add_candidate(&mut symbols, &*item.name, section);
-                    if item.kind == Kind::Function && item.section.is_none() {
-                        add_candidate(&mut own_text, format!(".text.{}", &*item.name), section);
+    fn index_sections(
+        &mut self,
+        outline: &Outline<'s>,
+        object: &mut Object,
+    ) -> Result<Sections<'s>, Fault> {
+        let (mut sections, mut seen) = (Sections::default(), Set::default());
+        for entry in &outline.entries {
+            let name = entry.name.0.clone();
+            if entry.is_section() {
+                let rank =
+                    if entry.id.is_none() { Rank::PlainSection } else { Rank::SectionWithId };
+                sections.add(name, rank, self.section_handle(entry.item.position, object)?.into());
+            } else if let Role::Item(kind @ (Kind::Function | Kind::Data)) = entry.role {
+                let symbol = self.defined(&name, entry.id.as_deref(), object);
+                let section = SectionRef::of(symbol.map_err(|fault| Fault::new(fault.message()))?);
+                sections.add(name.clone(), Rank::Symbol, section);
+                match entry.section.as_deref() {
+                    None if kind == Kind::Function => {
+                        add_candidate(&mut sections.own_text, name, section)
                     }
                     // Ungrouped items that name the same section share it, so only the first is
                     // recorded. A grouped item may be in another section of that name.
-                    let is_grouped = item.comdat.is_some() || item.group.is_some();
-                    if let Some(name) =
-                        item.section.as_deref().filter(|&name| is_grouped || seen.insert(name))
-                    {
-                        add_candidate(&mut mentioned, name, section);
+                    Some(name) if entry.is_grouped || seen.insert(name) => {
+                        sections.add(name.to_owned().into(), Rank::Mentioned, section)
                     }
+                    _ => {}
                 }
-                Kind::Descriptor | Kind::Symbol => {}
             }
         }
-        // Later entries overwrite earlier ones, so the tables are merged from weakest to strongest.
-        own_text
-            .extend([mentioned, sections_with_ids, symbols, plain_sections].into_iter().flatten());
-        Ok(own_text)
+        Ok(sections)
     }
 }

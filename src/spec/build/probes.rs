@@ -1,67 +1,133 @@
 //! Converts a spec's probes, which give functions by name, to the builder's, which use GUIDs.
 
+use crate::format::ByteOrder;
+use crate::format::probe::encode::{ProbeList, TreeEncoder};
 use crate::format::probe::{Guid, Inlinee, Probe};
 use crate::spec::fault::Fault;
-use crate::spec::model::{self, list};
+use crate::spec::model::{self, Item, List, each};
 use crate::util::escape::Quoted;
 use crate::util::hash::Map;
+use crate::util::limits;
+use crate::write::{Cause, Function};
 
 #[derive(Default)]
-pub(super) struct ProbeReader<'s> {
+pub(crate) struct ProbeReader {
     /// The GUIDs of the names seen so far, so that each is hashed only once.
-    guids: Map<&'s str, Guid>,
-    /// The inline stack of the probe that was read last.
+    guids: Map<Box<str>, Guid>,
+    /// The inline stack of the probe that was read last, without its root.
     stack: Vec<Inlinee>,
 }
 
 /// Splits `caller:index` at its last colon, since the caller's name may have others.
-pub(super) fn call_site(frame: &str) -> Result<(&str, u32), String> {
-    let parts = frame.rsplit_once(':').filter(|parts| !parts.0.is_empty());
-    parts.and_then(|(caller, index)| Some((caller, index.trim().parse().ok()?))).ok_or_else(|| {
-        format!(
-            "{} is not a caller, a colon and a 32-bit call-site index, as in `foo:2`",
-            Quoted(frame)
-        )
+#[inline]
+pub(super) fn call_site(frame: &str) -> Result<(&str, u32), Fault> {
+    let colon = frame.bytes().rposition(|byte| byte == b':').filter(|&colon| colon > 0);
+    let parts = colon.and_then(|at| Some((&frame[..at], frame[at + 1..].trim().parse().ok()?)));
+    parts.ok_or_else(|| {
+        let form = "a caller, a colon and a 32-bit call-site index, as in `foo:2`";
+        Fault::new(format!("{} is not {form}", Quoted(frame)))
     })
 }
 
-impl<'s> ProbeReader<'s> {
+impl ProbeReader {
     /// The GUID of a function that is given by name or as `#<GUID>`.
-    pub fn guid(&mut self, name: &'s str) -> Guid {
+    #[inline]
+    pub(super) fn guid(&mut self, name: &str) -> Guid {
         Guid::from_literal(name)
-            .unwrap_or_else(|| *self.guids.entry(name).or_insert_with(|| Guid::of(name)))
+            .or_else(|| self.guids.get(name).copied())
+            .unwrap_or_else(|| *self.guids.entry(name.into()).or_insert(Guid::of(name)))
     }
 
-    /// Converts `probe`, and leaves its inline stack in [`Self::stack`].
-    ///
-    /// It also returns the name of the root of the probe's tree, if the probe gives one: that is
-    /// its outermost caller, or its `function` if it is not inlined. `source` supplies the function
-    /// of an inlined probe that has no `function` key.
+    /// Adds a probe of `item` to its function.
     #[inline]
-    pub fn read(
+    pub(super) fn add_to(
         &mut self,
-        probe: &'s model::Probe,
-        source: impl FnOnce(&mut Self) -> Guid,
-    ) -> Result<(Probe, Option<&'s str>), Fault> {
-        let mut root = probe.function.as_deref();
+        function: &mut Function,
+        probe: &model::Probe,
+        item: &Item,
+    ) -> Result<(), Fault> {
+        if probe.symbol.is_some() {
+            return Err(Fault::at("symbol", "a function's probes count from its own symbol"));
+        }
+        let source = item.source.as_deref().unwrap_or(&item.name);
+        let unnamed_source = item.source.as_deref().and_then(Guid::from_literal);
+        let source_guid = || unnamed_source.unwrap_or_else(|| Guid::of(source));
+        let (probe, root) = self.read(probe, source, source_guid)?;
+        match root.or(unnamed_source) {
+            Some(root) => function.rooted_probe(root, probe, &self.stack),
+            None => function.inlined_probe(probe, &self.stack),
+        };
+        Ok(())
+    }
+
+    /// Encodes the `probes` of a section item as its contents. Consecutive probes with the same
+    /// `symbol` are encoded together. Nothing checks them against any code.
+    pub fn encode<'s>(
+        &mut self,
+        probes: &Option<List<'s, model::Probe<'s>>>,
+        order: ByteOrder,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let (mut encoder, mut pending) = (TreeEncoder::default(), ProbeList::default());
+        let mut flush = |pending: &mut ProbeList, symbol| {
+            encoder.encode(pending, symbol, symbol, order, out);
+            pending.clear();
+        };
+        let (mut name, mut symbol) = (None, Guid(0));
+        each(probes, "probes", |_, probe| {
+            let missing = "missing key `symbol`: a section's `probes` are its contents, and code \
+                           that has probes is a function item";
+            let next = probe.symbol.as_ref().ok_or_else(|| Fault::new(missing))?;
+            if name.as_deref() != Some(&**next) {
+                flush(&mut pending, symbol);
+                (name, symbol) = (Some(next.clone()), self.guid(next));
+            }
+            let (read, root) = self.read(probe, next, || symbol)?;
+            if self.stack.len() > limits::INLINE_DEPTH {
+                return Err(Fault::at("inlined-at", Cause::InlinedTooDeep { position: 0 }));
+            }
+            pending.push(read, root, &self.stack);
+            Ok(())
+        })?;
+        flush(&mut pending, symbol);
+        Ok(())
+    }
+
+    /// Converts `probe`, and leaves its inline stack in `self.stack`.
+    ///
+    /// It also returns the root of the probe's tree, if that is not the function called `source`.
+    /// The root is its outermost caller, or its `function` if it is not inlined.
+    #[inline]
+    fn read(
+        &mut self,
+        probe: &model::Probe,
+        source: &str,
+        source_guid: impl FnOnce() -> Guid,
+    ) -> Result<(Probe, Option<Guid>), Fault> {
+        let root_named = |this: &mut Self, name: &str| {
+            (name != source || Guid::from_literal(name).is_some()).then(|| this.guid(name))
+        };
+        let mut root = None;
         self.stack.clear();
-        for (position, frame) in list(&probe.inlined_at).iter().enumerate() {
-            let (caller, call_site) = call_site(frame)
-                .map_err(|message| Fault::new(message).in_list("inlined-at", position))?;
+        each(&probe.inlined_at, "inlined-at", |position, frame| {
+            let (caller, call_site) = call_site(frame)?;
             // A spec pairs each call site with its caller, but an `Inlinee` pairs it with its
             // callee. So this frame's caller completes the previous `Inlinee`, and the probe's own
             // function completes the last one.
             match position.checked_sub(1) {
+                // The stack is too deep already, and will be refused.
+                Some(previous) if previous > limits::INLINE_DEPTH => return Ok(()),
                 Some(previous) => self.stack[previous].function = self.guid(caller),
-                None => root = Some(caller),
+                None => root = root_named(self, caller),
             }
             self.stack.push(Inlinee { function: Guid(0), call_site });
-        }
-        if let Some(last) = self.stack.len().checked_sub(1) {
-            self.stack[last].function = match probe.function.as_deref() {
-                Some(function) => self.guid(function),
-                None => source(self),
-            };
+            Ok(())
+        })?;
+        match (self.stack.len().checked_sub(1), probe.function.as_deref()) {
+            (Some(last), Some(function)) => self.stack[last].function = self.guid(function),
+            (Some(last), None) => self.stack[last].function = source_guid(),
+            (None, Some(function)) => root = root_named(self, function),
+            (None, None) => {}
         }
         let read = Probe {
             index: probe.index.0,
@@ -71,10 +137,5 @@ impl<'s> ProbeReader<'s> {
             reserved: probe.reserved.unwrap_or_default(),
         };
         Ok((read, root))
-    }
-
-    /// The inline stack of the probe that was read last, without its root.
-    pub fn stack(&self) -> &[Inlinee] {
-        &self.stack
     }
 }

@@ -18,16 +18,17 @@ use std::ops::Range;
 
 use object::elf;
 
+use super::bytes::ByteSpeller;
 use super::keys::Keys;
 use super::probes::ProbeData;
+use super::raw_probes::RawProbeSpeller;
 use super::survey::{Role, Survey};
-use super::{non_empty, symbols, unless, unrepresentable, utf8};
+use super::{symbols, unless, unrepresentable, utf8};
 use crate::format::names;
-use crate::format::target::RelocationType;
 use crate::read::ReadError;
 use crate::read::elf::{Rel, Section, Symbol};
-use crate::spec::model::{Item, Kind, Relocation};
-use crate::spec::scalars::{Bits, Hex, Number};
+use crate::spec::model::scalars::{Bits, Number};
+use crate::spec::model::{Item, Kind, Pieces, Relocation};
 use crate::spec::vocabulary;
 use crate::util::hash::Map;
 use crate::write::defaults;
@@ -185,6 +186,7 @@ fn sole_variable(survey: &Survey, section: &Section) -> Option<u32> {
 pub(super) struct Cutter<'a, 'b> {
     pub survey: &'b Survey<'a>,
     pub keys: &'b Keys<'a>,
+    pub bytes: &'b ByteSpeller,
     pub section: &'b Section<'a>,
     pub plan: &'b Plan<'a>,
 }
@@ -193,6 +195,7 @@ impl<'a> Cutter<'a, '_> {
     pub fn push_items(
         &self,
         probe_data: &mut ProbeData<'a>,
+        raw_probes: Option<&mut RawProbeSpeller<'a>>,
         items: &mut Vec<Item<'a>>,
     ) -> Result<(), ReadError> {
         let Self { survey, section, plan, .. } = *self;
@@ -208,7 +211,14 @@ impl<'a> Cutter<'a, '_> {
 
         let first = items.len();
         if plan.has_head {
-            items.push(self.head(range(0))?);
+            let mut head = self.head(range(0))?;
+            if let Some(speller) =
+                raw_probes.filter(|_| section.holds_probes() && starts.len() == 1)
+            {
+                head.probes = speller.spell(survey.file.data(section)?);
+                head.bytes = head.bytes.filter(|_| head.probes.is_none());
+            }
+            items.push(head);
         }
         for symbol in plan.owners.iter().map(owner) {
             let mut item = self.owner(symbol, range(items.len() - first), items.len() == first)?;
@@ -265,10 +275,11 @@ impl<'a> Cutter<'a, '_> {
         !self.survey.is_referenced[symbol.index as usize] && !is_signature
     }
 
-    fn bytes(&self, range: Range<u64>) -> Result<Option<Hex>, ReadError> {
+    fn bytes(&self, range: Range<u64>) -> Result<Option<Pieces<'a>>, ReadError> {
         let bytes =
             self.survey.file.data(self.section)?.get(range.start as usize..range.end as usize);
-        Ok(non_empty(bytes.unwrap_or_default().to_vec()).map(Hex))
+        let bytes = bytes.filter(|bytes| !bytes.is_empty());
+        Ok(bytes.map(|bytes| self.bytes.spell(bytes, self.section.header.sh_flags.0)))
     }
 
     fn is_zero_filled(&self) -> bool {
@@ -277,14 +288,14 @@ impl<'a> Cutter<'a, '_> {
 
     /// Makes the `section` item that gives the section's header and holds the bytes in `range`.
     fn head(&self, range: Range<u64>) -> Result<Item<'a>, ReadError> {
-        let Self { survey, keys, section, plan } = *self;
+        let Self { survey, keys, section, plan, .. } = *self;
         let (found, usual) = (header(section), Header::of_raw(plan.name));
         let mut item = Item {
             kind: Kind::Section,
             name: plan.name.into(),
             id: keys.section_id(section, plan.name),
             elf_type: unless(usual.kind, found.kind)
-                .map(|kind| vocabulary::section_type_name(survey.target, kind)),
+                .map(|kind| vocabulary::section_type_name(survey.target.machine(), kind)),
             flags: (found.flags != usual.flags || found.flags.0 != 0)
                 .then(|| vocabulary::flag_letters(found.flags)),
             entry_size: (found.entry_size != usual.entry_size || found.entry_size != 0)
@@ -314,7 +325,7 @@ impl<'a> Cutter<'a, '_> {
         range: Range<u64>,
         first: bool,
     ) -> Result<Item<'a>, ReadError> {
-        let Self { survey, keys, section, plan } = *self;
+        let Self { survey, keys, section, plan, .. } = *self;
         let is_comdat = survey.group(section.index).is_some_and(|group| group.comdat);
         let binding = defaults::item_binding(is_comdat);
         let (kind, default_alignment) = match plan.kind {
@@ -355,7 +366,8 @@ impl<'a> Cutter<'a, '_> {
         let (size, room) = (symbol.sym.st_size, range.end - range.start);
         let code_end = range.start + if size == 0 { room } else { size.min(room) };
         item.size = unless(code_end - range.start, size).map(Number);
-        item.code = Some(self.bytes(range.start..code_end)?.unwrap_or(Hex(Vec::new())));
+        item.code =
+            Some(self.bytes(range.start..code_end)?.unwrap_or_else(|| self.bytes.spell(&[], 0)));
         item.padding = self.bytes(code_end..range.end)?;
         item.thumb = unless(false, symbol.sym.st_value != range.start);
         Ok(item)
@@ -372,13 +384,11 @@ impl<'a> Cutter<'a, '_> {
         let (symbol, section) = self.keys.reference(self.survey, relocation.r_sym)?;
         Ok(Relocation {
             offset: Number(u32::try_from(relocation.r_offset - start).map_err(|_| outside())?),
-            kind: vocabulary::relocation_name(
-                self.survey.target,
-                RelocationType(relocation.r_type.0),
-            ),
+            kind: self.survey.relocation_names.spell(relocation.r_type.0),
             symbol,
             section,
             addend: unless(0, relocation.r_addend).map(|addend| Bits(addend as u64)),
+            ..Relocation::default()
         })
     }
 }

@@ -9,7 +9,7 @@ use super::{unrepresentable, utf8};
 use crate::read::ReadError;
 use crate::read::elf::{Section, Symbol};
 use crate::spec::model::Item;
-use crate::spec::scalars::{Signature, Text};
+use crate::spec::model::scalars::{Signature, Text};
 use crate::util::hash::{Map, Set};
 
 /// Chooses how to refer to each symbol and section: by its name if that is unambiguous, and

@@ -1,7 +1,9 @@
 //! Lifts an existing object into a spec. The spec has function items with readable probes, and not
 //! just the bytes of each section.
 //!
-//! Building the spec gives the same object again: see `docs/spec.md` for what may differ.
+//! Building the spec gives the same object again, defects included. Where functions and data items
+//! cannot express an object, the spec falls back to raw sections and says why. See
+//! `docs/lifting.md`.
 //!
 //! ```
 //! use probelf::lift::Lifted;
@@ -19,9 +21,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bytes;
 mod contents;
+mod exact;
 mod keys;
 mod probes;
+mod raw_probes;
+mod regular;
 mod relaxed;
 mod survey;
 mod symbols;
@@ -30,30 +36,42 @@ use std::io::{self, BufWriter, Write};
 
 use object::elf;
 
+use crate::format::fields::Field;
 use crate::read::elf::File;
 use crate::read::{ReadError, ReadErrorKind};
-use crate::spec::model::{Document, Item, Significant, VERSION};
-use crate::spec::scalars::Number;
+use crate::spec::model::scalars::Number;
+use crate::spec::model::{Document, Item, List, Significant, VERSION};
 use crate::spec::{Format, build, render};
 use crate::write::{Options, defaults};
+use bytes::ByteSpeller;
 use contents::Cutter;
+use exact::RawFile;
 use keys::Keys;
 use probes::ProbeData;
-use survey::{Role, Survey};
+use raw_probes::RawProbeSpeller;
+use survey::{ProfileData, Role, Survey};
 
 /// The spec of an existing object.
 #[derive(Debug)]
 pub struct Lifted<'a> {
-    /// The top-level keys. Its own list of items is unset.
-    head: Document<'a>,
-    items: Vec<Item<'a>>,
+    parts: Parts<'a>,
     notes: Vec<String>,
 }
 
-/// The error for something in the object that a spec cannot express.
+#[derive(Debug)]
+struct Parts<'a> {
+    /// The top-level keys. Its own list of items is unset.
+    head: Document<'a>,
+    items: List<'a, Item<'a>>,
+}
+
+/// The error for something in the object that functions and data items cannot express.
 fn unrepresentable(place: impl std::fmt::Display, what: impl std::fmt::Display) -> ReadError {
-    ReadError::new(ReadErrorKind::Unrepresentable, format_args!("a spec cannot represent {what}"))
-        .at(place)
+    ReadError::new(
+        ReadErrorKind::Unrepresentable,
+        format_args!("ordinary items cannot express {what}"),
+    )
+    .at(place)
 }
 
 fn utf8(name: &[u8], place: impl std::fmt::Display) -> Result<&str, ReadError> {
@@ -65,8 +83,8 @@ fn unless<T: PartialEq>(default: T, value: T) -> Option<T> {
     (value != default).then_some(value)
 }
 
-fn non_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
-    (!list.is_empty()).then_some(list)
+fn non_empty<'a, T>(list: Vec<T>) -> Option<List<'a, T>> {
+    (!list.is_empty()).then(|| list.into())
 }
 
 impl<'a> Lifted<'a> {
@@ -74,41 +92,31 @@ impl<'a> Lifted<'a> {
     ///
     /// # Errors
     ///
-    /// If the file is malformed, or has something that a spec cannot represent. Nothing is dropped
-    /// silently.
+    /// If it is not such a file, if its header or section headers cannot be read, or if it is past
+    /// [`limits::READ_FACTOR`](crate::limits::READ_FACTOR).
     pub fn new(data: &'a [u8]) -> Result<Self, ReadError> {
-        let survey = Survey::new(File::parse(data)?)?;
-        let mut probe_data = ProbeData::read(&survey)?;
-        let mut keys = Keys::new(&survey)?;
-
-        // Items refer to sections by the names of items, so all are planned before any is made.
-        let plans = contents::plan(&survey, &probe_data, &mut keys)?;
-        let mut items = symbols::sectionless(&survey, &keys)?;
-        for section in &survey.sections[1..] {
-            match plans.get(&section.index) {
-                Some(plan) => Cutter { survey: &survey, keys: &keys, section, plan }
-                    .push_items(&mut probe_data, &mut items)?,
-                None => items.extend(probe_data.descriptor_items(section.index)),
-            }
+        let Some(raw) = RawFile::new(data) else {
+            let cut_off = || ReadError::malformed("its headers are malformed or cut off");
+            return Err(File::parse(data).err().unwrap_or_else(cut_off));
+        };
+        if raw.header(Field::FileType) != u64::from(elf::ET_REL.0) {
+            let message = "not a relocatable object; a linked file cannot be lifted";
+            return Err(ReadError::new(ReadErrorKind::Unsupported, message));
         }
-        let mut head = head(&survey, &probe_data, &keys)?;
-
-        // Build the spec once. If the builder refuses something, the user learns of it here and
-        // does not get a spec that cannot be emitted.
-        let object = build::object_of(&head, &items).map_err(|fault| {
-            ReadError::new(
-                ReadErrorKind::Unrepresentable,
-                format_args!("a spec cannot represent {}", fault.message),
-            )
-        })?;
-        // Code that has no mapping symbols must not gain any.
-        head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
-        probe_data.notes.extend(survey.note_on_probe_relocations(&object));
-        Ok(Self { head, items, notes: probe_data.notes })
+        let (mut parts, note) = match ordinary(data, ProfileData::Decoded) {
+            Ok(parts) => return Ok(Self { parts, notes: Vec::new() }),
+            Err(why) => match ordinary(data, ProfileData::Raw) {
+                Ok(parts) => {
+                    (parts, format!("probes and descriptors are kept as raw sections: {why}"))
+                }
+                Err(why) => (exact::lift(raw)?, format!("every section is listed exactly: {why}")),
+            },
+        };
+        parts.head.comment = Some(note.clone().into());
+        Ok(Self { parts, notes: vec![note] })
     }
 
-    /// Messages about what the spec deliberately changes, such as an outdated layout of probe
-    /// sections.
+    /// Why the spec has fallen back to raw sections, if it has. The spec has the same as a comment.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
@@ -132,9 +140,45 @@ impl<'a> Lifted<'a> {
     /// If writing fails.
     pub fn write(&self, format: Format, out: impl Write) -> io::Result<()> {
         let mut out = BufWriter::with_capacity(1 << 16, out);
-        render::write(&self.head, &self.items, format, &mut out)?;
+        render::write(&self.parts.head, &self.parts.items, format, &mut out)?;
         out.flush()
     }
+}
+
+/// Lifts an object to functions, data items and raw sections, or says why it cannot.
+fn ordinary(data: &[u8], profile_data: ProfileData) -> Result<Parts<'_>, ReadError> {
+    let survey = Survey::new(File::parse(data)?, profile_data)?;
+    let mut probe_data = ProbeData::read(&survey)?;
+    let mut keys = Keys::new(&survey)?;
+    let mut raw_probes = (profile_data == ProfileData::Raw).then(|| {
+        let described = survey.sections.iter().filter(|section| section.holds_descriptors());
+        let symbols = survey.symbols.iter().map(|symbol| symbol.name);
+        let descriptors = described.flat_map(|section| survey.file.data(section));
+        RawProbeSpeller::new(survey.file.probe_encoding(), symbols, descriptors)
+    });
+
+    // Items refer to sections by the names of items, so all are planned before any is made.
+    let plans = contents::plan(&survey, &probe_data, &mut keys)?;
+    let (mut items, bytes) = (symbols::sectionless(&survey, &keys)?, ByteSpeller::new());
+    for section in &survey.sections[1..] {
+        let Some(plan) = plans.get(&section.index) else {
+            items.extend(probe_data.descriptor_items(section.index));
+            continue;
+        };
+        let cutter = Cutter { survey: &survey, keys: &keys, bytes: &bytes, section, plan };
+        cutter.push_items(&mut probe_data, raw_probes.as_mut(), &mut items)?;
+    }
+    let (mut head, items) = (head(&survey, &probe_data, &keys)?, items.into());
+
+    // Build the spec once, to learn whether the builder refuses something in it.
+    let built = build::object(&head, &items);
+    let object = built
+        .map_err(|fault| ReadError::new(ReadErrorKind::Unrepresentable, fault.message()))?
+        .object;
+    survey.check_probe_distances(&object)?;
+    // Code that has no mapping symbols must not gain any.
+    head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
+    Ok(Parts { head, items })
 }
 
 /// Makes the top-level keys of the spec, leaving out the options that have their default values.
@@ -168,8 +212,8 @@ fn head<'a>(
             .collect()
     });
     Ok(Document {
-        target: survey.target_name.into(),
-        version: Some(VERSION),
+        target: Some(survey.target_name.into()),
+        version: Some(Number(VERSION)),
         e_flags: unless(survey.target.flags, header.e_flags.0).map(Number),
         os_abi: unless(defaults::os_abi(is_gnu).0, header.os_abi.0).map(Number),
         probe_naming: probe_data.naming.filter(|&naming| naming != default.probe_naming),
@@ -182,7 +226,8 @@ fn head<'a>(
             default.gnu_stack,
             survey.sections.iter().any(|section| section.name == gnu_stack),
         ),
-        address_significant: significant.transpose()?,
+        address_significant: significant.transpose()?.map(Vec::into),
+        relocation_format: unless(survey.target.relocation_format, survey.usual_format),
         ..Document::default()
     })
 }

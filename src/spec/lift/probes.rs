@@ -11,8 +11,8 @@ use crate::format::probe::walk::{Anchor, Step, Walker};
 use crate::format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind};
 use crate::read::elf::{Section, Symbol};
 use crate::read::{ReadError, ReadErrorKind};
+use crate::spec::model::scalars::{Bits, Hash, Number, Signature, Text};
 use crate::spec::model::{self, Item, Kind};
-use crate::spec::scalars::{Bits, Hash, Number, Signature, Text};
 use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
 use crate::util::limits;
@@ -28,20 +28,17 @@ pub(super) struct ProbeData<'a> {
     probes: Map<u32, ProbeList>,
     /// The name and CFG hash of each function that has a descriptor.
     described: Map<Guid, (&'a str, CfgHash)>,
-    repeated_descriptors: usize,
     /// The versioned symbols whose probes know them by their name alone, with its GUID.
     unversioned: Map<u32, Guid>,
-    /// The GUID and index of each symbol that probes could count from, sorted by GUID.
-    symbols: Vec<(Guid, u32)>,
-    /// An estimate of the memory that all probes' inline stacks will take in the spec.
-    stack_bytes: u64,
+    /// The GUID, section and index of each symbol that probes could count from, sorted.
+    symbols: Vec<(Guid, u32, u32)>,
+    stacks: StackBudget,
     // These three are options of the whole object. Each is `None` until a section shows its value.
     pub naming: Option<ProbeNaming>,
     pub key: Option<DescriptorKey>,
     pub retained: Option<bool>,
     /// Whether every function in the probes lifted so far has a descriptor.
     pub is_fully_described: bool,
-    pub notes: Vec<String>,
 }
 
 /// Records the value that `section` has for an option of the whole object. It is an error if an
@@ -83,31 +80,16 @@ impl<'a> ProbeData<'a> {
             for symbol in symbols {
                 let spellings =
                     [symbol.name].into_iter().chain(names::without_version(symbol.name));
-                this.symbols.extend(spellings.map(|name| (Guid::of(name), symbol.index)));
+                this.symbols.extend(
+                    spellings.map(|name| {
+                        (Guid::of(name), symbol.sym.section.unwrap_or(0), symbol.index)
+                    }),
+                );
             }
             this.symbols.sort_unstable();
         }
         for section in with_role(Role::Probes) {
             this.read_probes(survey, section)?;
-        }
-
-        let unlinked =
-            with_role(Role::Probes).filter(|section| section.header.sh_link == 0).count();
-        if unlinked > 0 {
-            this.notes.push(format!(
-                "brought the layout of clang 16 and older up to date: {unlinked} probe sections had no \
-                 link to their code, and each section of code now gets one with SHF_LINK_ORDER and sh_link"
-            ));
-        }
-        if this.repeated_descriptors > 0 {
-            this.notes.push(format!(
-                "left out {} exact repeats of descriptors",
-                this.repeated_descriptors
-            ));
-        }
-        let empty = with_role(Role::Probes).chain(with_role(Role::Descriptors));
-        for section in empty.filter(|section| section.header.sh_size == 0) {
-            this.notes.push(format!("left out {section}, which is empty"));
         }
         Ok(this)
     }
@@ -137,13 +119,8 @@ impl<'a> ProbeData<'a> {
             if descriptor.guid != Guid::of(name) {
                 return refuse("a GUID that is not the hash of the name");
             }
-            match self.described.insert(descriptor.guid, (name, descriptor.hash)) {
-                Some((_, hash)) if hash == descriptor.hash && group.is_none() => {
-                    self.repeated_descriptors += 1;
-                    continue;
-                }
-                Some(_) => return refuse("two descriptors of one function"),
-                None => {}
+            if self.described.insert(descriptor.guid, (name, descriptor.hash)).is_some() {
+                return refuse("two descriptors of one function");
             }
             if let Some(group) = group {
                 let signature = survey
@@ -178,6 +155,9 @@ impl<'a> ProbeData<'a> {
     /// Checks a probe section's flags, notes which naming it uses, and reads its trees.
     fn read_probes(&mut self, survey: &Survey<'a>, section: &Section) -> Result<(), ReadError> {
         check_flags(section, elf::SHF_LINK_ORDER)?;
+        if section.header.sh_link == 0 {
+            return Err(unrepresentable(section, "probes with no link to their code"));
+        }
         match (survey.group(section.index), &section.name[names::PROBES.len()..]) {
             (None, []) => {}
             (Some(_), []) => {
@@ -212,7 +192,10 @@ impl<'a> ProbeData<'a> {
                     stack.truncate(depth.saturating_sub(1));
                     stack.extend((depth > 0).then_some(Inlinee { function, call_site }));
                     sizes.truncate(depth);
-                    sizes.push(sizes.last().unwrap_or(&0) + self.frame_size(survey, function));
+                    sizes.push(
+                        sizes.last().unwrap_or(&0)
+                            + StackBudget::cost(&self.name(survey, function)),
+                    );
                 }
                 Step::Probe { .. } if tree.anchor != Anchor::Symbol => {
                     return Err(unrepresentable(section, "probes with absolute addresses"));
@@ -235,7 +218,9 @@ impl<'a> ProbeData<'a> {
                             format_args!("a probe at offset {offset} of {function}"),
                         )
                     })?;
-                    self.count_stack(sizes.last().copied().unwrap_or(0), section)?;
+                    self.stacks
+                        .spend(sizes.last().copied().unwrap_or(0))
+                        .map_err(|error| error.at(section))?;
                     let WireProbe { index, kind, reserved, discriminator, .. } = probe;
                     let probe = Probe { index, offset, kind, discriminator, reserved };
                     self.probes.entry(found).or_default().push(probe, Some(tree.root), &stack);
@@ -246,46 +231,24 @@ impl<'a> ProbeData<'a> {
         Ok(())
     }
 
-    /// Counts one probe's inline stack against the limit. A spec repeats the whole stack for every
-    /// probe, so a small file could otherwise lift to a huge spec.
-    fn count_stack(&mut self, size: u64, section: &Section) -> Result<(), ReadError> {
-        self.stack_bytes += size;
-        if self.stack_bytes > limits::LIFTED_STACKS {
-            let limit = limits::LIFTED_STACKS;
-            let cause = format_args!(
-                "a spec cannot represent inline stacks of more than {limit} bytes in all"
-            );
-            return Err(ReadError::new(ReadErrorKind::LimitExceeded, cause).at(section));
-        }
-        Ok(())
+    /// The section and index of each symbol with this GUID, starting with those in `section`.
+    fn symbols_from(&self, guid: Guid, section: u32) -> impl Iterator<Item = (u32, u32)> + Clone {
+        let start = self.symbols.partition_point(|entry| (entry.0, entry.1) < (guid, section));
+        let namesakes = self.symbols[start..].iter().take_while(move |entry| entry.0 == guid);
+        namesakes.map(|entry| (entry.1, entry.2))
     }
 
-    /// An estimate of the memory that one frame of an inline stack takes in a spec.
-    fn frame_size(&self, survey: &Survey<'a>, function: Guid) -> u64 {
-        (self.name(survey, function).len() + 2 * size_of::<Text>()) as u64
-    }
-
-    fn symbols_hashing_to(&self, guid: Guid) -> impl Iterator<Item = u32> + Clone {
-        let start = self.symbols.partition_point(|entry| entry.0 < guid);
-        self.symbols[start..].iter().take_while(move |entry| entry.0 == guid).map(|entry| entry.1)
-    }
-
-    /// Finds the symbol with this GUID that a tree in `section` counts from.
-    ///
-    /// There must be exactly one in the linked section and in the same group. Before clang 17 a
-    /// probe section has no link, and then only the group narrows the search.
+    /// Finds the symbol with this GUID that a tree in `section` counts from. There must be exactly
+    /// one in the linked section, and that must be in the same group.
     fn find_symbol(
         &self,
         survey: &Survey,
         section: &Section,
         guid: Guid,
     ) -> Result<u32, ReadError> {
-        let home = |index: u32| survey.symbols[index as usize].sym.section.unwrap_or(0);
         let link = section.header.sh_link;
-        let linked =
-            self.symbols_hashing_to(guid).filter(|&index| link == 0 || home(index) == link);
-        let in_group =
-            linked.clone().filter(|&index| survey.same_group(home(index), section.index));
+        let linked = self.symbols_from(guid, link).take_while(|it| it.0 == link).map(|it| it.1);
+        let in_group = linked.clone().filter(|_| survey.same_group(link, section.index));
         // `api` is preferred to `api@@V1`, which is then an alias or another function, and that to
         // `api@V0`, which is not the default version.
         let rank = |index: u32| match survey.symbols[index as usize].name {
@@ -310,15 +273,11 @@ impl<'a> ProbeData<'a> {
     /// The name of a source function, from its descriptor or from a symbol, or else `#<GUID>`.
     fn name(&self, survey: &Survey<'a>, guid: Guid) -> Text<'a> {
         let of_symbol = || {
-            let name = survey.symbols[self.symbols_hashing_to(guid).next()? as usize].name;
+            let name = survey.symbols[self.symbols_from(guid, 0).next()?.1 as usize].name;
             let plain = names::without_version(name).filter(|&plain| Guid::of(plain) == guid);
             str::from_utf8(plain.unwrap_or(name)).ok()
         };
-        match self.described.get(&guid).map(|described| described.0).or_else(of_symbol) {
-            // A name that looks like a GUID would be read as one.
-            Some(name) if Guid::from_literal(name).is_none() => name.into(),
-            _ => guid.literal().to_string().into(),
-        }
+        name_or_guid(self.described.get(&guid).map(|it| it.0).or_else(of_symbol), guid)
     }
 
     pub fn has_probes(&self, symbol: &Symbol) -> bool {
@@ -345,22 +304,64 @@ impl<'a> ProbeData<'a> {
         for (probe, root, stack) in list.with_paths(own) {
             let functions = || [root].into_iter().chain(stack.iter().map(|frame| frame.function));
             self.is_fully_described &= functions().all(|guid| self.described.contains_key(&guid));
-            let frames = functions().zip(stack).map(|(caller, frame)| {
-                format!("{}:{}", &*self.name(survey, caller), frame.call_site).into()
-            });
-            let function = stack.last().map(|frame| frame.function).or(unless(source, root));
-            probes.push(model::Probe {
-                index: Number(probe.index),
-                offset: Number(probe.offset),
-                kind: unless(ProbeKind::Block, probe.kind),
-                discriminator: unless(0, probe.discriminator).map(Number),
-                reserved: unless(false, probe.reserved),
-                symbol: None,
-                function: function.map(|guid| self.name(survey, guid)),
-                inlined_at: super::non_empty(frames.collect()),
-            });
+            probes.push(spelled(probe, root, stack, source, |guid| self.name(survey, guid)));
         }
-        item.probes = Some(probes);
+        item.probes = Some(probes.into());
+    }
+}
+
+/// A function's name if it is known, or else `#<GUID>`.
+pub(super) fn name_or_guid(name: Option<&str>, guid: Guid) -> Text<'_> {
+    match name {
+        // A name that looks like a GUID would be read as one, and a call site needs a caller.
+        Some(name) if !name.is_empty() && Guid::from_literal(name).is_none() => name.into(),
+        _ => guid.literal().to_string().into(),
+    }
+}
+
+/// A probe of the tree of `root`, as a spec gives it in an item whose source function is `source`.
+pub(super) fn spelled<'a>(
+    probe: &Probe,
+    root: Guid,
+    stack: &[Inlinee],
+    source: Guid,
+    name: impl Fn(Guid) -> Text<'a>,
+) -> model::Probe<'a> {
+    let callers = [root].into_iter().chain(stack.iter().map(|frame| frame.function));
+    let frames = callers.zip(stack).map(|(caller, frame)| {
+        [&name(caller), ":", itoa::Buffer::new().format(frame.call_site)].concat().into()
+    });
+    model::Probe {
+        index: Number(probe.index),
+        offset: Number(probe.offset),
+        kind: unless(ProbeKind::Block, probe.kind),
+        discriminator: unless(0, probe.discriminator).map(Number),
+        reserved: unless(false, probe.reserved),
+        symbol: None,
+        inlined_at: super::non_empty(frames.collect()),
+        function: stack.last().map(|frame| frame.function).or(unless(source, root)).map(name),
+    }
+}
+
+/// Counts the memory that inline stacks take in a spec. It repeats the whole stack for every probe,
+/// so a small file could otherwise lift to a huge spec.
+#[derive(Default)]
+pub(super) struct StackBudget(u64);
+
+impl StackBudget {
+    /// An estimate for one frame.
+    pub fn cost(name: &str) -> u64 {
+        (name.len() + 2 * size_of::<Text>()) as u64
+    }
+
+    pub fn spend(&mut self, bytes: u64) -> Result<(), ReadError> {
+        self.0 += bytes;
+        let limit = limits::LIFTED_STACKS;
+        if self.0 > limit {
+            let cause = format_args!("its inline stacks would take more than {limit} bytes in all");
+            return Err(ReadError::new(ReadErrorKind::LimitExceeded, cause));
+        }
+        Ok(())
     }
 }
 
@@ -375,6 +376,8 @@ fn check_flags(section: &Section, optional: elf::SectionFlags) -> Result<(), Rea
         return Err(unrepresentable(section, "profile data with an alignment or an entry size"));
     } else if header.sh_link != 0 && !section.has(elf::SHF_LINK_ORDER) {
         return Err(unrepresentable(section, "`sh_link` without `SHF_LINK_ORDER`"));
+    } else if header.sh_size == 0 {
+        return Err(unrepresentable(section, "profile data that is empty"));
     }
     Ok(())
 }

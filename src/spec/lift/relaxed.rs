@@ -18,7 +18,7 @@ impl Survey<'_> {
         probes: &Section,
     ) -> Result<(), ReadError> {
         let all = self.file.relocations(relocations)?;
-        if relocations.header.sh_type != elf::SHT_RELA
+        if self.stored_type(relocations.index) != elf::SHT_RELA
             || !all.iter().all(|it| Distances::is_half_of_pair(&self.file, it))
         {
             let what = "probes with absolute addresses, as LLVM wrote up to version 15";
@@ -43,15 +43,15 @@ impl Survey<'_> {
         found
     }
 
-    /// A note for the user if the probes of `rebuilt` have more or fewer relocations than ours.
-    pub(super) fn note_on_probe_relocations(&self, rebuilt: &Object) -> Option<String> {
+    /// Refuses an object whose probes have more or fewer relocations than those of `rebuilt`.
+    pub(super) fn check_probe_distances(&self, rebuilt: &Object) -> Result<(), ReadError> {
         let (found, needed) =
             (self.distances.relocations().count() / 2, rebuilt.probe_distance_count());
-        (found != needed).then(|| {
-            format!(
-                "linker relaxation can change {needed} deltas of probes, and each now gets a pair \
-                 of relocations; the object has {found} pairs"
-            )
-        })
+        if found == needed {
+            return Ok(());
+        }
+        let what =
+            format_args!("{found} relocated deltas where linker relaxation can change {needed}");
+        Err(unrepresentable("the probes", what))
     }
 }

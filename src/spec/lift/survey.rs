@@ -1,13 +1,15 @@
 //! The first step of lifting: reads an object's sections, symbols and groups into tables, and
-//! refuses the structures that a spec cannot express.
+//! refuses the structures that ordinary items cannot express.
 
 use object::elf;
 
 use super::unrepresentable;
+use crate::format::fields::{Class, Field, Record};
 use crate::format::target::{RelocationFormat, Target};
+use crate::read::ReadError;
 use crate::read::elf::{Budget, File, Rel, Section, Symbol};
 use crate::read::probes::distances::Distances;
-use crate::read::{ReadError, ReadErrorKind};
+use crate::spec::vocabulary::RelocationSpeller;
 use crate::write::sections::SectionType;
 
 /// What a section is, which decides how it is lifted.
@@ -21,6 +23,15 @@ pub(super) enum Role {
     Relocations,
     /// A table that the writer makes by itself, such as `.symtab`, so the spec has no item for it.
     Table,
+}
+
+/// What becomes of probe and descriptor sections.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ProfileData {
+    /// The `probes` of functions, and descriptor items.
+    Decoded,
+    /// Sections like any other.
+    Raw,
 }
 
 pub(super) struct SurveyedGroup {
@@ -54,10 +65,13 @@ pub(super) struct Survey<'a> {
     /// The symbol indices in `.llvm_addrsig`, if the object has that section.
     pub address_significant: Option<Vec<u32>>,
     pub distances: Distances,
+    /// The format of the first relocations. Only a section with another needs to state its own.
+    pub usual_format: RelocationFormat,
+    pub relocation_names: RelocationSpeller,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(file: File<'a>) -> Result<Self, ReadError> {
+    pub fn new(file: File<'a>, profile_data: ProfileData) -> Result<Self, ReadError> {
         let (target_name, target) = target(&file)?;
         let mut budget = Budget::for_size(file.size());
         let section = |at| file.section(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
@@ -89,17 +103,29 @@ impl<'a> Survey<'a> {
             relocations_of: vec![0; sections.len()],
             is_referenced: vec![false; symbols.len()],
             address_significant: None,
-            distances: Distances::read(&file)?,
+            distances: match profile_data {
+                ProfileData::Decoded => Distances::read(&file)?,
+                ProfileData::Raw => Distances::default(),
+            },
+            usual_format: target.relocation_format,
+            relocation_names: RelocationSpeller::new(target.relocation_names()),
             file,
             sections,
             symbols,
             by_section,
         };
         survey.check_no_overlap()?;
-        survey.roles =
-            survey.sections.iter().map(|section| survey.role(section)).collect::<Result<_, _>>()?;
+        survey.roles = survey
+            .sections
+            .iter()
+            .map(|section| survey.role(section, profile_data))
+            .collect::<Result<_, _>>()?;
         survey.read_groups()?;
         survey.read_references()?;
+        survey.check_tables_are_regular()?;
+        let first = survey.relocations_of.iter().find(|&&index| index != 0);
+        survey.usual_format =
+            first.and_then(|&it| survey.relocation_format(it)).unwrap_or(survey.usual_format);
         if !survey.distances.is_empty() {
             let is_probe_label = survey.probe_labels();
             survey.by_section.retain(|&index| !is_probe_label[index as usize]);
@@ -119,7 +145,7 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    fn role(&self, section: &Section) -> Result<Role, ReadError> {
+    fn role(&self, section: &Section, profile_data: ProfileData) -> Result<Role, ReadError> {
         const CALL_GRAPH_PROFILE: elf::SectionType = elf::SectionType(0x6fff_4c09);
         let header = &section.header;
         let symtab = self.file.symtab_index();
@@ -128,6 +154,7 @@ impl<'a> Survey<'a> {
             section.index == self.file.section_names_index
                 || (symtab != 0 && section.index == self.sections[symtab as usize].header.sh_link)
         };
+        let is_decoded = profile_data == ProfileData::Decoded;
         let refuse = |what| Err(unrepresentable(section, what));
         let flags = header.sh_flags.0 & !(elf::SHF_GROUP.0 | elf::SHF_INFO_LINK.0);
         match header.sh_type {
@@ -148,12 +175,11 @@ impl<'a> Survey<'a> {
             elf::SHT_REL | elf::SHT_RELA if flags != 0 => refuse("a table with these flags"),
             elf::SHT_GROUP => Ok(Role::Group),
             elf::SHT_REL | elf::SHT_RELA => Ok(Role::Relocations),
-            elf::SHT_CREL => refuse("CREL relocations"),
             elf::SHT_SYMTAB | elf::SHT_DYNSYM => refuse("a second symbol table"),
             _ if header.sh_addr != 0 => refuse("a section with an address"),
             _ if header.sh_info != 0 => refuse("this use of `sh_info`"),
-            _ if section.holds_probes() => Ok(Role::Probes),
-            _ if section.holds_descriptors() => Ok(Role::Descriptors),
+            _ if is_decoded && section.holds_probes() => Ok(Role::Probes),
+            _ if is_decoded && section.holds_descriptors() => Ok(Role::Descriptors),
             kind if links_symbols && kind != CALL_GRAPH_PROFILE => {
                 refuse("an unknown section that may hold symbol indices")
             }
@@ -236,7 +262,9 @@ impl<'a> Survey<'a> {
             {
                 let symbols = address_significant(self.file.data(section)?)
                     .map_err(|error| error.at(section))?;
-                self.address_significant.get_or_insert_default().extend(&symbols);
+                if self.address_significant.replace(symbols.clone()).is_some() {
+                    return Err(unrepresentable(section, "a second such table"));
+                }
                 symbols
             } else {
                 continue;
@@ -285,32 +313,38 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// A section's relocation format, if that is not the target's.
+    pub fn class(&self) -> Class {
+        Class { is_64: self.file.is_64(), byte_order: self.file.byte_order() }
+    }
+
+    /// A section's type as the file has it. The reader shows CREL as the table that it stands for.
+    pub fn stored_type(&self, section: u32) -> elf::SectionType {
+        let (class, bytes) = (self.class(), self.file.bytes());
+        let headers = &bytes[class.get(Field::SectionsOffset, bytes) as usize..];
+        let header = &headers[section as usize * class.size_of(Record::SectionHeader)..];
+        elf::SectionType(class.get(Field::Type, header) as u32)
+    }
+
+    /// The format of the section with this index, if it holds relocations.
+    pub fn relocation_format(&self, relocations: u32) -> Option<RelocationFormat> {
+        match self.stored_type(relocations) {
+            elf::SHT_REL => Some(RelocationFormat::Rel),
+            elf::SHT_RELA => Some(RelocationFormat::Rela),
+            elf::SHT_CREL => Some(RelocationFormat::Crel),
+            _ => None,
+        }
+    }
+
+    /// The format of a section's relocations, if that is not the object's usual one.
     pub fn unusual_relocation_format(&self, section: u32) -> Option<RelocationFormat> {
-        let format =
-            match self.sections[self.relocations_of[section as usize] as usize].header.sh_type {
-                elf::SHT_REL => RelocationFormat::Rel,
-                elf::SHT_RELA => RelocationFormat::Rela,
-                _ => return None,
-            };
-        super::unless(self.target.relocation_format, format)
+        let format = self.relocation_format(self.relocations_of[section as usize]);
+        format.filter(|&format| format != self.usual_format)
     }
 }
 
 /// The target that matches the file's machine, width and byte order, with its name.
 fn target(file: &File) -> Result<(&'static str, Target), ReadError> {
     let header = &file.header;
-    if !file.is_relocatable() {
-        return Err(ReadError::new(
-            ReadErrorKind::Unsupported,
-            "not a relocatable object; a linked file cannot be lifted",
-        ));
-    } else if header.abi_version != 0 {
-        return Err(unrepresentable(
-            "the ELF header",
-            format_args!("ABI version {}", header.abi_version),
-        ));
-    }
     let matches = |target: Target| {
         (target.machine(), target.is_64(), target.byte_order())
             == (header.e_machine, file.is_64(), file.byte_order())

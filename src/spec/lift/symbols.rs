@@ -7,11 +7,22 @@ use super::survey::{Role, Survey};
 use super::{unless, unrepresentable};
 use crate::read::ReadError;
 use crate::read::elf::Symbol;
+use crate::spec::model::scalars::{Bits, NameOrNumber, Number};
 use crate::spec::model::{Item, Kind, Label};
-use crate::spec::scalars::{Bits, NameOrNumber, Number};
 use crate::spec::vocabulary::SYMBOL_TYPES;
 use crate::write::defaults;
 use crate::write::{Binding, SymbolKind, Visibility};
+
+pub(super) fn binding(number: u8) -> Option<Binding> {
+    use Binding::*;
+    [Local, Global, Weak, Unique].into_iter().find(|&known| known as u8 == number)
+}
+
+/// The visibility in `st_other`.
+pub(super) fn visibility(other: u8) -> Visibility {
+    use Visibility::*;
+    [Default, Internal, Hidden, Protected][usize::from(other & 3)]
+}
 
 /// A symbol as a label, with only the attributes that differ from these defaults.
 pub(super) fn label<'a>(
@@ -20,34 +31,32 @@ pub(super) fn label<'a>(
     default_binding: Binding,
     default_kind: SymbolKind,
 ) -> Result<Label<'a>, ReadError> {
-    use {Binding::*, Visibility::*};
     let (info, other) = (symbol.sym.st_info, symbol.sym.st_other);
-    let binding =
-        [Local, Global, Weak, Unique].into_iter().find(|&known| known as u8 == info.st_bind().0);
-    let binding = binding
+    let binding = binding(info.st_bind().0)
         .ok_or_else(|| unrepresentable(symbol, format_args!("binding {}", info.st_bind().0)))?;
     let kind = SYMBOL_TYPES.into_iter().find(|known| known.1 as u8 == info.st_type().0);
     let kind = kind
         .ok_or_else(|| unrepresentable(symbol, format_args!("type {} here", info.st_type().0)))?;
-    if symbol.name.is_empty() && binding != Local {
+    if symbol.name.is_empty() && binding != Binding::Local {
         return Err(unrepresentable(symbol, "a symbol without a name that is not local"));
     }
-    let visibility = [Default, Internal, Hidden, Protected][usize::from(other.visibility().0)];
     Ok(Label {
         name: keys.name(symbol).into(),
         id: keys.id(symbol),
+        section: None,
+        overrides: None,
         offset: None,
         size: unless(0, symbol.sym.st_size).map(Number),
         elf_type: (kind.1 != default_kind).then(|| NameOrNumber::Name(kind.0.into())),
         binding: unless(default_binding, binding),
-        visibility: unless(Default, visibility),
+        visibility: unless(Visibility::Default, visibility(other.0)),
         other: unless(0, other.with_visibility(elf::STV_DEFAULT).0).map(Number),
     })
 }
 
 /// Makes an item of `kind` that has the name and symbol attributes of `label`.
 pub(super) fn item(kind: Kind, label: Label) -> Item {
-    let Label { name, id, size, elf_type, binding, visibility, other, offset: _ } = label;
+    let Label { name, id, size, elf_type, binding, visibility, other, .. } = label;
     Item { kind, name, id, size, elf_type, binding, visibility, other, ..Item::default() }
 }
 

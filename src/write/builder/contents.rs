@@ -6,7 +6,7 @@ use crate::write::symbols::{SectionId, Symbol, SymbolId};
 
 /// A section, by its handle or by a symbol that it defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SectionRef(pub(super) SymbolId);
+pub struct SectionRef(pub(in crate::write) SymbolId);
 
 impl SectionRef {
     /// The section that defines `symbol`, which may be added later.
@@ -61,6 +61,8 @@ pub struct Relocation {
     pub(super) kind: RelocationType,
     pub(super) to: Reference,
     pub(super) addend: i64,
+    /// Whether it may lie outside its item.
+    pub(super) is_unchecked: bool,
 }
 
 impl Relocation {
@@ -85,13 +87,18 @@ impl Relocation {
     /// ```
     #[inline]
     pub fn new(offset: u32, kind: RelocationType, to: impl Into<Reference>, addend: i64) -> Self {
-        Self { offset, kind, to: to.into(), addend }
+        Self { offset, kind, to: to.into(), addend, is_unchecked: false }
+    }
+
+    #[cfg(feature = "spec")]
+    pub(crate) fn unchecked(self, is_unchecked: bool) -> Self {
+        Self { is_unchecked, ..self }
     }
 }
 
 /// The fields that a function, a data item and a raw section all have.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Contents {
+pub(crate) struct Contents {
     pub bytes: Vec<u8>,
     /// The number of zero bytes that follow `bytes`. Only the count is kept.
     pub zeros: u64,
@@ -151,6 +158,11 @@ impl Placement {
 /// The setters of a type with a `contents` field.
 macro_rules! contents_setters {
     () => {
+        #[cfg(feature = "spec")]
+        pub(crate) fn contents_mut(&mut self) -> &mut $crate::write::Contents {
+            &mut self.contents
+        }
+
         /// Adds a relocation. Relocations are written in the order given.
         #[inline]
         pub fn relocation(&mut self, relocation: $crate::write::Relocation) -> &mut Self {

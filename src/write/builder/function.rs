@@ -222,6 +222,12 @@ impl Function {
 impl Function {
     exact_placement_setters!();
 
+    /// Sets the size of its symbol.
+    #[cfg(feature = "spec")]
+    pub(crate) fn set_size(&mut self, size: u64) {
+        self.placement.symbol.size = Some(size);
+    }
+
     /// Like [`inlined_probe`](Self::inlined_probe), but the stack starts from `root` instead of the
     /// source function. Without `-g`, clang does not know the call site of inlined code, and
     /// records its probes this way.

@@ -3,6 +3,8 @@
 mod contents;
 mod counters;
 mod data;
+#[cfg(feature = "spec")]
+mod finished;
 mod function;
 mod mapping;
 mod relaxation;
@@ -13,6 +15,8 @@ mod unwind;
 
 use std::io;
 
+#[cfg(feature = "spec")]
+pub(crate) use contents::Contents;
 pub use contents::{Reference, Relocation, SectionRef};
 pub use counters::Counters;
 pub use data::Data;
@@ -32,7 +36,8 @@ use crate::write::sections::{Descriptor, SectionManager};
 use crate::write::symbols::{
     Binding, Definition, Entry, Place, Symbol, SymbolId, SymbolKind, SymbolTable, Visibility,
 };
-use staging::{Stage, check_alignment, fits_32_bits};
+pub(crate) use staging::check_alignment;
+use staging::{Stage, fits_32_bits};
 
 /// A relocatable ELF object under construction.
 ///
@@ -49,6 +54,9 @@ pub struct Object {
     mappings: mapping::Mappings,
     #[cfg(feature = "any-cranelift")]
     pub(crate) fallback_frames: super::dwarf::fallback::FallbackFrames,
+    /// The whole file, if a spec has made it by other means.
+    #[cfg(feature = "spec")]
+    finished: Option<Vec<u8>>,
     // The remaining fields are scratch space, kept so that adding an item need not allocate.
     stage: Stage,
     encoder: TreeEncoder,
@@ -77,6 +85,8 @@ impl Object {
             mappings,
             #[cfg(feature = "any-cranelift")]
             fallback_frames: Default::default(),
+            #[cfg(feature = "spec")]
+            finished: None,
             stage,
             encoder,
             counter_scratch,
@@ -348,6 +358,11 @@ impl Object {
     /// If writing fails, or if a section or descriptor that the object needs was never added. The
     /// latter is found before any byte is written.
     pub fn write(&self, writer: impl io::Write) -> Result<(), Error> {
+        #[cfg(feature = "spec")]
+        if let Some(bytes) = self.finished_bytes()? {
+            let mut writer = writer;
+            return Ok(writer.write_all(bytes).and_then(|()| writer.flush())?);
+        }
         #[cfg(feature = "any-cranelift")]
         if let Some(copy) = self.with_fallback_frames()? {
             return copy.write(writer);
@@ -361,6 +376,10 @@ impl Object {
     ///
     /// If a section or descriptor that the object needs was never added.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        #[cfg(feature = "spec")]
+        if let Some(bytes) = self.finished_bytes()? {
+            return Ok(bytes.to_vec());
+        }
         #[cfg(feature = "any-cranelift")]
         if let Some(copy) = self.with_fallback_frames()? {
             return copy.into_bytes();
@@ -385,6 +404,10 @@ impl Object {
     ///
     /// If a section or descriptor that the object needs was never added.
     pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
+        #[cfg(feature = "spec")]
+        if self.finished_bytes()?.is_some() {
+            return Ok(self.finished.unwrap_or_default());
+        }
         #[cfg(feature = "any-cranelift")]
         self.add_fallback_frames()?;
         match self.sections.take_ordered_contents() {

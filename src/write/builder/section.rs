@@ -95,7 +95,7 @@ impl Section {
         self
     }
 
-    /// Overrides the target's choice between REL and RELA.
+    /// Overrides the target's format of relocations.
     pub fn relocation_format(&mut self, format: RelocationFormat) -> &mut Self {
         self.header.relocation_format = Some(format);
         self

@@ -262,7 +262,10 @@ impl Object {
         for (position, relocation) in contents.relocations.iter().enumerate() {
             let (at, kind, mut addend) = (relocation.offset, relocation.kind, relocation.addend);
             // No relocation is wider than 8 bytes, so its size matters only near the end.
-            if u64::from(at) + 8 > size && u64::from(at) + target.relocated_size(kind) > size {
+            if u64::from(at) + 8 > size
+                && u64::from(at) + target.relocated_size(kind) > size
+                && !relocation.is_unchecked
+            {
                 return Err(Cause::RelocationOutside { position, offset: at, size });
             }
             if !target.is_64() {
@@ -280,7 +283,8 @@ impl Object {
                 target.add_in_place(kind, addend, bytes).ok_or(unstorable)?;
                 addend = 0;
             }
-            let (offset, referent) = (offset as u32 + at, self.referent(relocation.to)?);
+            let (offset, referent) =
+                ((offset as u32).wrapping_add(at), self.referent(relocation.to)?);
             self.sections.store.push_relocation(offset, referent, kind, addend);
         }
         Ok(())
@@ -413,7 +417,7 @@ pub(super) fn fits_32_bits(value: i64) -> bool {
 }
 
 #[inline]
-pub(super) fn check_alignment(align: u64) -> Result<u64, Cause> {
+pub(crate) fn check_alignment(align: u64) -> Result<u64, Cause> {
     if align.is_power_of_two() && align <= limits::ALIGNMENT {
         Ok(align)
     } else {

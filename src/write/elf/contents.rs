@@ -10,13 +10,13 @@ use super::strtab::descriptor_signature_size;
 use super::symtab::Run;
 use crate::format::probe::encode;
 use crate::write::index::SymbolIndex;
-use crate::write::sections::Piece;
+use crate::write::sections::{Piece, StoredRelocation};
 use crate::write::symbols::Place;
 
 impl Layout<'_> {
     /// The pieces of the store, in the order of their sections.
     #[inline]
-    fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+    pub(super) fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
         let store = &self.model.sections.store;
         let position = |at: usize| self.piece_order.as_ref().map_or(at, |order| order[at] as usize);
         (0..store.piece_count()).map(move |at| store.piece(position(at)))
@@ -164,17 +164,23 @@ impl Layout<'_> {
         out: &mut impl WritableBuffer,
     ) {
         for piece in self.pieces() {
-            let is_rela = self.model.is_rela(self.model.sections.get(piece.section));
+            let Some(is_rela) = self.model.is_rela(self.model.sections.get(piece.section)) else {
+                continue;
+            };
             for relocation in piece.relocations {
-                let (kind, r_addend) = self.model.sections.store.detail(relocation);
-                let rel = Rel {
-                    r_offset: relocation.offset.into(),
-                    r_sym: self.symtab.of_referent(relocation.referent, &self.model),
-                    r_type: elf::RelocationType(kind.0),
-                    r_addend,
-                };
-                encoder.relocation(out, is_rela, &rel);
+                encoder.relocation(out, is_rela, &self.relocation(relocation));
             }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn relocation(&self, stored: &StoredRelocation) -> Rel {
+        let (kind, r_addend) = self.model.sections.store.detail(stored);
+        Rel {
+            r_offset: stored.offset.into(),
+            r_sym: self.symtab.of_referent(stored.referent, &self.model),
+            r_type: elf::RelocationType(kind.0),
+            r_addend,
         }
     }
 

@@ -203,12 +203,24 @@ impl<E: Endian> HeaderMaker<'_, E> {
     fn relocations(&mut self, index: SectionIndex) -> SectionHeader {
         let Layout { model, order, strings, .. } = self.layout;
         let section = model.sections.get(index);
-        let header = self.encoder.relocation_section_header(model.is_rela(section));
-        let size = u64::from(section.relocations) * header.sh_entsize;
+        let (header, cursor, size) = match model.is_rela(section) {
+            Some(is_rela) => {
+                let header = self.encoder.relocation_section_header(is_rela);
+                let size = u64::from(section.relocations) * header.sh_entsize;
+                (header, &mut self.cursors.relocations, size)
+            }
+            None => {
+                let (sh_type, sh_addralign, sh_entsize) = (elf::SHT_CREL, 1, 1);
+                let header =
+                    SectionHeader { sh_type, sh_addralign, sh_entsize, ..Default::default() };
+                let size = self.layout.compact_relocations.size_in(index);
+                (header, &mut self.cursors.compact_relocations, size)
+            }
+        };
         SectionHeader {
             sh_name: strings.of_relocations(index),
             sh_flags: elf::SectionFlags(section.relocation_flags().0),
-            sh_offset: take(&mut self.cursors.relocations, size),
+            sh_offset: take(cursor, size),
             sh_size: size,
             sh_link: order.symtab,
             sh_info: order.contents[index.get()],

@@ -17,6 +17,7 @@
 //! probes, relocations, and so on. One running offset per area is then enough to write the headers,
 //! so no offset has to be stored for each section.
 
+mod compact;
 mod contents;
 mod headers;
 mod order;
@@ -37,6 +38,7 @@ use crate::write::error::{Cause, Error};
 use crate::write::index::{DescriptorIndex, SectionIndex};
 use crate::write::model::Model;
 use crate::write::sections::{SectionRecord, SectionType};
+use compact::CompactRelocations;
 use order::Order;
 use probe_relocations::ProbeRelocations;
 use strtab::Strings;
@@ -49,9 +51,11 @@ impl Model<'_> {
         self.sections.header(section).relocation_format.unwrap_or(self.target.relocation_format)
     }
 
+    /// `None` for CREL, whose entries have no fixed size.
     #[inline]
-    fn is_rela(&self, section: &SectionRecord) -> bool {
-        self.relocation_format(section) == RelocationFormat::Rela
+    fn is_rela(&self, section: &SectionRecord) -> Option<bool> {
+        let format = self.relocation_format(section);
+        (format != RelocationFormat::Crel).then_some(format == RelocationFormat::Rela)
     }
 
     #[inline]
@@ -99,6 +103,7 @@ struct Areas {
     grouped_descriptors: u64,
     shared_descriptors: u64,
     address_significance: u64,
+    compact_relocations: u64,
     strtab: u64,
     symtab: u64,
     relocations: u64,
@@ -123,6 +128,7 @@ pub(crate) struct Layout<'a> {
     /// The encoded contents of `.llvm_addrsig`.
     address_significance: Vec<u8>,
     probe_relocations: ProbeRelocations,
+    compact_relocations: CompactRelocations,
     areas: Areas,
 }
 
@@ -164,8 +170,10 @@ impl<'a> Layout<'a> {
             piece_order,
             address_significance,
             probe_relocations,
+            compact_relocations: CompactRelocations::default(),
             areas,
         };
+        layout.compact_relocations = CompactRelocations::new(&layout);
         layout.areas = layout.place_areas();
         layout.check_widths().map_err(Error::in_object)?;
         Ok(layout)
@@ -188,8 +196,8 @@ impl<'a> Layout<'a> {
         let mut relocation_bytes = self.probe_relocations.count() * sizes.rel_size(true);
         for (index, section) in model.sections.iter() {
             model.place_contents(index, section, &mut end);
-            relocation_bytes +=
-                u64::from(section.relocations) * sizes.rel_size(model.is_rela(section));
+            let size = model.is_rela(section).map_or(0, |is_rela| sizes.rel_size(is_rela));
+            relocation_bytes += u64::from(section.relocations) * size;
         }
         let grouped = order.grouped_descriptors.iter().map(|entry| model.descriptor_size(entry.0));
         let shared = order.shared_descriptors.iter().map(|&index| model.descriptor_size(index));
@@ -206,6 +214,7 @@ impl<'a> Layout<'a> {
             grouped_descriptors: area(1, grouped.sum()),
             shared_descriptors: area(1, shared.sum()),
             address_significance: area(1, self.address_significance.len() as u64),
+            compact_relocations: area(1, self.compact_relocations.bytes.len() as u64),
             strtab: area(1, self.strings.size),
             symtab: area(word, symbols * sizes.sym_size()),
             relocations: area(word, relocation_bytes),
@@ -283,6 +292,7 @@ impl<'a> Layout<'a> {
         let Areas { strtab, symtab, descriptor_groups, headers, .. } = self.areas;
         self.write_profile_data(&mut out);
         out.write_bytes(&self.address_significance);
+        out.write_bytes(&self.compact_relocations.bytes);
         self.strings.write(&self.model, &self.order, &mut out);
         out.write_zeros(symtab - (strtab + self.strings.size));
         in_byte_order!(self, encoder => {
@@ -295,5 +305,21 @@ impl<'a> Layout<'a> {
             self.write_section_headers(encoder, &mut out);
         });
         out
+    }
+}
+
+/// The indices that a spec's overrides need.
+#[cfg(feature = "spec")]
+impl Layout<'_> {
+    pub fn section_index(&self, section: crate::write::SectionRef) -> u32 {
+        self.model.symbols.resolve(section.0).map_or(0, |symbol| self.file_index_of(symbol))
+    }
+
+    pub fn symbol_index(&self, symbol: crate::write::SymbolId) -> u32 {
+        self.model.symbols.resolve(symbol).map_or(0, |symbol| self.symtab.symbols[symbol.get()])
+    }
+
+    pub fn symtab_index(&self) -> u32 {
+        self.order.symtab
     }
 }

@@ -25,7 +25,6 @@ use super::Model;
 use super::order::Order;
 use super::symtab::SymbolOrder;
 use crate::format::names;
-use crate::format::target::RelocationFormat;
 use crate::util::hash::Map;
 use crate::write::index::{DescriptorIndex, GroupIndex, SymbolIndex};
 use crate::write::options::{DescriptorKey, ProbeNaming};
@@ -293,11 +292,7 @@ impl<W: WritableBuffer> Appender<'_, W> {
 /// What goes before a section's name to name its relocations, if it has any.
 #[inline]
 pub(super) fn relocation_prefix(model: &Model, section: &SectionRecord) -> &'static str {
-    match model.relocation_format(section) {
-        _ if section.relocations == 0 => "",
-        RelocationFormat::Rel => ".rel",
-        RelocationFormat::Rela => ".rela",
-    }
+    if section.relocations == 0 { "" } else { model.relocation_format(section).prefix() }
 }
 
 /// The length of a descriptor group's signature, without the NUL.

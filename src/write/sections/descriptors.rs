@@ -47,6 +47,11 @@ impl Descriptors {
         self.all.len()
     }
 
+    #[cfg(feature = "spec")]
+    pub fn wanted_count(&self) -> usize {
+        self.wanted.len()
+    }
+
     /// The GUID of `name`. It is taken from the name's descriptor if there is one, which saves
     /// computing an MD5.
     #[inline]

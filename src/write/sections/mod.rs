@@ -31,6 +31,7 @@ pub(crate) use header::{Header, Link};
 pub(crate) use store::{Mark, Piece, Referent, Referred, Store, StoredRelocation};
 
 use crate::format::names;
+use crate::format::target::RelocationFormat;
 use crate::util::escape::Quoted;
 use crate::util::hash::Map;
 use crate::write::defaults;
@@ -207,6 +208,11 @@ impl SectionManager {
     #[inline]
     pub fn header(&self, section: &SectionRecord) -> &Header {
         &self.headers[section.header as usize].header
+    }
+
+    /// Whether any section asks for this format itself.
+    pub fn has_relocation_format(&self, format: RelocationFormat) -> bool {
+        self.headers.iter().any(|shared| shared.header.relocation_format == Some(format))
     }
 
     pub fn len(&self) -> usize {

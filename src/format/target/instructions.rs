@@ -1,0 +1,208 @@
+//! The few instructions that a spec can name on every target, and how a function starts.
+
+use Instruction::*;
+
+use super::{Architecture, ByteOrder, RelocationFormat, RelocationType, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Instruction {
+    Nop,
+    Return,
+    Trap,
+    Call,
+    Jump,
+    /// Puts a value of [`Instruction::RESULTS`] where an `int` is returned.
+    LoadResult(i32),
+}
+
+impl Instruction {
+    /// The integers that every target can load with a fixed sequence.
+    pub const RESULTS: std::ops::RangeInclusive<i32> = -2048..=2047;
+}
+
+/// The relocation that a call or jump needs.
+pub(crate) struct Branch {
+    /// From the start of the instruction.
+    pub offset: u32,
+    pub kind: RelocationType,
+    /// The addend that reaches the symbol itself.
+    pub addend: i64,
+}
+
+/// Where the caller's frame and the return address are when a function is entered, in DWARF's
+/// terms.
+pub(crate) struct EntryFrame {
+    pub stack_register: u8,
+    /// From the stack pointer to the frame address.
+    pub frame_offset: u8,
+    pub return_register: u8,
+    /// Whether the call has pushed the return address, just below the frame address.
+    pub is_return_pushed: bool,
+}
+
+impl Target {
+    /// Appends an instruction to `out`. ARM code is Thumb if the target says so.
+    pub(crate) fn encode(self, instruction: Instruction, out: &mut Vec<u8>) {
+        use Architecture::*;
+        let (size, units) = match self.architecture {
+            X86_64 | I686 => (1, x86(instruction)),
+            Aarch64 => (4, aarch64(instruction)),
+            Arm if self.is_thumb => (2, thumb(instruction)),
+            Arm => (4, arm(instruction)),
+            Riscv32 | Riscv64 => (4, riscv(instruction)),
+            S390x => (2, s390x(instruction)),
+            LoongArch64 => (4, loongarch(instruction)),
+            _ => (4, powerpc(instruction)),
+        };
+        // AArch64's instructions are little-endian even where its data is not.
+        let order = if self.architecture == Aarch64 { ByteOrder::Little } else { self.byte_order };
+        for unit in units {
+            let start = out.len();
+            out.resize(start + size, 0);
+            order.write(unit.into(), &mut out[start..]);
+        }
+    }
+
+    /// The relocation of a call, or else of a jump.
+    pub(crate) fn branch(self, is_call: bool) -> Branch {
+        use {Architecture::*, RelocationType as R};
+        let either = |call, jump| if is_call { call } else { jump };
+        let (offset, kind, addend) = match self.architecture {
+            X86_64 => (1, R::X86_64_PLT32, -4),
+            I686 => (1, R::I386_PC32, -4),
+            Aarch64 => (0, either(R::AARCH64_CALL26, R::AARCH64_JUMP26), 0),
+            // The writer cannot scatter an addend over a Thumb branch, so `thumb` has it in place.
+            Arm if self.is_thumb => {
+                let addend = if self.relocation_format == RelocationFormat::Rel { 0 } else { -4 };
+                (0, either(R::ARM_THM_CALL, R::ARM_THM_JUMP24), addend)
+            }
+            Arm => (0, either(R::ARM_CALL, R::ARM_JUMP24), -8),
+            Riscv32 | Riscv64 => (0, R::RISCV_CALL_PLT, 0),
+            S390x => (2, R::S390_PLT32DBL, 2),
+            LoongArch64 => (0, R::LARCH_B26, 0),
+            _ => (0, R::PPC64_REL24, 0),
+        };
+        Branch { offset, kind, addend }
+    }
+
+    pub(crate) fn entry_frame(self) -> EntryFrame {
+        use Architecture::*;
+        let (stack_register, frame_offset, return_register) = match self.architecture {
+            X86_64 => (7, 8, 16),
+            I686 => (4, 4, 8),
+            Aarch64 => (31, 0, 30),
+            Arm => (13, 0, 14),
+            Riscv32 | Riscv64 => (2, 0, 1),
+            S390x => (15, 160, 14),
+            LoongArch64 => (3, 0, 1),
+            _ => (1, 0, 65),
+        };
+        let is_return_pushed = matches!(self.architecture, X86_64 | I686);
+        EntryFrame { stack_register, frame_offset, return_register, is_return_pushed }
+    }
+}
+
+fn x86(instruction: Instruction) -> Vec<u32> {
+    match instruction {
+        Nop => vec![0x90],
+        Return => vec![0xc3],
+        Trap => vec![0x0f, 0x0b],
+        Call => vec![0xe8, 0, 0, 0, 0],
+        Jump => vec![0xe9, 0, 0, 0, 0],
+        LoadResult(value) => [0xb8].into_iter().chain(value.to_le_bytes().map(u32::from)).collect(),
+    }
+}
+
+fn aarch64(instruction: Instruction) -> Vec<u32> {
+    vec![match instruction {
+        Nop => 0xd503_201f,
+        Return => 0xd65f_03c0,
+        Trap => 0xd420_0020, // brk #1
+        Call => 0x9400_0000,
+        Jump => 0x1400_0000,
+        LoadResult(value @ 0..) => 0x5280_0000 | (value as u32) << 5, // movz w0
+        LoadResult(value) => 0x1280_0000 | (!value as u32) << 5,      // movn w0
+    }]
+}
+
+/// These run on every version from ARMv4T.
+fn arm(instruction: Instruction) -> Vec<u32> {
+    match instruction {
+        Nop => vec![0xe1a0_0000],    // mov r0, r0
+        Return => vec![0xe12f_ff1e], // bx lr
+        Trap => vec![0xe7ff_defe],   // udf
+        Call => vec![0xeb00_0000],
+        Jump => vec![0xea00_0000],
+        LoadResult(value) => {
+            let (high, low) = (value.unsigned_abs() >> 8, value.unsigned_abs() & 0xff);
+            let add_high = (high > 0).then_some(0xe380_0c00 | high); // orr r0, r0, #high << 8
+            let negate = (value < 0).then_some(0xe260_0000); // rsb r0, r0, #0
+            [0xe3a0_0000 | low].into_iter().chain(add_high).chain(negate).collect()
+        }
+    }
+}
+
+fn thumb(instruction: Instruction) -> Vec<u32> {
+    match instruction {
+        Nop => vec![0x46c0],    // mov r8, r8
+        Return => vec![0x4770], // bx lr
+        Trap => vec![0xdefe],   // udf
+        Call => vec![0xf7ff, 0xfffe],
+        Jump => vec![0xf7ff, 0xbffe],
+        LoadResult(value) => {
+            let mut units = match (value.unsigned_abs() >> 8, value.unsigned_abs() & 0xff) {
+                (0, low) => vec![0x2000 | low],                           // movs
+                (high, low) => vec![0x2000 | high, 0x0200, 0x3000 | low], // movs, lsls, adds
+            };
+            units.extend((value < 0).then_some(0x4240)); // negs r0, r0
+            units
+        }
+    }
+}
+
+/// None is compressed, since not every RISC-V target has that extension.
+fn riscv(instruction: Instruction) -> Vec<u32> {
+    match instruction {
+        Nop => vec![0x0000_0013],
+        Return => vec![0x0000_8067],
+        Trap => vec![0xc000_1073],              // unimp
+        Call => vec![0x0000_0097, 0x0000_80e7], // auipc ra; jalr ra
+        Jump => vec![0x0000_0317, 0x0003_0067], // auipc t1; jr t1
+        LoadResult(value) => vec![0x0000_0513 | (value as u32) << 20], // li a0
+    }
+}
+
+fn s390x(instruction: Instruction) -> Vec<u32> {
+    match instruction {
+        Nop => vec![0x0700],                                      // nopr
+        Return => vec![0x07fe],                                   // br %r14
+        Trap => vec![0xa7f4, 0x0001],                             // j .+2
+        Call => vec![0xc0e5, 0, 0],                               // brasl %r14
+        Jump => vec![0xc0f4, 0, 0],                               // jg
+        LoadResult(value) => vec![0xa729, value as u32 & 0xffff], // lghi %r2
+    }
+}
+
+fn powerpc(instruction: Instruction) -> Vec<u32> {
+    const NOP: u32 = 0x6000_0000;
+    match instruction {
+        Nop => vec![NOP],
+        Return => vec![0x4e80_0020],
+        Trap => vec![0x7fe0_0008],
+        // The linker needs the second word to restore the TOC pointer in.
+        Call => vec![0x4800_0001, NOP],
+        Jump => vec![0x4800_0000],
+        LoadResult(value) => vec![0x3860_0000 | value as u32 & 0xffff], // li 3
+    }
+}
+
+fn loongarch(instruction: Instruction) -> Vec<u32> {
+    vec![match instruction {
+        Nop => 0x0340_0000,
+        Return => 0x4c00_0020,
+        Trap => 0x002a_0000, // break 0
+        Call => 0x5400_0000,
+        Jump => 0x5000_0000,
+        LoadResult(value) => 0x0280_0004 | (value as u32 & 0xfff) << 10, // addi.w $a0, $zero
+    }]
+}

@@ -1,0 +1,242 @@
+//! Applies a spec's overrides to the bytes of its finished object.
+//!
+//! An override changes one field and nothing else: the file is laid out as if it were not there.
+
+use object::elf;
+use object::write::elf::Rel;
+
+use crate::format::fields::{Class, Field, Record, fits};
+use crate::format::names;
+use crate::spec::fault::Fault;
+use crate::spec::model::{Override, Overrides, Part, Place};
+use crate::util::hash::Map;
+use crate::write::{Object, SectionRef, SymbolId};
+
+/// The overrides of one item, label or relocation.
+pub(super) struct Patch {
+    pub subject: Subject,
+    pub overrides: Overrides,
+    pub place: Place,
+    /// For a label or relocation, its list and position in the item.
+    pub within: Option<(&'static str, usize)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Subject {
+    Item(Option<SectionRef>, Option<SymbolId>),
+    /// By its position among those of its section.
+    Relocation(SectionRef, usize),
+    /// A member of a hand-written group that is given as an index.
+    Member {
+        group: SectionRef,
+        position: usize,
+        index: u32,
+    },
+}
+
+pub(super) fn apply(
+    object: Object,
+    patches: &[Patch],
+    top: Option<&Overrides>,
+) -> Result<Object, Fault> {
+    let layout = object.layout().map_err(Fault::new)?;
+    let indices_of = |patch: &Patch| match patch.subject {
+        Subject::Item(section, symbol) => {
+            (section.map(|it| layout.section_index(it)), symbol.map(|it| layout.symbol_index(it)))
+        }
+        Subject::Relocation(section, _) | Subject::Member { group: section, .. } => {
+            (Some(layout.section_index(section)), None)
+        }
+    };
+    let indices: Vec<_> = patches.iter().map(indices_of).collect();
+    let (target, symtab) = (object.target(), layout.symtab_index());
+    drop(layout);
+
+    let class = Class { is_64: target.is_64(), byte_order: target.byte_order() };
+    let mut file = Patched::new(class, object.into_bytes().map_err(Fault::new)?, symtab);
+    for (patch, (section, symbol)) in patches.iter().zip(indices) {
+        match (patch.subject, section) {
+            (Subject::Relocation(_, position), Some(section)) => {
+                file.patch_relocation(section, position, &patch.overrides)
+            }
+            (Subject::Member { position, index, .. }, Some(group)) => {
+                let word = file.offset_of(group) + 4 * (1 + position);
+                class.byte_order.write(index.into(), &mut file.bytes[word..word + 4]);
+                Ok(())
+            }
+            _ => patch.overrides.0.iter().try_for_each(|&it| file.patch_item(section, symbol, it)),
+        }
+        .map_err(|fault| {
+            let fault = patch.within.into_iter().fold(fault, |it, (key, at)| it.in_list(key, at));
+            patch.place.blame("item", fault)
+        })?;
+    }
+    top.iter().flat_map(|top| &top.0).try_for_each(|&it| file.patch_top_level(it))?;
+    Ok(Object::finished(target, file.bytes))
+}
+
+struct Patched {
+    class: Class,
+    bytes: Vec<u8>,
+    symtab: u32,
+    /// The offset of the section headers.
+    table: usize,
+    /// Each section's type and offset, as they were before any override.
+    sections: Vec<(u32, usize)>,
+    /// The index of each part of each section.
+    parts: Map<(u32, Part), u32>,
+}
+
+impl Patched {
+    fn new(class: Class, bytes: Vec<u8>, symtab: u32) -> Self {
+        let table = class.get(Field::SectionsOffset, &bytes) as usize;
+        let headers = bytes[table..].chunks(class.size_of(Record::SectionHeader));
+        let (mut sections, mut parts) = (Vec::<(u32, usize)>::new(), Map::default());
+        for (index, header) in (0..).zip(headers) {
+            let get = |field| class.get(field, header) as usize;
+            sections.push((get(Field::Type) as u32, get(Field::Offset)));
+            let name =
+                sections.get(1).map_or(&[][..], |names| &bytes[names.1 + get(Field::Name)..]);
+            let mut add = |owner: usize, part| parts.insert((owner as u32, part), index);
+            match elf::SectionType(get(Field::Type) as u32) {
+                elf::SHT_REL | elf::SHT_RELA | elf::SHT_CREL => {
+                    _ = add(get(Field::Info), Part::Relocations)
+                }
+                elf::SHT_GROUP => {
+                    for word in bytes[get(Field::Offset)..][..get(Field::Size)].chunks(4).skip(1) {
+                        add(class.byte_order.read(word) as usize, Part::Group);
+                    }
+                }
+                _ if name.starts_with(names::PROBES.as_bytes()) => {
+                    _ = add(get(Field::Link), Part::Probes)
+                }
+                _ => {}
+            }
+        }
+        Self { class, bytes, symtab, table, sections, parts }
+    }
+
+    fn offset_of(&self, section: u32) -> usize {
+        self.sections[section as usize].1
+    }
+
+    fn patch_top_level(&mut self, it: Override) -> Result<(), Fault> {
+        let section = match (it.part, it.field.record()) {
+            (None, Record::FileHeader) => return set(self.class, it, &mut self.bytes),
+            (Some(Part::NullSection), _) => 0,
+            (Some(Part::Strtab), _) => 1,
+            (Some(Part::Symtab), _) => self.symtab,
+            _ => return Err(it.blame("this belongs in the `override` of an item")),
+        };
+        self.patch_section(section, it)
+    }
+
+    fn patch_item(
+        &mut self,
+        section: Option<u32>,
+        symbol: Option<u32>,
+        it: Override,
+    ) -> Result<(), Fault> {
+        let part_of = |part: Part| {
+            let found = section.and_then(|section| self.parts.get(&(section, part)));
+            found
+                .copied()
+                .ok_or_else(|| it.blame(format!("there is no `{}` section here", part.name())))
+        };
+        match (it.part, it.field.record(), section, symbol) {
+            (Some(Part::NullSection | Part::Symtab | Part::Strtab), ..)
+            | (None, Record::FileHeader, ..) => {
+                Err(it.blame("this belongs in the top-level `override`"))
+            }
+            (Some(part), ..) => self.patch_section(part_of(part)?, it),
+            (None, Record::Symbol, _, Some(symbol)) => {
+                let size = self.class.size_of(Record::Symbol);
+                let start = self.offset_of(self.symtab) + symbol as usize * size;
+                set(self.class, it, &mut self.bytes[start..])
+            }
+            (None, Record::Group, Some(section), _) if !self.is_group(section) => {
+                self.patch_section(part_of(Part::Group)?, it)
+            }
+            (None, _, Some(section), _) => self.patch_section(section, it),
+            _ => Err(misplaced(it)),
+        }
+    }
+
+    fn is_group(&self, section: u32) -> bool {
+        self.sections[section as usize].0 == elf::SHT_GROUP.0
+    }
+
+    fn patch_section(&mut self, section: u32, it: Override) -> Result<(), Fault> {
+        let start = match it.field.record() {
+            Record::SectionHeader => {
+                self.table + section as usize * self.class.size_of(Record::SectionHeader)
+            }
+            Record::Group if self.is_group(section) => self.offset_of(section),
+            _ => return Err(misplaced(it)),
+        };
+        set(self.class, it, &mut self.bytes[start..])
+    }
+
+    fn patch_relocation(
+        &mut self,
+        section: u32,
+        position: usize,
+        overrides: &Overrides,
+    ) -> Result<(), Fault> {
+        // The writer puts a section's relocations right after it.
+        let (kind, start) = self.sections[section as usize + 1];
+        if kind == elf::SHT_CREL.0 {
+            let message = "a CREL relocation has no fields of its own; use `unchecked`, or `exact`";
+            return Err(Fault::at("override", message));
+        }
+        let (class, has_addend) = (self.class, kind == elf::SHT_RELA.0);
+        let size = class.relocation_size(has_addend);
+        let entry = &mut self.bytes[start + position * size..][..size];
+        let mut relocation = class.read_relocation(entry, false);
+        set_in_relocation(class, overrides, has_addend, &mut relocation)?;
+        class.write_relocation(&relocation, entry, false);
+        Ok(())
+    }
+}
+
+/// Writes an override into the record that `bytes` starts with.
+pub(super) fn set(class: Class, it: Override, bytes: &mut [u8]) -> Result<(), Fault> {
+    class.set(it.field, it.value, bytes).map_err(|bits| too_wide(it, bits))
+}
+
+pub(super) fn set_in_relocation(
+    class: Class,
+    overrides: &Overrides,
+    has_addend: bool,
+    relocation: &mut Rel,
+) -> Result<(), Fault> {
+    for &it in &overrides.0 {
+        match it.field {
+            _ if it.part.is_some() => return Err(misplaced(it)),
+            Field::RelocationOffset => relocation.r_offset = it.value,
+            Field::RelocationSymbol => relocation.r_sym = it.value as u32,
+            Field::RelocationType => relocation.r_type = elf::RelocationType(it.value as u32),
+            Field::RelocationAddend if has_addend => relocation.r_addend = it.value as i64,
+            _ => return Err(misplaced(it)),
+        }
+        let bits = class.relocation_bits(it.field);
+        fits(it.value, bits).then_some(()).ok_or_else(|| too_wide(it, bits))?;
+    }
+    Ok(())
+}
+
+pub(super) fn misplaced(it: Override) -> Fault {
+    let record = match it.field.record() {
+        Record::FileHeader => "the file's header",
+        Record::SectionHeader => "a section's header",
+        Record::Symbol => "a symbol",
+        Record::Group => "a group",
+        Record::Relocation if it.field == Field::RelocationAddend => "a RELA relocation",
+        Record::Relocation => "a relocation",
+    };
+    it.blame(format!("`{}` is a field of {record}, and this is not one", it.field.key()))
+}
+
+fn too_wide(it: Override, bits: u32) -> Fault {
+    it.blame(format!("{:#x} does not fit in the field's {bits} bits", it.value))
+}

@@ -1,0 +1,71 @@
+//! Spells bytes as pieces, so that strings can be read and runs of zeros take no room.
+
+use std::cell::Cell;
+
+use object::elf;
+
+use crate::spec::model::scalars::Number;
+use crate::spec::model::{Piece, PieceTable, Pieces};
+use crate::util::limits;
+
+/// Shorter runs of zeros are clearer as hex.
+const SHORTEST_RUN: usize = 32;
+/// Shorter strings turn up by chance, except in a section of strings.
+const SHORTEST_STRING: usize = 4;
+
+pub(super) struct ByteSpeller {
+    /// How many more zeros a spec may ask for. Any beyond that are spelled as hex.
+    zeros_left: Cell<u64>,
+}
+
+impl ByteSpeller {
+    pub fn new() -> Self {
+        Self { zeros_left: Cell::new(limits::FILL) }
+    }
+
+    /// `flags` are those of the section that the bytes are in.
+    pub fn spell<'a>(&self, bytes: &'a [u8], flags: u64) -> Pieces<'a> {
+        let has = |flag: elf::SectionFlags| flags & flag.0 != 0;
+        let is_binary = has(elf::SHF_EXECINSTR) || has(elf::SHF_COMPRESSED);
+        let shortest_string = match () {
+            () if is_binary => usize::MAX,
+            () if has(elf::SHF_STRINGS) => 1,
+            () => SHORTEST_STRING,
+        };
+        // `done` bytes are in `pieces`, and those from there to `next` will be hex.
+        let (mut pieces, mut done, mut next) = (Vec::new(), 0, 0);
+        while let Some(found) = memchr::memchr(0, &bytes[next..]) {
+            let zero = next + found;
+            let string = (!is_binary).then(|| text_before(&bytes[next..zero]));
+            let run = || bytes[zero..].iter().take_while(|&&byte| byte == 0).count();
+            let (start, piece);
+            if let Some(string) = string.filter(|string| string.len() >= shortest_string) {
+                (start, next) = (zero - string.len(), zero + 1);
+                piece = PieceTable { string: Some(string.into()), ..PieceTable::default() };
+            } else {
+                (start, next) = (zero, zero + run());
+                let count = (next - start) as u64;
+                if next - start < SHORTEST_RUN || count > self.zeros_left.get() {
+                    continue;
+                }
+                self.zeros_left.set(self.zeros_left.get() - count);
+                piece = PieceTable { zeros: Some(Number(count)), ..PieceTable::default() };
+            }
+            pieces.extend((start > done).then(|| Piece::Bytes(&bytes[done..start])));
+            pieces.push(Piece::Table(Box::new(piece)));
+            done = next;
+        }
+        if pieces.is_empty() {
+            return Pieces::One(Piece::Bytes(bytes));
+        }
+        pieces.extend((done < bytes.len()).then(|| Piece::Bytes(&bytes[done..])));
+        Pieces::Many(pieces.into())
+    }
+}
+
+/// The printable text that `bytes` end with.
+fn text_before(bytes: &[u8]) -> &str {
+    let last = bytes.utf8_chunks().last().filter(|chunk| chunk.invalid().is_empty());
+    let is_unprintable = |c: char| c.is_control() && !matches!(c, '\t' | '\n' | '\r');
+    last.and_then(|chunk| chunk.valid().rsplit(is_unprintable).next()).unwrap_or_default()
+}

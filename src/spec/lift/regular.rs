@@ -1,0 +1,99 @@
+//! Finds the oddities in an object's own tables that the writer would silently put right.
+//!
+//! The writer makes the file's header, `.symtab`, the string table, groups and relocation sections
+//! by itself. A linker may reject an object in which these are wrong, and must then reject its
+//! copy too.
+
+use object::elf;
+
+use super::survey::{Role, Survey};
+use super::unrepresentable;
+use crate::format::fields::{Class, Field, Record};
+use crate::format::target::RelocationFormat;
+use crate::read::ReadError;
+use crate::read::elf::Section;
+use crate::spec::build::exact::usual_header;
+
+/// The fields of the file's header that no key sets, with the values that the writer gives them.
+pub(super) fn fixed_fields(class: Class) -> [(Field, u64); 8] {
+    [
+        (Field::IdentVersion, 1),
+        (Field::AbiVersion, 0),
+        (Field::Version, 1),
+        (Field::Entry, 0),
+        (Field::SegmentsOffset, 0),
+        (Field::SegmentCount, 0),
+        (Field::HeaderSize, class.size_of(Record::FileHeader) as u64),
+        (Field::SectionHeaderSize, class.size_of(Record::SectionHeader) as u64),
+    ]
+}
+
+impl Survey<'_> {
+    pub(super) fn check_tables_are_regular(&self) -> Result<(), ReadError> {
+        let class = self.class();
+        for (field, usual) in fixed_fields(class) {
+            if class.get(field, self.file.bytes()) != usual {
+                return Err(unrepresentable(
+                    "the ELF header",
+                    format_args!("this `{}`", field.key()),
+                ));
+            }
+        }
+        if self.file.symtab_index() == 0 {
+            return Err(unrepresentable("the file", "an object with no symbol table"));
+        }
+        for section in &self.sections {
+            let oddity = match self.roles[section.index as usize] {
+                Role::Contents | Role::Probes | Role::Descriptors => None,
+                _ => self.oddity_of_table(section)?,
+            };
+            if let Some(oddity) = oddity {
+                return Err(unrepresentable(section, oddity));
+            }
+        }
+        Ok(())
+    }
+
+    fn oddity_of_table(&self, section: &Section) -> Result<Option<&'static str>, ReadError> {
+        let (header, data) = (&section.header, self.file.data(section)?);
+        let kind = self.stored_type(section.index);
+        let usual = usual_header("", kind, self.class(), 0);
+        let has_usual_shape = header.sh_addr == 0
+            && header.sh_entsize == usual.sh_entsize
+            && header.sh_addralign.max(1) == usual.sh_addralign
+            && header.sh_offset.is_multiple_of(usual.sh_addralign);
+        let unless = |is_regular: bool, oddity| (!is_regular).then_some(oddity);
+        Ok(match kind {
+            _ if section.index == 0 => unless(
+                kind == elf::SHT_NULL && (header.sh_flags.0, header.sh_info) == (0, 0),
+                "a first section that is not null",
+            ),
+            _ if !has_usual_shape => Some("a table with this address, alignment or entry size"),
+            elf::SHT_STRTAB => unless(
+                (data.first(), data.last()) == (Some(&0), Some(&0)),
+                "a string table that does not start and end with a NUL",
+            ),
+            elf::SHT_SYMTAB => unless(
+                (1..=self.symbols.len()).contains(&(header.sh_info as usize))
+                    && self.symbols.iter().all(|it| it.is_local() == (it.index < header.sh_info)),
+                "local symbols that are not just the first `sh_info`",
+            ),
+            elf::SHT_GROUP if section.name != b".group" => Some("a group with this name"),
+            elf::SHT_GROUP => unless(
+                self.file.group(section)?.members().all(|member| member > section.index),
+                "a group that comes after one of its members",
+            ),
+            elf::SHT_CREL if header.sh_type == elf::SHT_REL => Some("CREL without addends"),
+            elf::SHT_REL | elf::SHT_RELA | elf::SHT_CREL => {
+                let prefix = self.relocation_format(section.index).map(RelocationFormat::prefix);
+                let rest = section.name.strip_prefix(prefix.unwrap_or_default().as_bytes());
+                let is_empty = data.len() <= usize::from(kind == elf::SHT_CREL);
+                unless(
+                    rest == Some(self.sections[header.sh_info as usize].name) && !is_empty,
+                    "relocations that are empty, or not named after their section",
+                )
+            }
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! Compares the TOML reader with the `toml` crate, on seeded documents of every shape.
+
+use fastrand::Rng;
+use serde_json::{Map, Value as Json, json};
+
+use super::*;
+
+/// Reads the value that is due. With `from_marks`, each table or list is read by a new reader.
+fn tree(reader: &mut Reader, from_marks: bool) -> Result<Json, Fault> {
+    let value = reader.value()?;
+    if from_marks && matches!(value, Value::List | Value::Table) {
+        let mut again = reader.source().reader(reader.mark());
+        reader.skip(&value)?;
+        let value = again.value()?;
+        return contents(value, &mut again, true);
+    }
+    contents(value, reader, from_marks)
+}
+
+fn contents(value: Value, reader: &mut Reader, from_marks: bool) -> Result<Json, Fault> {
+    Ok(match value {
+        Value::Bool(value) => json!(value),
+        Value::Integer(value) => json!(value),
+        Value::Text(text) => json!(text),
+        Value::Null | Value::Other(_) => Json::Null,
+        Value::List => {
+            let mut list = Vec::new();
+            while reader.has_element()? {
+                list.push(tree(reader, from_marks)?);
+            }
+            list.into()
+        }
+        Value::Table => {
+            let mut table = Map::new();
+            while let Some(key) = reader.key()? {
+                if table.insert(key.into(), tree(reader, from_marks)?).is_some() {
+                    return Err(Fault::new("a key came twice"));
+                }
+            }
+            table.into()
+        }
+    })
+}
+
+fn read(text: &str, from_marks: bool) -> Result<Json, Fault> {
+    tree(&mut Source { text, format: Format::Toml }.reader(Mark::ROOT), from_marks)
+}
+
+fn inline(random: &mut Rng, depth: usize) -> String {
+    const SCALARS: [&str; 7] =
+        ["1", "-0", "0x1_f", "true", "'a,]'", r#""\u00e9\n""#, "\"\"\"\n[[a]]\r\n b\"\"\""];
+    let length = if depth == 1 && random.u8(..4) == 0 { 200 } else { random.usize(..4) };
+    let comma = [",", " , ", ", # ]\n\n"][random.usize(..3)];
+    match random.u8(..4) {
+        0 if depth < 3 => {
+            let elements: Vec<_> = (0..length).map(|_| inline(random, depth + 1)).collect();
+            format!("[{}]", elements.join(comma))
+        }
+        1 if depth < 3 => {
+            let keys = (0..length).map(|key| format!("k{key} = {}", inline(random, depth + 1)));
+            format!("{{{}}}", keys.collect::<Vec<_>>().join(comma))
+        }
+        _ => SCALARS[random.usize(..SCALARS.len())].to_owned(),
+    }
+}
+
+/// Headings in any order, each with a few keys. It need not be valid.
+fn document(random: &mut Rng) -> String {
+    const HEADINGS: [&str; 7] =
+        ["[[a]]", "[[b]]", "[[a.c]]", "[[ a . 'd' ]]", "[[a.c.e]]", "[a.t]", "[a.t.u]"];
+    let mut text = String::new();
+    for section in 0..random.usize(1..10) {
+        text += ["", "[[a]]"].get(section).unwrap_or(&HEADINGS[random.usize(..HEADINGS.len())]);
+        for key in 0..random.usize(..3) {
+            text += &format!("\n\"k{key}\" = {}", inline(random, 0));
+        }
+        text += "\n";
+    }
+    text
+}
+
+#[test]
+fn any_valid_document_reads_as_the_toml_crate_reads_it() {
+    let mut valid = 0;
+    for seed in 0..300 {
+        let text = document(&mut Rng::with_seed(seed));
+        let Ok(expected) = ::toml::from_str::<Json>(&text) else { continue };
+        valid += 1;
+        for from_marks in [false, true] {
+            assert_eq!(read(&text, from_marks).unwrap(), expected, "{text}");
+        }
+    }
+    assert!(valid > 150, "{valid}");
+}
+
+#[test]
+fn damage_to_a_value_is_refused_or_read_as_the_toml_crate_does() {
+    for seed in 0..300 {
+        let random = &mut Rng::with_seed(seed);
+        let mut text = format!("a = [{}, {}]\nb = 1\n", inline(random, 1), inline(random, 1));
+        let place = random.usize(4..text.len() - 7);
+        text.replace_range(place..=place, ["", ",", "]", "{", "=", "\n", "#"][random.usize(..7)]);
+        let expected = ::toml::from_str::<Json>(&text).ok();
+        assert_eq!(read(&text, false).ok(), expected, "{text}");
+    }
+}

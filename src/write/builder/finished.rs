@@ -1,0 +1,45 @@
+//! What a spec needs in order to write files that the builder itself never would.
+//!
+//! A spec's overrides change the bytes of a file that is already laid out, and an exact spec does
+//! not use the builder at all. Either gives an [`Object`] that only hands those bytes on.
+
+use super::{Object, SectionRef};
+use crate::format::target::Target;
+use crate::write::error::{Cause, Error};
+use crate::write::symbols::SymbolId;
+
+impl Object {
+    /// An object whose file is `bytes`.
+    pub(crate) fn finished(target: Target, bytes: Vec<u8>) -> Self {
+        Self { finished: Some(bytes), ..Self::new(target) }
+    }
+
+    /// The file, if the object is a finished one. It is an error if something has been added.
+    pub(super) fn finished_bytes(&self) -> Result<Option<&[u8]>, Error> {
+        let Some(bytes) = &self.finished else { return Ok(None) };
+        let is_untouched = self.symbols.len() == Self::new(self.target).symbols.len()
+            && self.lists.address_significant.is_none();
+        is_untouched.then_some(Some(&bytes[..])).ok_or_else(|| Error::in_object(Cause::Finished))
+    }
+
+    /// Runs the checks that writing would.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.layout().map(drop)
+    }
+
+    /// How many relocations a section has so far.
+    pub(crate) fn relocation_count(&self, section: SectionRef) -> usize {
+        let index = self.symbols.resolve(section.0).ok().and_then(|it| self.symbols[it].section);
+        index.map_or(0, |index| self.sections.get(index).relocations as usize)
+    }
+
+    /// The number of functions whose descriptors the probes so far need from other items.
+    pub(crate) fn wanted_descriptor_count(&self) -> usize {
+        self.sections.descriptors.wanted_count()
+    }
+
+    /// Whether `symbol` has a place that an alias can share.
+    pub(crate) fn is_defined(&self, symbol: SymbolId) -> bool {
+        self.symbols.resolve(symbol).is_ok_and(|index| self.check_undefined(index).is_err())
+    }
+}
