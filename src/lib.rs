@@ -26,6 +26,9 @@
 //! raw [`Section`]s, and writes the file. [`Target`] selects the machine, [`Options`] sets the
 //! layout of the profile data, and [`Counters`] adds instrumentation counters.
 //!
+//! For [`Target::PPC64_AIX`] and [`Target::PPC_AIX`] the same calls write XCOFF, which has counters
+//! but no probes.
+//!
 //! Setters under an "Exact control" heading are for reproducing another tool's object. A code
 //! generator rarely needs them.
 //!
@@ -75,7 +78,9 @@ mod write;
 
 pub use format::ByteOrder;
 pub use format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind, ProbeSite};
-pub use format::target::{Architecture, RelocationFormat, RelocationType, Target, UnknownTarget};
+pub use format::target::{
+    Architecture, ObjectFormat, RelocationFormat, RelocationType, Target, UnknownTarget,
+};
 pub use golden::{diff, groups};
 pub use read::{ReadError, ReadErrorKind, check, probes};
 #[cfg(feature = "spec")]

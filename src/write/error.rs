@@ -171,6 +171,20 @@ pub enum Cause {
     BadDebugInfo { why: String },
     #[error("it is from a spec that is exact or has overrides, so nothing can be added to it")]
     Finished,
+    #[error("the target is XCOFF, where it cannot have {what}")]
+    #[non_exhaustive]
+    NotInXcoff { what: &'static str },
+    #[error("a relocation at offset {offset} {why}")]
+    #[non_exhaustive]
+    BadXcoffRelocation { position: usize, offset: u32, field: &'static str, why: &'static str },
+    #[error(
+        "XCOFF keeps a relocation's value in its field, and the one at offset {offset} cannot hold {value}"
+    )]
+    #[non_exhaustive]
+    XcoffFieldOverflow { offset: u64, value: i128 },
+    #[error("it is too large for XCOFF: it needs {value}, and the limit is {limit} {what}")]
+    #[non_exhaustive]
+    TooLargeForXcoff { what: &'static str, value: u64, limit: u64 },
 }
 
 /// Displays a source function by its name if that is known, and otherwise by its GUID.

@@ -5,7 +5,8 @@
 //! 1. `builder` checks it, and copies it in whole or not at all.
 //! 2. `sections`, the section manager, decides the name, flags, group and link of its section.
 //! 3. `model` is a read-only view of everything gathered, which is the input of a file format.
-//! 4. `elf` fixes every index and offset, and then writes the file in one pass.
+//! 4. `elf` fixes every index and offset, and then writes the file in one pass. For AIX,
+//!    `xcoff` takes its place, and `output` chooses between the two.
 
 mod builder;
 pub(crate) mod defaults;
@@ -16,8 +17,10 @@ mod error;
 mod index;
 mod model;
 mod options;
+mod output;
 pub(crate) mod sections;
 mod symbols;
+mod xcoff;
 
 #[cfg(feature = "spec")]
 pub(crate) use builder::{Contents, check_alignment};

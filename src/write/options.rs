@@ -27,7 +27,8 @@ pub struct Options {
     /// Whether to add `.note.GNU-stack`, which keeps the stack from being executable. On by
     /// default.
     pub gnu_stack: bool,
-    /// How [`Counters`](crate::Counters) survive the removal of duplicate functions.
+    /// How [`Counters`](crate::Counters) survive the removal of duplicate functions. In XCOFF they
+    /// are always private.
     pub counter_linkage: CounterLinkage,
     /// Which copies of a comdat function share their counters.
     pub counter_key: CounterKey,

@@ -12,7 +12,7 @@ macro_rules! constants {
 }
 
 impl RelocationType {
-    /// The relocation that changes nothing, on every target.
+    /// The relocation that changes nothing, on every ELF target.
     pub const NONE: Self = Self(0);
 }
 

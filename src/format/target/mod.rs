@@ -8,6 +8,7 @@ mod relaxation;
 mod relocated_field;
 mod relocation;
 mod triple;
+mod xcoff;
 
 use object::elf;
 
@@ -16,6 +17,7 @@ pub use relocation::{RelocationFormat, RelocationType};
 #[cfg(feature = "spec")]
 pub(crate) use relocation::{RelocationNames, relocation_names};
 pub use triple::UnknownTarget;
+pub(crate) use xcoff::{Effect, XcoffRelocation};
 
 use crate::format::ByteOrder;
 
@@ -36,9 +38,22 @@ pub enum Architecture {
     S390x,
     Ppc64,
     LoongArch64,
+    /// 32-bit PowerPC, for AIX only.
+    Ppc,
 }
 
-/// An architecture, a byte order, and the fields of the ELF header that identify the ABI.
+/// The file format of an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ObjectFormat {
+    /// The format of every target but AIX.
+    Elf,
+    /// AIX's format, which has neither groups nor pseudo probes. See `docs/xcoff.md`.
+    Xcoff,
+}
+
+/// An architecture, a byte order, a file format, and the fields of the ELF header that identify the
+/// ABI.
 ///
 /// The constants describe each architecture's usual Linux ABI. For another ABI, parse a triple of
 /// clang or rustc. `docs/spec.md` says what each part of one means.
@@ -53,6 +68,7 @@ pub enum Architecture {
 pub struct Target {
     architecture: Architecture,
     byte_order: ByteOrder,
+    object_format: ObjectFormat,
     pub(crate) flags: u32,
     /// `EI_OSABI`, or `None` to let the writer choose it from what the object uses.
     pub(crate) os_abi: Option<u8>,
@@ -86,14 +102,30 @@ impl Target {
         Architecture::LoongArch64,
         elf::EF_LARCH_OBJABI_V1.0 | elf::EF_LARCH_ABI_DOUBLE_FLOAT.0,
     );
+    /// 32-bit PowerPC under AIX, in XCOFF.
+    pub const PPC_AIX: Self = Self::aix(Architecture::Ppc);
+    /// 64-bit PowerPC under AIX, in XCOFF.
+    pub const PPC64_AIX: Self = Self::aix(Architecture::Ppc64);
+
+    const fn aix(architecture: Architecture) -> Self {
+        Self { object_format: ObjectFormat::Xcoff, ..Self::new(architecture, 0).big_endian() }
+    }
 
     const fn new(architecture: Architecture, flags: u32) -> Self {
         let relocation_format = match architecture {
             Architecture::I686 | Architecture::Arm => RelocationFormat::Rel,
             _ => RelocationFormat::Rela,
         };
-        let byte_order = ByteOrder::Little;
-        Self { architecture, byte_order, flags, os_abi: None, relocation_format, is_thumb: false }
+        let (byte_order, object_format) = (ByteOrder::Little, ObjectFormat::Elf);
+        Self {
+            architecture,
+            byte_order,
+            object_format,
+            flags,
+            os_abi: None,
+            relocation_format,
+            is_thumb: false,
+        }
     }
 
     const fn big_endian(self) -> Self {
@@ -110,6 +142,23 @@ impl Target {
         self.byte_order
     }
 
+    /// The format of its objects.
+    ///
+    /// ```
+    /// use probelf::{ObjectFormat, Target};
+    ///
+    /// assert_eq!("powerpc64-ibm-aix7.2".parse::<Target>()?.object_format(), ObjectFormat::Xcoff);
+    /// # Ok::<(), probelf::UnknownTarget>(())
+    /// ```
+    pub const fn object_format(self) -> ObjectFormat {
+        self.object_format
+    }
+
+    #[inline]
+    pub(crate) const fn is_xcoff(self) -> bool {
+        matches!(self.object_format, ObjectFormat::Xcoff)
+    }
+
     /// The size of a pointer, in bytes.
     ///
     /// ```
@@ -123,7 +172,8 @@ impl Target {
     }
 
     pub(crate) const fn is_64(self) -> bool {
-        !matches!(self.architecture, Architecture::I686 | Architecture::Arm | Architecture::Riscv32)
+        use Architecture::*;
+        !matches!(self.architecture, I686 | Arm | Riscv32 | Ppc)
     }
 
     pub(crate) const fn machine(self) -> elf::Machine {
@@ -134,6 +184,7 @@ impl Target {
             Architecture::Arm => elf::EM_ARM,
             Architecture::Riscv32 | Architecture::Riscv64 => elf::EM_RISCV,
             Architecture::S390x => elf::EM_S390,
+            Architecture::Ppc => elf::EM_PPC,
             Architecture::Ppc64 => elf::EM_PPC64,
             Architecture::LoongArch64 => elf::EM_LOONGARCH,
         }
@@ -143,7 +194,7 @@ impl Target {
     pub(crate) const fn function_alignment(self) -> u64 {
         use Architecture::*;
         match self.architecture {
-            X86_64 | I686 | S390x | Ppc64 => 16,
+            X86_64 | I686 | S390x | Ppc | Ppc64 => 16,
             Aarch64 | Arm | Riscv32 | Riscv64 | LoongArch64 => 4,
         }
     }

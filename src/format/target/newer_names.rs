@@ -75,6 +75,9 @@ pub(super) fn of(architecture: Architecture) -> &'static [(&'static str, u32)] {
             ("R_390_PC24DBL", 64),
             ("R_390_PLT24DBL", 65),
         ],
-        Architecture::X86_64 | Architecture::Ppc64 | Architecture::LoongArch64 => &[],
+        Architecture::X86_64
+        | Architecture::Ppc
+        | Architecture::Ppc64
+        | Architecture::LoongArch64 => &[],
     }
 }

@@ -82,7 +82,8 @@ impl Target {
                     | R_390_GOTPLTENT | R_390_TLS_IEENT => 4,
                 R_390_12 | R_390_16 | R_390_GOT12 | R_390_GOT16..=R_390_PLT16DBL => 2,
             },
-            Ppc64 => look_up! { kind:
+            Ppc | Ppc64 if self.is_xcoff() => self.xcoff_relocation(kind).map(|it| it.size as u64),
+            Ppc | Ppc64 => look_up! { kind:
                 R_PPC64_ADDR64 | R_PPC64_UADDR64 | R_PPC64_REL64 | R_PPC64_TOC => 8,
                 R_PPC64_ADDR32 | R_PPC64_ADDR24 | R_PPC64_ADDR14..=R_PPC64_REL14_BRNTAKEN
                     | R_PPC64_UADDR32 | R_PPC64_REL32 | R_PPC64_REL24_NOTOC => 4,

@@ -65,7 +65,7 @@ pub(crate) fn relocation_names(machine: elf::Machine) -> RelocationNames {
 }
 
 impl Target {
-    /// The relocation with this ELF name.
+    /// The relocation with this name.
     ///
     /// ```
     /// use probelf::{RelocationType, Target};
@@ -79,7 +79,12 @@ impl Target {
 
     /// All of the architecture's relocation names, in a table that is built on first use.
     pub(crate) fn relocation_names(self) -> &'static RelocationNames {
-        static TABLES: [OnceLock<Map<&str, RelocationType>>; 9] = [const { OnceLock::new() }; 9];
+        static TABLES: [OnceLock<Map<&str, RelocationType>>; 10] = [const { OnceLock::new() }; 10];
+        if self.is_xcoff() {
+            // Both widths have the same names, and no ELF target has this architecture.
+            return TABLES[Architecture::Ppc as usize]
+                .get_or_init(|| super::xcoff::NAMES.into_iter().collect());
+        }
         TABLES[self.architecture as usize].get_or_init(|| {
             let known = known_names(self.machine());
             let newer = super::newer_names::of(self.architecture).iter().copied();
@@ -105,7 +110,8 @@ impl Target {
             Architecture::Aarch64 => RelocationType::AARCH64_ABS64,
             Architecture::Riscv64 => RelocationType::RISCV_64,
             Architecture::S390x => RelocationType::S390_64,
-            Architecture::Ppc64 => RelocationType::PPC64_ADDR64,
+            Architecture::Ppc64 if !self.is_xcoff() => RelocationType::PPC64_ADDR64,
+            Architecture::Ppc | Architecture::Ppc64 => RelocationType::XCOFF_POS,
             Architecture::LoongArch64 => RelocationType::LARCH_64,
             Architecture::I686 | Architecture::Arm | Architecture::Riscv32 => {
                 self.absolute32_relocation()
@@ -122,7 +128,8 @@ impl Target {
             Architecture::Arm => RelocationType::ARM_ABS32,
             Architecture::Riscv32 | Architecture::Riscv64 => RelocationType::RISCV_32,
             Architecture::S390x => RelocationType::S390_32,
-            Architecture::Ppc64 => RelocationType::PPC64_ADDR32,
+            Architecture::Ppc64 if !self.is_xcoff() => RelocationType::PPC64_ADDR32,
+            Architecture::Ppc | Architecture::Ppc64 => RelocationType::XCOFF_POS_32,
             Architecture::LoongArch64 => RelocationType::LARCH_32,
         }
     }
@@ -137,7 +144,8 @@ impl Target {
             Architecture::Arm => RelocationType::ARM_REL32,
             Architecture::Riscv32 | Architecture::Riscv64 => RelocationType::RISCV_32_PCREL,
             Architecture::S390x => RelocationType::S390_PC32,
-            Architecture::Ppc64 => RelocationType::PPC64_REL32,
+            Architecture::Ppc64 if !self.is_xcoff() => RelocationType::PPC64_REL32,
+            Architecture::Ppc | Architecture::Ppc64 => RelocationType::XCOFF_REL_32,
             Architecture::LoongArch64 => RelocationType::LARCH_32_PCREL,
         }
     }

@@ -17,7 +17,7 @@ pub struct UnknownTarget {
 }
 
 impl Target {
-    /// Every supported target, under its canonical name.
+    /// Every ELF target, under its canonical name.
     pub(crate) const NAMED: [(&str, Self); 12] = [
         ("x86_64", Self::X86_64),
         ("i686", Self::I686),
@@ -39,7 +39,10 @@ impl FromStr for Target {
 
     fn from_str(name: &str) -> Result<Self, UnknownTarget> {
         let target = Self::of_any_abi(name)?;
-        if target.architecture == Architecture::Ppc64 && target.flags != PPC64_ELF_V2 {
+        if target.architecture == Architecture::Ppc64
+            && !target.is_xcoff()
+            && target.flags != PPC64_ELF_V2
+        {
             let reason = "its ABI is ELFv1, where a function's symbol does not point to its code; \
                           for ELFv2, use `ppc64`";
             return Err(UnknownTarget { name: name.to_owned(), reason: reason.to_owned() });
@@ -55,6 +58,13 @@ impl Target {
         let refuse = |reason: String| UnknownTarget { name: name.to_owned(), reason };
         let triple = name.to_ascii_lowercase().replacen("x86-64", "x86_64", 1);
         let (machine, rest) = triple.split_once('-').unwrap_or((&triple, ""));
+        if System(rest).is_one_of(&["aix"]) {
+            return match machine {
+                "powerpc" | "ppc" | "ppc32" => Ok(Self::PPC_AIX),
+                "powerpc64" | "ppc64" => Ok(Self::PPC64_AIX),
+                _ => Err(refuse("AIX runs only on `powerpc` and `powerpc64`".to_owned())),
+            };
+        }
         let mut target = architecture(machine).ok_or_else(|| {
             refuse(format!("the architectures are {}", Self::NAMED.map(|named| named.0).join(", ")))
         })?;
@@ -62,9 +72,8 @@ impl Target {
         if rest.is_empty() {
             return Ok(target);
         }
-        const NOT_ELF: [&str; 10] = [
-            "aix", "apple", "cygwin", "darwin", "macos", "mingw", "uefi", "win32", "windows", "zos",
-        ];
+        const NOT_ELF: [&str; 9] =
+            ["apple", "cygwin", "darwin", "macos", "mingw", "uefi", "win32", "windows", "zos"];
         for part in rest.split('-') {
             if NOT_ELF.iter().any(|system| part.starts_with(system)) {
                 return Err(refuse(format!("{part} does not use ELF")));

@@ -202,13 +202,17 @@ impl Object {
         let mask = if is_keyed { !format::CONTEXT_SENSITIVE } else { !0 };
         let hash = CfgHash(function.hash.0 & mask);
         let record = Record { name: Guid::of(&name), hash, counters: counters.count };
-        let is_shared = has_copies && self.options.counter_linkage == CounterLinkage::Comdat;
+        // AIX's binder cannot drop part of a csect. If counters were weak there, the record of a
+        // losing copy would stay, and its distance to the counters would be garbage.
+        let is_xcoff = self.target.is_xcoff();
+        let linkage = if is_xcoff { CounterLinkage::Private } else { self.options.counter_linkage };
+        let is_shared = has_copies && linkage == CounterLinkage::Comdat;
         let id = match is_shared && is_keyed {
             true => self.keyed_symbol(counters, record, &mut key)?,
             false => counters.symbol,
         };
         let local = Symbol::new(id).binding(Binding::Local);
-        let (symbol, group) = match self.options.counter_linkage {
+        let (symbol, group) = match linkage {
             CounterLinkage::Comdat if has_copies => (
                 local.binding(Binding::Weak).visibility(Visibility::Hidden),
                 Some(Group::Comdat(id)),
@@ -222,9 +226,10 @@ impl Object {
         let stage = |object: &mut Self, data: &mut Data, section, id| {
             data.kind(DataKind::Writable).choose_section(section, "").align(8);
             // Nothing refers to a record, so `--gc-sections` would drop it unless it shares a group
-            // with the counters or is retained.
+            // with the counters or is retained. XCOFF's writer has another way to keep it.
             match group {
                 Some(group) => data.group(group),
+                None if is_xcoff => data,
                 None => data.retain(),
             };
             object.stage_data(object.symbols.resolve(id)?, data)
@@ -291,7 +296,8 @@ impl Object {
     ///
     /// The pointer is stored as a distance from the start of the record, so it needs no dynamic
     /// relocation. A PC-relative relocation counts from the pointer itself, and its addend makes up
-    /// the difference. On RISC-V, a pair of relocations subtracts one symbol from the other.
+    /// the difference. On RISC-V and in XCOFF, a pair of relocations subtracts one symbol from the
+    /// other.
     fn point_at_counters(&self, counters: Counters, record: &mut Data) {
         let mut relocate = |kind, to, addend| {
             record.relocation(Relocation::new(POINTER_OFFSET, kind, to, addend));
@@ -300,7 +306,11 @@ impl Object {
             Architecture::X86_64 => RelocationType::X86_64_PC64,
             Architecture::Aarch64 => RelocationType::AARCH64_PREL64,
             Architecture::S390x => RelocationType::S390_PC64,
-            Architecture::Ppc64 => RelocationType::PPC64_REL64,
+            Architecture::Ppc64 if !self.target.is_xcoff() => RelocationType::PPC64_REL64,
+            Architecture::Ppc | Architecture::Ppc64 => {
+                relocate(RelocationType::XCOFF_POS, counters.symbol, 0);
+                return relocate(RelocationType::XCOFF_NEG, counters.record, 0);
+            }
             Architecture::LoongArch64 => RelocationType::LARCH_64_PCREL,
             Architecture::I686 | Architecture::Arm => self.target.relative32_relocation(),
             Architecture::Riscv32 => {
@@ -319,6 +329,7 @@ impl Object {
         data.contents.clear();
         format::encode_name(name, &mut data.contents.bytes);
         let destination = self.sections.for_counter_names(&mut self.symbols)?;
-        self.stage_contents(destination, &Request::raw(&data.contents).retained()).map(drop)
+        let request = Request::raw(&data.contents).retained(!self.target.is_xcoff());
+        self.stage_contents(destination, &request).map(drop)
     }
 }

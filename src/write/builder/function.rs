@@ -16,6 +16,7 @@ use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
 use crate::write::sections::{Descriptor, Destination};
 use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
+use crate::write::xcoff::support;
 
 /// A function's code and everything that must be kept or dropped with it.
 ///
@@ -125,7 +126,8 @@ impl Function {
         self
     }
 
-    /// Gives the source function a descriptor with this checksum.
+    /// Gives the source function a descriptor with this checksum. XCOFF has no such descriptors, and
+    /// uses the checksum only for [`counters`](Self::counters).
     #[inline]
     pub fn cfg_hash(&mut self, hash: CfgHash) -> &mut Self {
         self.cfg_hash = Some(hash);
@@ -328,6 +330,12 @@ impl Object {
         let source = function.source.map_or(Ok(symbol), |source| self.symbols.resolve(source))?;
         if function.probes.is_empty() && function.cfg_hash.is_none() {
             return Ok((None, false));
+        } else if self.target.is_xcoff() {
+            // The hash is then only for the record of the function's counters.
+            return match function.probes.is_empty() {
+                true => Ok((None, false)),
+                false => support::refuse("pseudo probes; use counters"),
+            };
         }
         // If the symbol is smaller than the code, the rest is padding, where no probe may be.
         let code_size = function.contents.size();

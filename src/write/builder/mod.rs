@@ -12,6 +12,7 @@ mod section;
 mod staging;
 #[cfg(feature = "gimli")]
 mod unwind;
+mod xcoff;
 
 use std::io;
 
@@ -27,19 +28,20 @@ use crate::format::probe::CfgHash;
 use crate::format::probe::encode::TreeEncoder;
 use crate::format::target::Target;
 use crate::write::defaults;
-use crate::write::elf::Layout;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
 use crate::write::model::{Model, SymbolLists};
 use crate::write::options::{DescriptorPlacement, Options};
+use crate::write::output::Output;
 use crate::write::sections::{Descriptor, SectionManager};
 use crate::write::symbols::{
     Binding, Definition, Entry, Place, Symbol, SymbolId, SymbolKind, SymbolTable, Visibility,
 };
+use crate::write::xcoff::support;
 pub(crate) use staging::check_alignment;
 use staging::{Stage, fits_32_bits};
 
-/// A relocatable ELF object under construction.
+/// A relocatable object under construction. It is ELF, or XCOFF if the target is AIX.
 ///
 /// Get handles from [`symbol`](Self::symbol), add [`Function`]s, [`Data`] and raw [`Section`]s,
 /// then [`write`](Self::write) it. Sections appear in the order they are first needed, as in
@@ -220,6 +222,9 @@ impl Object {
             }
             _ => {}
         }
+        if self.target.is_xcoff() {
+            support::check_symbol(entry.kind, symbol.other, entry.place == Place::Absolute)?;
+        }
         self.check_fits("value", entry.value)?;
         self.check_fits("size", entry.size)?;
         Ok(Entry { group, descriptor, other: symbol.other, ..entry })
@@ -292,6 +297,8 @@ impl Object {
         let blame = |cause| Error::new("descriptor", name, cause);
         if name.is_empty() {
             return Err(blame(Cause::EmptyName));
+        } else if self.target.is_xcoff() {
+            return support::refuse("pseudo probes or their descriptors").map_err(blame);
         }
         let name = self.symbols.intern(name).map_err(blame)?;
         let sections_before = self.sections.len();
@@ -384,7 +391,7 @@ impl Object {
         if let Some(copy) = self.with_fallback_frames()? {
             return copy.into_bytes();
         }
-        Ok(self.layout()?.to_bytes()?)
+        Ok(self.layout()?.into_bytes(None)?)
     }
 
     /// Gives the same bytes as [`to_bytes`](Self::to_bytes), but is faster, because it can usually
@@ -410,16 +417,19 @@ impl Object {
         }
         #[cfg(feature = "any-cranelift")]
         self.add_fallback_frames()?;
+        if self.target.is_xcoff() {
+            return self.to_bytes();
+        }
         match self.sections.take_ordered_contents() {
-            Some(contents) => Ok(self.layout()?.to_bytes_reusing(contents)?),
+            Some(contents) => Ok(self.layout()?.into_bytes(Some(contents))?),
             None => self.to_bytes(),
         }
     }
 
     /// Runs the checks that need the whole object, and fixes the layout of the file.
-    pub(crate) fn layout(&self) -> Result<Layout<'_>, Error> {
+    pub(crate) fn layout(&self) -> Result<Output<'_>, Error> {
         let Self { target, options, symbols, sections, lists, .. } = self;
         sections.descriptors.check_none_missing(symbols)?;
-        Layout::new(Model { target: *target, options, symbols, sections, lists })
+        Output::new(Model { target: *target, options, symbols, sections, lists })
     }
 }

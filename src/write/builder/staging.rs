@@ -58,11 +58,11 @@ struct StagedSymbol {
 
 /// Contents to be staged, and how to place them in their section.
 pub(super) struct Request<'a> {
-    contents: &'a Contents,
+    pub contents: &'a Contents,
     /// The exact offset that was asked for. `None` means the next aligned one.
     offset: Option<u64>,
     default_align: u64,
-    retain: bool,
+    pub retain: bool,
     /// The symbol of the function or data item. Raw contents have none.
     owner: Option<SymbolIndex>,
     /// What the contents are, if they go in an executable section. `None` means the target's usual
@@ -102,8 +102,8 @@ impl<'a> Request<'a> {
         Self { mapping, ..self }
     }
 
-    pub fn retained(self) -> Self {
-        Self { retain: true, ..self }
+    pub fn retained(self, retain: bool) -> Self {
+        Self { retain, ..self }
     }
 }
 
@@ -185,6 +185,9 @@ impl Object {
             return Err(Cause::EmptyName);
         }
         self.check_undefined(symbol)?;
+        if self.target.is_xcoff() {
+            self.check_xcoff_symbol(placement.symbol)?;
+        }
         let group = self.group_of(contents)?;
         Ok(Wish { choice: placement.section, name: &placement.section_name, symbol, group })
     }
@@ -197,6 +200,9 @@ impl Object {
         request: &Request,
     ) -> Result<u64, Cause> {
         let contents = request.contents;
+        if self.target.is_xcoff() {
+            self.check_xcoff_request(&destination, request)?;
+        }
         let used = destination.existing.map_or(0, |index| self.sections.get(index).size);
         let align = check_alignment(contents.align.unwrap_or(request.default_align))?;
         let too_large = || Cause::LimitExceeded { limit: u64::MAX, unit: "bytes in a section" };
@@ -400,11 +406,14 @@ impl Object {
         }
     }
 
-    /// Refuses a value that needs more than 32 bits if the target is ELF32.
+    /// Refuses a value that needs more than 32 bits if the file is a 32-bit one.
     #[inline]
     pub(super) fn check_fits(&self, field: &'static str, value: u64) -> Result<(), Cause> {
         if !self.target.is_64() && value > u32::MAX.into() {
-            return Err(Cause::TooLargeForElf32 { field, value });
+            return Err(match self.target.is_xcoff() {
+                true => Cause::TooLargeForXcoff { what: "bytes", value, limit: u32::MAX.into() },
+                false => Cause::TooLargeForElf32 { field, value },
+            });
         }
         Ok(())
     }

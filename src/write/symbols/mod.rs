@@ -68,6 +68,14 @@ pub enum Visibility {
     Protected = 3,
 }
 
+impl Visibility {
+    /// The visibility in a symbol's `st_other`.
+    pub(crate) fn of(other: u8) -> Self {
+        let all = [Self::Default, Self::Internal, Self::Hidden, Self::Protected];
+        all[usize::from(other & Symbol::VISIBILITY_BITS)]
+    }
+}
+
 /// What a symbol stands for: its ELF type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

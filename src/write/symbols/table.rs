@@ -129,6 +129,13 @@ impl SymbolTable {
         }
     }
 
+    /// The interned entry of `name`, if there is one.
+    pub fn find(&self, name: &[u8]) -> Option<SymbolIndex> {
+        let is_match = |key: &Key| key.text(&self.text) == Some(name);
+        let entries = self.entries.raw_entry_v1();
+        entries.index_from_hash(XxHash3_64::oneshot(name), is_match).map(SymbolIndex::new)
+    }
+
     /// Adds a distinct entry called `name`. Looking up the name never finds it.
     pub fn add_distinct(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
         let interned = self.intern(name)?;
