@@ -23,7 +23,7 @@ mod symbols;
 mod xcoff;
 
 #[cfg(feature = "spec")]
-pub(crate) use builder::{Contents, check_alignment};
+pub(crate) use {builder::{Contents, check_alignment}, output::Output};
 pub use builder::{Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef};
 pub use error::{Cause, Error};
 pub use options::{

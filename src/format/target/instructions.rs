@@ -52,7 +52,7 @@ impl Target {
             Riscv32 | Riscv64 => (4, riscv(instruction)),
             S390x => (2, s390x(instruction)),
             LoongArch64 => (4, loongarch(instruction)),
-            _ => (4, powerpc(instruction)),
+            Ppc | Ppc64 => (4, powerpc(instruction)),
         };
         // AArch64's instructions are little-endian even where its data is not.
         let order = if self.architecture == Aarch64 { ByteOrder::Little } else { self.byte_order };
@@ -80,7 +80,8 @@ impl Target {
             Riscv32 | Riscv64 => (0, R::RISCV_CALL_PLT, 0),
             S390x => (2, R::S390_PLT32DBL, 2),
             LoongArch64 => (0, R::LARCH_B26, 0),
-            _ => (0, R::PPC64_REL24, 0),
+            _ if self.is_xcoff() => (0, R::XCOFF_RBR, 0),
+ Ppc | Ppc64 => (0, R::PPC64_REL24, 0),
         };
         Branch { offset, kind, addend }
     }
@@ -95,7 +96,7 @@ impl Target {
             Riscv32 | Riscv64 => (2, 0, 1),
             S390x => (15, 160, 14),
             LoongArch64 => (3, 0, 1),
-            _ => (1, 0, 65),
+            Ppc | Ppc64 => (1, 0, 65),
         };
         let is_return_pushed = matches!(self.architecture, X86_64 | I686);
         EntryFrame { stack_register, frame_offset, return_register, is_return_pushed }

@@ -29,7 +29,7 @@ pub(super) fn in_item(error: &Error, item: &Item, pieces: PieceCounts) -> Fault 
         Cause::InlinedTooDeep { position } => probe(position, "inlined-at"),
         Cause::RelocationOutside { position, .. } => relocation(position, "offset"),
         Cause::AddendNotStorable { position, .. } => relocation(position, "addend"),
-        Cause::RelocationTooLargeForElf32 { position, field } => relocation(position, field),
+        Cause::RelocationTooLargeForElf32 { position, field } | Cause::BadXcoffRelocation { position, field, .. } => relocation(position, field),
         Cause::LabelOutside { position, .. } => {
             listed("symbols", pieces.labels, position, "offset")
         }
@@ -58,7 +58,9 @@ pub(super) fn in_item(error: &Error, item: &Item, pieces: PieceCounts) -> Fault 
         Cause::TooLargeForElf32 { field: "value", .. } => at("value"),
         Cause::TooLargeForElf32 { field: "flags", .. } => at("flags"),
         Cause::TooLargeForElf32 { field: "entry size", .. } => at("entry-size"),
-        Cause::TooLargeForElf32 { .. } | Cause::LimitExceeded { .. } => {
+        Cause::TooLargeForElf32 { .. }
+        | Cause::TooLargeForXcoff { .. }
+        | Cause::LimitExceeded { .. } => {
             // Something is too large. Blame the key with the largest value.
             let sizes = [
                 ("size", item.size),

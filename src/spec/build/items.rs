@@ -45,6 +45,9 @@ impl<'s> Builder<'_, 's> {
                 format!("`{key}` is a key of {kinds} items, not of {kind} items"),
             ));
         }
+        if self.object.target().is_xcoff() {
+ super::xcoff::check_item(item)?;
+ }
         let of_symbol = |symbol| (SectionRef::of(symbol), Some(symbol));
         let (section, symbol) = match item.kind {
             Kind::Function => of_symbol(self.add_function(place, item)?),

@@ -16,6 +16,7 @@ mod patch;
 pub(crate) mod probes;
 mod references;
 mod unwind;
+mod xcoff;
 
 use super::fault::Fault;
 use super::model::{Document, Item, Kind, List, Place, each};
@@ -182,6 +183,9 @@ fn target(document: &Document) -> Result<Target, Fault> {
         return Err(Fault::at("target", "a target without a machine needs `exact = true`"));
     }
     let mut target = Target::of_any_abi(name).map_err(|error| Fault::at("target", error))?;
+    if target.is_xcoff() {
+ xcoff::check_document(document)?;
+ }
     if let Some(flags) = document.e_flags {
         target = target.with_flags(flags.0);
     }

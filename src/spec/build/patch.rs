@@ -10,7 +10,7 @@ use crate::format::names;
 use crate::spec::fault::Fault;
 use crate::spec::model::{Override, Overrides, Part, Place};
 use crate::util::hash::Map;
-use crate::write::{Object, SectionRef, SymbolId};
+use crate::write::{Object, Output, SectionRef, SymbolId};
 
 /// The overrides of one item, label or relocation.
 pub(super) struct Patch {
@@ -39,7 +39,10 @@ pub(super) fn apply(
     patches: &[Patch],
     top: Option<&Overrides>,
 ) -> Result<Object, Fault> {
-    let layout = object.layout().map_err(Fault::new)?;
+    let Output::Elf(layout) = object.layout().map_err(Fault::new)? else {
+        let fault = Fault::new("`override` is for ELF, and the target is XCOFF");
+        return Err(patches.iter().take(1).fold(fault, |fault, it| it.place.blame("item", fault)));
+    };
     let indices_of = |patch: &Patch| match patch.subject {
         Subject::Item(section, symbol) => {
             (section.map(|it| layout.section_index(it)), symbol.map(|it| layout.symbol_index(it)))

@@ -74,6 +74,9 @@ pub(super) fn object<'s>(
         Some(stand_in) => stand_in.with_flags(0),
         None => Target::of_any_abi(name).map_err(|error| Fault::at("target", error))?,
     };
+    if target.is_xcoff() {
+ super::xcoff::check_document(document)?;
+ }
     let machine = document.e_machine.as_ref().map_or(Ok(target.machine()), vocabulary::machine)?;
     let class = Class { is_64: target.is_64(), byte_order: target.byte_order() };
     let mut writer = Writer {
