@@ -286,6 +286,7 @@ impl Object {
 
     /// Returns the function's offset in its section, and the descriptor to add once it is
     /// committed.
+    #[inline(always)]
     fn stage_function(
         &mut self,
         symbol: SymbolIndex,
@@ -364,7 +365,7 @@ impl Object {
         if let Some(descriptor) = &described {
             descriptors.check(descriptor, &self.symbols)?;
         }
-        if self.target.has_relaxation()
+        if self.may_relax(&function.contents)
             && self.stage_relaxed_probes(
                 &function.contents,
                 &function.probes,

@@ -10,7 +10,7 @@ use crate::format::names;
 use crate::format::probe::Guid;
 use crate::format::probe::encode::{OpenDelta, ProbeList, RelaxedFunction};
 use crate::format::probe::shrinkage::Shrinkage;
-use crate::format::target::DistancePair;
+use crate::format::target::{DistancePair, Relaxation};
 use crate::write::error::Cause;
 use crate::write::index::SymbolIndex;
 use crate::write::sections::{Destination, ProbeDistance};
@@ -28,8 +28,20 @@ pub(super) struct Scratch {
 }
 
 impl Object {
+    /// Whether some relocation lets the linker shorten `code`.
+    #[inline]
+    pub(super) fn may_relax(&self, code: &Contents) -> bool {
+        self.target.has_relaxation()
+            && code.relocations.iter().any(|it| {
+                self.target
+                    .relaxation(it.kind, false, 0)
+                    .is_some_and(|part| part != Relaxation::Call)
+            })
+    }
+
     /// Encodes `probes` into the store if the linker may shorten `code`, and returns whether it
     /// did. `symbol` and `source` are as for `TreeEncoder::encode`.
+    #[inline(never)]
     pub(super) fn stage_relaxed_probes(
         &mut self,
         code: &Contents,
@@ -65,6 +77,7 @@ impl Object {
     ///
     /// Even offset 0 gets a label, because the function's own symbol may come to mean another
     /// object's copy.
+    #[inline(never)]
     pub(super) fn stage_probe_distances(
         &mut self,
         text: &Destination,

@@ -25,6 +25,7 @@ pub(crate) struct ProbeDistance {
 impl SectionManager {
     /// Takes over `distances`, whose labels must be defined by now. Each belongs to the probes of
     /// the section that its labels are in.
+    #[inline(never)]
     pub fn commit_probe_distances(
         &mut self,
         distances: &mut Vec<ProbeDistance>,

@@ -79,7 +79,7 @@ pub(crate) fn check_relocation(
     let unknown = ("type", "has a type that is not one of XCOFF's");
     match target.xcoff_relocation(kind).ok_or(unknown)?.effect {
         _ if !has_symbol => Err(("symbol", "needs a symbol or a section")),
-        Effect::Branch if offset % 4 != 0 => {
+        Effect::Branch if !offset.is_multiple_of(4) => {
             Err(("offset", "must be at the start of an instruction"))
         }
         Effect::Toc | Effect::TocUpper | Effect::TocLower if offset % 4 != 2 => {
