@@ -15,3 +15,5 @@ mod profile_perf;
 mod profile_recordings;
 mod profile_writing;
 mod refusals;
+mod relaxation;
+mod xcoff;

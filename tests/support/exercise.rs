@@ -37,9 +37,10 @@ fn spec(input: &[u8]) -> bool {
     let format = if input.starts_with(b"{") { Format::Json } else { Format::Toml };
     let Ok(object) = Spec::new(input, format).build() else { return false };
     let bytes = object.to_bytes().expect("an object that was built can be written");
+    let is_elf = object.target().object_format() == probelf::ObjectFormat::Elf;
     assert!(object.into_bytes().unwrap() == bytes);
     // Hand-written groups may be unreadable on purpose, but the file around them may not.
-    if let Err(error) = Dump::of_binary("a.o".as_ref(), &bytes) {
+    if is_elf && let Err(error) = Dump::of_binary("a.o".as_ref(), &bytes) {
         assert!(
             ["section [", "symbol", "SYMTAB"].iter().any(|it| error.to_string().contains(it)),
             "{error}"

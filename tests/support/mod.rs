@@ -153,6 +153,11 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(option_env!("PROBELF_REPOSITORY").unwrap_or(env!("CARGO_MANIFEST_DIR"))).join(path)
 }
 
+/// A program that `cargo xtask` puts at `path` in `target/tools`, unless `variable` names another.
+pub fn installed_tool(variable: &str, path: &str) -> PathBuf {
+    std::env::var_os(variable).map_or(repository("target/tools").join(path), PathBuf::from)
+}
+
 pub fn llvm_bin() -> PathBuf {
     std::env::var_os("PROBELF_LLVM_BIN").map_or("/usr/lib/llvm-22/bin".into(), PathBuf::from)
 }

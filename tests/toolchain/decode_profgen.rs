@@ -67,7 +67,7 @@ fn namesakes(sandbox: &Sandbox, program: &str) -> Vec<std::ops::RangeInclusive<u
 }
 
 #[track_caller]
-fn assert_agrees(sandbox: &Sandbox, program: &str) -> Vec<Line> {
+pub fn assert_agrees(sandbox: &Sandbox, program: &str) -> Vec<Line> {
     let (mut theirs, instructions) = of_profgen(sandbox, program);
     let all = of_probelf(sandbox, program);
     // llvm-profgen lists a probe only above an instruction, so none at the very end of the code.

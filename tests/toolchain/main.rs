@@ -22,6 +22,8 @@ mod many_sections;
 mod mapping;
 mod package;
 mod profiles;
+mod relaxation;
 mod round_trip;
 mod targets;
 mod triples;
+mod xcoff;

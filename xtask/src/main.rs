@@ -1,5 +1,6 @@
 //! Development commands, run as `cargo xtask COMMAND`. Each has a module.
 
+mod aix;
 #[cfg(feature = "bench")]
 mod bench;
 mod bless;
@@ -19,6 +20,8 @@ use xshell::Shell;
 enum Command {
     /// Install the missing tools, then run every test
     Test(test::Args),
+    /// Build GNU ld for AIX, and run the test that links XCOFF objects with it
+    Aix,
     /// Run the Cranelift tests against each supported version of Cranelift
     Versions(versions::Args),
     /// Rewrite the dumps in golden/ from llvm-readelf
@@ -50,6 +53,7 @@ fn main() -> anyhow::Result<()> {
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match command {
         Command::Test(args) => test::run(&shell, &args),
+        Command::Aix => aix::run(&shell),
         Command::Versions(args) => versions::run(&shell, &args),
         Command::Bless => bless::run(&shell),
         Command::Fuzz(args) => fuzz::run(&shell, &args),

@@ -93,6 +93,23 @@ pub fn ensure(shell: &Shell, tools: &[Tool]) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Where a tool that Debian lacks must be put, unless it is there or `variable` names another copy.
+/// The tests look in the same two places.
+pub fn missing_own(shell: &Shell, variable: &str, path: &str) -> Option<PathBuf> {
+    let path = shell.current_dir().join("target/tools").join(path);
+    (std::env::var_os(variable).is_none() && !path.exists()).then_some(path)
+}
+
+/// Installs a GNU ld for RISC-V that knows ULEB128 relocations. Debian 12's is too old for them.
+pub fn ensure_riscv_ld(shell: &Shell) -> anyhow::Result<()> {
+    let program = "riscv-ld/bin/riscv64-conda-linux-gnu-ld";
+    let Some(linker) = missing_own(shell, "PROBELF_RISCV_LD", program) else { return Ok(()) };
+    let folder = linker.ancestors().nth(2).context("the linker is in a folder")?;
+    cmd!(shell, "micromamba create --yes --quiet --prefix {folder} --override-channels --channel conda-forge ld_impl_linux-riscv64=2.45")
+        .run()
+        .context("install micromamba, or set PROBELF_RISCV_LD to GNU ld 2.45 or later for RISC-V")
+}
+
 fn install(shell: &Shell, packages: &[&str]) -> anyhow::Result<()> {
     which::which("apt-get").context("there is no apt-get here")?;
     let is_root = cmd!(shell, "id -u").read()? == "0";
