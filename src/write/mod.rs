@@ -22,8 +22,6 @@ pub(crate) mod sections;
 mod symbols;
 mod xcoff;
 
-#[cfg(feature = "spec")]
-pub(crate) use {builder::{Contents, check_alignment}, output::Output};
 pub use builder::{Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef};
 pub use error::{Cause, Error};
 pub use options::{
@@ -31,3 +29,8 @@ pub use options::{
 };
 pub use sections::{DataKind, Group, SectionFlags, SectionType};
 pub use symbols::{Binding, Definition, SectionId, Symbol, SymbolId, SymbolKind, Visibility};
+#[cfg(feature = "spec")]
+pub(crate) use {
+    builder::{Contents, check_alignment},
+    output::Output,
+};

@@ -81,7 +81,7 @@ impl Target {
             S390x => (2, R::S390_PLT32DBL, 2),
             LoongArch64 => (0, R::LARCH_B26, 0),
             _ if self.is_xcoff() => (0, R::XCOFF_RBR, 0),
- Ppc | Ppc64 => (0, R::PPC64_REL24, 0),
+            Ppc | Ppc64 => (0, R::PPC64_REL24, 0),
         };
         Branch { offset, kind, addend }
     }

@@ -10,6 +10,7 @@ use crate::format::probe::walk::{Anchor, Step, Tree, Walker};
 use crate::read::ReadError;
 use crate::read::elf::Section;
 use crate::read::probes::Reason;
+use crate::read::probes::distances::Distances;
 use crate::read::probes::verdict::Verdict;
 use crate::util::escape::Quoted;
 use crate::util::hash::Set;
@@ -24,6 +25,7 @@ pub(super) fn check(
     let mut probed = Set::default();
     // Malformed data gets a finding below, with those of the records before it.
     let verdict = Verdict::of(subject.file);
+    let distances = Distances::read(subject.file)?;
     let (first_finding, mut is_malformed) = (report.findings.len(), false);
     for section in &subject.sections {
         if !section.holds_probes() && !section.holds_descriptors() {
@@ -35,7 +37,9 @@ pub(super) fn check(
             descriptors.map(|all| all.iter().for_each(|descriptor| link.describe(descriptor)))
         } else {
             let mut trees = Vec::new();
-            let outcome = read_trees(subject, data, &mut trees, link);
+            let outcome = distances
+                .resolve(subject.file, section.index, data.into())
+                .and_then(|data| read_trees(subject, &data, &mut trees, link));
             // Only the decoder can tell whether a tree continues the absolute one before it.
             trees.retain(|tree| match &verdict {
                 _ if tree.anchor == Anchor::Symbol => true,

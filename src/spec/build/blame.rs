@@ -29,7 +29,8 @@ pub(super) fn in_item(error: &Error, item: &Item, pieces: PieceCounts) -> Fault 
         Cause::InlinedTooDeep { position } => probe(position, "inlined-at"),
         Cause::RelocationOutside { position, .. } => relocation(position, "offset"),
         Cause::AddendNotStorable { position, .. } => relocation(position, "addend"),
-        Cause::RelocationTooLargeForElf32 { position, field } | Cause::BadXcoffRelocation { position, field, .. } => relocation(position, field),
+        Cause::RelocationTooLargeForElf32 { position, field }
+        | Cause::BadXcoffRelocation { position, field, .. } => relocation(position, field),
         Cause::LabelOutside { position, .. } => {
             listed("symbols", pieces.labels, position, "offset")
         }

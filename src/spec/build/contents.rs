@@ -180,8 +180,8 @@ impl<'s> Builder<'_, 's> {
                 return Err(Fault::at("probe", "only a function's `code` has probes in place"));
             };
             if target.is_xcoff() {
- return Err(super::xcoff::no_probes().under("probe"));
- }
+                return Err(super::xcoff::no_probes().under("probe"));
+            }
             let probe = probe_of(piece, index, narrow_offset)?;
             self.probes.add_to(function, &probe, assembly.item)?;
             assembly.counts.probes += 1;

@@ -46,8 +46,8 @@ impl<'s> Builder<'_, 's> {
             ));
         }
         if self.object.target().is_xcoff() {
- super::xcoff::check_item(item)?;
- }
+            super::xcoff::check_item(item)?;
+        }
         let of_symbol = |symbol| (SectionRef::of(symbol), Some(symbol));
         let (section, symbol) = match item.kind {
             Kind::Function => of_symbol(self.add_function(place, item)?),

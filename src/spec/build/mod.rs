@@ -184,8 +184,8 @@ fn target(document: &Document) -> Result<Target, Fault> {
     }
     let mut target = Target::of_any_abi(name).map_err(|error| Fault::at("target", error))?;
     if target.is_xcoff() {
- xcoff::check_document(document)?;
- }
+        xcoff::check_document(document)?;
+    }
     if let Some(flags) = document.e_flags {
         target = target.with_flags(flags.0);
     }

@@ -31,8 +31,8 @@ pub(super) fn check_document(document: &Document) -> Result<(), Fault> {
         ("gnu-stack", document.gnu_stack.is_some()),
         ("mapping-symbols", document.mapping_symbols.is_some()),
         ("address-significant", document.address_significant.is_some()),
-("exact", document.exact == Some(true)),
-("override", document.overrides.is_some()),
+        ("exact", document.exact == Some(true)),
+        ("override", document.overrides.is_some()),
     ])
 }
 
@@ -46,8 +46,8 @@ pub(super) fn check_item(item: &Item) -> Result<(), Fault> {
     }
     refuse_any([
         ("source", item.source.is_some()),
-("unwind", item.unwind == Some(true)),
-("override", item.overrides.is_some()),
+        ("unwind", item.unwind == Some(true)),
+        ("override", item.overrides.is_some()),
         ("group", item.group.is_some()),
         ("retain", item.retain.is_some()),
         ("other", item.other.is_some()),

@@ -75,8 +75,8 @@ pub(super) fn object<'s>(
         None => Target::of_any_abi(name).map_err(|error| Fault::at("target", error))?,
     };
     if target.is_xcoff() {
- super::xcoff::check_document(document)?;
- }
+        super::xcoff::check_document(document)?;
+    }
     let machine = document.e_machine.as_ref().map_or(Ok(target.machine()), vocabulary::machine)?;
     let class = Class { is_64: target.is_64(), byte_order: target.byte_order() };
     let mut writer = Writer {
