@@ -21,8 +21,10 @@ struct Case {
 impl Case {
     fn dumped_by(&self, command: &str) -> String {
         let sandbox = Sandbox::new();
-        sandbox.run_with(&format!("probelf emit -o case.o {}", self.flags), [&self.spec]);
-        sandbox.run(&format!("{command} case.o"))
+        let has_several = std::fs::read_to_string(&self.spec).unwrap().contains("[[object]]");
+        let file = if has_several { "case.a" } else { "case.o" };
+        sandbox.run_with(&format!("probelf emit -o {file} {}", self.flags), [&self.spec]);
+        sandbox.run(&format!("{command} {file}"))
     }
 
     fn compare(&self, command: &str) -> Result<(), Failed> {

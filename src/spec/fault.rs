@@ -76,6 +76,15 @@ pub(super) enum Step {
     Index(usize),
 }
 
+impl Step {
+    fn key(&self) -> Option<&str> {
+        match self {
+            Self::Key(key) => Some(key),
+            Self::Index(_) => None,
+        }
+    }
+}
+
 /// Formats a path as in `item[0].probes[2].offset`.
 fn spell(path: &[Step]) -> String {
     let mut spelled = String::new();
@@ -175,12 +184,14 @@ impl Fault {
         self
     }
 
+    /// The key that the path starts with.
+    pub(super) fn first_key(&self) -> Option<&str> {
+        self.0.path.first()?.key()
+    }
+
     /// The key that the path ends with.
     pub(super) fn last_key(&self) -> Option<&str> {
-        match self.0.path.last()? {
-            Step::Key(key) => Some(key),
-            Step::Index(_) => None,
-        }
+        self.0.path.last()?.key()
     }
 
     pub(super) fn locate(self, source: Source) -> SpecError {

@@ -64,7 +64,8 @@ impl<'a> Spec<'a> {
         }
 
         let (mut names, mut built) = (Set::default(), Vec::new());
-        objects.visit("object", |_, keys| {
+        let mut top_level_fault = None;
+let visited = objects.visit("object", |_, keys| {
             let name = checked_name(keys)?;
             if !names.insert(name.to_owned()) {
                 return Err(Fault::at(
@@ -73,15 +74,17 @@ impl<'a> Spec<'a> {
                 ));
             }
             if self.object.map_or(!needs_one || built.is_empty(), |wanted| stem(wanted) == name) {
-                let mut keys = keys.clone();
-                keys.inherit(&top);
-                built.push(NamedObject {
-                    name: Some(name.to_owned()),
-                    object: self.build_one(keys)?.object,
-                });
+                let mut all_keys = keys.clone();
+                all_keys.inherit(&top);
+                let Built { object, .. } = self.build_one(all_keys).inspect_err(|fault| {
+                    let is_inherited = fault.first_key().is_some_and(|key| keys.lacks(key));
+                    top_level_fault = is_inherited.then(|| fault.clone());
+                })?;
+                built.push(NamedObject { name: Some(name.to_owned()), object });
             }
             Ok(())
-        })?;
+        });
+        visited.map_err(|fault| top_level_fault.unwrap_or(fault))?;
         let message = match self.object {
             Some(wanted) if built.is_empty() => {
                 unknown("object", wanted, names.iter().map(|it| &**it))

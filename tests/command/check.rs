@@ -69,12 +69,14 @@ fn the_goldens_have_no_errors() {
     let sandbox = Sandbox::new();
     let files = repository("golden").read_dir().unwrap().map(|entry| entry.unwrap().path());
     for spec in files.filter(|path| path.extension().unwrap() != "groups") {
-        for naming in ["unique", "suffixed"] {
-            sandbox.run_with(&format!("probelf emit -o case.o --probe-naming {naming}"), [&spec]);
+        let namings = [probelf::ProbeNaming::Unique, probelf::ProbeNaming::Suffixed];
+        for object in namings.into_iter().flat_map(|it| crate::support::objects_of(&spec, it)) {
+            sandbox.write("case.o", object);
             let report = sandbox.run("probelf check case.o");
+let is_broken_on_purpose = spec.ends_with("discarded-reference.toml") && report.contains("`inner`");
             assert_eq!(
                 report.is_empty(),
-                !spec.ends_with("no-descriptors.toml"),
+                !spec.ends_with("no-descriptors.toml") && !is_broken_on_purpose,
                 "{spec:?}: {report}"
             );
         }

@@ -1,8 +1,9 @@
 //! Lifting our own objects.
 
+use probelf::ProbeNaming;
 use serde_json::json;
 
-use crate::support::{Sandbox, assert_contains, repository, snapshot};
+use crate::support::{Sandbox, assert_contains, objects_of, repository, snapshot};
 
 /// Lifts `a.o` in both formats, and requires that each gives the object it was lifted from.
 #[track_caller]
@@ -23,14 +24,31 @@ fn assert_lifts(sandbox: &Sandbox) -> String {
     lifted
 }
 
+/// Requires a faithful copy of `a.o`, and returns what `lift` says of it.
+#[track_caller]
+fn assert_keeps_its_meaning(sandbox: &Sandbox) -> String {
+    let note = sandbox.attempt("probelf lift a.o -o b.toml").stderr;
+    sandbox.run("probelf emit b.toml -o b.o");
+    snapshot::assert_lifted(
+        &sandbox.read("a.o"),
+        &sandbox.read("b.o"),
+        std::slice::from_ref(&note),
+    );
+    // The spec says the same in a comment.
+    assert!(sandbox.read_text("b.toml").starts_with(&note.replace("note: a.o:", "#")));
+    note
+}
+
 #[test]
 fn every_golden_in_both_namings() {
     let sandbox = Sandbox::new();
     let files = repository("golden").read_dir().unwrap().map(|entry| entry.unwrap().path());
     for spec in files.filter(|path| path.extension().unwrap() != "groups") {
-        for naming in ["unique", "suffixed"] {
-            sandbox.run_with(&format!("probelf emit -o a.o --probe-naming {naming}"), [&spec]);
-            assert_lifts(&sandbox);
+        for naming in [ProbeNaming::Unique, ProbeNaming::Suffixed] {
+            for object in objects_of(&spec, naming) {
+                sandbox.write("a.o", object);
+                assert_lifts(&sandbox);
+            }
         }
     }
 }
@@ -89,16 +107,6 @@ fn names_stay_text() {
 }
 
 #[test]
-fn a_repeated_descriptor_is_left_out_with_a_note() {
-    let sandbox = Sandbox::new();
-    let descriptor = "acbd18db4cc2f85c 0100000000000000 03 666f6f ".repeat(2);
-    sandbox.emit("a", &format!("target = 'x86_64'\n[[item]]\nkind = 'section'\nname = '.pseudo_probe_desc'\nbytes = '{descriptor}'"));
-    let lifted = sandbox.attempt("probelf lift a.o");
-    assert_eq!(lifted.stdout.matches("name = \"foo\"").count(), 1);
-    assert_eq!(lifted.stderr, "note: a.o: left out 1 exact repeats of descriptors\n");
-}
-
-#[test]
 fn a_group_whose_signature_is_the_null_symbol() {
     let sandbox = Sandbox::new();
     sandbox.emit(
@@ -110,11 +118,11 @@ fn a_group_whose_signature_is_the_null_symbol() {
     let (group, info) = (3, 44);
     bytes[headers + group * 64 + info] = 0;
     sandbox.write("a.o", bytes);
-    assert_contains(&sandbox.refused("probelf lift a.o"), "a signature that is null");
+    assert_contains(&assert_keeps_its_meaning(&sandbox), "a signature that is null");
 }
 
 #[test]
-fn broken_layouts_are_refused_by_name() {
+fn a_broken_layout_is_kept_and_named() {
     let function = "[[item]]\nkind = 'function'\nname = 'f'\ncomdat = true\ncode = 'c3'\n[[item]]\nkind = 'section'\n";
     let probes = |offset| {
         format!(
@@ -124,19 +132,26 @@ fn broken_layouts_are_refused_by_name() {
     for (section, expected) in [
         (
             probes(0),
-            "`.pseudo_probe`: a spec cannot represent probes of `f` outside the group of their code",
+            "`.pseudo_probe`: ordinary items cannot express probes of `f` outside the group of their code",
         ),
         (
             probes(2) + "\ncomdat = 'f'",
             "function `f`: a probe at offset 2 is outside its 1 bytes of code",
         ),
         (
-            "name = '.pseudo_probe'\nbytes = '00'".to_owned(),
+            "name = '.pseudo_probe'\nlink = 'f'\nbytes = '00'".to_owned(),
             "`.pseudo_probe`, offset 0x0: the data is cut off in a GUID",
         ),
         (
             "name = '.group'\nsignature = 'g'\nmembers = ['f']".to_owned(),
-            "`.text.f`: a spec cannot represent a section that is in a group twice",
+            "`.text.f`: ordinary items cannot express a section that is in a group twice",
+        ),
+        (
+            format!(
+                "name = '.pseudo_probe_desc'\nbytes = '{}'",
+                "acbd18db4cc2f85c 0100000000000000 03 666f6f ".repeat(2)
+            ),
+            "two descriptors of one function",
         ),
         (
             format!("name = '.pseudo_probe_desc'\nbytes = '{}0166'", "00".repeat(16)),
@@ -145,7 +160,7 @@ fn broken_layouts_are_refused_by_name() {
     ] {
         let sandbox = Sandbox::new();
         sandbox.emit("a", &format!("target = 'x86_64'\n{function}{section}"));
-        assert_contains(&sandbox.refused("probelf lift a.o"), expected);
+        assert_contains(&assert_keeps_its_meaning(&sandbox), expected);
     }
 }
 
@@ -192,11 +207,14 @@ fn emit_altered(spec: &str, part: &str, offset: usize, new: &[u8]) -> Sandbox {
 }
 
 #[test]
-fn what_the_writer_would_change_is_refused() {
+fn what_the_writer_would_change_is_kept() {
     let (sh_type, sh_flags, sh_link, sh_addralign, sh_entsize) = (4, 8, 40, 48, 56);
     let (st_name, st_info, st_value, probe_info) = (0, 4, 8, 11);
     for (part, offset, new, expected) in [
         ("section .group", sh_flags, &[2_u8][..], "a table with these flags"),
+        ("section .group", sh_entsize, &[0], "alignment or entry size"),
+        ("section .symtab", sh_link + 4, &[1], "local symbols that are not just the first"),
+        ("section .rela.text.f", 0, &[1], "not named after their section"),
         ("section .rela.text.f", sh_flags + 3, &[0x80], "a table with these flags"),
         ("section .llvm_addrsig", sh_flags + 3, &[0], "a table with these flags"),
         ("section .note.GNU-stack", sh_type, &[18], "indices that are not those of `.symtab`"),
@@ -210,19 +228,19 @@ fn what_the_writer_would_change_is_refused() {
         ("symbol g", st_info, &[0x14], "a file symbol that is not absolute"),
     ] {
         let sandbox = emit_altered(ALTERED, part, offset, new);
-        assert_contains(&sandbox.refused("probelf lift a.o"), expected);
+        assert_contains(&assert_keeps_its_meaning(&sandbox), expected);
     }
 }
 
 #[test]
-fn two_global_symbols_of_one_name_are_refused() {
+fn two_global_symbols_of_one_name_are_kept() {
     let sandbox = Sandbox::new();
     sandbox.emit("a", ALTERED);
     let mut bytes = sandbox.read("a.o");
     let name = bytes.windows(3).position(|window| window == b"\0g\0").unwrap();
     bytes[name + 1] = b'f';
     sandbox.write("a.o", bytes);
-    assert_contains(&sandbox.refused("probelf lift a.o"), "two global symbols of one name");
+    assert_contains(&assert_keeps_its_meaning(&sandbox), "two global symbols of one name");
 }
 
 #[test]
@@ -240,18 +258,8 @@ fn a_named_signature_does_not_become_a_section_symbol() {
     bytes[name + 1] = b'b';
     namesake.write("a.o", bytes);
     for sandbox in [named_section_symbol, namesake] {
-        assert_contains(
-            &sandbox.refused("probelf lift a.o"),
-            "signature that stands for a section",
-        );
+        assert_contains(&assert_keeps_its_meaning(&sandbox), "signature that stands for a section");
     }
-}
-
-#[track_caller]
-fn assert_keeps_its_meaning(sandbox: &Sandbox) {
-    sandbox.run("probelf lift a.o -o b.toml");
-    sandbox.run("probelf emit b.toml -o b.o");
-    snapshot::assert_lifted(&sandbox.read("a.o"), &sandbox.read("b.o"), &[]);
 }
 
 #[test]
@@ -268,13 +276,13 @@ fn an_undefined_symbol_is_not_taken_for_its_local_namesake() {
 }
 
 #[test]
-fn an_empty_signature_is_refused_and_not_made_up() {
+fn an_empty_signature_is_not_made_up() {
     let sandbox = Sandbox::new();
     sandbox.run_with(
         "probelf emit -o a.o",
         [repository("tests/programs/broken/empty-signature.toml")],
     );
-    assert_contains(&sandbox.refused("probelf lift a.o"), "its group signature is empty");
+    assert_contains(&assert_keeps_its_meaning(&sandbox), "its group signature is empty");
 }
 
 #[test]

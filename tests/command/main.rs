@@ -14,3 +14,5 @@ mod profile;
 mod record;
 mod spec_errors;
 mod spec_forms;
+mod spec_objects;
+mod spec_pieces;

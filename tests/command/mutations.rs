@@ -48,7 +48,8 @@ fn seeds(parser: &str) -> Vec<Vec<u8>> {
             dumps.flat_map(forms).map(String::into_bytes).collect()
         }
         _ => specs
-            .map(|(format, text)| Spec::new(&text, format).build().unwrap().to_bytes().unwrap())
+            .flat_map(|(format, text)| Spec::new(&text, format).build_all().unwrap())
+            .map(|named| named.object.into_bytes().unwrap())
             .collect(),
     }
 }
@@ -161,7 +162,7 @@ fn the_judge_of_lift_sees_each_loss_and_change() {
 }
 
 #[test]
-fn the_judge_of_lift_allows_other_encodings_and_noted_changes() {
+fn the_judge_of_lift_allows_other_encodings_but_no_repair() {
     let function = "target = 'x86_64'\nrequire-descriptors = false\n\
                     [[item]]\nkind = 'function'\nname = 'foo'\ncode = 'c3'\n";
     let emitted = format!("{function}probes = [{{ index = 1, offset = 0 }}]");
@@ -171,10 +172,9 @@ fn the_judge_of_lift_allows_other_encodings_and_noted_changes() {
          bytes = 'acbd18db4cc2f85c 01 00 8100 80 00'"
     );
     assert!(is_same(&format!("{unlinked}\nlink = 'foo'"), &emitted, &[]));
-
-    let object = object_of(&unlinked);
-    let lifted = probelf::lift::Lifted::new(&object).unwrap();
-    assert!(is_same(&unlinked, &emitted, lifted.notes()));
     assert!(!is_same(&unlinked, &emitted, &[]));
-    assert!(!is_same(&unlinked, &unlinked, lifted.notes()));
+    for note in ["kept as raw sections", "every section is listed exactly"] {
+        assert!(is_same(&unlinked, &unlinked, &[note.to_owned()]));
+        assert!(!is_same(&unlinked, &unlinked.replace("8100", "01"), &[note.to_owned()]));
+    }
 }

@@ -4,7 +4,7 @@ use crate::support::{Sandbox, assert_contains};
 
 /// The message for a spec, without the file's name.
 #[track_caller]
-fn message(name: &str, spec: impl AsRef<[u8]>) -> String {
+pub fn message(name: &str, spec: impl AsRef<[u8]>) -> String {
     let sandbox = Sandbox::new();
     sandbox.write(name, spec);
     let message = sandbox.refused(&format!("probelf emit {name} -o out.o"));
@@ -123,7 +123,7 @@ fn mistakes_in_json() {
             "2:33: item[0].size: data `é`: its section size, 0x100000000, is too large for ELF32",
         ),
         (item(r#""size": 1, "size": 2"#), "2:3: item[0]: duplicate key `size`"),
-        (item(r#""size": 1,"#), "2:43: invalid JSON: key must be a string"),
+        (item(r#""size": 1,"#), "2:43: invalid JSON: trailing comma"),
         (String::new(), "1:1: invalid JSON: EOF while parsing a value"),
     ] {
         assert_eq!(message("bad.json", spec), expected);
@@ -152,11 +152,11 @@ fn mistakes_in_the_whole() {
     assert_contains(&message("a.toml", "{\"target\": \"arm\"}"), "this looks like JSON");
     assert_contains(&message("a.toml", "\x7fELF"), "this is an ELF file, not a spec");
     assert_contains(
-        &message("a.toml", format!("target = {}", "[".repeat(100_000))),
+        &message("a.toml", format!("item = [{{ x = {}", "[".repeat(100_000))),
         "invalid TOML",
     );
     assert_contains(
-        &message("a.json", format!("{{\"target\": {}", "[".repeat(100_000))),
+        &message("a.json", format!("{{\"item\": {}", "[".repeat(100_000))),
         "invalid JSON",
     );
 }

@@ -28,7 +28,7 @@ fn as_editors_save_it() {
 }
 
 #[track_caller]
-fn all_the_same(template: &str, spellings: &[&str]) {
+pub fn all_the_same(template: &str, spellings: &[&str]) {
     let object = |spelling: &str| {
         emitted("a.toml", format!("target = 'x86_64'\n{}", template.replace('@', spelling)))
     };

@@ -35,8 +35,8 @@ fn a_read_error_says_what_kind_it_is() {
     stripped[type_of_symtab] = 0;
     assert_eq!(kind(&stripped), ReadErrorKind::Stripped);
 
-    let writable = with_probe_section(&[], SectionFlags::WRITE);
-    assert_eq!(Lifted::new(&writable).unwrap_err().kind(), ReadErrorKind::Unrepresentable);
+    let cut_off = &stripped[..stripped.len() - 1];
+    assert_eq!(Lifted::new(cut_off).unwrap_err().kind(), ReadErrorKind::Malformed);
 
     let thin = format!("!<thin>\n{:48}{:<10}`\n", "missing.o/", 0);
     let error = Dump::of_binary("thin.a".as_ref(), thin.as_bytes()).unwrap_err();
@@ -58,17 +58,18 @@ fn a_dump_error_says_what_kind_it_is() {
 fn check_lift_and_the_decoder_agree_that_a_late_sentinel_is_malformed() {
     let (counts, probe, sentinel) = ([2, 0], [1, 0x80, 0], [0, 0x20, 9, 0, 0, 0, 0, 0, 0, 0]);
     let mut object = Object::new(Target::X86_64);
-    let mut function = probelf::Function::new(object.symbol("f").unwrap());
+    let symbol = object.symbol("f").unwrap();
+    let (mut function, code) = (probelf::Function::new(symbol), probelf::SectionRef::of(symbol));
     object.add_function(function.code(&[0xc3])).unwrap();
     let tree = [&probelf::Guid::of("f").0.to_le_bytes()[..], &counts, &probe, &sentinel].concat();
-    object.add_section(Section::new(".pseudo_probe").bytes(&tree)).unwrap();
+    object.add_section(Section::new(".pseudo_probe").link(code).bytes(&tree)).unwrap();
     let file = object.to_bytes().unwrap();
 
     let mut checker = probelf::check::Checker::new();
     checker.add("a.o".as_ref(), &file).unwrap();
     let messages = [
         Probes::decode(&file).unwrap_err().to_string(),
-        Lifted::new(&file).unwrap_err().to_string(),
+        Lifted::new(&file).unwrap().notes()[0].clone(),
         checker.finish()[0].problem.clone(),
     ];
     for message in messages {

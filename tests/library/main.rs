@@ -10,6 +10,7 @@ mod decoding;
 mod diff;
 mod dump_text;
 mod error_kinds;
+mod lifting;
 mod profile;
 mod profile_perf;
 mod profile_recordings;

@@ -143,7 +143,7 @@ fn a_lifted_spec_gives_the_same_bytes() {
 }
 
 #[test]
-fn lifting_adds_the_pairs_that_an_object_lacks_and_says_so() {
+fn lifting_adds_no_pairs_that_an_object_lacks() {
     let good = object_with(Target::RISCV64, &Planned::new("f", &[Call, Plain(1)], &[0, 1]));
     let file: ElfFile64 = ElfFile64::parse(&good[..]).unwrap();
     let index = file.section_by_name(".rela.pseudo_probe").unwrap().index().0;
@@ -151,7 +151,8 @@ fn lifting_adds_the_pairs_that_an_object_lacks_and_says_so() {
     let mut without_pairs = good.clone();
     without_pairs[headers + 64 * index + 32] = 0; // `sh_size`
     let lifted = Lifted::new(&without_pairs).unwrap();
-    assert_contains(&lifted.notes()[0], "can change 1 deltas");
+    assert_eq!(lifted.notes().len(), 1);
+    crate::support::snapshot::assert_lifts(&without_pairs, &lifted);
 }
 
 #[test]
@@ -171,6 +172,6 @@ fn a_damaged_pair_is_an_error() {
         let mut bad = good.clone();
         changes.iter().for_each(|&(at, byte)| bad[start + at] = byte);
         assert_contains(&Probes::decode(&bad).unwrap_err().to_string(), problem);
-        assert!(Lifted::new(&bad).is_err());
+        crate::support::snapshot::assert_lifts(&bad, &Lifted::new(&bad).unwrap());
     }
 }

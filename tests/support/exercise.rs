@@ -35,29 +35,21 @@ pub const ALL: &[(&str, Exercise)] = &[
 
 fn spec(input: &[u8]) -> bool {
     let format = if input.starts_with(b"{") { Format::Json } else { Format::Toml };
-    let Ok(object) = Spec::new(input, format).build() else { return false };
-    let bytes = object.to_bytes().expect("an object that was built can be written");
-    let is_elf = object.target().object_format() == probelf::ObjectFormat::Elf;
-    assert!(object.into_bytes().unwrap() == bytes);
-    // Hand-written groups may be unreadable on purpose, but the file around them may not.
-    if is_elf && let Err(error) = Dump::of_binary("a.o".as_ref(), &bytes) {
-        assert!(
-            ["section [", "symbol", "SYMTAB"].iter().any(|it| error.to_string().contains(it)),
-            "{error}"
-        );
+    let Ok(objects) = Spec::new(input, format).build_all() else { return false };
+    for object in objects.into_iter().map(|named| named.object) {
+        let bytes = object.to_bytes().expect("an object that was built can be written");
+        let is_elf = object.target().object_format() == probelf::ObjectFormat::Elf;
+        assert!(object.into_bytes().unwrap() == bytes);
+        // Only an override of the file's header can make it something that `lift` does not take.
+        let says = |word: &[u8]| input.windows(word.len()).any(|it| it == word);
+        assert!(!is_elf || says(b"override") || Lifted::new(&bytes).is_ok());
     }
     true
 }
 
 fn lift(input: &[u8]) -> bool {
     let Ok(lifted) = Lifted::new(input) else { return false };
-    let objects = [Format::Toml, Format::Json].map(|format| {
-        let mut text = Vec::new();
-        lifted.write(format, &mut text).unwrap();
-        Spec::new(&text, format).build().expect("a lifted spec builds").to_bytes().unwrap()
-    });
-    assert!(objects[0] == objects[1]);
-    snapshot::assert_lifted(input, &objects[0], lifted.notes());
+    snapshot::assert_lifts(input, &lifted);
     true
 }
 

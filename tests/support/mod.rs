@@ -142,6 +142,14 @@ pub fn decoded(sandbox: &Sandbox, arguments: &str) -> Vec<serde_json::Value> {
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// The bytes of each object of a spec file.
+pub fn objects_of(spec: &Path, naming: probelf::ProbeNaming) -> Vec<Vec<u8>> {
+    use probelf::spec::{Format, Spec};
+    let text = std::fs::read(spec).unwrap();
+    let objects = Spec::new(&text, Format::of_path(spec)).probe_naming(naming).build_all().unwrap();
+    objects.into_iter().map(|named| named.object.into_bytes().unwrap()).collect()
+}
+
 /// An archive of one member, made without `ar`.
 pub fn archive_of(name: &str, contents: &[u8]) -> Vec<u8> {
     let header = format!("!<arch>\n{:48}{:<10}`\n", format!("{name}/"), contents.len());

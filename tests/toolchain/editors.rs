@@ -9,7 +9,9 @@ fn the_schema_takes_good_specs_and_refuses_bad_ones() {
         crate::round_trip::compile_freestanding("clang++ -O2 -g -fpseudo-probe-for-profiling");
     sandbox.write("schema.json", sandbox.run("probelf schema"));
     sandbox.run("probelf lift unit.o -o lifted.json");
-    let mut validate = "/usr/bin/jsonschema schema.json -i lifted.json".to_owned();
+    sandbox.run("clang++ -c --target=mips-linux freestanding.cpp -o mips.o");
+    sandbox.run("probelf lift mips.o -o exact.json");
+    let mut validate = "/usr/bin/jsonschema schema.json -i lifted.json -i exact.json".to_owned();
     for path in repository("golden").read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let text = std::fs::read_to_string(&path).unwrap();
         let spec: serde_json::Value = match path.extension().unwrap().to_str().unwrap() {
@@ -29,6 +31,9 @@ fn the_schema_takes_good_specs_and_refuses_bad_ones() {
         r#""binding": "week""#,
         r#""align": -1"#,
         r#""code": "zz""#,
+        r#""code": [{"call": "g", "jump": "g"}]"#,
+        r#""code": [{"zeros": 1, "binding": "weak"}]"#,
+        r#""override": {"sh_link": 1}"#,
     ] {
         sandbox.write(
             "bad.json",

@@ -24,6 +24,7 @@ mod package;
 mod profiles;
 mod relaxation;
 mod round_trip;
+mod specs;
 mod targets;
 mod triples;
 mod xcoff;

@@ -180,20 +180,12 @@ fn every_member_of_libstdcxx() {
 
 #[test]
 #[ignore = "needs clang 16; run `cargo xtask test`"]
-fn clang_16_is_brought_up_to_date() {
+fn clang_16_keeps_its_layout() {
     for flags in ["-O2 -g", "-O2 -ffunction-sections"] {
         let sandbox = ledger::compile(&format!("clang++-16 {flags}"));
         for name in ledger::OBJECTS {
-            assert_contains(&re_emit(&sandbox, name, "json"), "brought the layout of clang 16");
-            let headers = sandbox.run(&format!("llvm-readelf -SW new-{name}"));
-            for line in headers.lines().filter(|line| line.contains(" .pseudo_probe ")) {
-                let [_, _, link, flags] =
-                    line.split_whitespace().rev().take(4).collect::<Vec<_>>()[..]
-                else {
-                    panic!()
-                };
-                assert!(flags.starts_with('L') && link != "0", "{line}");
-            }
+            assert_contains(&re_emit(&sandbox, name, "json"), "probes with no link to their code");
+            assert_contains(&sandbox.read_text("spec.json"), r#"{ "index": 1, "offset": "#);
         }
         sandbox.run("clang++ main.o parse.o book.o -o old");
         sandbox.run("clang++ new-main.o new-parse.o new-book.o -o new");
@@ -203,20 +195,48 @@ fn clang_16_is_brought_up_to_date() {
 }
 
 #[test]
-#[ignore = "needs clang 14; run `cargo xtask test`"]
-fn what_no_spec_can_say_is_named() {
+#[ignore = "needs clang 14 and 22; run `cargo xtask test`"]
+fn old_probes_crel_and_other_machines() {
     let sandbox = compile_freestanding("clang++-14 -O2 -fpseudo-probe-for-profiling");
-    let message = sandbox.refused("probelf lift unit.o -o spec.toml");
-    assert_contains(
-        &message,
-        "`.pseudo_probe`: a spec cannot represent probes with absolute addresses",
-    );
-    assert!(!sandbox.path("spec.toml").exists());
+    assert_contains(&re_emit(&sandbox, "unit.o", "toml"), "kept as raw sections");
 
-    sandbox.run("clang++ -c freestanding.cpp -Wa,--crel,--allow-experimental-crel -o crel.o");
-    assert_contains(&sandbox.refused("probelf lift crel.o"), "CREL relocations");
-    sandbox.run("clang++ -c freestanding.cpp --target=mips64-linux-gnu -o mips.o");
-    assert_contains(&sandbox.refused("probelf lift mips.o"), "EM_MIPS");
+    let compile = "clang++ -c -O2 -g -ffunction-sections freestanding.cpp -o unit.o";
+    for target in ["x86_64", "i686"] {
+        sandbox.run(&format!(
+            "{compile} --target={target}-linux -Wa,--crel,--allow-experimental-crel"
+        ));
+        assert_round_trip(&sandbox, "unit.o", "toml", Identify::ByIndex);
+    }
+    for target in ["mips", "mipsel", "mips64", "mips64el", "sparcv9", "powerpc", "hexagon"] {
+        sandbox.run(&format!("{compile} --target={target}-linux"));
+        assert_contains(&re_emit(&sandbox, "unit.o", "toml"), "every section is listed exactly");
+        assert_contains(&sandbox.read_text("spec.toml"), "type = \"R_");
+        let dump = |file| {
+            let dump = sandbox.run(&format!("llvm-readelf -g -r -s {file}"));
+            Vec::from_iter(dump.lines().filter(|it| !it.contains("at offset")).map(str::to_owned))
+        };
+        assert_eq!(dump("unit.o"), dump("new-unit.o"), "{target}");
+    }
     sandbox.run("clang++ -shared -fPIC freestanding.cpp -o lib.so");
     assert_contains(&sandbox.refused("probelf lift lib.so"), "lib.so: not a relocatable object");
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and the linkers; run `cargo xtask test`"]
+fn what_each_linker_leaves_with_r_links_the_same() {
+    const LINKERS: [&str; 4] = ["lld", "bfd", "gold", "mold"];
+    let sandbox = ledger::compile("clang++ -O2 -ffunction-sections");
+    for first in LINKERS {
+        let program = if first == "mold" { first.to_owned() } else { format!("ld.{first}") };
+        sandbox.run(&format!("{program} -r main.o parse.o book.o -o all.o"));
+        re_emit(&sandbox, "all.o", "json");
+        for second in LINKERS {
+            let [original, copy] = ["all.o", "new-all.o"].map(|file| {
+                let link = format!("clang++ -fuse-ld={second} -Wl,--gc-sections {file} -o program");
+                (sandbox.attempt(&link).code == Some(0))
+                    .then(|| sandbox.attempt("probelf probes program").stdout.lines().count())
+            });
+            assert_eq!(original, copy, "{first}, then {second}");
+        }
+    }
 }

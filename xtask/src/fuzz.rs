@@ -76,11 +76,12 @@ fn make_seeds(shell: &Shell, seeds: &Path) -> anyhow::Result<()> {
             .file_name()
             .filter(|_| file.extension().is_some_and(|it| it == "toml" || it == "json"))
         {
+            let has_several = shell.read_file(&file)?.contains("[[object]]");
             probelf()
                 .arg("emit")
                 .arg(&file)
                 .arg("-o")
-                .arg(seeds.join(name).with_extension("o"))
+                .arg(seeds.join(name).with_extension(if has_several { "a" } else { "o" }))
                 .run()?;
         }
     }

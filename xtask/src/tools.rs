@@ -22,6 +22,7 @@ pub const LLVM: &[Tool] = &[Llvm("llvm-readelf", "llvm-22"), Llvm("llvm-mc", "ll
 
 pub const FOR_TESTS: &[Tool] = &[
     Llvm("llvm-profgen", "llvm-22"),
+    Llvm("FileCheck", "llvm-22-tools"),
     Llvm("clang++", "clang-22"),
     Llvm("ld.lld", "lld-22"),
     Program("clang++-14", "clang-14"),
@@ -36,6 +37,7 @@ pub const FOR_TESTS: &[Tool] = &[
     File("/usr/lib/gcc/x86_64-linux-gnu/12/32/libgcc.a", "lib32gcc-12-dev"),
     Program("mold", "mold"),
     File("/usr/bin/jsonschema", "python3-jsonschema"),
+    File("/usr/bin/time", "time"),
     Program("gdb", "gdb"),
     Program("git", "git"),
     Program("g++", "g++"),

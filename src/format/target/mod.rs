@@ -56,7 +56,7 @@ pub enum ObjectFormat {
 /// ABI.
 ///
 /// The constants describe each architecture's usual Linux ABI. For another ABI, parse a triple of
-/// clang or rustc. `docs/spec.md` says what each part of one means.
+/// clang or rustc. `docs/targets.md` says what each part of one means.
 ///
 /// ```
 /// use probelf::Target;

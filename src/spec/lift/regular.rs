@@ -56,7 +56,7 @@ impl Survey<'_> {
 
     fn oddity_of_table(&self, section: &Section) -> Result<Option<&'static str>, ReadError> {
         let header = &section.header;
-let data = if section.index == 0 { &[] } else { self.file.data(section)? };
+        let data = if section.index == 0 { &[] } else { self.file.data(section)? };
         let kind = self.stored_type(section.index);
         let usual = usual_header("", kind, self.class(), 0);
         let has_usual_shape = header.sh_addr == 0

@@ -40,6 +40,11 @@ macro_rules! document {
         }
 
         impl Document<'_> {
+            /// Whether `key` is one that this object would inherit.
+            pub fn lacks(&self, key: &str) -> bool {
+                $((key == $key && self.$field.is_none()))||*
+            }
+
             /// Gives this object each key of `top` that it does not set itself.
             pub fn inherit(&mut self, top: &Self) {
                 $(if self.$field.is_none() {

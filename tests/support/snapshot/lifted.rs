@@ -1,51 +1,66 @@
 //! Compares any object that `lift` accepts with the one emitted from its spec.
 //!
-//! No compiler need have made the original, so this allows all that "Lifting" in `docs/spec.md`
-//! allows for any tool, what `lift` owned up to in a note, and differences that mean nothing to a
-//! linker or a profiler. Each is named where it is made to vanish.
+//! No compiler need have made the original, so this allows all that `docs/lifting.md` allows for
+//! any tool, and differences that mean nothing to a linker or a profiler. Each is named where it is
+//! made to vanish.
 
 use std::collections::HashMap;
 
 use object::elf;
+use probelf::check::Checker;
+use probelf::lift::Lifted;
+use probelf::spec::{Format, Spec};
 
 use super::tables::{Contents, Section, Tables};
-use super::{Identify, Speller, block, profile_data};
+use super::{Identify, Speller, block, exact, profile_data};
+
+/// Requires that the spec, in either format, gives a faithful copy of `original`.
+#[track_caller]
+pub fn assert_lifts(original: &[u8], lifted: &Lifted) {
+    let copies = [Format::Toml, Format::Json].map(|format| {
+        let mut text = Vec::new();
+        lifted.write(format, &mut text).unwrap();
+        Spec::new(&text, format).build().expect("a lifted spec builds").into_bytes().unwrap()
+    });
+    assert!(copies[0] == copies[1]);
+    assert_lifted(original, &copies[0], lifted.notes());
+}
 
 #[track_caller]
 pub fn assert_lifted(original: &[u8], emitted: &[u8], notes: &[String]) {
-    let [original, emitted] = before_and_after(original, emitted, notes);
-    similar_asserts::assert_eq!(original: original, emitted: emitted);
+    let [before, after] = before_and_after(original, emitted, notes);
+    similar_asserts::assert_eq!(original: before, emitted: after);
+    assert_eq!(findings(original), findings(emitted), "{notes:?}");
 }
 
-/// Two texts that are equal if nothing was lost. The notes excuse only the original.
+/// The names of what `check` finds, or `None` if it cannot read the file.
+fn findings(file: &[u8]) -> Option<Vec<String>> {
+    let mut checker = Checker::new();
+    checker.add("a.o".as_ref(), file).ok()?;
+    let mut names = Vec::from_iter(checker.finish().iter().map(|it| format!("{:?}", it.rule)));
+    names.sort();
+    Some(names)
+}
+
+/// Two texts that are equal if nothing was lost. The further `lift` says that it fell back, the
+/// less may differ.
 pub fn before_and_after(original: &[u8], emitted: &[u8], notes: &[String]) -> [String; 2] {
     let says = |words| notes.iter().any(|note| note.contains(words));
-    let noted = Noted {
-        unlinked_probes: says("brought the layout of clang 16"),
-        repeated_descriptors: says("exact repeats of descriptors"),
-        empty_sections: says("which is empty"),
-    };
-    [Meaning::new(original, noted).spell(), Meaning::new(emitted, Noted::default()).spell()]
-}
-
-/// What `lift` said that it changed.
-#[derive(Default)]
-struct Noted {
-    unlinked_probes: bool,
-    repeated_descriptors: bool,
-    empty_sections: bool,
+    [original, emitted].map(|file| match says("every section is listed exactly") {
+        true => exact::of(file).unwrap_or_default(),
+        false => Meaning::new(file, says("kept as raw sections")).spell(),
+    })
 }
 
 struct Meaning<'a> {
     speller: Speller<'a>,
-    noted: Noted,
     /// The sections of code and data, in the order that a linker must see them.
     order: Vec<usize>,
 }
 
 impl<'a> Meaning<'a> {
-    fn new(data: &'a [u8], noted: Noted) -> Self {
-        let mut tables = Tables::read(data);
+    fn new(data: &'a [u8], is_raw: bool) -> Self {
+        let mut tables = Tables::read(data, is_raw);
         normalize(&mut tables);
         let holds_bytes = |&at: &usize| matches!(tables.sections[at].contents, Contents::Bytes(_));
         let mut order: Vec<_> = (0..tables.sections.len()).filter(holds_bytes).collect();
@@ -61,7 +76,7 @@ impl<'a> Meaning<'a> {
             *count += 1;
             speller.labels[index] += &format!("#{count}");
         }
-        Self { speller, noted, order }
+        Self { speller, order }
     }
 
     fn spell(&self) -> String {
@@ -86,7 +101,7 @@ impl<'a> Meaning<'a> {
         let Speller { tables, labels } = &self.speller;
         let (subject, contents) = match &section.contents {
             Contents::Group { flags, members } => {
-                (format!("{} {flags}", self.signature(section)), self.members(members)?)
+                (format!("{} {flags}", self.signature(section)), self.members(members))
             }
             Contents::Relocations(all) if !all.is_empty() => {
                 let group = section.group.map(|at| self.signature(&tables.sections[at]));
@@ -107,18 +122,10 @@ impl<'a> Meaning<'a> {
         }
     }
 
-    /// The members that hold code or data, or `None` if all are noted as left out. Relocations,
-    /// probes and descriptors name their own group, since their sections may come and go.
-    fn members(&self, members: &[usize]) -> Option<Vec<String>> {
-        let Speller { tables, labels } = &self.speller;
+    /// The members that hold code or data. Relocations, probes and descriptors name their own group.
+    fn members(&self, members: &[usize]) -> Vec<String> {
         let kept = self.order.iter().filter(|index| members.contains(index));
-        let all_left_out = members.iter().all(|&at| self.is_left_out(&tables.sections[at]));
-        (!all_left_out).then(|| kept.map(|&index| labels[index].clone()).collect())
-    }
-
-    fn is_left_out(&self, section: &Section) -> bool {
-        self.noted.empty_sections
-            && matches!(section.contents, Contents::Probes([]) | Contents::Descriptors([]))
+        kept.map(|&index| self.speller.labels[index].clone()).collect()
     }
 
     /// Readers look descriptors up by GUID, so neither their order matters nor how they are divided
@@ -130,14 +137,10 @@ impl<'a> Meaning<'a> {
             let Contents::Descriptors(bytes) = section.contents else { continue };
             let (all, head) =
                 (profile_data::descriptors(bytes, tables.endian), self.head(index, section));
-            let is_ungrouped = section.group.is_none();
-            lines.extend(all.into_iter().map(|line| (line, is_ungrouped, head.clone())));
+            lines.extend(all.into_iter().map(|line| format!("{line} in {head}")));
         }
         lines.sort();
-        if self.noted.repeated_descriptors {
-            lines.dedup_by(|(line, is_ungrouped, _), first| *is_ungrouped && *line == first.0);
-        }
-        lines.into_iter().map(|(line, _, head)| format!("{line} in {head}")).collect()
+        lines
     }
 
     /// Each probe by itself, which leaves out how numbers are encoded, the order of trees and of
@@ -158,17 +161,11 @@ impl<'a> Meaning<'a> {
                 let profile_data::Probe { symbol, stack, index, kind, offset, discriminator } =
                     probe;
                 let found = by_guid.get(&symbol).into_iter().flatten().find(|&&(_, home)| {
-                    [0, home].contains(&section.link)
-                        && tables.sections[home].group == section.group
+                    home == section.link && tables.sections[home].group == section.group
                 });
-                let mut header = Section { contents: Contents::Table, ..*section };
-                if self.noted.unlinked_probes && section.link == 0 {
-                    header.link = found.map_or(0, |found| found.1);
-                    header.flags |= elf::SHF_LINK_ORDER.0;
-                }
                 let symbol = found.map_or(format!("#{symbol:x}"), |it| self.speller.symbol(it.0));
                 lines.push((
-                    format!("probe of {symbol} in {}: {stack}", self.head(at, &header)),
+                    format!("probe of {symbol} in {}: {stack}", self.head(at, section)),
                     format!("index {index} kind {kind:#x} at {offset} copy {discriminator}"),
                 ));
             }

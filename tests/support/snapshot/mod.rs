@@ -1,6 +1,7 @@
 //! Everything that an object means, spelled as lines to compare. It shares no code with probelf's
 //! readers, so that a mistake of theirs cannot hide itself.
 
+mod exact;
 mod lifted;
 mod profile_data;
 mod tables;
@@ -8,7 +9,7 @@ mod tables;
 use object::elf;
 
 #[allow(unused_imports, reason = "not every test program lifts")]
-pub use lifted::{assert_lifted, before_and_after};
+pub use lifted::{assert_lifted, assert_lifts, before_and_after};
 use tables::{Contents, Relocation, Section, Tables};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,7 +24,7 @@ pub enum Identify {
 /// profile data, and the order of functions in a probe section.
 pub fn of(data: &[u8], identify: Identify) -> String {
     let by_name = identify == Identify::ByName;
-    let speller = Speller::new(Tables::read(data), identify);
+    let speller = Speller::new(Tables::read(data, false), identify);
     let Speller { tables, labels } = &speller;
 
     let mut lines = vec![tables.header.clone()];
@@ -84,7 +85,7 @@ impl<'a> Speller<'a> {
 
     fn attributes(&self, section: &Section) -> String {
         let Section { kind, flags, align, entry_size, .. } = *section;
-        let relocates = matches!(kind, elf::SHT_REL | elf::SHT_RELA);
+        let relocates = matches!(kind, elf::SHT_REL | elf::SHT_RELA | elf::SHT_CREL);
         let info = if relocates { &self.labels[section.info] } else { "" };
         let link = self.labels.get(section.link).map_or("no section", String::as_str);
         format!(

@@ -68,15 +68,19 @@ impl Symbol<'_> {
 }
 
 impl<'a> Tables<'a> {
-    pub fn read(data: &'a [u8]) -> Self {
+    /// With `is_raw`, probes and descriptors are bytes like any others.
+    pub fn read(data: &'a [u8], is_raw: bool) -> Self {
         match data[4] {
-            1 => Self::read_class::<FileHeader32<Endianness>>(data),
-            _ => Self::read_class::<FileHeader64<Endianness>>(data),
+            1 => Self::read_class::<FileHeader32<Endianness>>(data, is_raw),
+            _ => Self::read_class::<FileHeader64<Endianness>>(data, is_raw),
         }
         .unwrap()
     }
 
-    fn read_class<Elf: FileHeader<Endian = Endianness>>(data: &'a [u8]) -> object::Result<Self> {
+    fn read_class<Elf: FileHeader<Endian = Endianness>>(
+        data: &'a [u8],
+        is_raw: bool,
+    ) -> object::Result<Self> {
         let header = Elf::parse(data)?;
         let endian = header.endian()?;
         let section_table = header.sections(endian, data)?;
@@ -99,7 +103,7 @@ impl<'a> Tables<'a> {
                 let symbols = std::iter::from_fn(|| leb128::read::unsigned(&mut rest).ok());
                 Contents::AddressSignificant(symbols.map(|index| index as usize).collect())
             } else {
-                contents::<Elf>(section, name, endian, data)?
+                contents::<Elf>(section, if is_raw { b"" } else { name }, endian, data)?
             };
             sections.push(Section {
                 name,
@@ -169,6 +173,16 @@ fn contents<'a, Elf: FileHeader<Endian = Endianness>>(
             addend: None,
         };
         Contents::Relocations(entries.iter().map(read).collect())
+    } else if let Some((entries, _)) = section.crel(endian, data)? {
+        let narrow =
+            |addend: i64| if size_of::<Elf::Word>() == 4 { (addend as i32).into() } else { addend };
+        let read = |entry: object::read::elf::Crel| Relocation {
+            offset: entry.r_offset & (u64::MAX >> (64 - 8 * size_of::<Elf::Word>())),
+            kind: entry.r_type.0,
+            symbol: entry.r_sym as usize,
+            addend: Some(narrow(entry.r_addend)),
+        };
+        Contents::Relocations(entries.map(|entry| entry.map(read)).collect::<Result<_, _>>()?)
     } else if name == b".pseudo_probe" || name.starts_with(b".pseudo_probe.") {
         Contents::Probes(bytes)
     } else if name == b".pseudo_probe_desc" {

@@ -171,7 +171,7 @@ impl<'a> Lifter<'a> {
         for (field, usual) in fixed_fields(file.class).into_iter().chain(usual) {
             overrides.set_unless(usual, field, file.header(field));
         }
-        if count == 0 {
+        if file.header(Field::SectionsOffset) == 0 {
             overrides.set(Field::SectionsOffset, 0);
         }
         for &field in

@@ -1,0 +1,250 @@
+//! Pieces, against the same objects with every offset counted, and the mistakes that they allow.
+
+use crate::spec_errors::message;
+use crate::spec_forms::all_the_same;
+use crate::support::{Sandbox, assert_contains};
+
+const FUNCTION: &str = "[[item]]\nkind = 'function'\nname = 'f'\n";
+const DATA: &str = "[[item]]\nkind = 'data'\nname = 'd'\n";
+
+#[test]
+fn code_in_pieces_is_code_with_counted_offsets() {
+    let pieces = "code = [{ probe = 1 }, 'nop', { label = 'l', binding = 'weak', size = 2 }, \
+                  { probe = 2, type = 'direct-call' }, { call = 'g', addend = 1 }, '''\n50 # push\n58''', \
+                  { probe = 3, function = 'f', inlined-at = ['f:2'] }, { align = 4 }, { return = -2 }, 'trap']";
+    let counted = "code = '90 e800000000 5058 b8feffffff c3 0f0b'\n\
+                   symbols = [{ name = 'l', offset = 1, binding = 'weak', size = 2 }]\n\
+                   relocations = [{ offset = 2, type = 'R_X86_64_PLT32', symbol = 'g', addend = -3 }]\n\
+                   probes = [{ index = 1, offset = 0 }, { index = 2, offset = 1, type = 'direct-call' }, \
+                   { index = 3, offset = 8, function = 'f', inlined-at = ['f:2'] }]";
+    all_the_same(&format!("{FUNCTION}cfg-hash = 1\n@"), &[pieces, counted]);
+    all_the_same(&format!("{FUNCTION}code = @"), &["'c3'", "'ret'", "['ret']", "'c3 # ret'"]);
+    all_the_same(&format!("{FUNCTION}code = @"), &["['ret', { align = 4 }]", "'c3 909090'"]);
+}
+
+#[test]
+fn data_in_pieces_is_data_with_counted_offsets() {
+    let pieces = "bytes = [{ string = 'é' }, { align = 8 }, { address = 'g', addend = 3 }, { zeros = 5000 }, '01', { zeros = 5000 }]";
+    let zeros = "00".repeat(5000);
+    let counted = format!(
+        "bytes = 'c3a900 0000000000 0000000000000000 {zeros} 01 {zeros}'\nalign = 8\n\
+         relocations = [{{ offset = 8, type = 'R_X86_64_64', symbol = 'g', addend = 3 }}]"
+    );
+    all_the_same(&format!("{DATA}@"), &[pieces, &counted]);
+}
+
+#[test]
+fn a_list_too_long_to_hold_means_the_same() {
+    let many = |piece: &str| piece.repeat(3000);
+    let probes: String =
+        (0..3000).map(|at| format!("[[item.probes]]\nindex = 1\noffset = {at}\n")).collect();
+    let pieces = format!("code = [{}]", many("{ probe = 1 }, 'nop',\n"));
+    let counted = format!("code = '{}'\n{probes}", many("90"));
+    all_the_same(&format!("{FUNCTION}cfg-hash = 1\n@"), &[&pieces, &counted]);
+
+    let bad = format!(
+        "target = 'arm'\n{FUNCTION}code = [\n{}{{ prob = 1 }}]",
+        many("  { zeros = 1 },\n")
+    );
+    assert_eq!(
+        message("a.toml", bad),
+        "3006:3: item[0].code[3000].prob: unknown key `prob`; did you mean `probe`?"
+    );
+}
+
+#[test]
+fn the_order_of_items_does_not_matter_to_a_reference() {
+    let items = [
+        "{ kind = 'symbol', name = 'a', alias-of = 'b' }",
+        "{ kind = 'symbol', name = 'b', alias-of = 'inner' }",
+        "{ kind = 'function', name = 'f', section = 's', code = [{ jump = 'a' }, { label = 'l', id = 'inner' }] }",
+        "{ kind = 'section', name = '.mine', id = 's', flags = 'ax' }",
+        "{ kind = 'section', name = '.about', link = 'f', bytes = [{ address = 'inner' }] }",
+    ];
+    let sandbox = Sandbox::new();
+    let mut meanings = (0..20).map(|seed| {
+        let mut items = items;
+        fastrand::Rng::with_seed(seed).shuffle(&mut items);
+        sandbox.emit("a", &format!("target = 'x86_64'\nitem = [{}]", items.join(", ")));
+        crate::support::snapshot::of(
+            &sandbox.read("a.o"),
+            crate::support::snapshot::Identify::ByName,
+        )
+    });
+    let first = meanings.next().unwrap();
+    assert_contains(&first, "`a` [0].mine+5");
+    meanings.for_each(|other| assert_eq!(other, first));
+}
+
+#[test]
+fn keys_that_follow_the_items_count() {
+    let sandbox = Sandbox::new();
+    let item =
+        r#""item": [{"kind": "function", "name": "f", "code": [{"probe": 1}, {"jump": "g"}]}]"#;
+    let (target, others) =
+        (r#""target": "arm""#, r#""require-descriptors": false, "relocation-format": "rela""#);
+    let objects =
+        [[target, others, item], [target, item, others], [item, others, target]].map(|keys| {
+            sandbox.write("a.json", format!("{{{}}}", keys.join(", ")));
+            sandbox.run("probelf emit a.json -o a.o");
+            sandbox.read("a.o")
+        });
+    assert!(objects[0] == objects[1] && objects[0] == objects[2]);
+
+    let (function, probe) = (
+        format!("{FUNCTION}code = 'c3'\ncfg-hash = 1\n"),
+        "[[item.probes]]\nindex = 1\noffset = 0\n",
+    );
+    let significant = "[[address-significant]]\nsymbol = 'f'\n";
+    let orders = [
+        [significant, &function, probe],
+        [&function, significant, probe],
+        [&function, probe, significant],
+    ];
+    all_the_same("@", &orders.map(|parts| parts.concat()).each_ref().map(String::as_str));
+}
+
+#[test]
+fn mistakes_in_pieces() {
+    for (keys, expected) in [
+        (
+            "code = [{ cal = 'g' }]",
+            "5:11: item[0].code[0].cal: unknown key `cal`; did you mean `call`?",
+        ),
+        (
+            "code = [{ addend = 1 }]",
+            "5:9: item[0].code[0]: a piece needs one of the keys call, jump, return, probe, label, address, string, zeros, align",
+        ),
+        (
+            "code = [{ call = 'g', jump = 'g' }]",
+            "5:23: item[0].code[0].jump: a `call` piece takes no `jump`",
+        ),
+        (
+            "code = ['nop', 'rte']",
+            "5:16: item[0].code[1]: `rte` is not hex, and is an unknown instruction `rte`; did you mean `ret`?",
+        ),
+        (
+            "code = 'nop ret'",
+            "5:8: item[0].code: `nop` must be a string by itself, as in [\"90\", \"nop\"]",
+        ),
+        (
+            "code = [195]",
+            "5:9: item[0].code[0]: invalid type: integer, expected a string of hex digits, or a table",
+        ),
+        (
+            "code = [{ return = 5000 }]",
+            "5:11: item[0].code[0].return: it must be between -2048 and 2047",
+        ),
+        (
+            "code = [{ probe = 1, type = 'call' }]",
+            "5:29: item[0].code[0].type: unknown value `call`; did you mean `direct-call`?",
+        ),
+        (
+            "code = [{ label = 'l' }, { label = 'l' }]",
+            "5:28: item[0].code[1].label: function `f`: `l` is already defined",
+        ),
+        (
+            "code = [{ jump = '.text.f' }]",
+            "5:11: item[0].code[0].jump: `.text.f` is a section; put a label in it, and refer to that",
+        ),
+        (
+            "code = [{ zeros = 0xffff_ffff_ffff }]",
+            "5:11: item[0].code[0].zeros: it takes the object past the limit of 134217728 bytes of padding and stored zeros",
+        ),
+        (
+            "code = ''\npadding = [{ probe = 1 }]",
+            "6:14: item[0].padding[0].probe: only a function's `code` has probes in place",
+        ),
+        (
+            "code = [{ call = 'g' }]\nrelocations = [{ offset = 9, type = 1, symbol = 'g' }]",
+            "6:18: item[0].relocations[0].offset: function `f`: a relocation at offset 9 reaches outside its 5 bytes",
+        ),
+        (
+            "code = ['nop', { probe = 1 }]",
+            "5:16: item[0].code[1]: function `f` has probes of `f`, which has no descriptor; give that a `cfg-hash` or a descriptor item, or set `require-descriptors = false`",
+        ),
+        (
+            "code = ''\n[[item]]\nkind = 'symbol'\nname = 'a'\nalias-of = 'a'",
+            "9:1: item[1].alias-of: it leads to aliases that name one another",
+        ),
+        (
+            "code = ''\nsection = 's'\n[[item]]\nkind = 'section'\nname = 'x'\nid = 's'\nflags = 'z'",
+            "11:1: item[1].flags: unknown flag `z`; the letters are awxMSoGTRe",
+        ),
+    ] {
+        assert_eq!(message("bad.toml", format!("target = 'x86_64'\n{FUNCTION}{keys}\n")), expected);
+    }
+}
+
+#[test]
+fn mistakes_in_overrides() {
+    for (keys, expected) in [
+        (
+            "override.sh_link = 1",
+            "6:10: item[0].override.sh_link: unknown key `sh_link`; did you mean `sh-link`?",
+        ),
+        (
+            "override.sh-link = 1\noverride.st-info = 256",
+            "7:10: item[0].override.st-info: 0x100 does not fit in the field's 8 bits",
+        ),
+        (
+            "override.sh-link = 1\noverride.sh-link = 2",
+            "7:1: invalid TOML: duplicate key `override`",
+        ),
+        (
+            "override.group-flags = 3",
+            "6:10: item[0].override.group-flags: there is no `group` section here",
+        ),
+        (
+            "[item.override.probes]\nsh-link = 0",
+            "7:1: item[0].override.probes.sh-link: there is no `probes` section here",
+        ),
+        (
+            "override = { e-type = 1 }",
+            "6:14: item[0].override.e-type: this belongs in the top-level `override`",
+        ),
+        (
+            "symbols = [{ name = 'l', override.sh-type = 1 }]",
+            "6:35: item[0].symbols[0].override.sh-type: `sh-type` is a field of a section's header, and this is not one",
+        ),
+        (
+            "[override]\nsh-link = 1",
+            "7:1: override.sh-link: this belongs in the `override` of an item",
+        ),
+    ] {
+        assert_eq!(
+            message("bad.toml", format!("target = 'x86_64'\n{FUNCTION}code = 'ret'\n{keys}\n")),
+            expected
+        );
+    }
+}
+
+#[test]
+fn mistakes_in_an_exact_spec() {
+    let section = "[[item]]\nkind = 'section'\nname = ";
+    for (rest, expected) in [
+        (FUNCTION.to_owned(), "4:1: item[0].kind: an exact spec has only section items"),
+        (
+            format!("{section}'.a'\nlink = '.b'"),
+            "6:1: item[0].link: unknown section `.b`; did you mean `.a`?",
+        ),
+        (
+            format!("{section}'.a'\nbytes = [{{ call = 'f' }}]"),
+            "6:12: item[0].bytes[0].call: an exact spec has only hex, `string`, `zeros` and `align`",
+        ),
+        (
+            format!("{section}'.a'\nsize = 0x1_0000_0000"),
+            "6:1: item[0].size: it takes the object past the limit of 134217728 bytes of padding and stored zeros",
+        ),
+        (
+            format!("{section}'.rel.a'\nrelocations = [{{ offset = 0, type = 256 }}]"),
+            "6:30: item[0].relocations[0].type: 0x100 does not fit in the field's 8 bits",
+        ),
+    ] {
+        assert_eq!(message("bad.toml", format!("target = 'i686'\nexact = true\n{rest}")), expected);
+    }
+    assert_eq!(
+        message("a.toml", "target = 'elf32-big'\nexact = true"),
+        "1:1: missing key `e-machine`"
+    );
+}

@@ -1,0 +1,158 @@
+//! Each target's instructions, unwind entries and CREL tables, against llvm-mc's.
+
+use crate::support::{Sandbox, assert_contains};
+
+const SPEC: &str = r#"
+[[item]]
+kind = "function"
+name = "f"
+section = ".text"
+unwind = true
+code = ["nop", "trap", { call = "g" }, { jump = "h" }, { return = 42 }, { return = -2000 }, "ret"]
+
+[[item]]
+kind = "data"
+name = "d"
+section = ".data"
+bytes = [{ address = "g", addend = 4 }, { zeros = 400 }, { address = "h" }]
+"#;
+
+const X86: &str = "nop; ud2; call g; jmp h; mov $42, %eax; ret; mov $-2000, %eax; ret; ret";
+const AARCH64: &str = "nop; brk #1; bl g; b h; mov w0, #42; ret; mov w0, #-2000; ret; ret";
+const ARM: &str = "mov r0, r0; udf #0xfdee; bl g; b h; mov r0, #42; bx lr; \
+                   mov r0, #208; orr r0, r0, #1792; rsb r0, r0, #0; bx lr; bx lr";
+const THUMB: &str = "mov r8, r8; udf #254; bl g; b.w h; movs r0, #42; bx lr; \
+                     movs r0, #7; lsls r0, r0, #8; adds r0, #208; negs r0, r0; bx lr; bx lr";
+const RISCV: &str = "nop; unimp; call g; tail h; li a0, 42; ret; li a0, -2000; ret; ret";
+const S390X: &str = "nopr %r0; .long 0xa7f40001; brasl %r14, g@PLT; jg h@PLT; \
+                     lghi %r2, 42; br %r14; lghi %r2, -2000; br %r14; br %r14";
+const POWERPC: &str = "nop; trap; bl g; nop; b h; li 3, 42; blr; li 3, -2000; blr; blr";
+const LOONGARCH: &str = "nop; break 0; bl g; b h; addi.w $a0, $zero, 42; ret; \
+                         addi.w $a0, $zero, -2000; ret; ret";
+
+const TARGETS: [(&str, &str); 13] = [
+    ("x86_64-linux", X86),
+    ("i686-linux", X86),
+    ("aarch64-linux", AARCH64),
+    ("aarch64_be-linux", AARCH64),
+    ("armv7-linux", ARM),
+    ("armebv7-linux", ARM),
+    ("thumbv7m-none-eabi", THUMB),
+    ("riscv32-linux", RISCV),
+    ("riscv64-linux", RISCV),
+    ("s390x-linux", S390X),
+    ("powerpc64-linux-musl", POWERPC),
+    ("powerpc64le-linux", POWERPC),
+    ("loongarch64-linux", LOONGARCH),
+];
+
+/// Writes `ours.o` from the spec, and `llvm.o` from the same in assembly.
+fn both(triple: &str, code: &str, keys: &str, flags: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.emit("ours", &format!("target = '{triple}'\n{keys}{SPEC}"));
+    let code = code.replace("; ", "\n");
+    let data = ".data\n.dc.a g + 4\n.zero 400\n.dc.a h\n";
+    sandbox.write("llvm.s", format!("f:\n.cfi_startproc\n{code}\n.cfi_endproc\n{data}"));
+    sandbox.run(&format!("llvm-mc -triple={triple} -filetype=obj {flags} llvm.s -o llvm.o"));
+    sandbox
+}
+
+/// The bytes of `.text` and `.data`, and their relocations.
+fn contents(sandbox: &Sandbox, file: &str) -> Vec<String> {
+    let text = sandbox.run(&format!("llvm-objdump -s -r -j .text -j .data {file}"));
+    let rows = text.lines().filter(|line| line.starts_with([' ', '0']) && !line.contains(".L"));
+    // llvm-objdump lists the relocations of `.eh_frame` too.
+    rows.filter(|line| !line.contains(".text")).map(str::to_owned).collect()
+}
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn pieces_assemble_as_llvm_mc_assembles_them() {
+    for (triple, code) in TARGETS {
+        let sandbox = both(triple, code, "", "");
+        let ours = contents(&sandbox, "ours.o");
+        assert_eq!(ours.iter().filter(|line| line.contains(" R_")).count(), 4, "{ours:?}");
+        assert_eq!(ours, contents(&sandbox, "llvm.o"), "{triple}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn crel_is_read_and_linked_as_llvm_mcs() {
+    for (triple, code) in TARGETS {
+        let sandbox = both(triple, code, "relocation-format = 'crel'", "--crel");
+        assert_contains(&sandbox.run("llvm-readelf -S ours.o"), ".crel.text");
+        let relocations = |file| {
+            Vec::from_iter(contents(&sandbox, file).into_iter().filter(|it| it.contains(" R_")))
+        };
+        let data = |file| sandbox.run(&format!("llvm-readelf -r {file}")).matches("g + 4").count();
+        assert_eq!((relocations("ours.o"), data("ours.o")), (relocations("llvm.o"), 1), "{triple}");
+        let linked = ["ours", "llvm"].map(|name| {
+            let places =
+                "--image-base=0 -Ttext=0x1000 -Tdata=0x8000 --defsym=g=0x2000 --defsym=h=0x3000";
+            sandbox.run(&format!("ld.lld {places} -e 0 {name}.o -o {name}"));
+            contents(&sandbox, name)
+        });
+        assert_eq!(linked[0], linked[1], "{triple}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn an_unwind_entry_has_llvm_mcs_range_and_rules() {
+    for (triple, code) in TARGETS {
+        let sandbox = both(triple, code, "", "");
+        let [ours, llvm] = ["ours", "llvm"].map(|name| {
+            let places = "--image-base=0 -Ttext=0x1000 --defsym=g=0x2000 --defsym=h=0x3000";
+            sandbox.run(&format!("ld.lld {places} -e 0 --eh-frame-hdr {name}.o -o {name}"));
+            let dump = sandbox.run(&format!("llvm-dwarfdump --eh-frame {name}"));
+            let facts = dump.lines().filter_map(|line| match line.split_once("pc=") {
+                Some((_, range)) => Some(range),
+                None => {
+                    ["CFA=", "Return address"].iter().any(|it| line.contains(it)).then_some(line)
+                }
+            });
+            facts.map(str::to_owned).collect::<Vec<_>>()
+        });
+        assert_eq!((ours.len(), &ours), (4, &llvm), "{triple}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn an_unwind_entry_follows_code_that_the_linker_shortens() {
+    let sandbox = Sandbox::new();
+    let function = |name| {
+        format!(
+            "[[item]]\nkind = 'function'\nname = '{name}'\nsection = '.text'\nunwind = true\n\
+             code = [{{ jump = 'a' }}]\nrelocations = [{{ offset = 0, type = 'R_RISCV_RELAX' }}]\n"
+        )
+    };
+    sandbox.emit("a", &format!("target = 'riscv64'\n{}{}", function("a"), function("b")));
+    sandbox.run("ld.lld --image-base=0 -Ttext=0x1000 -e a a.o -o a");
+    let dump = sandbox.run("llvm-dwarfdump --eh-frame a");
+    assert_contains(&dump, "pc=00001000...00001002");
+    assert_contains(&dump, "pc=00001002...00001004");
+}
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn data_among_arm_code_is_marked_and_aix_gets_its_own_relocations() {
+    let sandbox = Sandbox::new();
+    let code = "code = [{ call = 'g' }, { address = 'g' }, { return = 1 }]";
+    sandbox.write("a.toml", format!("[[item]]\nkind = 'function'\nname = 'f'\n{code}"));
+    sandbox.run("probelf emit a.toml --target aarch64 -o a.o");
+    let symbols = sandbox.run("llvm-nm --special-syms --numeric-sort --defined-only --radix=d a.o");
+    let marks: Vec<_> = symbols.lines().filter(|it| it.contains('$')).map(|it| &it[14..]).collect();
+    assert_eq!(marks, ["00 t $x", "04 t $d", "12 t $x"]);
+
+    for target in ["powerpc-ibm-aix", "powerpc64-ibm-aix"] {
+        sandbox.write(
+            "a.toml",
+            "[[item]]\nkind = 'function'\nname = 'f'\ncode = [{ call = 'g' }, { return = 1 }]",
+        );
+        sandbox.run(&format!("probelf emit a.toml --target {target} -o a.o"));
+        let listing = sandbox.run("llvm-objdump -dr a.o");
+        ["R_RBR\t.g", "nop", "li 3, 1", "blr"].iter().for_each(|it| assert_contains(&listing, it));
+    }
+}

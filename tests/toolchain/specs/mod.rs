@@ -1,0 +1,6 @@
+//! Pieces, unwind entries, overrides and CREL, as LLVM's tools and the linkers see them.
+
+mod instructions;
+mod memory;
+mod overrides;
+mod scenarios;
