@@ -65,7 +65,7 @@ impl<'a> Spec<'a> {
 
         let (mut names, mut built) = (Set::default(), Vec::new());
         let mut top_level_fault = None;
-let visited = objects.visit("object", |_, keys| {
+        let visited = objects.visit("object", |_, keys| {
             let name = checked_name(keys)?;
             if !names.insert(name.to_owned()) {
                 return Err(Fault::at(

@@ -73,7 +73,8 @@ fn the_goldens_have_no_errors() {
         for object in namings.into_iter().flat_map(|it| crate::support::objects_of(&spec, it)) {
             sandbox.write("case.o", object);
             let report = sandbox.run("probelf check case.o");
-let is_broken_on_purpose = spec.ends_with("discarded-reference.toml") && report.contains("`inner`");
+            let is_broken_on_purpose =
+                spec.ends_with("discarded-reference.toml") && report.contains("`inner`");
             assert_eq!(
                 report.is_empty(),
                 !spec.ends_with("no-descriptors.toml") && !is_broken_on_purpose,

@@ -39,7 +39,12 @@ fn every_spec_key_is_documented() {
     assert!(keys.len() > 60);
     let page = page("docs/spec.md").replace('"', "");
     for key in keys {
-        assert!(page.contains(&format!("`{key}`")) || page.contains(&format!("`{key} =")) || page.contains(&format!("`{{ {key} =")), "{key}");
+        assert!(
+            page.contains(&format!("`{key}`"))
+                || page.contains(&format!("`{key} ="))
+                || page.contains(&format!("`{{ {key} =")),
+            "{key}"
+        );
     }
 }
 

@@ -28,8 +28,8 @@ pub enum RelocationFormat {
     Rel,
     /// In the relocation.
     Rela,
-    /// In the relocation, which is stored in LLVM's compact encoding. Of the linkers, lld reads it
-    /// from version 19.
+    /// In the relocation, which is stored in LLVM's compact encoding. lld reads it, but GNU ld
+    /// 2.40, gold and mold 1.10 do not.
     Crel,
 }
 

@@ -39,8 +39,8 @@ impl Survey<'_> {
                 ));
             }
         }
-        if self.file.symtab_index() == 0 {
-            return Err(unrepresentable("the file", "an object with no symbol table"));
+        if self.file.symtab_index() == 0 && self.sections.iter().any(Section::holds_probes) {
+            return Err(unrepresentable("the file", "probes with no symbol table"));
         }
         for section in &self.sections {
             let oddity = match self.roles[section.index as usize] {

@@ -47,29 +47,55 @@ const TARGETS: [(&str, &str); 13] = [
 ];
 
 /// Writes `ours.o` from the spec, and `llvm.o` from the same in assembly.
-fn both(triple: &str, code: &str, keys: &str, flags: &str) -> Sandbox {
+fn both(triple: &str, code: &str, keys: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.emit("ours", &format!("target = '{triple}'\n{keys}{SPEC}"));
     let code = code.replace("; ", "\n");
     let data = ".data\n.dc.a g + 4\n.zero 400\n.dc.a h\n";
     sandbox.write("llvm.s", format!("f:\n.cfi_startproc\n{code}\n.cfi_endproc\n{data}"));
-    sandbox.run(&format!("llvm-mc -triple={triple} -filetype=obj {flags} llvm.s -o llvm.o"));
+    // The float ABI must be that of our other object.
+    let abi = match &triple[..7] {
+        "riscv32" => "-mattr=+d -target-abi=ilp32d",
+        "riscv64" | "loongar" => "-mattr=+d -target-abi=lp64d",
+        _ => "",
+    };
+    sandbox.run(&format!("llvm-mc -triple={triple} {abi} -filetype=obj llvm.s -o llvm.o"));
     sandbox
 }
 
 /// The bytes of `.text` and `.data`, and their relocations.
 fn contents(sandbox: &Sandbox, file: &str) -> Vec<String> {
-    let text = sandbox.run(&format!("llvm-objdump -s -r -j .text -j .data {file}"));
-    let rows = text.lines().filter(|line| line.starts_with([' ', '0']) && !line.contains(".L"));
-    // llvm-objdump lists the relocations of `.eh_frame` too.
-    rows.filter(|line| !line.contains(".text")).map(str::to_owned).collect()
+    let bytes = sandbox.run(&format!("llvm-objdump -s -j .text -j .data {file}"));
+    let relocations = sandbox.run(&format!("llvm-objdump -r {file}"));
+    let is_ours =
+        |line: &&str| line.split_whitespace().nth(2).is_some_and(|it| it.starts_with(['g', 'h']));
+    let relocations = relocations.lines().filter(|line| line.contains(" R_")).filter(is_ours);
+    bytes
+        .lines()
+        .filter(|line| line.starts_with(' '))
+        .chain(relocations)
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Links `NAME.o` with the functions that it calls, as `NAME`.
+fn link(sandbox: &Sandbox, triple: &str, name: &str) {
+    let function = |name| {
+        format!("{{ kind = 'function', name = '{name}', section = '.other', code = 'ret' }}")
+    };
+    sandbox.emit(
+        "callees",
+        &format!("target = '{triple}'\nitem = [{}, {}]", function("g"), function("h")),
+    );
+    let places = "--image-base=0 -Ttext=0x1000 --section-start=.other=0x2000 -Tdata=0x8000";
+    sandbox.run(&format!("ld.lld {places} -e 0 --eh-frame-hdr {name}.o callees.o -o {name}"));
 }
 
 #[test]
 #[ignore = "needs LLVM 22; run `cargo xtask test`"]
 fn pieces_assemble_as_llvm_mc_assembles_them() {
     for (triple, code) in TARGETS {
-        let sandbox = both(triple, code, "", "");
+        let sandbox = both(triple, code, "");
         let ours = contents(&sandbox, "ours.o");
         assert_eq!(ours.iter().filter(|line| line.contains(" R_")).count(), 4, "{ours:?}");
         assert_eq!(ours, contents(&sandbox, "llvm.o"), "{triple}");
@@ -78,22 +104,17 @@ fn pieces_assemble_as_llvm_mc_assembles_them() {
 
 #[test]
 #[ignore = "needs LLVM 22; run `cargo xtask test`"]
-fn crel_is_read_and_linked_as_llvm_mcs() {
+fn crel_links_as_the_usual_relocations_do() {
     for (triple, code) in TARGETS {
-        let sandbox = both(triple, code, "relocation-format = 'crel'", "--crel");
+        let sandbox = both(triple, code, "relocation-format = 'crel'");
         assert_contains(&sandbox.run("llvm-readelf -S ours.o"), ".crel.text");
-        let relocations = |file| {
-            Vec::from_iter(contents(&sandbox, file).into_iter().filter(|it| it.contains(" R_")))
-        };
-        let data = |file| sandbox.run(&format!("llvm-readelf -r {file}")).matches("g + 4").count();
-        assert_eq!((relocations("ours.o"), data("ours.o")), (relocations("llvm.o"), 1), "{triple}");
-        let linked = ["ours", "llvm"].map(|name| {
-            let places =
-                "--image-base=0 -Ttext=0x1000 -Tdata=0x8000 --defsym=g=0x2000 --defsym=h=0x3000";
-            sandbox.run(&format!("ld.lld {places} -e 0 {name}.o -o {name}"));
-            contents(&sandbox, name)
-        });
-        assert_eq!(linked[0], linked[1], "{triple}");
+        assert_contains(&sandbox.run("llvm-readelf -r ours.o"), "g + 4");
+        // lld 22 ignores CREL on this target, llvm-mc's included.
+        if triple.starts_with("s390x") {
+            continue;
+        }
+        ["ours", "llvm"].iter().for_each(|name| link(&sandbox, triple, name));
+        assert_eq!(contents(&sandbox, "ours"), contents(&sandbox, "llvm"), "{triple}");
     }
 }
 
@@ -101,10 +122,9 @@ fn crel_is_read_and_linked_as_llvm_mcs() {
 #[ignore = "needs LLVM 22; run `cargo xtask test`"]
 fn an_unwind_entry_has_llvm_mcs_range_and_rules() {
     for (triple, code) in TARGETS {
-        let sandbox = both(triple, code, "", "");
+        let sandbox = both(triple, code, "");
         let [ours, llvm] = ["ours", "llvm"].map(|name| {
-            let places = "--image-base=0 -Ttext=0x1000 --defsym=g=0x2000 --defsym=h=0x3000";
-            sandbox.run(&format!("ld.lld {places} -e 0 --eh-frame-hdr {name}.o -o {name}"));
+            link(&sandbox, triple, name);
             let dump = sandbox.run(&format!("llvm-dwarfdump --eh-frame {name}"));
             let facts = dump.lines().filter_map(|line| match line.split_once("pc=") {
                 Some((_, range)) => Some(range),

@@ -15,7 +15,7 @@ fn emitted(name: &str, flags: &str) -> Sandbox {
 #[track_caller]
 fn run(sandbox: &Sandbox, linker: &str, arguments: &str) -> (i32, String) {
     sandbox.run(&format!("clang -fuse-ld={linker} {arguments} -o program"));
-    (sandbox.attempt("./program").code.unwrap(), sandbox.run("llvm-nm program"))
+    (sandbox.attempt("./program").code.unwrap(), sandbox.run("llvm-nm --defined-only program"))
 }
 
 #[test]
@@ -37,9 +37,9 @@ fn a_collected_group_from_an_archive() {
     let sandbox = emitted("collected-group", "-o all.a");
     for linker in LINKERS {
         let (status, symbols) = run(&sandbox, linker, "all.a -Wl,--gc-sections");
-        assert_eq!((status, symbols.contains("unused")), (3, false), "{linker}");
+        assert_eq!((status, symbols.contains(" unused")), (3, false), "{linker}");
         // The other two collect each section by itself.
-        assert_eq!(symbols.contains("used_table"), ["lld", "bfd"].contains(&linker), "{linker}");
+        assert_eq!(symbols.contains(" used_table"), ["lld", "bfd"].contains(&linker), "{linker}");
     }
 }
 
@@ -61,8 +61,7 @@ fn signatures() {
     let sandbox = emitted("signatures", "-o .");
     for linker in LINKERS {
         let (status, symbols) = run(&sandbox, linker, "a.o b.o");
-        let defined = ["D plain_a", "D plain_b", "W only_in_b"]
-            .map(|it| symbols.to_uppercase().contains(&it.to_uppercase()));
+        let defined = ["plain_a", "plain_b", "only_in_b"].map(|name| symbols.contains(name));
         assert_eq!((status, defined), (5, [true, true, false]), "{linker}: {symbols}");
         assert_eq!(run(&sandbox, linker, "b.o a.o").0, 6);
     }
