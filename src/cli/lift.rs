@@ -28,5 +28,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for note in lifted.notes() {
         super::diagnose("note", format_args!("{input}: {note}"));
     }
+    // The process is about to end, and freeing millions of items one by one would take a while.
+    std::mem::forget(lifted);
     Ok(ExitCode::SUCCESS)
 }

@@ -33,6 +33,7 @@ mod schema;
 mod syntax;
 mod vocabulary;
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 pub use fault::SpecError;
@@ -90,6 +91,7 @@ pub struct Spec<'a> {
     probe_naming: Option<ProbeNaming>,
     target: Option<&'a str>,
     object: Option<&'a str>,
+    threads: NonZeroUsize,
 }
 
 /// One of the objects of a spec.
@@ -106,7 +108,7 @@ impl<'a> Spec<'a> {
     /// Wraps the contents of a spec file, which are UTF-8, or UTF-16 with a byte-order mark. They
     /// are not parsed until [`build`](Self::build).
     pub fn new(bytes: &'a [u8], format: Format) -> Self {
-        Self { bytes, format, probe_naming: None, target: None, object: None }
+        Self { bytes, format, probe_naming: None, target: None, object: None, threads: NonZeroUsize::MIN }
     }
 
     /// Overrides the spec's `probe-naming`.
@@ -122,6 +124,12 @@ impl<'a> Spec<'a> {
     /// Chooses one of the spec's objects by its `name`. The others are not built.
     pub fn object(self, name: &'a str) -> Self {
         Self { object: Some(name), ..self }
+    }
+
+    /// Allows this many threads, the caller's included. With more than one, a long spec is parsed on
+    /// a second thread. The result is the same.
+    pub fn threads(self, threads: NonZeroUsize) -> Self {
+        Self { threads, ..self }
     }
 
     /// Parses the spec and builds its object. The object is fully checked, so writing it can fail
@@ -166,7 +174,7 @@ impl<'a> Spec<'a> {
 
     fn build_objects(&self, needs_one: bool) -> Result<Vec<NamedObject>, SpecError> {
         let text = parse::decode(self.bytes)?;
-        let source = Source { text: &text, format: self.format };
+        let source = Source { text: &text, format: self.format, reads_ahead: self.threads.get() > 1 };
         self.objects(source, needs_one).map_err(|fault| parse::explain(fault, source))
     }
 }

@@ -2,178 +2,221 @@
 //! line, and in TOML, hex in rows. General-purpose writers would put either everything on one line
 //! or every value on its own.
 //!
-//! TOML and JSON spell strings and numbers alike, so both are written with `serde_json`, through a
-//! formatter that supplies the punctuation of each.
+//! TOML and JSON spell strings and numbers alike, so one [`Renderer`] writes both, with the
+//! punctuation of each.
 
 use std::io::{self, Write};
 
-use serde::Serialize;
-use serde_json::ser::{Formatter, Serializer};
-
 use super::Format;
-use super::model::{Document, Item, List};
+use super::model::table::Table;
+use super::model::{Document, Item};
+use super::syntax::needs_escapes;
 use crate::util::escape::Escaped;
+
+/// Something that a key of a spec can hold.
+pub(crate) trait Render {
+    fn render(&self, out: &mut Renderer);
+}
+
+pub(crate) struct Renderer<'a> {
+    is_toml: bool,
+    /// What starts each line of the outermost table that is open.
+    indent: &'static str,
+    /// How many tables and lists are open. At 1, each key of the table gets a line. At 2, each
+    /// element of a list gets a line. Anything deeper stays on its element's line.
+    depth: usize,
+    /// Whether the innermost of them is still empty.
+    is_first: bool,
+    text: Vec<u8>,
+    sink: &'a mut dyn Write,
+    /// The first failure of `sink`, after which the rest is thrown away.
+    outcome: io::Result<()>,
+}
 
 /// Writes the top-level keys of `head`, and then `items`. `head.item` must be unset.
 pub(crate) fn write(
     head: &Document,
-    items: &List<Item>,
+    items: &[Item],
     format: Format,
-    out: &mut impl Write,
+    sink: &mut dyn Write,
 ) -> io::Result<()> {
-    let List::Held(items) = items else { unreachable!("only lifted specs are written") };
-    match format {
-        Format::Toml => {
-            // Only JSON needs a key for comments. Lifted items have none.
-            for line in head.comment.iter().flat_map(|comment| comment.split('\n')) {
-                writeln!(out, "# {}", Escaped(line))?;
-            }
-            keys(&Document { comment: None, ..head.clone() }, format, "", out)?;
-            for item in items {
-                out.write_all(b"\n\n[[item]]\n")?;
-                keys(item, format, "", out)?;
-            }
-            out.write_all(b"\n")
-        }
-        Format::Json => {
-            out.write_all(b"{\n")?;
-            keys(head, format, "  ", out)?;
-            out.write_all(b",\n  \"item\": [")?;
-            for (position, item) in items.iter().enumerate() {
-                out.write_all(if position == 0 { b"\n    {\n" } else { b",\n    {\n" })?;
-                keys(item, format, "      ", out)?;
-                out.write_all(b"\n    }")?;
-            }
-            out.write_all(b"\n  ]\n}\n")
-        }
-    }
-}
-
-/// Writes the keys of a table, without braces or a final newline.
-fn keys(
-    table: &impl Serialize,
-    format: Format,
-    indent: &str,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let style = Style {
-        toml: format == Format::Toml,
-        indent,
+    let (is_toml, text) = (format == Format::Toml, Vec::new());
+    let out = &mut Renderer {
+        is_toml,
+        indent: "",
         depth: 0,
-        in_key: false,
-        list_is_empty: true,
+        is_first: true,
+        text,
+        sink,
+        outcome: Ok(()),
     };
-    Ok(table.serialize(&mut Serializer::with_formatter(out, style))?)
-}
-
-/// The formatter for one table, which is the top-level keys or an item.
-struct Style<'a> {
-    toml: bool,
-    indent: &'a str,
-    /// How many tables and lists are open. At 1, each key of the table gets a line. At 2, each
-    /// element of a list gets a line. Anything deeper stays on its element's line.
-    depth: usize,
-    /// Whether a key is being written. TOML's keys go without quotes.
-    in_key: bool,
-    /// Whether the current list has no elements so far, and so can close on the same line.
-    list_is_empty: bool,
-}
-
-impl Style<'_> {
-    fn quote<W: ?Sized + Write>(&self, out: &mut W) -> io::Result<()> {
-        out.write_all(if self.toml && self.in_key { b"" } else { b"\"" })
+    if is_toml {
+        // Only JSON needs a key for comments. Lifted items have none.
+        for line in head.comment.iter().flat_map(|comment| comment.split('\n')) {
+            out.put(&format!("# {}\n", Escaped(line)));
+        }
+        out.lines("", &Document { comment: None, ..head.clone() });
+    } else {
+        out.put("{\n");
+        out.lines("  ", head);
+        out.put(",\n  \"item\": [");
     }
+    for (position, item) in items.iter().enumerate() {
+        if is_toml {
+            out.put("\n\n[[item]]\n");
+            out.lines("", item);
+        } else {
+            out.put(if position == 0 { "\n    {\n" } else { ",\n    {\n" });
+            out.lines("      ", item);
+            out.put("\n    }");
+        }
+        std::mem::replace(&mut out.outcome, Ok(()))?;
+    }
+    out.put(if is_toml { "\n" } else { "\n  ]\n}\n" });
+    out.pass_on(0);
+    std::mem::replace(&mut out.outcome, Ok(())).and_then(|()| out.sink.flush())
 }
 
-impl Formatter for Style<'_> {
-    fn begin_object<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
+impl Renderer<'_> {
+    const BUFFER: usize = 1 << 16;
+
+    #[inline]
+    fn put(&mut self, text: &str) {
+        self.text.extend_from_slice(text.as_bytes());
+    }
+
+    /// Hands the text to the sink if there are at least `least` bytes of it.
+    #[inline]
+    fn pass_on(&mut self, least: usize) {
+        if self.text.len() >= least {
+            if self.outcome.is_ok() {
+                self.outcome = self.sink.write_all(&self.text);
+            }
+            self.text.clear();
+        }
+    }
+
+    /// Writes the keys of a table, a line each, without braces or a final newline.
+    fn lines<'a>(&mut self, indent: &'static str, table: &impl Table<'a>) {
+        (self.indent, self.depth, self.is_first) = (indent, 1, true);
+        table.render_keys(self);
+        self.pass_on(Self::BUFFER);
+    }
+
+    /// Writes a table on one line. `keys` must call [`Self::entry`] for each key.
+    #[inline]
+    pub fn table(&mut self, keys: impl FnOnce(&mut Self)) {
+        self.put("{ ");
+        // A table is on one line even as the value of a key that has a line of its own.
+        (self.depth, self.is_first) = (self.depth + 2, true);
+        keys(self);
+        (self.depth, self.is_first) = (self.depth - 2, false);
+        self.put(" }");
+    }
+
+    #[inline(always)]
+    pub fn entry(&mut self, key: &str, value: &impl Render) {
+        self.start_entry();
+        self.put(key);
+        if self.is_toml {
+            self.put(" = ")
+        } else {
+            self.put("\": ")
+        }
+        value.render(self);
+    }
+
+    fn start_entry(&mut self) {
+        match (self.depth, std::mem::take(&mut self.is_first)) {
+            (1, true) => self.put(self.indent),
+            (1, false) if self.is_toml => self.put("\n"),
+            (1, false) => self.new_line(","),
+            (_, true) => {}
+            (_, false) => self.put(", "),
+        }
+        if !self.is_toml {
+            self.put("\"");
+        }
+    }
+
+    fn new_line(&mut self, after: &str) {
+        self.put(after);
+        self.put("\n");
+        self.put(self.indent);
+    }
+
+    pub fn list<T: Render>(&mut self, elements: &[T]) {
+        self.put("[");
         self.depth += 1;
-        out.write_all(if self.depth == 1 { b"" } else { b"{ " })
-    }
-
-    fn end_object<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
+        for (position, element) in elements.iter().enumerate() {
+            if self.depth == 2 {
+                self.new_line(if position == 0 { "" } else { "," });
+                self.put("  ");
+                self.pass_on(Self::BUFFER);
+            } else if position > 0 {
+                self.put(", ");
+            }
+            element.render(self);
+        }
         self.depth -= 1;
-        out.write_all(if self.depth == 0 { b"" } else { b" }" })
+        if self.depth == 1 && !elements.is_empty() {
+            self.new_line(if self.is_toml { "," } else { "" });
+        }
+        self.put("]");
     }
 
-    fn begin_object_key<W: ?Sized + Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
-        self.in_key = true;
-        match (self.depth, first) {
-            (1, true) => out.write_all(self.indent.as_bytes()),
-            (1, false) => write!(out, "{}\n{}", if self.toml { "" } else { "," }, self.indent),
-            (_, true) => Ok(()),
-            (_, false) => out.write_all(b", "),
+    pub fn string(&mut self, text: &str) {
+        if needs_escapes(text) {
+            // DEL is the one character that JSON allows in a string and TOML does not.
+            return self.put(&serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f"));
+        }
+        self.text.push(b'"');
+        self.put(text);
+        self.text.push(b'"');
+    }
+
+    /// Writes an integer as a number, or as a hex string if its magnitude is 2^53 or more. Some
+    /// JSON readers hold numbers as doubles, and would round it.
+    pub fn integer(&mut self, value: i128) {
+        match value.unsigned_abs() {
+            0..0x20_0000_0000_0000 => self.put(itoa::Buffer::new().format(value as i64)),
+            _ => self.hex_number(value as u64),
         }
     }
 
-    fn begin_object_value<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
-        self.in_key = false;
-        out.write_all(if self.toml { b" = " } else { b": " })
+    pub fn hex_number(&mut self, value: u64) {
+        let digits = const_hex::const_encode::<8, false>(&value.to_be_bytes());
+        self.put("\"0x");
+        self.put(&digits.as_str()[(value.leading_zeros() as usize / 4).min(15)..]);
+        self.put("\"");
     }
 
-    fn begin_array<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
-        self.depth += 1;
-        self.list_is_empty |= self.depth == 2;
-        out.write_all(b"[")
-    }
-
-    fn begin_array_value<W: ?Sized + Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
-        self.list_is_empty = false;
-        match (self.depth, first) {
-            (2, _) => write!(out, "{}\n{}  ", if first { "" } else { "," }, self.indent),
-            (_, true) => Ok(()),
-            (_, false) => out.write_all(b", "),
-        }
-    }
-
-    fn end_array<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
-        self.depth -= 1;
-        if self.depth == 1 && !self.list_is_empty {
-            write!(out, "{}\n{}", if self.toml { "," } else { "" }, self.indent)?;
-        }
-        out.write_all(b"]")
-    }
-
-    fn begin_string<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
-        self.quote(out)
-    }
-
-    fn end_string<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
-        self.quote(out)
-    }
-
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        out: &mut W,
-        fragment: &str,
-    ) -> io::Result<()> {
-        // DEL is the one character that JSON allows in a string and TOML does not.
-        for (position, part) in fragment.split('\x7f').enumerate() {
-            out.write_all(if position == 0 { b"" } else { b"\\u007f" })?;
-            out.write_all(part.as_bytes())?;
-        }
-        Ok(())
-    }
-
-    fn write_byte_array<W: ?Sized + Write>(&mut self, out: &mut W, bytes: &[u8]) -> io::Result<()> {
+    pub fn hex(&mut self, bytes: &[u8]) {
         const ROW: usize = 32;
         const WORD: usize = 4;
-        if !self.toml {
-            return write!(out, "\"{}\"", const_hex::encode(bytes));
-        }
-        let has_rows = bytes.len() > ROW;
-        out.write_all(if has_rows { b"\"\"\"\n" } else { b"\"" })?;
-        for (position, word) in const_hex::encode(bytes).as_bytes().chunks(2 * WORD).enumerate() {
-            let starts_row = (position * WORD).is_multiple_of(ROW);
-            out.write_all(if position == 0 {
-                b""
-            } else if starts_row {
-                b"\n"
+        let has_rows = self.is_toml && bytes.len() > ROW;
+        self.put(if has_rows { "\"\"\"\n" } else { "\"" });
+        for row in bytes.chunks(ROW) {
+            let mut digits = [0; 2 * ROW];
+            let digits = &mut digits[..2 * row.len()];
+            const_hex::encode_to_slice(row, digits).expect("each byte has room for two digits");
+            if self.is_toml {
+                for word in digits.chunks(2 * WORD) {
+                    self.text.extend_from_slice(word);
+                    self.text.push(b' ');
+                }
+                self.text.pop();
+                self.text.extend(has_rows.then_some(b'\n'));
             } else {
-                b" "
-            })?;
-            out.write_all(word)?;
+                self.text.extend_from_slice(digits);
+            }
+            self.pass_on(Self::BUFFER);
         }
-        out.write_all(if has_rows { b"\n\"\"\"" } else { b"\"" })
+        self.put(if has_rows { "\"\"\"" } else { "\"" });
+    }
+
+    /// Writes what serde spells as one word or boolean.
+    pub fn word(&mut self, word: &impl serde::Serialize) {
+        serde_json::to_writer(&mut self.text, word).expect("a vector takes any bytes");
     }
 }

@@ -53,6 +53,32 @@ fn a_list_too_long_to_hold_means_the_same() {
 }
 
 #[test]
+fn a_second_thread_gives_the_same_object_or_the_same_first_mistake() {
+    use probelf::spec::{Format, Spec};
+    let item = |number| {
+        format!("[[item]]\nkind = 'function'\nname = 'f{number}'\ncode = [{{ jump = 'f0' }}]\n")
+    };
+    let good = format!("target = 'arm'\n{}", String::from_iter((0..3000).map(item)));
+    let (early, late) =
+        (good.replace("'f1500'", "'f1'"), |text: &str| text.replace("'f1501'", "]"));
+    for (text, line) in [
+        (late(&early), 6004),
+        (late(&good), 6008),
+        (good.replace("'f2000'", "'f'\nid = 'g'"), 0),
+        (good, 0),
+    ] {
+        let [one, two] = [1, 2].map(|threads| {
+            Spec::new(text.as_bytes(), Format::Toml)
+                .threads(threads.try_into().unwrap())
+                .build()
+                .map(|it| it.to_bytes().unwrap())
+        });
+        assert!(one == two);
+        assert_eq!(one.err().map_or(0, |error| error.line()), line);
+    }
+}
+
+#[test]
 fn the_order_of_items_does_not_matter_to_a_reference() {
     let items = [
         "{ kind = 'symbol', name = 'a', alias-of = 'b' }",

@@ -117,7 +117,7 @@ impl<'b, 's> Builder<'b, 's> {
         if let Some(text) = self.names.text_item() {
             self.add_early(text)?;
         }
-        let added = self.items.visit("item", |place, item| self.add_in_turn(place, item));
+        let added = self.items.visit_ahead("item", |place, item| self.add_in_turn(place, item));
         let has_ended_spec = added.map_err(|fault| self.early_fault.take().unwrap_or(fault))?;
         self.add_aliases()?;
 

@@ -32,7 +32,7 @@ mod relaxed;
 mod survey;
 mod symbols;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use object::elf;
 
@@ -139,9 +139,7 @@ impl<'a> Lifted<'a> {
     ///
     /// If writing fails.
     pub fn write(&self, format: Format, out: impl Write) -> io::Result<()> {
-        let mut out = BufWriter::with_capacity(1 << 16, out);
-        render::write(&self.parts.head, &self.parts.items, format, &mut out)?;
-        out.flush()
+        render::write(&self.parts.head, self.parts.items.held(), format, &mut { out })
     }
 }
 

@@ -1,9 +1,8 @@
 //! The lists of a spec, which may be too long to hold.
 
-use serde::{Serialize, Serializer};
-
 use super::table::Read;
 use crate::spec::fault::Fault;
+use crate::spec::render::{Render, Renderer};
 use crate::spec::syntax::{Mark, Reader, Source, Value};
 
 /// A list is held in memory if its text is at most this long. Its elements can take thirty times
@@ -22,7 +21,7 @@ pub(crate) enum List<'a, T> {
 pub(crate) struct Place {
     pub position: usize,
     /// `None` in a list that is held.
-    mark: Option<Mark>,
+    pub(super) mark: Option<Mark>,
 }
 
 impl Place {
@@ -42,6 +41,16 @@ impl<T> Default for List<'_, T> {
 impl<T> From<Vec<T>> for List<'_, T> {
     fn from(elements: Vec<T>) -> Self {
         Self::Held(elements)
+    }
+}
+
+impl<T> List<'_, T> {
+    /// The elements of a list that was made, as opposed to one that was read.
+    pub fn held(&self) -> &[T] {
+        match self {
+            Self::Held(elements) => elements,
+            Self::InText(_) => unreachable!("only a list that was read is left in the text"),
+        }
     }
 }
 
@@ -71,7 +80,27 @@ impl<'a, T: Read<'a>> List<'a, T> {
                 }
                 Ok(false)
             }
-            Self::InText(start) => visit_text(start.0.reader(start.1), key, &mut visit),
+            Self::InText(start) => {
+                parse_each(start.0.reader(start.1), key, |place, element| visit(place, &element))
+            }
+        }
+    }
+
+    /// Like `visit`, but if the spec may use threads, another one parses ahead.
+    pub fn visit_ahead(
+        &self,
+        key: &'static str,
+        mut visit: impl FnMut(Place, &T) -> Result<(), Fault>,
+    ) -> Result<bool, Fault>
+    where
+        T: Send,
+    {
+        match self {
+            Self::InText(start) if start.0.reads_ahead => {
+                super::ahead::visit(start.0, start.1, key, &mut visit)
+                    .unwrap_or_else(|| self.visit(key, visit))
+            }
+            _ => self.visit(key, visit),
         }
     }
 
@@ -94,21 +123,20 @@ impl<'a, T: Read<'a>> List<'a, T> {
     }
 }
 
-fn visit_text<'a, T: Read<'a>>(
+/// Hands each element of the list that `reader` starts at to `take`. Returns whether the list ends
+/// the spec.
+pub(super) fn parse_each<'a, T: Read<'a>>(
     mut reader: Reader<'a>,
     key: &'static str,
-    visit: &mut dyn FnMut(Place, &T) -> Result<(), Fault>,
+    mut take: impl FnMut(Place, T) -> Result<(), Fault>,
 ) -> Result<bool, Fault> {
     reader.value()?;
     let mut position = 0;
     while reader.has_element()? {
         let value = reader.value()?;
         let place = Place { position, mark: Some(reader.mark()) };
-        match &T::read(value, &mut reader) {
-            Ok(element) => visit(place, element),
-            Err(fault) => Err(fault.clone()),
-        }
-        .map_err(|fault| place.blame(key, fault))?;
+        let taken = T::read(value, &mut reader).and_then(|element| take(place, element));
+        taken.map_err(|fault| place.blame(key, fault))?;
         position += 1;
     }
     Ok(reader.has_read_last_value())
@@ -146,11 +174,9 @@ impl<'a, T: Read<'a>> Read<'a> for List<'a, T> {
     }
 }
 
-impl<T: Serialize> Serialize for List<'_, T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Held(elements) => elements.serialize(serializer),
-            Self::InText(_) => unreachable!("only lifted specs are written"),
-        }
+impl<T: Render> Render for List<'_, T> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        out.list(self.held());
     }
 }

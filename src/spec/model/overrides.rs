@@ -1,11 +1,10 @@
 //! The key `override`, which gives any field of an ELF record a value that nothing checks.
 
-use serde::ser::{Serialize, SerializeMap, Serializer};
-
 use super::scalars::Bits;
 use super::table::{Duplicate, Read, duplicate, unknown_key};
 use crate::format::fields::Field;
 use crate::spec::fault::Fault;
+use crate::spec::render::{Render, Renderer};
 use crate::spec::syntax::{Reader, Value};
 
 #[derive(Clone, Debug, Default)]
@@ -122,23 +121,25 @@ impl<'a> Read<'a> for Overrides {
 /// The fields of one part, or with `None`, the whole table.
 struct View<'a>(&'a Overrides, Option<Part>);
 
-impl Serialize for View<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+impl Render for View<'_> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
         let &Self(overrides, part) = self;
         let of = |part| overrides.0.iter().filter(move |it| it.part == part);
-        let mut table = serializer.serialize_map(None)?;
-        of(part).try_for_each(|it| table.serialize_entry(it.field.key(), &Bits(it.value)))?;
-        for (inner, name) in Part::ALL {
-            if part.is_none() && of(Some(inner)).next().is_some() {
-                table.serialize_entry(name, &View(overrides, Some(inner)))?;
+        out.table(|out| {
+            of(part).for_each(|it| out.entry(it.field.key(), &Bits(it.value)));
+            for (inner, name) in Part::ALL {
+                if part.is_none() && of(Some(inner)).next().is_some() {
+                    out.entry(name, &View(overrides, Some(inner)));
+                }
             }
-        }
-        table.end()
+        });
     }
 }
 
-impl Serialize for Overrides {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        View(self, None).serialize(serializer)
+impl Render for Overrides {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        View(self, None).render(out);
     }
 }

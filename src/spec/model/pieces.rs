@@ -1,36 +1,28 @@
 //! The pieces that code and data are written in.
 
-use serde::{Serialize, Serializer};
-
 use super::list::List;
 use super::scalars::{Bits, NameOrNumber, Number, Text};
 use super::table::{Read, table, table_of_kinds};
 use super::{Label, Overrides};
 use crate::spec::fault::Fault;
+use crate::spec::render::{Render, Renderer};
 use crate::spec::syntax::{Reader, Value};
 use crate::write::{Binding, Visibility};
 
 /// Code or data: one piece, or a list of them.
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug)]
 pub(crate) enum Pieces<'a> {
     One(Piece<'a>),
     Many(List<'a, Piece<'a>>),
 }
 
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug)]
 pub(crate) enum Piece<'a> {
     /// Hex, or the name of an instruction. It is decoded only into the item that it belongs to.
     Text(Text<'a>),
     /// Bytes of an object that is being lifted, which are written as hex.
-    #[serde(serialize_with = "serialize_bytes")]
     Bytes(&'a [u8]),
     Table(Box<PieceTable<'a>>),
-}
-
-fn serialize_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
 }
 
 /// What a piece that is a table stands for. Each has a key of its own name.
@@ -178,6 +170,27 @@ impl<'a> Read<'a> for Piece<'a> {
             Value::Text(text) => Ok(Self::Text(Text(text))),
             Value::Table => Ok(Self::Table(Box::new(PieceTable::read(value, reader)?))),
             _ => Err(value.instead_of("a string of hex digits, or a table")),
+        }
+    }
+}
+
+impl Render for Pieces<'_> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        match self {
+            Self::One(piece) => piece.render(out),
+            Self::Many(pieces) => pieces.render(out),
+        }
+    }
+}
+
+impl Render for Piece<'_> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        match self {
+            Self::Text(text) => text.render(out),
+            Self::Bytes(bytes) => out.hex(bytes),
+            Self::Table(table) => table.render(out),
         }
     }
 }

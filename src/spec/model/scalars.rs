@@ -6,20 +6,31 @@ use std::ops::{Deref, RangeInclusive};
 
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned};
-use serde::{Serialize, Serializer};
 
 use super::Kind;
 use super::table::Read;
 use crate::format::probe::ProbeKind;
 use crate::format::target::RelocationFormat;
 use crate::spec::fault::{Fault, unknown};
+use crate::spec::render::{Render, Renderer};
 use crate::spec::syntax::{Reader, Value};
 use crate::util::escape::Quoted;
 use crate::write::{Binding, CounterKey, CounterLinkage, DescriptorKey, ProbeNaming, Visibility};
 
 /// An integer, or a string that spells one in decimal or after `0x`.
-#[inline]
+#[inline(always)]
 fn integer(value: &Value, range: RangeInclusive<i128>, expected: &str) -> Result<i128, Fault> {
+    match value {
+        Value::Integer(value) if range.contains(value) => Ok(*value),
+        _ => unusual_integer(value, range, expected),
+    }
+}
+
+fn unusual_integer(
+    value: &Value,
+    range: RangeInclusive<i128>,
+    expected: &str,
+) -> Result<i128, Fault> {
     let value = match value {
         Value::Integer(value) => *value,
         Value::Text(text) => parse_integer(text).ok_or_else(|| {
@@ -41,17 +52,8 @@ fn parse_integer(text: &str) -> Option<i128> {
     Some(sign * i128::try_from(u128::from_str_radix(digits, radix).ok()?).ok()?)
 }
 
-/// Writes an integer as a number, or as a hex string if its magnitude is 2^53 or more. Some JSON
-/// readers hold numbers as doubles, and would round it.
-fn serialize_integer<S: Serializer>(value: i128, serializer: S) -> Result<S::Ok, S::Error> {
-    match value.unsigned_abs() {
-        0..0x20_0000_0000_0000 => serializer.serialize_i64(value as i64),
-        _ => serializer.collect_str(&format_args!("{:#x}", value as u64)),
-    }
-}
-
 /// A string.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Text<'a>(pub Cow<'a, str>);
 
 impl Deref for Text<'_> {
@@ -88,6 +90,20 @@ impl<'a> Read<'a> for bool {
     }
 }
 
+impl Render for Text<'_> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        out.string(self);
+    }
+}
+
+impl Render for bool {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        out.word(self);
+    }
+}
+
 /// An unsigned number that fits `T`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Number<T>(pub T);
@@ -100,9 +116,10 @@ impl<'a, T: TryFrom<i128> + Default> Read<'a> for Number<T> {
     }
 }
 
-impl<T: Copy + Into<i128>> Serialize for Number<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serialize_integer(self.0.into(), serializer)
+impl<T: Copy + Into<i128>> Render for Number<T> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        out.integer(self.0.into());
     }
 }
 
@@ -117,9 +134,10 @@ impl<'a> Read<'a> for Bits {
     }
 }
 
-impl Serialize for Bits {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serialize_integer((self.0 as i64).into(), serializer)
+impl Render for Bits {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        out.integer((self.0 as i64).into());
     }
 }
 
@@ -133,15 +151,15 @@ impl<'a> Read<'a> for Hash {
     }
 }
 
-impl Serialize for Hash {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{:#x}", self.0.0))
+impl Render for Hash {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        out.hex_number(self.0.0);
     }
 }
 
 /// An ELF constant, by name or by number.
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug)]
 pub(crate) enum NameOrNumber<'a> {
     Name(Text<'a>),
     Number(Number<u64>),
@@ -167,9 +185,18 @@ impl<'a> Read<'a> for NameOrNumber<'a> {
     }
 }
 
+impl Render for NameOrNumber<'_> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        match self {
+            Self::Name(name) => name.render(out),
+            Self::Number(number) => number.render(out),
+        }
+    }
+}
+
 /// A group's signature, or whether to use the item's own name as one.
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug)]
 pub(crate) enum Signature<'a> {
     Own(bool),
     Named(Text<'a>),
@@ -186,9 +213,18 @@ impl<'a> Read<'a> for Signature<'a> {
     }
 }
 
+impl Render for Signature<'_> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        match self {
+            Self::Own(own) => own.render(out),
+            Self::Named(name) => name.render(out),
+        }
+    }
+}
+
 /// A member of a hand-written group: an item, or the index of a section that need not exist.
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug)]
 pub(crate) enum Member<'a> {
     Item(Text<'a>),
     Index(u32),
@@ -202,6 +238,16 @@ impl<'a> Read<'a> for Member<'a> {
             _ => {
                 Ok(Self::Index(integer(&value, 0..=u32::MAX.into(), "a name or an index")? as u32))
             }
+        }
+    }
+}
+
+impl Render for Member<'_> {
+    #[inline]
+    fn render(&self, out: &mut Renderer) {
+        match self {
+            Self::Item(name) => name.render(out),
+            Self::Index(index) => out.integer((*index).into()),
         }
     }
 }
@@ -232,6 +278,12 @@ macro_rules! read_as_words {
             #[inline]
             fn read(value: Value<'a>, reader: &mut Reader<'a>) -> Result<Self, Fault> {
                 word(&Text::read(value, reader)?)
+            }
+        }
+
+        impl Render for $type {
+            fn render(&self, out: &mut Renderer) {
+                out.word(self);
             }
         }
     )*};

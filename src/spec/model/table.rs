@@ -1,9 +1,10 @@
-//! Reads the model's types from a stream of values.
+//! Declares the model's tables, and reads them from a stream of values.
 
 use std::borrow::Cow;
 
 use crate::spec::Format;
 use crate::spec::fault::{Fault, unknown};
+use crate::spec::render::Renderer;
 use crate::spec::syntax::{Reader, Value};
 
 /// Something that a key of a spec can hold.
@@ -28,6 +29,9 @@ pub(crate) trait Table<'a>: Default {
 
     /// Reads the value of `key`. Bit `n` of `seen` says whether the `n`th required key was read.
     fn read_key(&mut self, key: &str, reader: &mut Reader<'a>, seen: &mut u8) -> Result<(), Fault>;
+
+    /// Writes the keys that are set.
+    fn render_keys(&self, out: &mut Renderer);
 }
 
 #[inline]
@@ -49,7 +53,7 @@ pub(crate) fn read_table<'a, T: Table<'a>>(
 }
 
 /// Reads a required key. `bit` is its bit in `seen`.
-#[inline]
+#[inline(always)]
 pub(crate) fn read_required<'a, T: Read<'a>>(
     key: &'static str,
     reader: &mut Reader<'a>,
@@ -111,18 +115,17 @@ macro_rules! table {
         }
     ) => {
         $(#[$meta])*
-        #[derive(Clone, Debug, Default, serde::Serialize)]
-        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-        #[serde(deny_unknown_fields)]
+        #[derive(Clone, Debug, Default)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(deny_unknown_fields))]
         pub(crate) struct $name<'a> {
             $(
                 $(#[$required_meta])*
-                #[serde(rename = $required_key)]
+                #[cfg_attr(feature = "schema", schemars(rename = $required_key))]
                 pub $required: $required_type,
             )*
             $(
                 $(#[$optional_meta])*
-                #[serde(rename = $optional_key, skip_serializing_if = "Option::is_none")]
+                #[cfg_attr(feature = "schema", schemars(rename = $optional_key))]
                 pub $optional: Option<$optional_type>,
             )*
         }
@@ -130,6 +133,7 @@ macro_rules! table {
         const _: () = {
             use $crate::spec::fault::Fault;
             use $crate::spec::model::table::*;
+            use $crate::spec::render::{Render, Renderer};
             use $crate::spec::syntax::{Reader, Value};
 
             impl<'a> Table<'a> for $name<'a> {
@@ -155,6 +159,19 @@ macro_rules! table {
                         $($optional_key => read_optional($optional_key, reader, &mut self.$optional),)*
                         _ => Err(unknown_key(key, Self::KEYS.iter().copied())),
                     }
+                }
+
+                fn render_keys(&self, out: &mut Renderer) {
+                    $(out.entry($required_key, &self.$required);)*
+                    $(if let Some(value) = &self.$optional {
+                        out.entry($optional_key, value);
+                    })*
+                }
+            }
+
+            impl Render for $name<'_> {
+                fn render(&self, out: &mut Renderer) {
+                    out.table(|out| self.render_keys(out));
                 }
             }
 

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, JiterError, NumberInt, Peek};
 
 use super::{Mark, Opening, Value};
 use crate::spec::Format;
 use crate::spec::fault::Fault;
 
 pub(crate) struct JsonReader<'a> {
-    pub(super) text: &'a str,
+    text: &'a str,
     /// The offset in `text` at which `parser` started.
     base: usize,
     parser: Jiter<'a>,
@@ -40,12 +40,23 @@ impl<'a> JsonReader<'a> {
             }
             Peek::True | Peek::False => Value::Bool(self.parser.known_bool(first).map_err(fault)?),
             Peek::Null => self.parser.known_null().map(|()| Value::Null).map_err(fault)?,
-            _ => {
-                // The parser's own integers stop at 63 bits, and a hash has 64.
-                self.parser.known_number_bytes(first).map_err(fault)?;
-                number(&text[self.mark.offset..self.offset()])
-            }
+            _ => match self.parser.known_int(first) {
+                Ok(NumberInt::Int(value)) => Value::Integer(value.into()),
+                _ => self.unusual_number(first)?,
+            },
         })
+    }
+
+    /// The parser's own integers stop at 63 bits, and a hash has 64.
+    #[cold]
+    fn unusual_number(&mut self, first: Peek) -> Result<Value<'a>, Fault> {
+        let start = self.mark.offset;
+        (self.base, self.parser) = (start, Jiter::new(&self.text.as_bytes()[start..]));
+        self.parser.known_number_bytes(first).map_err(|error| fault(start, &error))?;
+        let digits = &self.text[start..self.offset()];
+        Ok(digits
+            .parse()
+            .map_or_else(|_| Value::Other(format!("floating point `{digits}`")), Value::Integer))
     }
 
     #[inline]
@@ -83,14 +94,6 @@ impl<'a> JsonReader<'a> {
     #[inline]
     fn offset(&self) -> usize {
         self.base + self.parser.current_index()
-    }
-}
-
-#[inline]
-fn number(digits: &str) -> Value<'static> {
-    match digits.parse::<i64>().map(i128::from).or_else(|_| digits.parse()) {
-        Ok(value) => Value::Integer(value),
-        Err(_) => Value::Other(format!("floating point `{digits}`")),
     }
 }
 

@@ -24,6 +24,8 @@ const DEEPEST: usize = 64;
 pub(crate) struct Source<'a> {
     pub text: &'a str,
     pub format: Format,
+    /// Whether a second thread may parse the items.
+    pub reads_ahead: bool,
 }
 
 /// Where a value starts.
@@ -88,7 +90,12 @@ impl Value<'_> {
     }
 }
 
-pub(crate) enum Reader<'a> {
+pub(crate) struct Reader<'a> {
+    source: Source<'a>,
+    syntax: Syntax<'a>,
+}
+
+enum Syntax<'a> {
     Json(JsonReader<'a>),
     Toml(Box<TomlReader<'a>>),
 }
@@ -97,8 +104,8 @@ pub(crate) enum Reader<'a> {
 macro_rules! either {
     ($reader:expr, $inner:ident => $body:expr) => {
         match $reader {
-            Reader::Json($inner) => $body,
-            Reader::Toml($inner) => $body,
+            Syntax::Json($inner) => $body,
+            Syntax::Toml($inner) => $body,
         }
     };
 }
@@ -106,62 +113,60 @@ macro_rules! either {
 impl<'a> Source<'a> {
     /// A reader whose first value is the one at `mark`.
     pub fn reader(self, mark: Mark) -> Reader<'a> {
-        match self.format {
-            Format::Json => Reader::Json(JsonReader::new(self.text, mark)),
-            Format::Toml => Reader::Toml(Box::new(TomlReader::new(self.text, mark))),
-        }
+        let syntax = match self.format {
+            Format::Json => Syntax::Json(JsonReader::new(self.text, mark)),
+            Format::Toml => Syntax::Toml(Box::new(TomlReader::new(self.text, mark))),
+        };
+        Reader { source: self, syntax }
     }
 }
 
 impl<'a> Reader<'a> {
     pub fn source(&self) -> Source<'a> {
-        match self {
-            Self::Json(json) => Source { text: json.text, format: Format::Json },
-            Self::Toml(toml) => Source { text: toml.text(), format: Format::Toml },
-        }
+        self.source
     }
 
     /// The value that is due: the first one, or that of the latest key or element.
     #[inline]
     pub fn value(&mut self) -> Result<Value<'a>, Fault> {
-        either!(self, inner => inner.value())
+        either!(&mut self.syntax, inner => inner.value())
     }
 
     /// The next key of the open table, or `None` at its end.
     #[inline]
     pub fn key(&mut self) -> Result<Option<Cow<'a, str>>, Fault> {
-        either!(self, inner => inner.key())
+        either!(&mut self.syntax, inner => inner.key())
     }
 
     /// Whether the open list has another element.
     #[inline]
     pub fn has_element(&mut self) -> Result<bool, Fault> {
-        either!(self, inner => inner.has_element())
+        either!(&mut self.syntax, inner => inner.has_element())
     }
 
     /// Where the latest value starts.
     #[inline]
     pub fn mark(&self) -> Mark {
-        either!(self, inner => inner.mark)
+        either!(&self.syntax, inner => inner.mark)
     }
 
     /// Where the latest key starts.
     pub fn key_offset(&self) -> usize {
-        either!(self, inner => inner.key_offset())
+        either!(&self.syntax, inner => inner.key_offset())
     }
 
     /// Refuses any text after the whole spec has been read.
     pub fn finish(&mut self) -> Result<(), Fault> {
-        match self {
-            Self::Json(json) => json.finish(),
-            Self::Toml(_) => Ok(()),
+        match &mut self.syntax {
+            Syntax::Json(json) => json.finish(),
+            Syntax::Toml(_) => Ok(()),
         }
     }
 
     /// Whether the value that this reader started at, and has now read, is certainly the last one
     /// of the whole spec.
     pub fn has_read_last_value(&self) -> bool {
-        either!(self, inner => inner.has_read_last_value())
+        either!(&self.syntax, inner => inner.has_read_last_value())
     }
 
     /// Reads past the contents of `value`, if it is a list or a table.
@@ -181,6 +186,21 @@ impl<'a> Reader<'a> {
             self.skip_within(&inner, depth)?;
         }
         Ok(())
+    }
+}
+
+/// Whether `text` has a character that cannot stand for itself in a string of either format.
+#[inline]
+pub(crate) fn needs_escapes(text: &str) -> bool {
+    // Looking at every byte, with no early exit, lets the compiler use vector instructions.
+    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\') | (byte == 0x7f);
+    let any_in =
+        |block: &[u8]| block.iter().fold(0, |any, &byte| any | u8::from(is_special(byte))) != 0;
+    match text.as_bytes().last_chunk::<16>() {
+        Some(last) => {
+            any_in(last) || text.as_bytes().as_chunks::<16>().0.iter().any(|it| any_in(it))
+        }
+        None => any_in(text.as_bytes()),
     }
 }
 

@@ -43,7 +43,10 @@ fn contents(value: Value, reader: &mut Reader, from_marks: bool) -> Result<Json,
 }
 
 fn read(text: &str, from_marks: bool) -> Result<Json, Fault> {
-    tree(&mut Source { text, format: Format::Toml }.reader(Mark::ROOT), from_marks)
+    tree(
+        &mut Source { text, format: Format::Toml, reads_ahead: false }.reader(Mark::ROOT),
+        from_marks,
+    )
 }
 
 fn inline(random: &mut Rng, depth: usize) -> String {

@@ -20,7 +20,7 @@ use std::borrow::Cow;
 use toml_parser::decoder::{ScalarKind, StringBuilder};
 
 use super::toml_events::{Event, Events, Kind, fault};
-use super::{DEEPEST, Mark, Opening, Value, too_deep};
+use super::{DEEPEST, Mark, Opening, Value, needs_escapes, too_deep};
 use crate::spec::Format;
 use crate::spec::fault::Fault;
 
@@ -82,10 +82,6 @@ impl<'a> TomlReader<'a> {
             key_offset: 0,
             may_have_more: is_inline,
         }
-    }
-
-    pub fn text(&self) -> &'a str {
-        self.events.text
     }
 
     pub fn key_offset(&self) -> usize {
@@ -292,6 +288,9 @@ impl<'a> TomlReader<'a> {
     #[inline]
     fn scalar(&self, event: Event) -> Result<Value<'a>, Fault> {
         let raw = self.events.raw(event);
+        if let Some(value) = plain_scalar(raw.as_str()) {
+            return Ok(value);
+        }
         let (mut decoded, mut error) = (Decoded { whole: raw.as_str(), text: "".into() }, None);
         let kind = raw.decode_scalar(&mut decoded, &mut error);
         if let Some(error) = error {
@@ -306,6 +305,22 @@ impl<'a> TomlReader<'a> {
             ScalarKind::Float => other("floating point"),
             ScalarKind::DateTime => other("date or time"),
         })
+    }
+}
+
+/// A decimal number, or a string that needs no decoding. Most scalars are one of these, and this
+/// reads them several times as fast as the decoder.
+#[inline]
+fn plain_scalar(raw: &str) -> Option<Value<'_>> {
+    match raw.as_bytes() {
+        [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => {
+            raw.parse::<i64>().ok().map(|value| Value::Integer(value.into()))
+        }
+        [b'"', .., b'"'] => {
+            let inside = &raw[1..raw.len() - 1];
+            (!needs_escapes(inside)).then(|| Value::Text(inside.into()))
+        }
+        _ => None,
     }
 }
 
