@@ -18,11 +18,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let read = |path: &PathBuf| {
+    let mut dumps = Vec::new();
+    for path in &args.files {
         let input = Input::open(path)?;
-        Dump::of_binary(&input.path, &input).with_context(|| input.to_string())
-    };
-    let dumps: Vec<_> = args.files.iter().map(read).collect::<Result<_, _>>()?;
+        let (dump, warnings) =
+            Dump::salvage(&input.path, &input).with_context(|| input.to_string())?;
+        warnings
+            .iter()
+            .for_each(|warning| super::diagnose("warning", format_args!("{input}: {warning}")));
+        dumps.push(dump);
+    }
     files::print(|out| Dump::write_all(&dumps, out))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,6 +7,7 @@ mod diff;
 mod editor;
 mod emit;
 mod files;
+mod folders;
 mod groups;
 mod lift;
 mod linker_script;

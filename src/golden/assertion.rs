@@ -4,6 +4,8 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::error::{DumpError, DumpErrorKind};
+use super::rewrite::Old;
+use super::sorted::Holds;
 use crate::read::diff::{Diff, Options};
 use crate::read::groups::Dump;
 use crate::util::escape::shown;
@@ -31,14 +33,58 @@ use crate::util::replace::replace;
 /// If anything but the old dump would be lost, or if the new one would not equal `actual`. Also
 /// if the dump must change and the file at `path` is read-only.
 pub fn bless(path: &Path, old: &[u8], actual: &Dump) -> Result<Option<Vec<u8>>, DumpError> {
+    bless_with(path, old, actual, Options::default())
+}
+
+/// Like [`bless`], but `options` can ask for the sorted form, with attributes and masked hashes. A
+/// golden that is in that form keeps it, and whatever it holds.
+///
+/// ```
+/// use probelf::diff::{Options, bless_with};
+/// use probelf::{Function, Object, Target, groups::Dump};
+///
+/// let mut object = Object::new(Target::X86_64);
+/// let mut foo = Function::new(object.symbol("foo")?);
+/// object.add_function(foo.comdat().code(&[0xc3]))?;
+/// let actual = Dump::of_binary("foo.o".as_ref(), &object.to_bytes()?)?;
+/// let new = bless_with("foo.groups".as_ref(), b"", &actual, Options::default().sorted(true))?;
+/// assert_eq!(new.unwrap(), b"probelf-groups 1\n\ncomdat foo\n  section .text.foo\n\nend\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// As for [`bless`], and if the golden is to hold attributes that `actual` lacks.
+pub fn bless_with(
+    path: &Path,
+    old: &[u8],
+    actual: &Dump,
+    options: Options,
+) -> Result<Option<Vec<u8>>, DumpError> {
+    let golden = Old::read(path, old)?;
+    let held = golden.sorted.as_ref().map(|parsed| parsed.holds);
+    let holds = sorted_form(held, actual, options);
+    let attributes = holds.is_some_and(|holds| holds.attributes);
+    if attributes && !actual.has_attributes() {
+        let cause = "it is to hold attributes, but some of its groups would come from a dump without \
+                     them; bless it from objects, and without filters";
+        return Err(DumpError::new(DumpErrorKind::NotBlessable, path, cause));
+    }
     let equals_actual = |text| {
-        let is_equal = |dump: Dump| Diff::new(&dump, actual, Options::default()).is_empty();
-        Dump::read(path, text).is_ok_and(|dump| dump.is_from_text && is_equal(dump))
+        let options = Options::default().attributes(attributes);
+        let is_equal = |dump: Dump| Diff::new(&dump, actual, options).is_empty();
+        Dump::read(path, text)
+            .is_ok_and(|dump| (dump.is_from_text || holds.is_some()) && is_equal(dump))
     };
-    if equals_actual(old) {
+    if held == holds && equals_actual(old) {
         return Ok(None);
     }
-    let new = actual.written_over(path, old)?;
+    let mut new = Vec::new();
+    match holds {
+        Some(holds) => new = actual.sorted(holds).into_bytes(),
+        None => actual.write(&mut new).map_err(|error| DumpError::io(path, &error))?,
+    }
+    let new = golden.replaced_by(&new)?;
     // Renaming a new file over the old one would succeed whatever the old one's permissions.
     if path.metadata().is_ok_and(|it| it.permissions().readonly()) {
         let cause = "it is read-only; make it writable to bless it";
@@ -52,9 +98,20 @@ pub fn bless(path: &Path, old: &[u8], actual: &Dump) -> Result<Option<Vec<u8>>, 
     Ok(Some(new))
 }
 
+/// What the new golden is to hold if it is in the sorted form. `held` is the same for the old one.
+fn sorted_form(held: Option<Holds>, actual: &Dump, options: Options) -> Option<Holds> {
+    // readelf's form needs indices, and has no place for a file's folder.
+    let needs_it = actual.files.iter().any(|file| file.lacks_indices || file.is_title_exact);
+    let old = held.or((options.sorted || options.attributes || needs_it).then(Holds::default))?;
+    Some(Holds {
+        attributes: old.attributes || options.attributes,
+        masks: old.masks || options.ignore_hashes || actual.is_masked,
+    })
+}
+
 /// Asserts that `object`, an ELF file or archive, has the groups that the file `golden` gives.
 ///
-/// With `PROBELF_BLESS=1` in the environment it writes the golden file instead, as by [`bless`].
+/// With `PROBELF_BLESS=1` in the environment it writes the golden file instead, as by [`bless_with`].
 /// It needs only the `golden` feature, unless the golden file is a spec.
 ///
 /// ```
@@ -102,9 +159,14 @@ fn compare_or_bless(golden: &Path, object: &[u8], options: Options) -> Result<St
         }
     };
     if !is_blessing {
-        return Ok(Diff::new(&Dump::read(golden, &old)?, &actual, options).to_string());
+        let expected = Dump::read(golden, &old)?;
+        if options.attributes && !expected.has_attributes() {
+            let cause = format_args!("it holds no attributes; to add them, {ADVICE}");
+            return Err(DumpError::new(DumpErrorKind::MalformedText, golden, cause));
+        }
+        return Ok(Diff::new(&expected, &actual, options).to_string());
     }
-    if let Some(new) = bless(golden, &old, &actual)? {
+    if let Some(new) = bless_with(golden, &old, &actual, options)? {
         replace(golden, |out| out.write_all(&new))
             .map_err(|error| DumpError::io(golden, &error))?;
     }

@@ -16,7 +16,7 @@
 //! ```
 
 #[cfg(feature = "golden")]
-pub use super::assertion::{assert_groups, bless};
+pub use super::assertion::{assert_groups, bless, bless_with};
 /// The name under which [`ChangedGroup`] was first released.
 pub use crate::read::diff::ChangedGroup as Group;
-pub use crate::read::diff::{Change, ChangeKind, ChangedGroup, Diff, Name, Options};
+pub use crate::read::diff::{Attribute, Change, ChangeKind, ChangedGroup, Diff, Name, Options};

@@ -66,18 +66,26 @@ pub(super) struct Heading<'a> {
     pub count: u32,
 }
 
-/// The lines of `text`, which may end in LF, CRLF or CR.
-pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    let (mut start, mut number, mut is_in_dump) = (0, 0, false);
+/// The lines of `text`, which may end in LF, CRLF or CR. Each has its byte range, which unlike its
+/// text includes the line break.
+pub(super) fn raw_lines(text: &[u8]) -> impl Iterator<Item = (Range<usize>, &[u8])> {
+    let mut start = 0;
     std::iter::from_fn(move || {
         let rest = Some(&text[start..]).filter(|rest| !rest.is_empty())?;
         let length = rest.find_byteset(b"\r\n").unwrap_or(rest.len());
         let line_break = if rest[length..].starts_with(b"\r\n") { 2 } else { 1 };
         let place = start..text.len().min(start + length + line_break);
-        (start, number) = (place.end, number + 1);
+        start = place.end;
+        Some((place, &rest[..length]))
+    })
+}
 
+/// The lines of `text`, classified.
+pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    let mut is_in_dump = false;
+    (1..).zip(raw_lines(text)).map(move |(number, (place, line))| {
         let is_last = || text[place.end..].trim_ascii_start().is_empty();
-        let (directive, text) = split_directive(&rest[..length]);
+        let (directive, text) = split_directive(line);
         let kind = match classify(text) {
             _ if expects_nothing(directive) => Kind::Remark,
             // A fragment such as `COMDAT group` could be prose. It counts as a cut-off heading only
@@ -88,7 +96,7 @@ pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
             kind => kind,
         };
         is_in_dump |= matches!(kind, Kind::Heading(_));
-        Some(Line { number, place, directive, text, kind })
+        Line { number, place, directive, text, kind }
     })
 }
 
@@ -196,16 +204,26 @@ fn bracketed_index(text: &[u8]) -> Option<(u32, &[u8])> {
     Some((number(digits)?, trim(rest)))
 }
 
+/// Whether the flags that open a heading say COMDAT, and what follows them. For flags that it has no
+/// word for, GNU readelf prints the number, as in `[0x100001: <OS specific>]`.
+fn group_flags(text: &[u8]) -> Option<(bool, &[u8])> {
+    if let Some(rest) = text.strip_prefix(b"[0x") {
+        let (flags, rest) = rest.split_once_str("]")?;
+        let flags = u32::from_str_radix(flags.split_once_str(":")?.0.to_str().ok()?, 16).ok()?;
+        return Some((flags & object::elf::GRP_COMDAT.0 != 0, trim(rest)));
+    }
+    let comdat = after_words(text, "COMDAT");
+    Some((comdat.is_some(), comdat.or_else(|| after_words(text, "(unknown)")).unwrap_or(text)))
+}
+
 /// Parses a line such as ``COMDAT group section [3] `.group' [foo] contains 2 sections:``. A
 /// signature may itself contain `]`, so its end is searched for from the right.
 fn heading(text: &[u8]) -> Option<Heading<'_>> {
-    let comdat = after_words(text, "COMDAT");
-    let rest = comdat.or_else(|| after_words(text, "(unknown)")).unwrap_or(text);
+    let (comdat, rest) = group_flags(text)?;
     let (index, rest) = bracketed_index(after_words(rest, "group section")?)?;
     let (name, rest) = rest.strip_prefix(b"`")?.split_once_str("'")?;
     let (signature, rest) = trim(rest).strip_prefix(b"[")?.rsplit_once_str("]")?;
     let (count, end) = after_words(trim(rest), "contains")?.split_once_str("section")?;
-    let heading =
-        Heading { comdat: comdat.is_some(), index, name, signature, count: number(count)? };
+    let heading = Heading { comdat, index, name, signature, count: number(count)? };
     matches!(end, b"s:" | b":").then_some(heading)
 }

@@ -17,4 +17,6 @@ mod parse;
 #[cfg(feature = "golden")]
 mod rewrite;
 #[cfg(feature = "golden")]
+mod sorted;
+#[cfg(feature = "golden")]
 mod source;

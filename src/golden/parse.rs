@@ -32,6 +32,10 @@ pub(super) struct Mistake {
 }
 
 impl Mistake {
+    pub fn on(line: usize, message: &str) -> Self {
+        Self { line, message: message.to_owned() }
+    }
+
     /// A mistake on `line`. If that has a FileCheck pattern, the likely cause, it adds a hint.
     pub fn at(line: &Line, message: &str) -> Self {
         let has_pattern = line.text.contains_str("{{") || line.text.contains_str("[[");

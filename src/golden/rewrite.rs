@@ -1,48 +1,74 @@
 //! Puts a new dump in the place of an old one, and keeps the text around it.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use bstr::ByteSlice;
 
 use super::error::{DumpError, DumpErrorKind::NotBlessable};
-use super::lines::{Kind, Line, lines};
+use super::lines::{Kind, Line, lines, raw_lines};
 use super::parse::Mistake;
+use super::sorted::{self, Parsed};
 use super::source::Contents;
-use crate::read::groups::Dump;
 
-impl Dump {
-    /// Returns `old`, the contents of the file at `path`, with its dump replaced by this one.
-    pub(super) fn written_over(&self, path: &Path, old: &[u8]) -> Result<Vec<u8>, DumpError> {
-        let refuse = |what| {
-            DumpError::new(
-                NotBlessable,
-                path,
-                format_args!("only a dump can be blessed, not {what}"),
-            )
-        };
-        let old = match Contents::of(path, old) {
-            Contents::Binary => return Err(refuse("an object or archive")),
-            Contents::Spec(_) => return Err(refuse("a spec")),
+/// The contents of a golden file that is about to be blessed.
+pub(super) struct Old<'a> {
+    path: &'a Path,
+    text: Cow<'a, [u8]>,
+    /// What it holds, if it is in the sorted form.
+    pub sorted: Option<Parsed>,
+}
+
+impl<'a> Old<'a> {
+    pub fn read(path: &'a Path, contents: &'a [u8]) -> Result<Self, DumpError> {
+        let text = match Contents::of(path, contents) {
+            Contents::Binary => return Err(refusal(path, "an object or archive")),
+            Contents::Spec(_) => return Err(refusal(path, "a spec")),
             Contents::Text(text) => text,
         };
-        let mut new = Vec::new();
-        self.write(&mut new).map_err(|error| DumpError::io(path, &error))?;
-        if old.trim_ascii().is_empty() {
-            return Ok(new);
-        }
-        let (first, end) = extent(&old)
-            .map_err(|mistake| DumpError::located(NotBlessable, path, mistake))?
-            .ok_or_else(|| refuse("this file, which holds none"))?;
+        // Where a damaged sorted golden ends is not known, so blessing it could lose other text.
+        let sorted = sorted::find(&text).then(|| sorted::parse(&text)).transpose();
+        let sorted = sorted.map_err(|mistake| DumpError::located(NotBlessable, path, mistake))?;
+        Ok(Self { path, text, sorted })
+    }
 
-        let (before, after) = (&old[..first.place.start], &old[end..]);
+    /// The file with `new` in place of its dump.
+    pub fn replaced_by(&self, new: &[u8]) -> Result<Vec<u8>, DumpError> {
+        let (path, old) = (self.path, &*self.text);
+        let located = |mistake| DumpError::located(NotBlessable, path, mistake);
+        let (place, prefix) = match &self.sorted {
+            _ if old.trim_ascii().is_empty() => return Ok(new.to_vec()),
+            Some(Parsed { comment: Some(line), .. }) => {
+                return Err(located(Mistake::on(*line, WOULD_LOSE)));
+            }
+            Some(parsed) => (parsed.place.clone(), &[][..]),
+            None => {
+                let found = extent(old).map_err(located)?;
+                let (first, end) =
+                    found.ok_or_else(|| refusal(path, "this file, which holds none"))?;
+                if !first.directive.is_empty() && sorted::find(new) {
+                    let message = "the sorted form cannot have FileCheck prefixes";
+                    return Err(located(Mistake::at(&first, message)));
+                }
+                (first.place.start..end, check_prefix(first.directive))
+            }
+        };
+        let (before, after) = (&old[..place.start], &old[place.end..]);
         // readelf's output may start with a blank line. At the top of a file, that replaces the old
         // blank lines. After other text or with a prefix, the old spacing is kept instead.
-        let is_at_top = before.trim_ascii().is_empty() && first.directive.is_empty();
+        let is_at_top = before.trim_ascii().is_empty() && prefix.is_empty();
         let (before, new) =
-            if is_at_top { (&[][..], &*new) } else { (before, new.trim_ascii_start()) };
-        let line_break = if old[first.place].ends_with(b"\r\n") { "\r\n" } else { "\n" };
-        Ok([before, &styled(new, check_prefix(first.directive), line_break), after].concat())
+            if is_at_top { (&[][..], new) } else { (before, new.trim_ascii_start()) };
+        let first_line = raw_lines(&old[place.clone()]).next().map_or(0, |(line, _)| line.end);
+        let line_break = if old[place][..first_line].ends_with(b"\r\n") { "\r\n" } else { "\n" };
+        Ok([before, &styled(new, prefix, line_break), after].concat())
     }
+}
+
+const WOULD_LOSE: &str = "blessing would lose this line; move it above or below the dump";
+
+fn refusal(path: &Path, what: &str) -> DumpError {
+    DumpError::new(NotBlessable, path, format_args!("only a dump can be blessed, not {what}"))
 }
 
 /// Finds the dump in `text`, and returns its first line and the offset at which it ends.
@@ -67,10 +93,7 @@ fn extent(text: &[u8]) -> Result<Option<(Line<'_>, usize)>, Mistake> {
             }
         }
         if let Some(foreign) = &foreign {
-            return Err(Mistake::at(
-                foreign,
-                "blessing would lose this line; move it above or below the dump",
-            ));
+            return Err(Mistake::at(foreign, WOULD_LOSE));
         }
         if first.as_ref().is_some_and(|first| {
             check_prefix(first.directive).trim_ascii() != check_prefix(line.directive).trim_ascii()

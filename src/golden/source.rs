@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 
 use super::error::{DumpError, DumpErrorKind};
 use super::parse::parse;
+use super::sorted;
 use crate::read::elf::{is_archive, is_elf, what_else};
 use crate::read::groups::Dump;
 use crate::util::text;
@@ -50,7 +51,8 @@ impl Dump {
     /// The groups of an ELF file, an archive, a spec or a text dump, whichever `data` is.
     ///
     /// A text dump is the output of `llvm-readelf -g` or GNU `readelf -g`, with any spacing, with
-    /// other text around it, and with or without FileCheck prefixes.
+    /// other text around it, and with or without FileCheck prefixes. It may also be in the sorted form
+    /// that [`bless_with`](super::diff::bless_with) writes.
     ///
     /// ```
     /// use probelf::groups::Dump;
@@ -75,7 +77,9 @@ impl Dump {
             Contents::Text(text) => text,
         };
         let malformed = |mistake| DumpError::located(DumpErrorKind::MalformedText, path, mistake);
-        if let Some(dump) = parse(&text).map_err(malformed)? {
+        if sorted::find(&text) {
+            Ok(sorted::parse(&text).map_err(malformed)?.dump)
+        } else if let Some(dump) = parse(&text).map_err(malformed)? {
             Ok(dump)
         } else if let Some(syntax) = spec_syntax(&text) {
             Self::of_spec(path, data, syntax)

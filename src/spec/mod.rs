@@ -108,7 +108,14 @@ impl<'a> Spec<'a> {
     /// Wraps the contents of a spec file, which are UTF-8, or UTF-16 with a byte-order mark. They
     /// are not parsed until [`build`](Self::build).
     pub fn new(bytes: &'a [u8], format: Format) -> Self {
-        Self { bytes, format, probe_naming: None, target: None, object: None, threads: NonZeroUsize::MIN }
+        Self {
+            bytes,
+            format,
+            probe_naming: None,
+            target: None,
+            object: None,
+            threads: NonZeroUsize::MIN,
+        }
     }
 
     /// Overrides the spec's `probe-naming`.
@@ -174,7 +181,8 @@ impl<'a> Spec<'a> {
 
     fn build_objects(&self, needs_one: bool) -> Result<Vec<NamedObject>, SpecError> {
         let text = parse::decode(self.bytes)?;
-        let source = Source { text: &text, format: self.format, reads_ahead: self.threads.get() > 1 };
+        let source =
+            Source { text: &text, format: self.format, reads_ahead: self.threads.get() > 1 };
         self.objects(source, needs_one).map_err(|fault| parse::explain(fault, source))
     }
 }

@@ -120,9 +120,8 @@ impl Inputs {
 
     pub fn finish(&self, findings: &mut Vec<Finding>) {
         for counted in &self.counted {
-            let mut report = |rule, problem| {
-                let (file, culprit) = (counted.file.clone(), counted.section.clone());
-                findings.push(Finding { rule, file, culprit, problem });
+            let mut report = |rule, problem: String| {
+                findings.push(Finding::new(rule, &counted.file, &counted.section, problem));
             };
             if let Some(other) = self.continuous.as_ref().filter(|_| !counted.has_bias) {
                 let problem =

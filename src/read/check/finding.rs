@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use super::linker::{Linker, listed};
+
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Level {
     /// Some links or profiles go wrong. Compilers' ordinary output can have these.
     Warning,
-    /// The file is broken.
+    /// The file is broken, or the link of the given files is.
     Error,
 }
 
@@ -39,7 +41,7 @@ macro_rules! rules {
                 match self { $(Self::$rule => $name,)* }
             }
 
-            /// The level of its findings.
+            /// The usual level of its findings; see [`Finding::level`].
             pub const fn level(self) -> Level {
                 match self { $(Self::$rule => Level::$level,)* }
             }
@@ -136,6 +138,60 @@ rules! {
     /// The decoder cannot tell which function some probes belong to.
     AmbiguousProbes: Warning, "ambiguous-probes",
         "give local functions unique names, as clang's -funique-internal-linkage-names does";
+    /// A symbol that the link needs is defined in a copy of a group that loses.
+    DiscardedDefinition: Error, "discarded-definition",
+        "define the same symbols, with the same bindings, in every copy, or give the groups different signatures";
+    /// A section refers to a local symbol or a section of a copy of a group that loses.
+    DiscardedReference: Error, "discarded-reference",
+        "refer to a weak or global symbol of the group, or move the referring section into it";
+    /// A symbol of a group is defined again outside the copies of that group, and is not weak.
+    DuplicateDefinition: Error, "duplicate-definition",
+        "put every definition in a COMDAT group of one signature, or make them weak";
+    /// A linker takes groups of different signatures for copies of one, and drops all but the first.
+    SignatureCollision: Error, "signature-collision",
+        "sign each group with a named symbol, not with a section's";
+    /// A group has no members.
+    EmptyGroup: Error, "empty-group",
+        "remove the group along with its last member";
+    /// A group's header, flags or place in the file are such that a linker refuses the object.
+    RejectedGroup: Error, "rejected-group",
+        "write a group before its members, as 4-byte words that start with 0 or GRP_COMDAT, and set SHF_GROUP on the members only";
+    /// Two unwind entries cover the same code.
+    DuplicateUnwindEntry: Error, "duplicate-unwind-entry",
+        "write one entry for each range of code, and relocate it against the code's section symbol";
+    /// A thread-local symbol is in a section that is not thread-local.
+    TlsOutsideTlsSection: Error, "tls-outside-tls-section",
+        "put it in .tdata, .tbss or another section with SHF_TLS";
+    /// A section with `SHF_MERGE` is writable, or does not consist of whole entries.
+    MalformedMergeable: Error, "malformed-mergeable",
+        "keep it read-only and fill it with whole entries or terminated strings, or clear SHF_MERGE";
+    /// In XCOFF, weak counters or records share a csect, of which the linker cannot drop a part.
+    WeakCountersInCsect: Error, "weak-counters-in-csect",
+        "make counters and records private, whatever the linkage of their function";
+    /// The copies of a group disagree on a symbol, so that it vanishes or another order fails.
+    GroupCopiesDiffer: Warning, "group-copies-differ",
+        "compare the copies with `probelf check --explain SIGNATURE`, and define the same symbols in each";
+    /// Groups count as copies of each other, though they seem to be unrelated.
+    AmbiguousSignature: Warning, "ambiguous-signature",
+        "give each group a signature of its own, or make a local function's group plain";
+    /// A member of a group lacks `SHF_GROUP`, so GNU ld may keep it when it discards the group.
+    MemberWithoutGroupFlag: Warning, "member-without-group-flag",
+        "set SHF_GROUP on every member of a group";
+    /// An unwind entry points at a global symbol of a COMDAT group, and so stays if its copy loses.
+    UnwindEntryBySymbol: Warning, "unwind-entry-by-symbol",
+        "relocate the entry against the code's section symbol";
+    /// Nothing ties probes to their code, so they stay when `--gc-sections` drops it.
+    ProbesOutliveCode: Warning, "probes-outlive-code",
+        "give the probe section SHF_LINK_ORDER, with sh_link set to the code";
+    /// llvm-profgen derives another function's name from a symbol, and drops its samples.
+    NameLostByProfgen: Warning, "name-lost-by-profgen",
+        "rename the function, add debug info, or make the profile with `probelf profile`";
+    /// A probe's index is above 65,535, for which llvm-profdata rejects a whole profile.
+    LargeProbeIndex: Warning, "large-probe-index",
+        "number a function's probes from 1 without gaps, or split the function";
+    /// A file, or a part of an archive, offers nothing that can be checked.
+    NotExamined: Warning, "not-examined",
+        "check objects built without -flto, or a program that has its symbols and profile data";
 }
 
 impl fmt::Display for Rule {
@@ -148,33 +204,73 @@ impl fmt::Display for Rule {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
-    /// Its name, level and fix.
+    /// Its name and fix.
     pub rule: Rule,
+    /// The rule's level, with two exceptions. A [denied](super::Checker::deny) rule gives errors. What
+    /// a linker would reject is only a warning in a part of the files that the link does not use.
+    pub level: Level,
     /// The path, with `(member)` after it in an archive.
     pub file: String,
     /// The section, symbol or function at fault, as the start of a sentence.
     pub culprit: String,
     /// The rest of that sentence.
     pub problem: String,
+    /// The linkers that it goes wrong with. It is empty if the rule is not about particular ones.
+    pub linkers: Vec<Linker>,
+}
+
+impl Finding {
+    pub(super) fn new(
+        rule: Rule,
+        file: &str,
+        culprit: impl fmt::Display,
+        problem: impl fmt::Display,
+    ) -> Self {
+        let (file, culprit, problem) = (file.to_owned(), culprit.to_string(), problem.to_string());
+        Self { rule, level: rule.level(), file, culprit, problem, linkers: Vec::new() }
+    }
+
+    pub(super) fn of(self, linkers: &[Linker]) -> Self {
+        Self { linkers: linkers.to_vec(), ..self }
+    }
+
+    /// The culprit, the problem and the linkers affected, as one line.
+    pub fn message(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            write!(f, "{} {}", self.culprit, self.problem)?;
+            match &*self.linkers {
+                [] => Ok(()),
+                linkers => write!(f, " (affects {})", listed(linkers)),
+            }
+        })
+    }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rule, file, culprit, problem } = self;
-        write!(f, "{file}: {}[{rule}]: {culprit} {problem}\n  fix: {}", rule.level(), rule.fix())
+        let Self { rule, level, file, .. } = self;
+        write!(f, "{file}: {level}[{rule}]: {}\n  fix: {}", self.message(), rule.fix())
     }
 }
 
 #[cfg(feature = "spec")]
 impl serde::Serialize for Finding {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map([
+        use serde::ser::SerializeMap;
+        let mut map = serializer.serialize_map(None)?;
+        for (key, value) in [
             ("name", self.rule.name()),
-            ("level", &self.rule.level().to_string()),
+            ("level", &self.level.to_string()),
             ("file", &self.file),
             ("culprit", &self.culprit),
             ("problem", &self.problem),
             ("fix", self.rule.fix()),
-        ])
+        ] {
+            map.serialize_entry(key, value)?;
+        }
+        if !self.linkers.is_empty() {
+            map.serialize_entry("linkers", &self.linkers)?;
+        }
+        map.end()
     }
 }

@@ -1,5 +1,8 @@
 //! Finds the symbol that probes count from, given the hash of its name.
 
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+
 use object::elf;
 
 use super::subject::Subject;
@@ -18,21 +21,26 @@ pub(super) struct Function<'s> {
     pub size: u64,
 }
 
-/// Where to look for a function. Local functions may share a name, so each is indexed three times:
-/// under its section, under its group (or lack of one), and under the whole file.
+/// Where to look for a function that is not in the section that its probes link to. Local functions
+/// may share a name, so each is indexed under its group (or lack of one) and under the whole file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Scope {
-    Section(u32),
     Group(Option<u32>),
     File,
 }
 
+/// Where several functions have one name, the largest is found, so that a probe is reported as out
+/// of range only if it fits none of them.
 pub(super) struct Functions<'s> {
     subject: &'s Subject<'s>,
     pub all: Vec<Function<'s>>,
-    /// Positions in `all`. If a scope has several functions of one name, the largest is kept, so
-    /// that a probe is reported as out of range only if it fits none of them.
-    by_name: Map<(Guid, Scope), usize>,
+    /// Each function's section, name and position in `all`, sorted. Probe sections come in the order
+    /// of their code, so searching this touches little memory, unlike a hash table.
+    by_section: Vec<(u32, Guid, usize)>,
+    /// For each section, where it starts in `by_section`.
+    starts: Vec<u32>,
+    /// Positions in `all`. It is built on first use, which most objects never get to.
+    by_name: OnceCell<Map<(Guid, Scope), usize>>,
 }
 
 impl<'s> Functions<'s> {
@@ -50,19 +58,21 @@ impl<'s> Functions<'s> {
             })
         };
         let all: Vec<_> = subject.symbols.iter().filter_map(function).collect();
-        let mut by_name = Map::default();
+        let mut by_section = Vec::with_capacity(all.len());
         for (position, function) in all.iter().enumerate() {
             let plain = names::without_version(function.symbol.name).map(Guid::of);
-            for guid in [function.guid].into_iter().chain(plain) {
-                for scope in scopes(subject, function.section.index, function.section) {
-                    let kept = by_name.entry((guid, scope)).or_insert(position);
-                    if all[*kept].size < function.size {
-                        *kept = position;
-                    }
-                }
-            }
+            let guids = [function.guid].into_iter().chain(plain);
+            by_section.extend(guids.map(|guid| (function.section.index, guid, position)));
         }
-        Self { subject, all, by_name }
+        by_section.sort_unstable_by_key(|&(section, guid, at)| {
+            (section, guid, Reverse(all[at].size), at)
+        });
+        let mut starts = Vec::with_capacity(subject.sections.len() + 1);
+        for (position, entry) in (0..).zip(&by_section) {
+            starts.resize(entry.0 as usize + 1, position);
+        }
+        starts.push(by_section.len() as u32);
+        Self { subject, all, by_section, starts, by_name: OnceCell::new() }
     }
 
     /// Finds the function that the section `probes` means by `guid`. It looks in the section that
@@ -70,13 +80,36 @@ impl<'s> Functions<'s> {
     pub fn find(&self, guid: Guid, probes: &Section) -> Option<Function<'s>> {
         // In a linked file, the merged probe section links to an arbitrary section of code.
         let link = if self.subject.file.is_relocatable() { probes.header.sh_link } else { 0 };
-        let scopes = scopes(self.subject, link, probes);
-        scopes.iter().find_map(|&scope| self.by_name.get(&(guid, scope))).map(|&at| self.all[at])
+        let elsewhere = || {
+            let by_name = self.by_name.get_or_init(|| self.index_by_name());
+            scopes(self.subject, probes).iter().find_map(|&it| by_name.get(&(guid, it)).copied())
+        };
+        self.find_in(link, guid).or_else(elsewhere).map(|at| self.all[at])
+    }
+
+    fn find_in(&self, section: u32, guid: Guid) -> Option<usize> {
+        let &[start, end] = self.starts.get(section as usize..)?.first_chunk()?;
+        let entries = &self.by_section[start as usize..end as usize];
+        let entry = entries.get(entries.partition_point(|entry| entry.1 < guid))?;
+        (entry.1 == guid).then_some(entry.2)
+    }
+
+    fn index_by_name(&self) -> Map<(Guid, Scope), usize> {
+        let mut by_name = Map::with_capacity_and_hasher(2 * self.all.len(), Default::default());
+        let rank = |position: usize| (self.all[position].size, Reverse(position));
+        for &(_, guid, position) in &self.by_section {
+            for scope in scopes(self.subject, self.all[position].section) {
+                let kept = by_name.entry((guid, scope)).or_insert(position);
+                if rank(*kept) < rank(position) {
+                    *kept = position;
+                }
+            }
+        }
+        by_name
     }
 }
 
-/// The scopes from narrowest to widest: `section`, the group of `member`, and the file.
-fn scopes(subject: &Subject, section: u32, member: &Section) -> [Scope; 3] {
-    let group = subject.group_of(member).map(|group| group.index);
-    [Scope::Section(section), Scope::Group(group), Scope::File]
+/// The scopes from narrow to wide: the group of `member`, and the file.
+fn scopes(subject: &Subject, member: &Section) -> [Scope; 2] {
+    [Scope::Group(subject.home(member)), Scope::File]
 }

@@ -4,6 +4,7 @@ use object::elf;
 
 use super::Rule;
 use super::subject::{CheckedGroup, Report, Subject};
+
 use crate::read::ReadError;
 use crate::read::elf::Section;
 

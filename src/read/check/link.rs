@@ -30,8 +30,9 @@ pub(super) struct Link {
     described: Map<Guid, (CfgHash, FileIndex)>,
     /// For each function, the first descriptor whose hash differs from that in `described`.
     conflicts: Map<Guid, Conflict>,
-    /// Where each function that is not local is defined.
-    definitions: Map<Guid, Definitions>,
+    /// Each definition of a function that is not local, and whether it is weak. Only those of the
+    /// functions in `loose` are ever looked at, so they are not indexed.
+    definitions: Vec<(Guid, FileIndex, bool)>,
     /// For each function that has one, its first weak definition outside a COMDAT group.
     loose: Map<Guid, Loose>,
 }
@@ -51,12 +52,11 @@ struct Conflict {
     name: Box<[u8]>,
 }
 
-/// The first two files that define a function, which is enough to name another file than any given
-/// one.
-#[derive(Debug)]
+/// The rivals of a [`Loose`] definition.
+#[derive(Clone, Copy, Default)]
 struct Definitions {
-    first: FileIndex,
-    second: Option<FileIndex>,
+    /// The first other file that defines the function.
+    other: Option<FileIndex>,
     /// How many of all its definitions are weak.
     weak: usize,
 }
@@ -78,10 +78,15 @@ impl Link {
         self.files.len() - 1
     }
 
+    /// Makes room for this many more descriptors.
+    pub fn expect_descriptors(&mut self, count: usize) {
+        self.described.reserve(count);
+    }
+
     /// Records a descriptor.
     pub fn describe(&mut self, descriptor: &WireDescriptor) {
         let (&WireDescriptor { guid, hash, name }, file) = (descriptor, self.current());
-        if self.described.entry(guid).or_insert((hash, file)).0 != hash {
+        if self.described.entry(guid).or_insert((hash, file)).0 != hash && !is_compiler_made(name) {
             self.conflicts.entry(guid).or_insert_with(|| Conflict {
                 hash,
                 file,
@@ -104,6 +109,9 @@ impl Link {
         let file = self.current();
         let wanted = &mut self.files[file].wanted;
         wanted.retain(|guid, _| !self.described.contains_key(guid));
+        if wanted.is_empty() {
+            return;
+        }
         for function in functions {
             if let Some(name) = wanted.get_mut(&function.guid) {
                 *name = Some(function.symbol.name.into());
@@ -113,25 +121,24 @@ impl Link {
 
     /// Records the definition of a function that is not local. `is_grouped` says whether it is in a
     /// COMDAT group, and `is_probed` whether the file has probes for it.
-    pub fn define(&mut self, function: &Function, is_grouped: bool, is_probed: bool) {
+    pub fn define(&mut self, function: &Function, is_grouped: bool, is_probed: impl Fn() -> bool) {
         let (file, symbol) = (self.current(), function.symbol);
-        let definitions = self.definitions.entry(function.guid);
-        let definitions = definitions.or_insert(Definitions { first: file, second: None, weak: 0 });
-        if definitions.first != file {
-            definitions.second.get_or_insert(file);
-        }
-        definitions.weak += usize::from(symbol.is_weak());
+        self.definitions.push((function.guid, file, symbol.is_weak()));
         if symbol.is_weak() && !is_grouped {
-            let new = || Loose { name: symbol.name.into(), file, is_probed };
+            let new = || Loose { name: symbol.name.into(), file, is_probed: is_probed() };
             self.loose.entry(function.guid).or_insert_with(new);
         }
     }
 
     pub fn finish(&self, findings: &mut Vec<Finding>) {
         let path = |file: FileIndex| &self.files[file].name;
-        let mut report = |rule, file: &String, name: &[u8], problem| {
-            let culprit = format!("function {}", Quoted(name));
-            findings.push(Finding { rule, file: file.clone(), culprit, problem });
+        let mut report = |rule, file: &String, name: &[u8], problem: String| {
+            findings.push(Finding::new(
+                rule,
+                file,
+                format_args!("function {}", Quoted(name)),
+                problem,
+            ));
         };
         for file in &self.files {
             let missing =
@@ -150,9 +157,15 @@ impl Link {
             let problem = format!("has CFG hash {hash}, but {first_hash} in {}", path(first_file));
             report(Rule::ConflictingCfgHash, path(*file), name, problem);
         }
-        for (guid, loose) in &self.loose {
-            let Definitions { first, second, weak } = self.definitions[guid];
-            let other = if first == loose.file { second } else { Some(first) };
+        let mut rivals = vec![Definitions::default(); self.loose.len()];
+        for (guid, file, is_weak) in &self.definitions {
+            if let Some((position, _, loose)) = self.loose.get_full(guid) {
+                let Definitions { other, weak } = &mut rivals[position];
+                *other = other.or((*file != loose.file).then_some(*file));
+                *weak += usize::from(*is_weak);
+            }
+        }
+        for (loose, Definitions { other, weak }) in self.loose.values().zip(rivals) {
             // It is common for a strong definition to override a single weak default. That is
             // harmless unless the default has probes, which would stay behind.
             if let Some(other) = other.filter(|_| weak > 1 || loose.is_probed) {
@@ -162,4 +175,26 @@ impl Link {
             }
         }
     }
+}
+
+/// Whether this is a name that compilers give to a local function of their own making, in every
+/// file alike. Such functions differ from file to file, and no user can rename them.
+fn is_compiler_made(name: &[u8]) -> bool {
+    let starts = [
+        "__cxx_global_var_init",
+        "__cxx_global_array_dtor",
+        "__clang_call_terminate",
+        "__dtor_",
+        "__tls_init",
+        "_GLOBAL__",
+        "__llvm_gcov_",
+        "__omp_",
+        ".omp",
+        "asan.module_",
+        "hwasan.module_",
+        "msan.module_",
+        "tsan.module_",
+        "sancov.module_",
+    ];
+    starts.iter().any(|start| name.starts_with(start.as_bytes()))
 }

@@ -1,4 +1,4 @@
-//! Finds layouts that lose or misplace probes at link time. `docs/check.md` explains each [`Rule`].
+//! Predicts what a link will refuse, lose or misplace. `docs/check.md` explains each [`Rule`].
 //!
 //! ```
 //! use probelf::check::{Checker, Rule};
@@ -17,25 +17,36 @@
 //! ```
 
 mod abi;
+mod acceptance;
 mod counters;
+mod coverage;
+mod data;
 mod finding;
 mod functions;
 mod groups;
 mod link;
+mod linker;
 mod probes;
+mod profile_tools;
 mod references;
+mod resolve;
 mod subject;
+mod unwind;
+mod xcoff;
 
 use std::cmp::Reverse;
 use std::path::Path;
 
 pub use finding::{Finding, Level, Rule};
 use link::Link;
+pub use linker::Linker;
+pub use resolve::Explanation;
 use subject::{Report, Subject};
 
 use crate::read::ReadError;
-use crate::read::elf::{Budget, File, for_each_file};
+use crate::read::elf::{File, for_each_member, is_bitcode, is_elf, is_xcoff};
 use crate::util::escape::{Escaped, shown};
+use crate::util::hash::Map;
 
 /// The script with which lld and GNU ld merge [suffixed](crate::ProbeNaming::Suffixed) probe
 /// sections. It adds to the linker's default layout. Pass it with `-T`.
@@ -46,12 +57,19 @@ SECTIONS {
 } INSERT AFTER .comment;
 ";
 
-/// Checks files, each by itself and all together as the inputs of one link.
+/// Checks files, each by itself and all together as the inputs of one link. Add them in the order
+/// in which the linker is given them.
 #[derive(Debug, Default)]
 pub struct Checker {
     findings: Vec<Finding>,
     link: Link,
     counters: counters::Inputs,
+    objects: resolve::Inputs,
+    watch: Option<resolve::Watch>,
+    /// How many paths were added.
+    paths: usize,
+    /// The levels that the caller chose for rules. `None` leaves a rule out.
+    levels: Map<Rule, Option<Level>>,
 }
 
 impl Checker {
@@ -60,7 +78,7 @@ impl Checker {
         Self::default()
     }
 
-    /// Checks an ELF file, or each ELF member of an archive. `path` is the file's name in findings,
+    /// Checks an ELF or XCOFF file, or each in an archive. `path` is the file's name in findings,
     /// and is also used to find the members of a thin archive.
     ///
     /// ```
@@ -83,25 +101,54 @@ impl Checker {
     /// If `data` is neither, or its headers and tables cannot be read. What was found before that
     /// point is kept.
     pub fn add(&mut self, path: &Path, data: &[u8]) -> Result<(), ReadError> {
-        let shown = shown(path);
-        for_each_file(path, data, |member, file| match member {
-            Some(member) => self.add_file(&format!("{shown}({})", Escaped(member)), file),
-            None => self.add_file(&shown.to_string(), file),
-        })
+        let path_shown = shown(path).to_string();
+        self.paths += 1;
+        let (mut examined, mut skipped) = (0, coverage::Skipped::default());
+        for_each_member(path, data, |member, bytes| {
+            let name = match member {
+                Some(member) => format!("{path_shown}({})", Escaped(member)),
+                None => path_shown.clone(),
+            };
+            if is_xcoff(bytes) {
+                xcoff::check(bytes, &mut Report::new(&name, bytes.len(), &mut self.findings))?;
+            } else if is_elf(bytes) || member.is_none() {
+                self.add_file(&name, member.map(|_| self.paths), &File::parse(bytes)?)?;
+            } else {
+                *if is_bitcode(bytes) { &mut skipped.bitcode } else { &mut skipped.others } += 1;
+                return Ok(());
+            }
+            examined += 1;
+            Ok(())
+        })?;
+        let finding = |it| Finding::new(Rule::NotExamined, &path_shown, "the archive", it);
+        self.findings.extend(skipped.problem(examined).map(finding));
+        Ok(())
     }
 
-    fn add_file(&mut self, name: &str, file: &File) -> Result<(), ReadError> {
-        let report = &mut Report {
-            file: name,
-            findings: &mut self.findings,
-            budget: Budget::for_size(file.size()),
-        };
+    /// `archive` is the same number for all members of one archive.
+    fn add_file(
+        &mut self,
+        name: &str,
+        archive: Option<usize>,
+        file: &File,
+    ) -> Result<(), ReadError> {
+        let first_finding = self.findings.len();
+        let report = &mut Report::new(name, file.size(), &mut self.findings);
         let subject = &Subject::read(file, report)?;
         self.link.start_file(name);
+        coverage::check(subject, report)?;
         if file.is_relocatable() {
+            self.objects.start_object(name, archive, subject);
+            if let Some(watch) = &mut self.watch {
+                watch.add(&self.objects, subject, &mut report.budget)?;
+            }
             groups::check(subject, report)?;
-            references::check(subject, report)?;
+            acceptance::check(subject, &mut self.objects, report)?;
+            references::check(subject, &mut self.objects, report)?;
+            unwind::check(subject, &mut self.objects, report)?;
+            data::check(subject, report)?;
             abi::check(subject, report)?;
+            self.objects.end_object(first_finding..report.findings.len());
         }
         self.counters.check(subject, report)?;
         probes::check(subject, &mut self.link, report)
@@ -109,10 +156,57 @@ impl Checker {
 
     /// The findings, by rule with errors first, and then in the order of the files.
     pub fn finish(mut self) -> Vec<Finding> {
+        self.objects.finish(&mut self.findings);
         self.link.finish(&mut self.findings);
         self.counters.finish(&mut self.findings);
-        self.findings.sort_by_key(|finding| (Reverse(finding.rule.level()), finding.rule));
+        self.findings.retain_mut(|finding| match self.levels.get(&finding.rule) {
+            Some(Some(level)) => {
+                finding.level = *level;
+                true
+            }
+            chosen => chosen.is_none(),
+        });
+        self.findings.sort_by_key(|finding| (Reverse(finding.level), finding.rule));
         self.findings
+    }
+
+    /// Makes the findings of `rule` errors. This undoes an earlier [`allow`](Self::allow).
+    pub fn deny(&mut self, rule: Rule) -> &mut Self {
+        self.levels.insert(rule, Some(Level::Error));
+        self
+    }
+
+    /// Leaves out the findings of `rule`. This undoes an earlier [`deny`](Self::deny).
+    pub fn allow(&mut self, rule: Rule) -> &mut Self {
+        self.levels.insert(rule, None);
+        self
+    }
+
+    /// A checker that also gathers an [`explanation`](Self::explanation) of the groups that have
+    /// this signature.
+    ///
+    /// ```
+    /// use probelf::{Function, Object, Target, check::Checker};
+    ///
+    /// let mut checker = Checker::explaining(b"foo");
+    /// for path in ["a.o", "b.o"] {
+    ///     let mut object = Object::new(Target::X86_64);
+    ///     let mut foo = Function::new(object.symbol("foo")?);
+    ///     object.add_function(foo.comdat().code(&[0xc3]))?;
+    ///     checker.add(path.as_ref(), &object.to_bytes()?)?;
+    /// }
+    /// let text = checker.explanation().unwrap().to_string();
+    /// assert!(text.ends_with("is the same as the copy in a.o\n"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn explaining(signature: &[u8]) -> Self {
+        Self { watch: Some(resolve::Watch::new(signature)), ..Self::default() }
+    }
+
+    /// Each copy of the group named to [`explaining`](Self::explaining), which of them wins, and how
+    /// they differ. `None` if no file so far has such a group.
+    pub fn explanation(&self) -> Option<Explanation> {
+        self.watch.as_ref()?.explanation(&self.objects)
     }
 }
 

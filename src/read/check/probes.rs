@@ -1,10 +1,16 @@
 //! The rules about a file's probes and descriptors.
 
-use super::Rule;
+use std::cell::LazyCell;
+
+use object::elf;
+
 use super::functions::{Function, Functions};
 use super::link::Link;
+use super::profile_tools::Losses;
 use super::subject::{Report, Subject};
+use super::{Linker, Rule, and_others};
 use crate::format::names::PROBES;
+use crate::format::probe::Guid;
 use crate::format::probe::decode::{self, Malformed};
 use crate::format::probe::walk::{Anchor, Step, Tree, Walker};
 use crate::read::ReadError;
@@ -15,6 +21,17 @@ use crate::read::probes::verdict::Verdict;
 use crate::util::escape::Quoted;
 use crate::util::hash::Set;
 
+/// What is gathered from all of a file's probe sections before it is judged.
+#[derive(Default)]
+struct Survey<'s> {
+    /// The symbols that have probes.
+    probed: Vec<Guid>,
+    losses: Losses<'s>,
+    /// The probe sections that neither a group nor `SHF_LINK_ORDER` ties to their code, each with
+    /// that code. Only code that a linker could drop by itself counts.
+    untied: Vec<[u32; 2]>,
+}
+
 /// Checks the file's probe and descriptor sections, and tells `link` what it needs to know of them.
 pub(super) fn check(
     subject: &Subject,
@@ -22,15 +39,17 @@ pub(super) fn check(
     report: &mut Report,
 ) -> Result<(), ReadError> {
     let functions = Functions::of(subject);
-    let mut probed = Set::default();
+    let mut survey = Survey::default();
     // Malformed data gets a finding below, with those of the records before it.
     let verdict = Verdict::of(subject.file);
     let distances = Distances::read(subject.file)?;
     let (first_finding, mut is_malformed) = (report.findings.len(), false);
-    for section in &subject.sections {
-        if !section.holds_probes() && !section.holds_descriptors() {
-            continue;
-        }
+    // Descriptors come first, so that few functions have to be remembered as lacking one.
+    let descriptors: Vec<_> = subject.sections.iter().filter(|it| it.holds_descriptors()).collect();
+    link.expect_descriptors(descriptors.len());
+    for section in
+        descriptors.into_iter().chain(subject.sections.iter().filter(|it| it.holds_probes()))
+    {
         let data = &*subject.file.uncompressed(section, &mut report.budget)?;
         let outcome = if section.holds_descriptors() {
             let descriptors = decode::descriptors(data, subject.file.byte_order());
@@ -39,15 +58,15 @@ pub(super) fn check(
             let mut trees = Vec::new();
             let outcome = distances
                 .resolve(subject.file, section.index, data.into())
-                .and_then(|data| read_trees(subject, &data, &mut trees, link));
+                .and_then(|data| read_trees(subject, &data, &mut trees, link, &mut survey.losses));
             // Only the decoder can tell whether a tree continues the absolute one before it.
             trees.retain(|tree| match &verdict {
                 _ if tree.anchor == Anchor::Symbol => true,
                 Ok(verdict) => !verdict.is_absolute(section.index, tree.bytes.start),
                 Err(_) => false,
             });
-            check_trees(subject, section, &trees, &functions, report)?;
-            probed.extend(trees.iter().map(|tree| tree.symbol));
+            check_trees(subject, section, &trees, &functions, &mut survey, report)?;
+            survey.probed.extend(trees.iter().map(|tree| tree.symbol));
             outcome
         };
         if let Err(error) = outcome {
@@ -61,14 +80,34 @@ pub(super) fn check(
         Err(error) => return Err(error),
     }
     link.name_probed_functions(&functions.all);
+    survey.losses.report(subject, &functions.all, report)?;
     if !subject.file.is_relocatable() {
         return check_merged(subject, report);
     }
+    report_untied(subject, &survey.untied, report)?;
+    let probed = LazyCell::new(|| Set::from_iter(survey.probed));
     for function in functions.all.iter().filter(|function| !function.symbol.is_local()) {
         let is_grouped = subject.comdat_of(function.section).is_some();
-        link.define(function, is_grouped, probed.contains(&function.guid));
+        link.define(function, is_grouped, || probed.contains(&function.guid));
     }
     Ok(())
+}
+
+fn report_untied(
+    subject: &Subject,
+    untied: &[[u32; 2]],
+    report: &mut Report,
+) -> Result<(), ReadError> {
+    // A section that names its code was surely meant to follow it. Otherwise, probes of an object's
+    // only code are not worth a warning, since an object is seldom linked for nothing.
+    let is_code = |it: &&Section| it.has(elf::SHF_EXECINSTR) && it.header.sh_size > 0;
+    let has_more_code = LazyCell::new(|| subject.sections.iter().filter(is_code).nth(1).is_some());
+    let pairs = untied.iter().map(|pair| pair.map(|index| &subject.sections[index as usize]));
+    let mut faults = pairs.filter(|[probes, _]| probes.header.sh_link != 0 || *has_more_code);
+    let Some([probes, code]) = faults.next() else { return Ok(()) };
+    let others = and_others(faults.count());
+    let problem = format_args!("lacks SHF_LINK_ORDER, and so stays if {code} is dropped{others}");
+    report.add_for(&[Linker::Lld, Linker::Bfd], Rule::ProbesOutliveCode, probes, problem)
 }
 
 /// Reports the probes of live code that the decoder sets aside, once for each section and rule. The
@@ -113,15 +152,22 @@ fn read_trees(
     data: &[u8],
     trees: &mut Vec<Tree>,
     link: &mut Link,
+    losses: &mut Losses,
 ) -> Result<(), Malformed> {
+    let mut current = Guid(0);
     let mut walker = Walker::new(data, subject.file.probe_encoding());
     while let Some(step) = walker.next()? {
         match step {
-            Step::Node { function, .. } => link.want_descriptor(function),
+            Step::Node { function, call_site, .. } => {
+                link.want_descriptor(function);
+                current = function;
+                losses.note_index(function, call_site);
+            }
+            Step::Probe { probe, .. } => losses.note_index(current, probe.index),
             Step::End(tree) if tree.anchor != Anchor::Absolute && tree.probes > 0 => {
                 trees.push(tree)
             }
-            Step::End(_) | Step::Probe { .. } => {}
+            Step::End(_) => {}
         }
     }
     Ok(())
@@ -129,11 +175,12 @@ fn read_trees(
 
 /// Checks that the probes of one section lie within their functions. In an object, it also checks
 /// that the section is grouped with those functions' code, and linked to it.
-fn check_trees(
+fn check_trees<'s>(
     subject: &Subject,
     section: &Section,
     trees: &[Tree],
-    functions: &Functions,
+    functions: &Functions<'s>,
+    survey: &mut Survey<'s>,
     report: &mut Report,
 ) -> Result<(), ReadError> {
     let is_object = subject.file.is_relocatable();
@@ -145,6 +192,19 @@ fn check_trees(
             continue;
         };
         code.insert(function.section.index);
+        survey.losses.note_tree(tree.root, &function);
+        let has_own_section = || {
+            let rest = function.section.name.strip_suffix(function.symbol.name);
+            rest.is_some_and(|rest| rest.len() > 1 && rest.ends_with(b"."))
+        };
+        if is_object
+            && !section.has(elf::SHF_LINK_ORDER)
+            && subject.home(section).or(subject.home(function.section)).is_none()
+            && survey.untied.last().is_none_or(|last| last[0] != section.index)
+            && (linked.is_some() || has_own_section())
+        {
+            survey.untied.push([section.index, function.section.index]);
+        }
         if let Some(offset) = stray_offset(tree, &function)
             && too_short.insert(function.symbol.index)
         {
@@ -202,6 +262,6 @@ fn check_merged(subject: &Subject, report: &mut Report) -> Result<(), ReadError>
         all().find(|section| section.name == PROBES.as_bytes()).map(|section| section.index);
     let mut others = all().filter(|section| Some(section.index) != merged);
     let Some(first) = others.next() else { return Ok(()) };
-    let problem = format!("is not merged into one `{PROBES}`{}", super::and_others(others.count()));
+    let problem = format!("is not merged into one `{PROBES}`{}", and_others(others.count()));
     report.add(Rule::UnmergedProbeSections, first, problem)
 }

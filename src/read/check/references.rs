@@ -2,20 +2,28 @@
 
 use object::elf;
 
-use super::Rule;
+use super::resolve::{Inputs, Tie, TieKind};
 use super::subject::{Report, Subject};
+use super::{Linker, Rule};
 use crate::format::counters;
 use crate::read::ReadError;
 use crate::read::elf::{Rel, Section, Symbol};
 use crate::util::escape::Quoted;
 use crate::util::hash::Set;
 
-pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadError> {
+/// Also tells `inputs` which symbols and groups each section depends on.
+pub(super) fn check(
+    subject: &Subject,
+    inputs: &mut Inputs,
+    report: &mut Report,
+) -> Result<(), ReadError> {
+    tie_linked_sections(subject, inputs, report)?;
     // Report each pair of a section and a group once, however many references go between them.
     let mut reported = Set::default();
     for table in subject.sections.iter().filter(|section| section.holds_relocations()) {
         let Some(source) = subject.section(table.header.sh_info) else { continue };
-        let needs_live_targets = source.has(elf::SHF_ALLOC) && !may_refer_to_discarded_code(source);
+        let needs_live_targets = !may_refer_to_discarded_code(source);
+        let is_loaded = source.has(elf::SHF_ALLOC);
         let is_loose_record = source.name == counters::RECORD_SECTION.as_bytes()
             && subject.comdat_of(source).is_none();
         if !needs_live_targets && !is_loose_record && !source.holds_probes() {
@@ -39,6 +47,9 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
                 );
                 report.add(Rule::WeakCounters, source, problem)?;
             }
+            if needs_live_targets && is_loaded {
+                inputs.add_use(subject.home(source), symbol);
+            }
             let Some(target) = subject.section_of(symbol) else { continue };
             let group = subject.group_of(target);
             if subject.in_one_group(source, target) {
@@ -56,7 +67,8 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
                         report,
                     )?;
                 }
-            } else if let Some(group) = subject.comdat_of(target)
+            } else if let (Some(group), Some(to)) =
+                (subject.comdat_of(target), subject.home(target))
                 && needs_live_targets
                 && symbol.is_local()
                 && is_new()
@@ -64,15 +76,43 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
                 let name = Quoted(subject.file.name_of(symbol));
                 let problem =
                     format_args!("refers to the local symbol {name} of {group} from outside it");
-                report.add(Rule::ReferenceIntoGroup, source, problem)?;
+                let (kind, linkers) = match is_loaded {
+                    true => (TieKind::Reference, Linker::ALL),
+                    false => (TieKind::UnloadedReference, &[Linker::Bfd, Linker::Gold][..]),
+                };
+                let warning =
+                    report.finding(Rule::ReferenceIntoGroup, source, problem)?.of(linkers);
+                inputs.add_tie(Tie { kind, from: subject.home(source), to, warning });
             }
         }
     }
     Ok(())
 }
 
+/// Finds the sections whose `sh_link` leads into a COMDAT group from outside it.
+fn tie_linked_sections(
+    subject: &Subject,
+    inputs: &mut Inputs,
+    report: &mut Report,
+) -> Result<(), ReadError> {
+    // For probes, this is `probes-outside-group`.
+    let is_linked = |it: &&Section| it.has(elf::SHF_LINK_ORDER) && !it.holds_probes();
+    for source in subject.sections.iter().filter(is_linked) {
+        if let Some(target) = subject.section(source.header.sh_link)
+            && let (Some(group), Some(to)) = (subject.comdat_of(target), subject.home(target))
+            && !subject.in_one_group(source, target)
+        {
+            let problem = format_args!("is linked to {target} of {group} from outside it");
+            let warning = report.finding(Rule::ReferenceIntoGroup, source, problem)?;
+            let (from, warning) = (subject.home(source), warning.of(&[Linker::Lld]));
+            inputs.add_tie(Tie { kind: TieKind::LinkOrder, from, to, warning });
+        }
+    }
+    Ok(())
+}
+
 /// Whether linkers tolerate references from this section to code that they discard. They drop or
-/// ignore such references in unwind tables and in PowerPC's address tables.
+/// ignore such references in debug info, in unwind tables and in PowerPC's address tables.
 fn may_refer_to_discarded_code(section: &Section) -> bool {
     let tables = [
         ".eh_frame",
@@ -83,10 +123,15 @@ fn may_refer_to_discarded_code(section: &Section) -> bool {
         ".toc",
         ".got2",
         ".opd",
+        ".gnu.build.attributes",
     ];
-    tables
-        .iter()
-        .any(|table| matches!(section.name.strip_prefix(table.as_bytes()), Some([] | [b'.', ..])))
+    let debug_info = [".debug", ".zdebug", ".gnu.debuglto_", ".stab", ".line", ".pdr"];
+    let is_debug_info = debug_info.iter().any(|start| section.name.starts_with(start.as_bytes()));
+    section.has(elf::SHF_EXCLUDE)
+        || (is_debug_info && !section.has(elf::SHF_ALLOC))
+        || tables.iter().any(|table| {
+            matches!(section.name.strip_prefix(table.as_bytes()), Some([] | [b'.', ..]))
+        })
 }
 
 /// Whether a relocation in a section of counter records is a record's pointer to its counters.

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use object::elf;
 
-use super::{Finding, Rule};
+use super::{Finding, Linker, Rule};
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File, GroupTable, Section, Symbol};
 use crate::util::escape::Quoted;
@@ -17,18 +17,44 @@ pub(super) struct Report<'r> {
     pub budget: Budget,
 }
 
-impl Report<'_> {
+impl<'r> Report<'r> {
+    /// A report on the file called `file`, which has `size` bytes.
+    pub fn new(file: &'r str, size: usize, findings: &'r mut Vec<Finding>) -> Self {
+        Self { file, findings, budget: Budget::for_size(size) }
+    }
+
     pub fn add(
         &mut self,
         rule: Rule,
         culprit: impl Display,
         problem: impl Display,
     ) -> Result<(), ReadError> {
-        let (file, culprit, problem) =
-            (self.file.to_owned(), culprit.to_string(), problem.to_string());
-        self.budget.spend(file.len() + culprit.len() + problem.len())?;
-        self.findings.push(Finding { rule, file, culprit, problem });
+        self.add_for(&[], rule, culprit, problem)
+    }
+
+    /// Adds a finding that names the linkers affected.
+    pub fn add_for(
+        &mut self,
+        linkers: &[Linker],
+        rule: Rule,
+        culprit: impl Display,
+        problem: impl Display,
+    ) -> Result<(), ReadError> {
+        let finding = self.finding(rule, culprit, problem)?;
+        self.findings.push(finding.of(linkers));
         Ok(())
+    }
+
+    /// Makes a finding, but leaves it to the caller whether to report it.
+    pub fn finding(
+        &mut self,
+        rule: Rule,
+        culprit: impl Display,
+        problem: impl Display,
+    ) -> Result<Finding, ReadError> {
+        let finding = Finding::new(rule, self.file, culprit, problem);
+        self.budget.spend(finding.file.len() + finding.culprit.len() + finding.problem.len())?;
+        Ok(finding)
     }
 }
 
@@ -83,7 +109,8 @@ impl<'a> Subject<'a> {
                 let signature =
                     file.signature(&section).map_or(&[][..], |symbol| file.name_of(&symbol));
                 budget.spend(signature.len())?;
-                let table = file.group(&section)?;
+                // A table of a wrong size gets a finding of its own.
+                let table = file.group_words(&section)?;
                 for member in table.members() {
                     if let Some(home) = homes.get_mut(member as usize) {
                         home.get_or_insert(groups.len() as u32);
@@ -103,6 +130,16 @@ impl<'a> Subject<'a> {
 
     pub fn section_of(&self, symbol: &Symbol) -> Option<&Section<'a>> {
         self.section(symbol.sym.section?)
+    }
+
+    /// The position in [`Self::groups`] of a section's group.
+    pub fn home(&self, section: &Section) -> Option<u32> {
+        self.homes[section.index as usize]
+    }
+
+    /// The symbol in a group's `sh_info`. Some linkers take it whatever `sh_link` says.
+    pub fn signature_symbol(&self, group: &CheckedGroup) -> Option<&Symbol<'a>> {
+        self.symbols.get(self.sections[group.index as usize].header.sh_info as usize)
     }
 
     pub fn group_of(&self, section: &Section) -> Option<&CheckedGroup<'a>> {

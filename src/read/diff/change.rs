@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use object::elf::SHF_LINK_ORDER;
+
+use crate::read::groups::{Flags, Kind};
 use crate::util::escape::{Escaped, Quoted};
 
 /// A signature, or the name of a section or file. ELF does not promise that it is UTF-8.
@@ -37,13 +40,68 @@ impl serde::Serialize for Name<'_> {
 pub struct ChangedGroup<'a> {
     /// Its signature.
     pub signature: Name<'a>,
-    /// The index of its group section, which tells it from others of the same signature.
+    /// The index of its group section, which tells it from others of the same signature. It is 0
+    /// in a sorted golden, which has no indices.
     pub index: u32,
+    /// Whether it is a COMDAT group, of which a linker keeps one copy, and not a plain one.
+    #[cfg_attr(feature = "spec", serde(skip_serializing_if = "Clone::clone"))]
+    pub comdat: bool,
 }
 
 impl fmt::Display for ChangedGroup<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}] `{}`", self.index, self.signature)
+        if self.index != 0 {
+            write!(f, "[{}] ", self.index)?;
+        }
+        write!(f, "`{}`", self.signature)
+    }
+}
+
+/// One field of a section's header, with its value. It displays as a report shows the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Attribute<'a> {
+    /// `sh_type`.
+    Type(u32),
+    /// `sh_flags`.
+    Flags(u64),
+    /// The section that `sh_link` names.
+    Link(Option<Name<'a>>),
+    /// `sh_addralign`, with 1 for 0.
+    Align(u64),
+}
+
+impl Attribute<'_> {
+    fn key(self) -> &'static str {
+        match self {
+            Self::Type(_) => "type",
+            Self::Flags(_) => "flags",
+            Self::Link(_) => "link",
+            Self::Align(_) => "align",
+        }
+    }
+}
+
+impl fmt::Display for Attribute<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Type(kind) => Kind(kind).fmt(f),
+            Self::Flags(flags) => Flags(flags).fmt(f),
+            Self::Link(Some(section)) => write!(f, "`{section}`"),
+            Self::Link(None) => f.write_str("none"),
+            Self::Align(align) => align.fmt(f),
+        }
+    }
+}
+
+#[cfg(feature = "spec")]
+impl serde::Serialize for Attribute<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Link(link) => serializer.collect_map([(self.key(), link)]),
+            Self::Align(align) => serializer.collect_map([(self.key(), align)]),
+            _ => serializer.collect_map([(self.key(), self.to_string())]),
+        }
     }
 }
 
@@ -96,14 +154,28 @@ pub enum ChangeKind<'a> {
     /// `member` has the same index but is listed earlier. If `member` is `None`, this is about
     /// `group` itself.
     OrderChanged { group: ChangedGroup<'a>, member: Option<Name<'a>> },
+    /// A field in the header of `member` changed from `from` to `to`. If `group` is `None`, `member`
+    /// is a probe or descriptor section in no group.
+    AttributeChanged {
+        group: Option<ChangedGroup<'a>>,
+        member: Name<'a>,
+        from: Attribute<'a>,
+        to: Attribute<'a>,
+    },
+    /// The probe or descriptor `section`, which was in no group and linked to `link`, is gone.
+    SectionMissing { section: Name<'a>, link: Option<Name<'a>> },
+    /// The probe or descriptor `section`, which is in no group and linked to `link`, is new.
+    SectionAdded { section: Name<'a>, link: Option<Name<'a>> },
 }
 
 impl fmt::Display for Change<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use ChangeKind::*;
         f.write_str(match self.kind {
-            FileMissing | GroupMissing { .. } | MemberMissing { .. } => "- ",
-            FileAdded | GroupAdded { .. } | MemberAdded { .. } => "+ ",
+            FileMissing | GroupMissing { .. } | MemberMissing { .. } | SectionMissing { .. } => {
+                "- "
+            }
+            FileAdded | GroupAdded { .. } | MemberAdded { .. } | SectionAdded { .. } => "+ ",
             _ => "~ ",
         })?;
         if let Some(file) = self.file.filter(|file| !file.0.is_empty()) {
@@ -112,8 +184,12 @@ impl fmt::Display for Change<'_> {
         match &self.kind {
             FileMissing => write!(f, "file missing"),
             FileAdded => write!(f, "file added"),
-            GroupMissing { group, members } => write!(f, "group missing: {group}{}", with(members)),
-            GroupAdded { group, members } => write!(f, "group added: {group}{}", with(members)),
+            GroupMissing { group, members } => {
+                write!(f, "{} missing: {group}{}", noun(group), with(members))
+            }
+            GroupAdded { group, members } => {
+                write!(f, "{} added: {group}{}", noun(group), with(members))
+            }
             ComdatChanged { group, comdat } => {
                 let state = if *comdat { "now" } else { "no longer" };
                 write!(f, "COMDAT flag changed: group {group} is {state} COMDAT")
@@ -137,8 +213,35 @@ impl fmt::Display for Change<'_> {
             OrderChanged { group, member } => {
                 write!(f, "order changed: {} is listed earlier", subject(group, member))
             }
+            AttributeChanged { group, member, from, to } => {
+                let group = group.map_or("no group".to_owned(), |group| format!("group {group}"));
+                write!(f, "{} changed: `{member}` in {group} from {from} to {to}", from.key())?;
+                match (from, to) {
+                    (Attribute::Flags(from), Attribute::Flags(to))
+                        if from & !to & SHF_LINK_ORDER.0 != 0 =>
+                    {
+                        f.write_str(", without SHF_LINK_ORDER")
+                    }
+                    _ => Ok(()),
+                }
+            }
+            SectionMissing { section, link } => {
+                write!(f, "section missing: `{section}`{}", linked(*link))
+            }
+            SectionAdded { section, link } => {
+                write!(f, "section added: `{section}`{}", linked(*link))
+            }
         }
     }
+}
+
+/// Losing a COMDAT group leaves duplicates in a link. Losing a plain one is often harmless.
+fn noun(group: &ChangedGroup) -> &'static str {
+    if group.comdat { "group" } else { "plain group" }
+}
+
+fn linked(link: Option<Name>) -> impl fmt::Display {
+    fmt::from_fn(move |f| link.map_or(Ok(()), |link| write!(f, ", linked to `{link}`")))
 }
 
 fn with(members: &[Name]) -> impl fmt::Display {

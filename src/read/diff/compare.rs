@@ -2,8 +2,8 @@
 
 use super::matching::{self, Side};
 use super::pairing::{ACTUAL, EXPECTED, Pairing};
-use super::spelling::{Spelling, file_name};
-use super::{Change, ChangeKind, ChangedGroup, Name, Options};
+use super::spelling::Spelling;
+use super::{Change, ChangeKind, ChangedGroup, Name, Options, attributes};
 use crate::read::groups::Dump;
 
 /// Pairs the files of two dumps. Returns a change for each file that only one side has, and a
@@ -14,15 +14,14 @@ pub(super) fn dumps<'a>(
     options: Options,
 ) -> (Vec<Change<'a>>, Vec<Comparison<'a>>) {
     let dumps = [expected, actual];
-    let name =
-        |side: usize, file: usize| Name(file_name(dumps[side].text(dumps[side].files[file].title)));
-    let is_one_file = expected.files.len() == 1 && actual.files.len() == 1;
+    let name = |side: usize, file: usize| Name(dumps[side].file_name(&dumps[side].files[file]));
+    let is_one_file = Dump::are_one_file([&expected.files, &actual.files]);
     let mut files = Pairing::new(dumps.map(|dump| dump.files.len()), is_one_file.then_some((0, 0)));
-    // An archive can hold several members of one name, so first pair those whose first groups also
-    // have the same signature.
+    // An archive can hold several members of one name, so first pair those whose lowest signatures are
+    // also the same.
     files.join_by(|side, file| {
-        let first = dumps[side].files[file].groups.first();
-        Some((name(side, file), first.map(|group| dumps[side].text(group.symbol))))
+        let groups = dumps[side].files[file].groups.iter();
+        Some((name(side, file), groups.map(|group| dumps[side].text(group.symbol)).min()))
     });
     files.join_by(|side, file| Some(name(side, file)));
 
@@ -31,8 +30,13 @@ pub(super) fn dumps<'a>(
         let change = |&file: &usize| Change { file: Some(name(side, file)), kind: kind.clone() };
         changes.extend(files.unpaired(side).iter().map(change));
     }
-    let spelling = Spelling::common_to(dumps);
+    let spelling = Spelling::common_to(dumps, options);
     let compare = |(old, new): (usize, usize)| {
+        // What one side does not hold cannot be compared.
+        let files = [&expected.files[old], &actual.files[new]];
+        let options = options
+            .ignore_indices(options.ignore_indices || files.iter().any(|file| file.lacks_indices))
+            .attributes(options.attributes && files.iter().all(|file| file.attributes.is_some()));
         let sides = [(expected, old), (actual, new)]
             .map(|(dump, file)| Side::new(dump, &dump.files[file], spelling, options));
         let groups = matching::groups(&sides);
@@ -67,7 +71,11 @@ impl<'a> Comparison<'a> {
             let members = self.unpaired_members(ACTUAL, position).collect();
             ChangeKind::GroupAdded { group: self.group(ACTUAL, position), members }
         });
-        of_expected.chain(added).map(|kind| Change { file: self.file, kind })
+        let ungrouped = self.options.attributes.then(|| attributes::of_ungrouped(&self.sides));
+        of_expected
+            .chain(added)
+            .chain(ungrouped.into_iter().flatten())
+            .map(|kind| Change { file: self.file, kind })
     }
 
     /// Adds the changes to the expected group at `position` itself, and its lost and gained
@@ -103,6 +111,10 @@ impl<'a> Comparison<'a> {
         for old in expected.file.groups[position].members.clone() {
             let Some(new) = self.members.partner(EXPECTED, old) else { continue };
             let member = self.member(EXPECTED, old);
+            if let (Some(before), Some(after)) = (expected.attributes, actual.attributes) {
+                let headers = [&before[old], &after[new]];
+                changes.extend(attributes::changes(&self.sides, Some(group), member, headers));
+            }
             if self.groups.partner(EXPECTED, position) != Some(actual.homes[new]) {
                 let to = self.group(ACTUAL, actual.homes[new]);
                 changes.push(ChangeKind::MemberMoved { group, member, to });
@@ -125,7 +137,11 @@ impl<'a> Comparison<'a> {
     fn group(&self, side: usize, position: usize) -> ChangedGroup<'a> {
         let Side { dump, file, .. } = self.sides[side];
         let group = &file.groups[position];
-        ChangedGroup { signature: Name(dump.text(group.signature)), index: group.index }
+        ChangedGroup {
+            signature: Name(dump.text(group.signature)),
+            index: group.index,
+            comdat: group.comdat,
+        }
     }
 
     fn member(&self, side: usize, position: usize) -> Name<'a> {

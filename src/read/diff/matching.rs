@@ -24,7 +24,7 @@ use super::Options;
 use super::pairing::{ACTUAL, EXPECTED, Pairing};
 use super::spelling::Spelling;
 use crate::format::names::PROBES;
-use crate::read::groups::{Dump, FileGroups};
+use crate::read::groups::{Attributes, Dump, FileGroups, Span};
 use crate::util::hash::Map;
 
 /// The expected or the actual file, with its names in the spelling in which they are compared.
@@ -32,11 +32,14 @@ pub(super) struct Side<'a> {
     pub dump: &'a Dump,
     pub file: &'a FileGroups,
     /// The signature of each group.
-    signatures: Vec<&'a [u8]>,
+    signatures: Vec<Cow<'a, [u8]>>,
     /// The name of each member. With `ignore_naming`, a probe section's suffix is removed.
     pub names: Vec<Cow<'a, [u8]>>,
     /// The position of each member's group.
     pub homes: Vec<usize>,
+    /// The attributes of each member, if they are compared.
+    pub attributes: Option<&'a [Attributes]>,
+    spelling: Spelling,
 }
 
 impl<'a> Side<'a> {
@@ -56,11 +59,30 @@ impl<'a> Side<'a> {
                     .for_each(|name| *name = PROBES.as_bytes().into());
             }
         }
-        Self { dump, file, signatures, names, homes }
+        let attributes = file.attributes.as_deref().filter(|_| options.attributes);
+        Self { dump, file, signatures, names, homes, attributes, spelling }
+    }
+
+    /// A section's name in the spelling in which it is compared.
+    pub fn spelled(&self, name: Span) -> Cow<'a, [u8]> {
+        self.spelling.section(self.dump.text(name))
     }
 
     fn names_in(&self, group: usize) -> &[Cow<'a, [u8]>] {
         &self.names[self.file.groups[group].members.clone()]
+    }
+
+    /// A hash of a member's attributes, if they are compared.
+    fn header(&self, member: usize) -> Option<u64> {
+        let Attributes { kind, flags, align, link } = self.attributes?[member];
+        let fields = [kind.0.into(), flags.0, align, XxHash3_64::oneshot(&self.spelled(link))];
+        Some(XxHash3_64::oneshot(fields.map(u64::to_le_bytes).as_flattened()))
+    }
+
+    /// The same for all of a group's members, whatever their order.
+    fn headers(&self, group: usize) -> Option<u64> {
+        let mut members = self.file.groups[group].members.clone();
+        members.try_fold(0_u64, |sum, member| Some(sum.wrapping_add(self.header(member)?)))
     }
 
     /// A hash of a group's members' names, whatever their order.
@@ -71,18 +93,34 @@ impl<'a> Side<'a> {
 
 /// Pairs groups by signature. If several share one, those that are most alike are paired first.
 pub(super) fn groups(sides: &[Side; 2]) -> Pairing {
-    let signature = |side: usize, group: usize| sides[side].signatures[group];
+    let signature = |side: usize, group: usize| &*sides[side].signatures[group];
     let comdat = |side: usize, group: usize| sides[side].file.groups[group].comdat;
 
     // Most comparisons find no difference, so first pair groups by position for as long as they are
     // equal. That needs no hashing.
-    let whole =
-        |side, group| (signature(side, group), comdat(side, group), sides[side].names_in(group));
+    let whole = |side, group| {
+        (
+            signature(side, group),
+            comdat(side, group),
+            sides[side].names_in(group),
+            sides[side].headers(group),
+        )
+    };
     let counts = sides.each_ref().map(|side| side.signatures.len());
     let abreast = (0..counts[EXPECTED]).zip(0..counts[ACTUAL]);
     let obvious = abreast.take_while(|&(old, new)| whole(EXPECTED, old) == whole(ACTUAL, new));
     let mut groups = Pairing::new(counts, obvious);
 
+    // A sorted golden lists groups in another order than their file does, so twins that differ only
+    // in their headers must find each other by those.
+    groups.join_by(|side, at| {
+        Some((
+            signature(side, at),
+            sides[side].contents(at),
+            comdat(side, at),
+            sides[side].headers(at)?,
+        ))
+    });
     groups.join_by(|side, at| {
         Some((signature(side, at), sides[side].contents(at), comdat(side, at)))
     });
@@ -106,8 +144,10 @@ pub(super) fn members(sides: &[Side; 2], groups: &Pairing) -> Pairing {
     // Members that stayed: the same name in the same group, and usually at the same position.
     let list = |side: usize, group: usize| sides[side].file.groups[group].members.clone();
     let abreast = groups.pairs().flat_map(|(old, new)| list(EXPECTED, old).zip(list(ACTUAL, new)));
-    let obvious = abreast.filter(|&(old, new)| name(EXPECTED, old) == name(ACTUAL, new));
+    let whole = |side: usize, member| (name(side, member), sides[side].header(member));
+    let obvious = abreast.filter(|&(old, new)| whole(EXPECTED, old) == whole(ACTUAL, new));
     let mut members = Pairing::new(sides.each_ref().map(|side| side.names.len()), obvious);
+    members.join_by(|side, at| Some((home(side, at)?, name(side, at), sides[side].header(at)?)));
     members.join_by(|side, at| Some((home(side, at)?, name(side, at))));
 
     // Two probe sections in the same group are a renaming. This must come before the search for
@@ -120,7 +160,9 @@ pub(super) fn members(sides: &[Side; 2], groups: &Pairing) -> Pairing {
 
     // Members that were renamed within a group: the name starts alike, or the index is the same.
     members.join_by(|side, at| Some((home(side, at)?, family(name(side, at)))));
-    members.join_by(|side, at| Some((home(side, at)?, index(side, at))));
+    if !sides.iter().any(|side| side.file.lacks_indices) {
+        members.join_by(|side, at| Some((home(side, at)?, index(side, at))));
+    }
     members
 }
 

@@ -1,5 +1,6 @@
 //! Compares two dumps: groups by signature, and their members by name.
 
+mod attributes;
 mod change;
 mod compare;
 mod matching;
@@ -8,16 +9,21 @@ mod spelling;
 
 use std::fmt;
 
-pub use change::{Change, ChangeKind, ChangedGroup, Name};
+pub use change::{Attribute, Change, ChangeKind, ChangedGroup, Name};
 use compare::Comparison;
+#[cfg(feature = "golden")]
+pub(crate) use spelling::without_hashes;
 
 use crate::read::groups::Dump;
 
-/// What a comparison overlooks. By default, nothing.
+/// What a comparison looks at. By default, that is all that `llvm-readelf -g` prints.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     ignore_indices: bool,
     ignore_naming: bool,
+    pub(crate) ignore_hashes: bool,
+    pub(crate) attributes: bool,
+    pub(crate) sorted: bool,
 }
 
 impl Options {
@@ -29,6 +35,23 @@ impl Options {
     /// Whether `.pseudo_probe.<group signature>` equals `.pseudo_probe`.
     pub fn ignore_naming(self, ignore_naming: bool) -> Self {
         Self { ignore_naming, ..self }
+    }
+
+    /// Whether to overlook the hashes after `.__uniq.` and `.llvm.` in names.
+    pub fn ignore_hashes(self, ignore_hashes: bool) -> Self {
+        Self { ignore_hashes, ..self }
+    }
+
+    /// Whether to compare sections' types, flags, links and alignments too, and the probe sections
+    /// that are in no group. Both dumps must [have them](Dump::has_attributes).
+    pub fn attributes(self, attributes: bool) -> Self {
+        Self { attributes, ..self }
+    }
+
+    /// Whether blessing writes the sorted form of golden, which has no indices.
+    /// [`attributes`](Self::attributes) implies this. It makes no difference to a comparison.
+    pub fn sorted(self, sorted: bool) -> Self {
+        Self { sorted, ..self }
     }
 }
 

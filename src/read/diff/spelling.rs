@@ -7,6 +7,7 @@
 
 use std::borrow::Cow;
 
+use super::Options;
 use crate::format::names::SUFFIXED_PROBES_PREFIX;
 use crate::read::groups::{Dump, DumpedGroup, FileGroups};
 
@@ -23,11 +24,13 @@ pub(super) struct Spelling {
     /// Treat a signature that is the name of one of the group's members as empty. Where the
     /// signature is a section symbol, llvm-readelf prints `[]` and GNU readelf the section's name.
     blank_signatures: bool,
+    /// Apply [`without_hashes`].
+    masked: bool,
 }
 
 impl Spelling {
     /// Infers from the text dumps among `dumps` what they may have lost.
-    pub fn common_to(dumps: [&Dump; 2]) -> Self {
+    pub fn common_to(dumps: [&Dump; 2], options: Options) -> Self {
         let texts = || dumps.into_iter().filter(|dump| dump.is_from_text);
         let could_be_gnu = |dump: &Dump| {
             let mut members = dump.files.iter().flat_map(|file| &file.members);
@@ -41,27 +44,39 @@ impl Spelling {
             trimmed: texts().next().is_some(),
             gnu_names: texts().any(could_be_gnu),
             blank_signatures: texts().any(has_blank),
+            masked: options.ignore_hashes || dumps.iter().any(|dump| dump.is_masked),
         }
     }
 
-    pub fn signature<'a>(self, dump: &'a Dump, file: &FileGroups, group: &DumpedGroup) -> &'a [u8] {
+    pub fn signature<'a>(
+        self,
+        dump: &'a Dump,
+        file: &FileGroups,
+        group: &DumpedGroup,
+    ) -> Cow<'a, [u8]> {
         let symbol = dump.text(group.symbol);
         if !self.blank_signatures {
-            return dump.text(group.signature);
+            return self.mask(dump.text(group.signature));
         }
         let mut members = file.members[group.members.clone()].iter();
         let name = self.section(symbol);
         if members.any(|member| self.section(dump.text(member.name)) == name) {
-            b""
+            Cow::Borrowed(b"")
         } else {
-            symbol
+            self.mask(symbol)
         }
+    }
+
+    fn mask(self, name: &[u8]) -> Cow<'_, [u8]> {
+        if self.masked { without_hashes(name) } else { name.into() }
     }
 
     pub fn section(self, name: &[u8]) -> Cow<'_, [u8]> {
         match if self.trimmed { name.trim_ascii() } else { name } {
-            name if self.gnu_names && !gnu_leaves_alone(name) => as_gnu_prints(name).into(),
-            name => name.into(),
+            name if self.gnu_names && !gnu_leaves_alone(name) => {
+                self.mask(&as_gnu_prints(name)).into_owned().into()
+            }
+            name => self.mask(name),
         }
     }
 
@@ -93,18 +108,21 @@ fn as_gnu_prints(name: &[u8]) -> Vec<u8> {
     printed.trim_ascii_end().to_vec()
 }
 
-/// The name by which a file is matched: the last component of its path, or of its member name. It
-/// is `foo.o` for `dir/foo.o`, for `lib.a(foo.o)`, and for GNU readelf's `thin.a[dir/foo.o]`.
-pub(super) fn file_name(title: &[u8]) -> &[u8] {
-    let inside = |open: u8, close: u8| {
-        let rest = title.strip_suffix(&[close])?;
-        let mut depth = 1_usize;
-        let start = rest.iter().rposition(|&byte| {
-            depth = depth + usize::from(byte == close) - usize::from(byte == open);
-            depth == 0
-        })?;
-        Some(&rest[start + 1..])
-    };
-    let path = inside(b'(', b')').or_else(|| inside(b'[', b']')).unwrap_or(title);
-    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+/// A name with `#` for the hash after each `.__uniq.` and `.llvm.`. clang derives the former from the
+/// source's path, and ThinLTO the latter from the module, so both change for no reason of layout.
+pub(crate) fn without_hashes(name: &[u8]) -> Cow<'_, [u8]> {
+    let (mut masked, mut copied) = (Vec::new(), 0);
+    for dot in memchr::memchr_iter(b'.', name) {
+        let is_marker = |marker: &[u8]| name[..dot].ends_with(marker);
+        if is_marker(b".__uniq") || is_marker(b".llvm") {
+            // Older versions of LLVM wrote these hashes in hex.
+            let digits = name[dot + 1..].iter().take_while(|it| it.is_ascii_hexdigit()).count();
+            let end = dot + 1 + digits;
+            if digits > 0 && !name.get(end).is_some_and(u8::is_ascii_alphabetic) {
+                masked.extend([&name[copied..=dot], b"#"].concat());
+                copied = end;
+            }
+        }
+    }
+    if copied == 0 { name.into() } else { [&masked, &name[copied..]].concat().into() }
 }

@@ -2,39 +2,62 @@
 
 use std::path::Path;
 
-use object::archive;
 use object::read::archive::ArchiveFile;
+use object::{archive, xcoff};
 
-use super::{File, is_elf, malformed, member_place};
+use super::{Budget, is_elf, malformed, member_place};
 use crate::read::{ReadError, ReadErrorKind};
 use crate::util::escape::shown;
 
 pub(crate) fn is_archive(data: &[u8]) -> bool {
-    data.starts_with(&archive::MAGIC) || data.starts_with(&archive::THIN_MAGIC)
+    let magics = [archive::MAGIC, archive::THIN_MAGIC, archive::AIX_BIG_MAGIC];
+    magics.iter().any(|magic| data.starts_with(magic))
 }
 
-/// Calls `visit` on `data` if it is an ELF file. If it is an archive, calls it on each ELF member,
-/// with the member's name. Other members are skipped, as llvm-readelf skips them. A thin archive's
-/// members are files of their own, which are looked for relative to the directory of `path`.
+pub(crate) fn is_xcoff(data: &[u8]) -> bool {
+    [xcoff::MAGIC_32, xcoff::MAGIC_64].iter().any(|magic| data.starts_with(&magic.to_be_bytes()))
+}
+
+/// Whether this is LLVM bitcode, bare or in its wrapper.
+pub(crate) fn is_bitcode(data: &[u8]) -> bool {
+    matches!(data, [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..])
+}
+
+/// Calls `visit` on `data`, which should be an ELF file. If it is an archive, calls it on each ELF
+/// member, with the member's name. Other members are skipped, as llvm-readelf skips them. XCOFF is
+/// passed on all the same, since its reader is to say that it needs ELF.
 pub(crate) fn for_each_file(
     path: &Path,
     data: &[u8],
-    mut visit: impl FnMut(Option<&[u8]>, &File) -> Result<(), ReadError>,
+    mut visit: impl FnMut(Option<&[u8]>, &[u8]) -> Result<(), ReadError>,
+) -> Result<(), ReadError> {
+    for_each_member(path, data, |member, bytes| {
+        let is_wanted = member.is_none() || is_elf(bytes) || is_xcoff(bytes);
+        if is_wanted { visit(member, bytes) } else { Ok(()) }
+    })
+}
+
+/// Calls `visit` on `data` or, if that is an archive, on each member with its name. A thin archive's
+/// members are files of their own, which are looked for relative to the directory of `path`.
+pub(crate) fn for_each_member(
+    path: &Path,
+    data: &[u8],
+    mut visit: impl FnMut(Option<&[u8]>, &[u8]) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     if !is_archive(data) {
-        return visit(None, &File::parse(data)?);
+        return visit(None, data);
     }
+    // AIX's archives have an index of their members, which could list the same bytes many times.
+    let mut budget = Budget::for_size(data.len());
     for member in ArchiveFile::parse(data).map_err(malformed)?.members() {
         let member = member.map_err(malformed)?;
         let mut read = || {
-            let external;
-            let bytes = if member.is_thin() {
-                external = read_thin_member(path, member.name())?;
-                &external
-            } else {
-                member.data(data).map_err(malformed)?
-            };
-            if is_elf(bytes) { visit(Some(member.name()), &File::parse(bytes)?) } else { Ok(()) }
+            if member.is_thin() {
+                return visit(Some(member.name()), &read_thin_member(path, member.name())?);
+            }
+            let bytes = member.data(data).map_err(malformed)?;
+            budget.spend(bytes.len())?;
+            visit(Some(member.name()), bytes)
         };
         read().map_err(|error| error.at(member_place(member.name())))?;
     }
@@ -66,7 +89,11 @@ pub(crate) fn what_else(data: &[u8]) -> &'static str {
         [0x64, 0x86 | 0xaa, ..] | [0x4c | 0xc4, 0x01, ..] | [0, 0, 0xff, 0xff, ..] => {
             " but a COFF file"
         }
-        [b'B', b'C', 0xc0, 0xde, ..] => " but LLVM bitcode, as -flto writes",
+        _ if is_bitcode(data) => " but LLVM bitcode, as -flto writes",
+        _ if is_xcoff(data) => {
+            " but an XCOFF file, which has no section groups or pseudo probes; this needs ELF, and \
+             only `probelf check` reads XCOFF"
+        }
         [0, b'a', b's', b'm', ..] => " but a WebAssembly module",
         _ => "",
     }

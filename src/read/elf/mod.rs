@@ -4,16 +4,18 @@ mod budget;
 mod compressed;
 mod container;
 mod crel;
+mod damaged;
 #[cfg(feature = "recordings")]
 pub(crate) mod image;
 
 pub(crate) use budget::Budget;
 pub(crate) use compressed::lasting;
-pub(crate) use container::for_each_file;
+pub(crate) use container::{for_each_file, for_each_member, is_bitcode, is_xcoff};
 #[cfg(feature = "golden")]
 pub(crate) use container::{is_archive, what_else};
 #[cfg(feature = "spec")]
 pub(crate) use crel::expand as expand_crel;
+pub(crate) use damaged::DamagedFile;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{SectionHeader as _, SectionTable, SymbolTable};
 pub(crate) use object::write::elf::{FileHeader, Rel, SectionHeader, Sym};
@@ -25,7 +27,7 @@ use crate::format::{ByteOrder, names};
 use crate::util::escape::{Escaped, Quoted};
 
 /// Converts an error of the `object` crate. A `From` impl would put that type in the public API.
-fn malformed(error: object::Error) -> ReadError {
+pub(crate) fn malformed(error: object::Error) -> ReadError {
     ReadError::malformed(format_args!("malformed or cut off: {error}"))
 }
 
@@ -65,6 +67,8 @@ pub(crate) struct Section<'a> {
     pub name: &'a [u8],
     /// A CREL section has the type of the table that it abbreviates, REL or RELA.
     pub header: SectionHeader,
+    /// Whether it is a CREL section.
+    pub is_compact: bool,
 }
 
 impl Section<'_> {
@@ -131,6 +135,15 @@ pub(crate) struct GroupTable<'a> {
 }
 
 impl<'a> GroupTable<'a> {
+    const NOT_WORDS: &'static str = "a group must be one or more 32-bit words";
+
+    fn new(data: &'a [u8], endian: Endianness) -> Self {
+        let words: &[object::U32<Endianness>] =
+            object::slice_from_bytes(data, data.len() / 4).map_or(&[], |(words, _)| words);
+        let flags = words.first().map_or(0, |flags| flags.get(endian));
+        Self { flags, members: words.get(1..).unwrap_or_default(), endian }
+    }
+
     pub fn is_comdat(&self) -> bool {
         self.flags & elf::GRP_COMDAT.0 != 0
     }
@@ -145,14 +158,18 @@ pub(crate) fn is_elf(data: &[u8]) -> bool {
     data.starts_with(&elf::ELFMAG)
 }
 
+fn not_elf(data: &[u8]) -> ReadError {
+    let what = container::what_else(data);
+    ReadError::new(ReadErrorKind::NotElf, format_args!("not an ELF file{what}"))
+}
+
+/// Where a file says whether it is ELF32 or ELF64.
+const CLASS_OFFSET: usize = 4;
+
 impl<'a> File<'a> {
     pub fn parse(data: &'a [u8]) -> Result<Self, ReadError> {
-        const CLASS_OFFSET: usize = 4;
         if !is_elf(data) {
-            return Err(ReadError::new(
-                ReadErrorKind::NotElf,
-                format_args!("not an ELF file{}", container::what_else(data)),
-            ));
+            return Err(not_elf(data));
         }
         if data.get(CLASS_OFFSET) == Some(&elf::ELFCLASS32.0) {
             Self::parse_as(data, Class::Elf32)
@@ -232,8 +249,9 @@ impl<'a> File<'a> {
             let name = tables.sections.section_name(self.endian, raw);
             let name = name.map_err(|error| malformed(error).at(format_args!("section [{index}]")))?;
             let mut header = SectionHeader::from_raw(self.endian, raw);
+            let is_compact = header.sh_type == elf::SHT_CREL;
             header.sh_type = crel::plain_type(raw, self.endian, self.data);
-            Ok(Section { index, name, header })
+            Ok(Section { index, name, header, is_compact })
         })
     }
 
@@ -275,12 +293,16 @@ impl<'a> File<'a> {
     }
 
     pub fn group(&self, section: &Section) -> Result<GroupTable<'a>, ReadError> {
-        let words: Option<&[object::U32<Endianness>]> =
-            object::slice_from_all_bytes(self.data(section)?).ok();
-        let (flags, members) = words.and_then(<[_]>::split_first).ok_or_else(|| {
-            ReadError::malformed("a group must be one or more 32-bit words").at(section)
-        })?;
-        Ok(GroupTable { flags: flags.get(self.endian), members, endian: self.endian })
+        let data = self.data(section)?;
+        if data.is_empty() || !data.len().is_multiple_of(4) {
+            return Err(ReadError::malformed(GroupTable::NOT_WORDS).at(section));
+        }
+        Ok(GroupTable::new(data, self.endian))
+    }
+
+    /// Like [`Self::group`], but takes the whole words of a table of any size.
+    pub fn group_words(&self, section: &Section) -> Result<GroupTable<'a>, ReadError> {
+        Ok(GroupTable::new(self.data(section)?, self.endian))
     }
 
     /// The entries of a REL, RELA or CREL section.
@@ -353,6 +375,6 @@ impl<'a> File<'a> {
 }
 
 /// An archive member, for a message.
-fn member_place(name: &[u8]) -> String {
+pub(crate) fn member_place(name: &[u8]) -> String {
     format!("member {}", Escaped(name))
 }

@@ -1,9 +1,13 @@
 //! The groups of a file, and how `llvm-readelf -g` prints them.
 
+mod attributes;
+mod combine;
 mod print;
+mod salvage;
 
 use std::path::Path;
 
+pub(crate) use attributes::{Attributes, Flags, Kind};
 use object::elf;
 
 use crate::read::ReadError;
@@ -18,9 +22,11 @@ pub struct Dump {
     /// Every name, back to back. A large object has too many to allocate one by one.
     text: Vec<u8>,
     pub(crate) files: Vec<FileGroups>,
-    /// Whether this was parsed from a text dump. Text can lose parts of a name, such as the spaces
+    /// Whether this was parsed from readelf's text. Text can lose parts of a name, such as the spaces
     /// around it, and a comparison must allow for that.
     pub(crate) is_from_text: bool,
+    /// Whether the hashes in its names are masked, so that the other side's must be too.
+    pub(crate) is_masked: bool,
 }
 
 /// A name in a [`Dump`]'s text.
@@ -37,9 +43,17 @@ pub(crate) struct FileGroups {
     pub title: Span,
     /// Whether the title is printed even when this is the only input, as in an archive.
     pub is_titled: bool,
+    /// Whether the whole title identifies the file, as in a folder. Otherwise only its end does.
+    pub is_title_exact: bool,
+    /// Whether its groups and members have no order, and 0 for every index.
+    pub lacks_indices: bool,
     pub groups: Vec<DumpedGroup>,
     /// The members of all the groups, one group after another.
     pub members: Vec<Member>,
+    /// Those of each member, if they are known.
+    pub attributes: Option<Vec<Attributes>>,
+    /// The probe and descriptor sections that are in no group, if attributes are known.
+    pub ungrouped: Vec<(Span, Attributes)>,
 }
 
 /// One group. `index` and `name` are those of its `SHT_GROUP` section.
@@ -91,48 +105,88 @@ impl Dump {
     /// If `data` is neither, or is malformed.
     pub fn of_binary(path: &Path, data: &[u8]) -> Result<Self, ReadError> {
         let mut dump = Self::default();
-        for_each_file(path, data, |member, file| {
-            let path = path.as_os_str().as_encoded_bytes();
-            let title = match member {
-                Some(member) => dump.name(&[path, b"(", member, b")"].concat()),
-                None => dump.name(path),
-            };
-            dump.add_file(title, member.is_some(), file)
+        for_each_file(path, data, |member, bytes| {
+            let titled = dump.titled(path, member);
+            dump.add_file(titled, &File::parse(bytes)?)
         })?;
         Ok(dump)
     }
 
-    fn add_file(&mut self, title: Span, is_titled: bool, file: &File) -> Result<(), ReadError> {
-        let mut budget = Budget::for_size(file.size());
-        let mut keep = |name: &[u8], context: usize| {
-            budget.spend(name.len() + context).map(|()| self.name(name))
+    /// Whether the dump knows its sections' types, flags, links and alignments. That of an object
+    /// does, and so does a golden that was blessed with them.
+    pub fn has_attributes(&self) -> bool {
+        self.files.iter().all(|file| file.attributes.is_some())
+    }
+
+    /// A file with its title and no groups yet.
+    fn titled(&mut self, path: &Path, member: Option<&[u8]>) -> FileGroups {
+        let path = path.as_os_str().as_encoded_bytes();
+        let title = match member {
+            Some(member) => self.name(&[path, b"(", member, b")"].concat()),
+            None => self.name(path),
         };
-        let (mut groups, mut members) = (Vec::new(), Vec::new());
+        FileGroups { title, is_titled: member.is_some(), ..FileGroups::default() }
+    }
+
+    fn add_file(&mut self, mut found: FileGroups, file: &File) -> Result<(), ReadError> {
+        let mut names = Names {
+            dump: self,
+            file,
+            budget: Budget::for_size(file.size()),
+            kept: vec![None; file.section_count() as usize],
+        };
+        let (mut attributes, mut is_grouped) = (Vec::new(), vec![false; names.kept.len()]);
         for section in file.sections_of_type(elf::SHT_GROUP) {
             let section = section?;
             let group = file.group(&section)?;
-            let found = file.signature(&section);
-            let symbol = keep(found.as_ref().map_or(UNREADABLE, |symbol| symbol.name), 0)?;
-            let signature = match found {
-                Some(unnamed) if unnamed.name.is_empty() => keep(file.name_of(&unnamed), 0)?,
+            let signer = file.signature(&section);
+            let symbol = names.keep(signer.as_ref().map_or(UNREADABLE, |symbol| symbol.name), 0)?;
+            let signature = match signer {
+                Some(unnamed) if unnamed.name.is_empty() => {
+                    names.keep(file.name_of(&unnamed), 0)?
+                }
                 _ => symbol,
             };
-            let (first, context) = (members.len(), mention_size(title, signature));
+            let (first, context) = (found.members.len(), mention_size(found.title, signature));
             for index in group.members() {
-                let name = file.section(index).map_or(UNREADABLE, |member| member.name);
-                members.push(Member { index, name: keep(name, context)? });
+                let (name, header) = names.section(index, context)?;
+                found.members.push(Member { index, name });
+                attributes.push(header);
+                is_grouped.get_mut(index as usize).into_iter().for_each(|it| *it = true);
             }
-            groups.push(DumpedGroup {
+            is_grouped[section.index as usize] = true;
+            found.groups.push(DumpedGroup {
                 index: section.index,
-                name: keep(section.name, context)?,
+                name: names.keep(section.name, context)?,
                 symbol,
                 signature,
                 comdat: group.is_comdat(),
-                members: first..members.len(),
+                members: first..found.members.len(),
             });
         }
-        self.files.push(FileGroups { title, is_titled, groups, members });
+        for index in (1..file.section_count()).filter(|&index| !is_grouped[index as usize]) {
+            let Ok(section) = file.section(index) else { continue };
+            names.budget.spend(section.name.len())?;
+            if section.holds_probes() || section.holds_descriptors() {
+                found
+                    .ungrouped
+                    .push(names.section(index, mention_size(found.title, Span::default()))?);
+            }
+        }
+        found.attributes = Some(attributes);
+        self.files.push(found);
         Ok(())
+    }
+
+    /// The name by which a file is matched with one of another dump.
+    pub(crate) fn file_name(&self, file: &FileGroups) -> &[u8] {
+        let title = self.text(file.title);
+        if file.is_title_exact { title } else { last_name(title) }
+    }
+
+    /// Whether each side is a single file, so that the two match whatever their names.
+    pub(crate) fn are_one_file(sides: [&[FileGroups]; 2]) -> bool {
+        matches!(sides, [[a], [b]] if !(a.is_title_exact && b.is_title_exact))
     }
 
     /// Stores a name, and returns the span with which [`Self::text`] gets it back.
@@ -145,4 +199,63 @@ impl Dump {
     pub(crate) fn text(&self, name: Span) -> &[u8] {
         &self.text[name.start..name.end]
     }
+}
+
+/// Copies the names of one file into a dump.
+struct Names<'a> {
+    dump: &'a mut Dump,
+    file: &'a File<'a>,
+    budget: Budget,
+    /// The name of each section that was copied. Most links lead to one of them.
+    kept: Vec<Option<Span>>,
+}
+
+impl Names<'_> {
+    /// `context` is what a report repeats with each mention of the name.
+    fn keep(&mut self, name: &[u8], context: usize) -> Result<Span, ReadError> {
+        self.budget.spend(name.len() + context).map(|()| self.dump.name(name))
+    }
+
+    fn section(&mut self, index: u32, context: usize) -> Result<(Span, Attributes), ReadError> {
+        let Ok(section) = self.file.section(index) else {
+            return Ok((
+                self.keep(UNREADABLE, context)?,
+                Attributes { align: 1, ..Attributes::default() },
+            ));
+        };
+        let (name, header) = (self.keep(section.name, context)?, &section.header);
+        self.kept[index as usize] = Some(name);
+        let kind = Kind(if section.is_compact { elf::SHT_CREL } else { header.sh_type }.0);
+        let (flags, align) = (Flags(header.sh_flags.0), header.sh_addralign.max(1));
+        Ok((name, Attributes { kind, flags, align, link: self.link(header.sh_link)? }))
+    }
+
+    fn link(&mut self, index: u32) -> Result<Span, ReadError> {
+        match self.kept.get(index as usize) {
+            _ if index == 0 => Ok(Span::default()),
+            Some(&Some(name)) => self.budget.spend(name.end - name.start).map(|()| name),
+            Some(None) => {
+                let name =
+                    self.keep(self.file.section(index).map_or(UNREADABLE, |it| it.name), 0)?;
+                Ok(*self.kept[index as usize].insert(name))
+            }
+            None => self.keep(UNREADABLE, 0),
+        }
+    }
+}
+
+/// The last component of a title's path, or of its member name. It
+/// is `foo.o` for `dir/foo.o`, for `lib.a(foo.o)`, and for GNU readelf's `thin.a[dir/foo.o]`.
+fn last_name(title: &[u8]) -> &[u8] {
+    let inside = |open: u8, close: u8| {
+        let rest = title.strip_suffix(&[close])?;
+        let mut depth = 1_usize;
+        let start = rest.iter().rposition(|&byte| {
+            depth = depth + usize::from(byte == close) - usize::from(byte == open);
+            depth == 0
+        })?;
+        Some(&rest[start + 1..])
+    };
+    let path = inside(b'(', b')').or_else(|| inside(b'[', b']')).unwrap_or(title);
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }

@@ -1,6 +1,7 @@
 //! `probelf check` on what real compilers write.
 
 mod crel;
+mod seeded;
 
 use crate::ledger;
 use crate::support::{Sandbox, assert_contains};

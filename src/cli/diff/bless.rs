@@ -1,0 +1,77 @@
+//! `diff --bless`: rewrites a golden, or a folder of them, to equal the actual side.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use probelf::diff;
+use probelf::groups::Dump;
+
+use super::Args;
+use super::sides::{self, GOLDEN_EXTENSION, Listing, Side};
+use crate::cli::diagnose;
+use crate::cli::escape::shown;
+use crate::cli::files::{self, Input, is_standard_stream};
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let expected = &*args.expected;
+    // A folder's groups can go in one golden too. For a new one, its name tells which is meant.
+    let names_file = expected.extension().is_some_and(|it| it == GOLDEN_EXTENSION);
+    let wants_folder =
+        expected.is_dir() || !(expected.exists() || names_file || is_standard_stream(expected));
+    match Side::actual(&args.actual)? {
+        Side::Folder(objects) if wants_folder => bless_folder(args, &objects),
+        actual => {
+            let is_special =
+                is_standard_stream(expected) || expected.exists() && !expected.is_file();
+            ensure!(!is_special, "--bless needs EXPECTED to be a regular file");
+            if let Side::File(path) = actual {
+                files::check_differ(path, expected)?;
+            }
+            let new = new_contents(args, expected, actual.read()?)?;
+            new.map_or(Ok(()), |new| files::write(expected, |out| out.write_all(&new)))
+        }
+    }
+}
+
+/// Every golden is worked out before any is written, so that a refusal changes nothing.
+fn bless_folder(args: &Args, objects: &Listing) -> anyhow::Result<()> {
+    let folder = &*args.expected;
+    let mut goldens =
+        if folder.exists() { sides::goldens_in(folder, objects)? } else { Listing::new() };
+    let mut changes = Vec::new();
+    for (name, object) in objects {
+        let beside = || folder.join(name).with_added_extension(GOLDEN_EXTENSION);
+        let golden = goldens.remove(name).unwrap_or_else(beside);
+        files::check_differ(object, &golden)?;
+        let new = new_contents(args, &golden, sides::read_file(object)?)?;
+        changes.extend(new.map(|new| (golden, new)));
+    }
+    for (golden, new) in changes {
+        let parent = golden.parent().unwrap_or(folder);
+        std::fs::create_dir_all(parent)
+            .with_context(|| format!("cannot create {}", shown(parent)))?;
+        files::write(&golden, |out| out.write_all(&new))?;
+    }
+    // An object may be missing only because the build is not complete, so its golden stays.
+    for stale in goldens.values() {
+        diagnose(
+            "warning",
+            format_args!("{}: its object is gone; delete it if that is intended", shown(stale)),
+        );
+    }
+    Ok(())
+}
+
+/// `None` if the golden needs no change. The groups that the filters leave out stay as it has them.
+fn new_contents(args: &Args, golden: &Path, mut actual: Dump) -> anyhow::Result<Option<Vec<u8>>> {
+    let old = golden.exists().then(|| Input::open(golden)).transpose()?;
+    let old = old.as_deref().unwrap_or_default();
+    if args.has_filters() {
+        actual = actual.filtered(|signature| args.selects(signature));
+        if !old.trim_ascii().is_empty() {
+            let rest = Dump::read(golden, old)?.filtered(|signature| !args.selects(signature));
+            actual.add_groups_of(&rest);
+        }
+    }
+    Ok(diff::bless_with(golden, old, &actual, args.options())?)
+}

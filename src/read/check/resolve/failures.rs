@@ -1,0 +1,243 @@
+//! What goes wrong when the files are linked in the order given.
+
+use super::inputs::{CopyId, Inputs, NameId, TieKind};
+use super::load::Replay;
+use crate::read::check::{Finding, Linker, Rule};
+use crate::util::hash::{Map, Set};
+
+/// Symbols are given by their positions in [`Inputs::globals`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Failure {
+    /// `user` needs a symbol whose definition, `lost`, is discarded. If `passed_over` is given, that
+    /// one is kept, but the linker does not fall back on it.
+    Lost { lost: u32, winner: CopyId, user: u32, passed_over: Option<u32> },
+    /// Both definitions are strong, and both are kept.
+    Duplicate { second: u32, first: u32 },
+    /// A group is discarded in favour of one with another signature.
+    Collision { loser: CopyId, winner: CopyId },
+    /// The group that the tie at this position depends on is discarded.
+    BrokenTie { tie: usize, winner: CopyId },
+    /// The unwind entry of the tie at this position leads to `winner`, another object's definition.
+    StrayEntry { tie: usize, winner: u32 },
+}
+
+/// Each failure, with the linkers that it happens with.
+#[derive(Default)]
+pub(super) struct Failures {
+    linkers: Map<Failure, Vec<Linker>>,
+    /// The symbols that an error is about.
+    pub names: Set<NameId>,
+    /// The ties that an error is about.
+    pub ties: Set<usize>,
+    /// The groups that collide.
+    pub copies: Set<CopyId>,
+    /// The definitions that are discarded with no other to take their place.
+    pub vanished: Set<u32>,
+}
+
+/// The definitions of one name in a replay.
+#[derive(Clone, Copy, Default)]
+struct Resolution {
+    /// The best of those that are kept: the first strong one, or else the first.
+    kept: Option<u32>,
+    /// The best of all, kept or not.
+    best: Option<u32>,
+}
+
+impl Failures {
+    pub fn of(inputs: &Inputs, replays: &[Replay]) -> Self {
+        let mut this = Self::default();
+        for replay in replays {
+            let resolutions = this.resolve(inputs, replay);
+            this.find_stray_entries(inputs, replay, &resolutions);
+            if replay.beaten_by.iter().any(Option::is_some) {
+                this.find_lost_symbols(inputs, replay, &resolutions);
+                this.find_collisions(inputs, replay, &resolutions);
+                this.find_broken_ties(inputs, replay);
+            }
+        }
+        this.linkers.sort_unstable_keys();
+        this
+    }
+
+    fn add(&mut self, failure: Failure, replay: &Replay) {
+        self.linkers.entry(failure).or_default().push(replay.linker);
+    }
+
+    /// Finds each name's definitions, and the duplicates among them.
+    fn resolve(&mut self, inputs: &Inputs, replay: &Replay) -> Vec<Resolution> {
+        let mut resolutions = vec![Resolution::default(); inputs.names.len()];
+        let at = |position: u32| &inputs.globals[position as usize];
+        let loaded = replay.order.iter().flat_map(|&object| inputs.objects[object].globals.clone());
+        for position in loaded.map(|position| position as u32).filter(|&it| at(it).is_defined) {
+            let global = at(position);
+            let Resolution { kept, best } = &mut resolutions[global.name.index()];
+            let beats = |old: Option<u32>| old.is_none_or(|old| at(old).is_weak && !global.is_weak);
+            if beats(*best) {
+                *best = Some(position);
+            }
+            if !replay.keeps(global.object as usize, global.copy) {
+                continue;
+            }
+            if beats(*kept) {
+                *kept = Some(position);
+            } else if let Some(first) = kept.filter(|_| !global.is_weak)
+                // Two plain definitions clash too, but that has nothing to do with groups.
+                && (global.copy.is_some() || at(first).copy.is_some())
+            {
+                self.add(Failure::Duplicate { second: position, first }, replay);
+                self.names.insert(global.name);
+            }
+        }
+        resolutions
+    }
+
+    fn find_lost_symbols(&mut self, inputs: &Inputs, replay: &Replay, resolutions: &[Resolution]) {
+        let winner_over =
+            |lost: u32| replay.beaten_by[inputs.globals[lost as usize].copy? as usize];
+        let mut reported = Set::default();
+        for used in &inputs.uses {
+            let user = &inputs.globals[used.global as usize];
+            let Resolution { kept, best: Some(lost) } = resolutions[user.name.index()] else {
+                continue;
+            };
+            // lld chooses among the definitions before it looks at which are discarded.
+            if let Some(winner) = winner_over(lost)
+                && (kept.is_none() || replay.linker == Linker::Lld)
+                && replay.keeps(user.object as usize, used.from)
+                && (user.is_defined || !user.is_weak)
+                && reported.insert(user.name)
+            {
+                let user_object = user.object;
+                self.add(
+                    Failure::Lost { lost, winner, user: user_object, passed_over: kept },
+                    replay,
+                );
+                self.names.insert(user.name);
+            }
+        }
+        self.vanished
+            .extend(resolutions.iter().filter(|it| it.kept.is_none()).flat_map(|it| it.best));
+    }
+
+    /// A collision is harmless if other groups happen to supply all that the loser has.
+    fn find_collisions(&mut self, inputs: &Inputs, replay: &Replay, resolutions: &[Resolution]) {
+        // For each copy that defines any symbol, whether all of them are kept.
+        let mut is_replaced = vec![None; inputs.copies.len()];
+        for global in &inputs.globals {
+            if let Some(copy) = global.copy {
+                *is_replaced[copy as usize].get_or_insert(true) &=
+                    resolutions[global.name.index()].kept.is_some();
+            }
+        }
+        for ((loser, copy), winner) in (0..).zip(&inputs.copies).zip(&replay.beaten_by) {
+            if let Some(winner) = *winner
+                && inputs.copies[winner as usize].signature != copy.signature
+                && !is_replaced[loser as usize].unwrap_or(copy.is_empty)
+            {
+                self.add(Failure::Collision { loser, winner }, replay);
+                self.copies.extend([loser, winner]);
+            }
+        }
+    }
+
+    fn find_broken_ties(&mut self, inputs: &Inputs, replay: &Replay) {
+        for (position, (object, tie)) in inputs.ties.iter().enumerate() {
+            let is_minded = match tie.kind {
+                TieKind::Reference => true,
+                TieKind::UnloadedReference => matches!(replay.linker, Linker::Bfd | Linker::Gold),
+                TieKind::EscapedMember => replay.linker == Linker::Bfd,
+                TieKind::LinkOrder => replay.linker == Linker::Lld,
+                TieKind::UnwindEntry(_) => matches!(replay.linker, Linker::Lld | Linker::Bfd),
+            };
+            if let Some(winner) = replay.beaten_by[inputs.copy_of(*object, tie.to) as usize]
+                && is_minded
+                && replay.keeps(*object, tie.from.map(|from| inputs.copy_of(*object, from)))
+            {
+                self.add(Failure::BrokenTie { tie: position, winner }, replay);
+                self.ties.insert(position);
+            }
+        }
+    }
+
+    fn find_stray_entries(&mut self, inputs: &Inputs, replay: &Replay, resolutions: &[Resolution]) {
+        for (position, (object, tie)) in inputs.ties.iter().enumerate() {
+            let TieKind::UnwindEntry(own) = tie.kind else { continue };
+            let global = &inputs.globals[own as usize];
+            if let Some(winner) = resolutions[global.name.index()].kept.filter(|&kept| kept != own)
+                && replay.keeps(*object, global.copy)
+            {
+                self.add(Failure::StrayEntry { tie: position, winner }, replay);
+                self.ties.insert(position);
+            }
+        }
+    }
+
+    pub fn report(&self, inputs: &Inputs, findings: &mut Vec<Finding>) {
+        let finding = |(failure, linkers): (&Failure, &Vec<Linker>)| Finding {
+            linkers: linkers.clone(),
+            ..failure.finding(inputs)
+        };
+        findings.extend(self.linkers.iter().map(finding));
+    }
+}
+
+impl Failure {
+    fn finding(self, inputs: &Inputs) -> Finding {
+        let file = |object: u32| &inputs.objects[object as usize].name;
+        let group =
+            |copy: Option<CopyId>| copy.map_or("no group".to_owned(), |it| inputs.shown(it));
+        let symbol = |rule, position: u32, problem: &dyn std::fmt::Display| {
+            let global = &inputs.globals[position as usize];
+            let culprit = format_args!("symbol {}", inputs.names.quoted(global.name));
+            let problem = format_args!("is defined in {}, {problem}", group(global.copy));
+            Finding::new(rule, file(global.object), culprit, problem)
+        };
+        match self {
+            Self::Lost { lost, winner, user, passed_over } => {
+                let why = match passed_over.map(|kept| &inputs.globals[kept as usize]) {
+                    None => "that copy lacks it".to_owned(),
+                    Some(kept) => format!("it hides the definition in {}", file(kept.object)),
+                };
+                let (winner, user) = (inputs.file_of(winner), file(user));
+                let problem =
+                    format_args!("which loses to the copy in {winner}; {why}, and {user} needs it");
+                symbol(Rule::DiscardedDefinition, lost, &problem)
+            }
+            Self::Duplicate { second, first } => {
+                let first = &inputs.globals[first as usize];
+                let (home, file) = (group(first.copy), file(first.object));
+                let problem = format_args!("and again in {home} of {file}; neither is weak");
+                symbol(Rule::DuplicateDefinition, second, &problem)
+            }
+            Self::Collision { loser, winner } => {
+                let problem = format_args!(
+                    "is taken for a copy of {} in {}, as neither signature symbol has a name",
+                    inputs.shown(winner),
+                    inputs.file_of(winner)
+                );
+                let file = inputs.file_of(loser);
+                Finding::new(Rule::SignatureCollision, file, inputs.shown(loser), problem)
+            }
+            Self::StrayEntry { tie, winner } => {
+                let Finding { file: own, culprit, problem, .. } = &inputs.ties[tie].1.warning;
+                let winner = file(inputs.globals[winner as usize].object);
+                let problem = format_args!("{problem}, and the definition in {winner} wins");
+                Finding::new(Rule::DuplicateUnwindEntry, own, culprit, problem)
+            }
+            Self::BrokenTie { tie, winner } => {
+                let tie = &inputs.ties[tie].1;
+                let rule = match tie.kind {
+                    TieKind::UnwindEntry(_) => Rule::DuplicateUnwindEntry,
+                    TieKind::EscapedMember => Rule::DuplicateDefinition,
+                    _ => Rule::DiscardedReference,
+                };
+                let Finding { file, culprit, problem, .. } = &tie.warning;
+                let winner = inputs.file_of(winner);
+                let problem =
+                    format_args!("{problem}, and that group loses to the copy in {winner}");
+                Finding::new(rule, file, culprit, problem)
+            }
+        }
+    }
+}

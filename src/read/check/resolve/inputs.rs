@@ -1,0 +1,279 @@
+//! What the replay of a link needs to know of each object.
+//!
+//! Groups, symbols and references of all objects are in one list each, and names are numbered. A
+//! replay can then keep its state in arrays, which stay fast for the largest links.
+
+use std::hash::BuildHasherDefault;
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use object::elf;
+use twox_hash::XxHash3_64;
+
+use crate::read::check::subject::{CheckedGroup, Subject};
+use crate::read::check::{Finding, Linker};
+use crate::read::elf::{Section, Symbol};
+use crate::util::escape::Quoted;
+use crate::util::hash::{GuidHasher, Map};
+
+/// The number of a symbol's name or of a signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct NameId(u32);
+
+impl NameId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A position in [`Inputs::copies`].
+pub(super) type CopyId = u32;
+
+#[derive(Debug, Default)]
+pub(super) struct Names {
+    text: Vec<u8>,
+    /// Where each name ends in `text`, by the hash of the name.
+    ends: IndexMap<u64, usize, BuildHasherDefault<GuidHasher>>,
+}
+
+impl Names {
+    fn number(&mut self, name: &[u8]) -> NameId {
+        let entry = self.ends.entry(XxHash3_64::oneshot(name));
+        let id = NameId(entry.index() as u32);
+        entry.or_insert_with(|| {
+            self.text.extend_from_slice(name);
+            self.text.len()
+        });
+        id
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn quoted(&self, id: NameId) -> Quoted<&[u8]> {
+        let start = id.index().checked_sub(1).map_or(0, |before| self.ends[before]);
+        Quoted(&self.text[start..self.ends[id.index()]])
+    }
+}
+
+#[derive(Debug, Default)]
+pub(in crate::read::check) struct Inputs {
+    pub(super) names: Names,
+    pub(super) objects: Vec<Object>,
+    pub(super) copies: Vec<GroupCopy>,
+    pub(super) globals: Vec<Global>,
+    pub(super) uses: Vec<Use>,
+    pub(super) ties: Vec<(usize, Tie)>,
+    /// The positions of the findings that matter only if a copy is kept, each with that copy.
+    pub(super) confined: Map<usize, CopyId>,
+    /// For each symbol of the latest object, its position in `globals`. A local one has none.
+    positions: Vec<Option<u32>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Object {
+    pub name: String,
+    /// The same number for all members of one archive.
+    pub archive: Option<usize>,
+    /// Its parts of the lists of [`Inputs`], and of the checker's findings.
+    pub copies: Range<usize>,
+    pub globals: Range<usize>,
+    pub findings: Range<usize>,
+}
+
+/// One group of one object.
+#[derive(Debug)]
+pub(super) struct GroupCopy {
+    pub object: u32,
+    /// The index of its section.
+    pub index: u32,
+    /// For a section symbol, this is the section's name.
+    pub signature: NameId,
+    /// The signature symbol's own name, which for a section symbol is empty.
+    pub symbol: NameId,
+    pub is_comdat: bool,
+    pub is_empty: bool,
+    /// If the signature is a local function, a hash of that function's section.
+    pub local_code: Option<u64>,
+}
+
+impl GroupCopy {
+    /// What a linker tells groups apart by.
+    pub fn key(&self, linker: Linker) -> NameId {
+        if linker == Linker::Lld { self.symbol } else { self.signature }
+    }
+}
+
+/// A symbol that is not local, as one object has it.
+#[derive(Debug)]
+pub(super) struct Global {
+    pub object: u32,
+    pub name: NameId,
+    pub is_defined: bool,
+    /// Whether it gives way to another definition or, if undefined, may stay so.
+    pub is_weak: bool,
+    pub is_exported: bool,
+    /// The group that its definition is in.
+    pub copy: Option<CopyId>,
+}
+
+/// A relocation against a [`Global`].
+#[derive(Debug, PartialEq)]
+pub(super) struct Use {
+    /// A position in [`Inputs::globals`].
+    pub global: u32,
+    /// The group of the relocated section.
+    pub from: Option<CopyId>,
+}
+
+/// Something that depends on its own object's copy of a group, and so breaks if that copy loses.
+#[derive(Debug)]
+pub(in crate::read::check) struct Tie {
+    pub kind: TieKind,
+    /// Positions in the object's [`Subject::groups`]: the group that depends, and the one that it
+    /// depends on.
+    pub from: Option<u32>,
+    pub to: u32,
+    /// The warning for when that copy is kept. Its words also begin the error for when it is not.
+    pub warning: Finding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::read::check) enum TieKind {
+    /// A relocation against a local symbol, in a section that is loaded.
+    Reference,
+    /// The same in a section that is not loaded, which only the GNU linkers mind.
+    UnloadedReference,
+    /// The `sh_link` of a section with `SHF_LINK_ORDER`.
+    LinkOrder,
+    /// An unwind entry that finds its code through the symbol at this position in the list of
+    /// globals. It also breaks if the copy is kept, but another definition of the symbol wins.
+    UnwindEntry(u32),
+    /// A member with a strong symbol that GNU ld keeps even if it discards the group.
+    EscapedMember,
+}
+
+impl Inputs {
+    /// Records an object's groups and symbols. The methods below then add to this object.
+    pub fn start_object(&mut self, name: &str, archive: Option<usize>, subject: &Subject) {
+        let object = self.objects.len() as u32;
+        let (first_copy, first_global) = (self.copies.len(), self.globals.len());
+        self.names.ends.reserve(subject.symbols.len());
+        // Most signatures are also global symbols, whose names need then be looked up only once.
+        let mut numbers = vec![None; subject.symbols.len()];
+        let mut number = |names: &mut Names, symbol: &Symbol| {
+            *numbers[symbol.index as usize].get_or_insert_with(|| names.number(symbol.name))
+        };
+        for group in &subject.groups {
+            let found = subject.signature_symbol(group);
+            let (symbol, signature) = match found {
+                Some(found) if !found.name.is_empty() => [number(&mut self.names, found); 2].into(),
+                _ => (self.names.number(b""), self.names.number(group.signature)),
+            };
+            self.copies.push(GroupCopy {
+                object,
+                index: group.index,
+                signature,
+                symbol,
+                is_comdat: group.table.is_comdat(),
+                is_empty: group.table.members().len() == 0,
+                local_code: local_code(subject, group),
+            });
+        }
+        self.positions.clear();
+        for symbol in &subject.symbols {
+            let is_global = !symbol.is_local() && !symbol.name.is_empty();
+            self.positions.push(is_global.then_some(self.globals.len() as u32));
+            if is_global {
+                let section = subject.section_of(symbol);
+                self.globals.push(Global {
+                    object,
+                    name: number(&mut self.names, symbol),
+                    is_defined: section.is_some() || symbol.sym.st_shndx != elf::SHN_UNDEF,
+                    is_weak: gives_way(symbol, section),
+                    is_exported: symbol.sym.st_other.visibility() != elf::STV_HIDDEN,
+                    copy: section.and_then(|it| subject.home(it)).map(|at| first_copy as u32 + at),
+                });
+            }
+        }
+        self.objects.push(Object {
+            name: name.to_owned(),
+            archive,
+            copies: first_copy..self.copies.len(),
+            globals: first_global..self.globals.len(),
+            findings: 0..0,
+        });
+    }
+
+    /// The position of a symbol in the list of globals, unless it is local.
+    pub fn global(&self, symbol: &Symbol) -> Option<u32> {
+        self.positions[symbol.index as usize]
+    }
+
+    /// Records that a section in the group `from` needs `symbol`, unless that is local.
+    pub fn add_use(&mut self, from: Option<u32>, symbol: &Symbol) {
+        let Some(global) = self.global(symbol) else { return };
+        let new = Use { global, from: from.map(|from| self.copy_of(self.objects.len() - 1, from)) };
+        if self.uses.last() != Some(&new) {
+            self.uses.push(new);
+        }
+    }
+
+    pub fn add_tie(&mut self, tie: Tie) {
+        self.ties.push((self.objects.len() - 1, tie));
+    }
+
+    /// Records that the finding at this position is about something in the group `home`.
+    pub fn confine(&mut self, finding: usize, home: Option<u32>) {
+        if let Some(home) = home {
+            self.confined.insert(finding, self.copy_of(self.objects.len() - 1, home));
+        }
+    }
+
+    /// Records where the object's own findings are among all findings.
+    pub fn end_object(&mut self, findings: Range<usize>) {
+        if let Some(object) = self.objects.last_mut() {
+            object.findings = findings;
+        }
+    }
+
+    /// The copy that is at `position` among the groups of `object`.
+    pub(super) fn copy_of(&self, object: usize, position: u32) -> CopyId {
+        self.objects[object].copies.start as u32 + position
+    }
+
+    pub(super) fn globals_of(&self, object: usize) -> &[Global] {
+        &self.globals[self.objects[object].globals.clone()]
+    }
+
+    pub(super) fn file_of(&self, copy: CopyId) -> &str {
+        &self.objects[self.copies[copy as usize].object as usize].name
+    }
+
+    /// A copy as a finding shows it.
+    pub(super) fn shown(&self, copy: CopyId) -> String {
+        let copy = &self.copies[copy as usize];
+        format!("group [{}] {}", copy.index, self.names.quoted(copy.signature))
+    }
+}
+
+/// Common and unique symbols merge as weak ones do. So do those of `.gnu.linkonce` sections, which
+/// are the forerunners of groups.
+fn gives_way(symbol: &Symbol, section: Option<&Section>) -> bool {
+    match section {
+        Some(section) => {
+            symbol.sym.st_info.st_bind() != elf::STB_GLOBAL
+                || section.name.starts_with(b".gnu.linkonce.")
+        }
+        None => symbol.is_weak() || symbol.sym.st_shndx == elf::SHN_COMMON,
+    }
+}
+
+fn local_code(subject: &Subject, group: &CheckedGroup) -> Option<u64> {
+    /// Many groups could name one large section, so only its size and its start are compared.
+    const COMPARED: usize = 256;
+    let symbol = subject.signature_symbol(group).filter(|it| it.is_local() && it.is_function())?;
+    let code = subject.file.data(subject.section_of(symbol)?).ok()?;
+    Some(XxHash3_64::oneshot(&code[..code.len().min(COMPARED)]) ^ code.len() as u64)
+}

@@ -1,0 +1,66 @@
+//! Works out which copy of each group a link keeps, and what then fails or vanishes.
+//!
+//! Of the COMDAT groups that share a signature, a linker keeps the first that it loads and discards
+//! the others whole. It never compares them. That is safe only if all copies offer the same symbols
+//! and the rest of the link reaches them through those symbols alone. Otherwise the outcome depends
+//! on the order of the files, on which archive members are loaded, and on the linker.
+//!
+//! The work has three steps:
+//!
+//! 1. `inputs` keeps what matters of each object, since the files themselves are not kept.
+//! 2. `load` replays the link for one linker: which objects it takes, and which groups it drops.
+//! 3. `failures` reports as errors what goes wrong in those replays. `hazards` then warns of what
+//!    would go wrong in another order.
+//!
+//! `explain` shows the same replays for the copies of one group.
+
+mod explain;
+mod failures;
+mod hazards;
+mod inputs;
+mod load;
+
+pub use explain::Explanation;
+pub(super) use explain::Watch;
+pub(super) use inputs::{Inputs, Tie, TieKind};
+use load::Replay;
+
+use super::{Finding, Level, Linker, Rule};
+
+impl Inputs {
+    fn replays(&self) -> Vec<Replay> {
+        Linker::ALL.iter().map(|&linker| Replay::of(self, linker)).collect()
+    }
+
+    pub fn finish(&self, findings: &mut Vec<Finding>) {
+        let replays = self.replays();
+        self.excuse_unused(&replays, findings);
+        let failures = failures::Failures::of(self, &replays);
+        failures.report(self, findings);
+        hazards::report(self, &failures, findings);
+    }
+
+    /// What linkers reject does not fail this link if they never get to see it: in an archive member
+    /// that they do not load, or in a copy that they discard. Archives given without any object are
+    /// no link, so nothing in them is excused.
+    fn excuse_unused(&self, replays: &[Replay], findings: &mut [Finding]) {
+        if self.objects.iter().all(|object| object.archive.is_some()) {
+            return;
+        }
+        for (position, object) in self.objects.iter().enumerate() {
+            for at in object.findings.clone() {
+                let (finding, copy) = (&mut findings[at], self.confined.get(&at).copied());
+                let is_hit = |replay: &Replay| {
+                    // mold reads the groups of every member before it chooses any.
+                    let reads_all =
+                        replay.linker == Linker::Mold && finding.rule == Rule::RejectedGroup;
+                    finding.linkers.contains(&replay.linker)
+                        && (reads_all || replay.keeps(position, copy))
+                };
+                if !finding.linkers.is_empty() && !replays.iter().any(is_hit) {
+                    finding.level = Level::Warning;
+                }
+            }
+        }
+    }
+}
