@@ -10,10 +10,10 @@ use anyhow::{Context, ensure};
 use clap::builder::PossibleValuesParser;
 use probelf::check::{Checker, Finding, Level, Rule};
 
+use super::colour;
 use super::escape::{Quoted, shown};
 use super::files::{self, Input};
 use super::folders::{self, Kind};
-use super::{colour, diagnose};
 
 /// Predict what a link will refuse, lose or misplace
 #[derive(clap::Args)]
@@ -53,9 +53,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut checker = signature.map_or_else(Checker::new, Checker::explaining);
     set_levels(args, &mut checker)?;
     for path in &args.files {
-        for path in if path.is_dir() { binaries_in(path)? } else { vec![path.clone()] } {
-            let input = Input::open(&path)?;
-            checker.add(&input.path, &input).with_context(|| input.to_string())?;
+        match path.is_dir() {
+            true => add_folder(&mut checker, path)?,
+            false => add_file(&mut checker, path)?,
         }
     }
     if let Some(signature) = signature {
@@ -91,22 +91,23 @@ fn set_levels(args: &Args, checker: &mut Checker) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn binaries_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let mut binaries = Vec::new();
+fn add_file(checker: &mut Checker, path: &Path) -> anyhow::Result<()> {
+    let input = Input::open(path)?;
+    checker.add(&input.path, &input).with_context(|| input.to_string())
+}
+
+fn add_folder(checker: &mut Checker, folder: &Path) -> anyhow::Result<()> {
+    let mut is_empty = true;
     for path in folders::files_in(folder)? {
         match folders::kind_of(&path)? {
-            Kind::Binary => binaries.push(path),
-            Kind::Bitcode => {
-                diagnose(
-                    "warning",
-                    format_args!("{}: not examined: it is LLVM bitcode", shown(&path)),
-                );
-            }
-            Kind::Other => {}
+            Kind::Binary => add_file(checker, &path)?,
+            Kind::Bitcode => checker.pass_over(&path, "LLVM bitcode, as -flto writes"),
+            Kind::Other => continue,
         }
+        is_empty = false;
     }
-    ensure!(!binaries.is_empty(), "{}: there is no object or archive to examine", shown(folder));
-    Ok(binaries)
+    ensure!(!is_empty, "{}: there is no object or archive to examine", shown(folder));
+    Ok(())
 }
 
 /// Prints a line for each finding, and each rule's fix once, after the last of its findings.

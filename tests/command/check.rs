@@ -83,3 +83,74 @@ fn the_goldens_have_no_errors() {
         }
     }
 }
+
+#[test]
+fn findings_can_be_denied_or_allowed_and_a_name_outranks_warnings() {
+    let sandbox = with_broken_objects();
+    for (arguments, code, level) in [
+        ("--deny warnings warning.o", 1, "error"),
+        ("--deny reference-into-group warning.o", 1, "error"),
+        ("--deny weak-counters warning.o", 0, "warning"),
+        ("--allow warnings --deny reference-into-group warning.o", 1, "error"),
+        ("--allow reference-into-group --deny warnings warning.o", 0, ""),
+        ("--allow warnings warning.o", 0, ""),
+        ("--allow warnings error.o", 1, "error"),
+        ("--allow probes-outside-group error.o", 0, ""),
+    ] {
+        let outcome = sandbox.attempt(&format!("probelf check --json {arguments}"));
+        let report: Value = serde_json::from_str(&outcome.stdout).unwrap();
+        let found = report["findings"][0]["level"].as_str().unwrap_or_default();
+        assert_eq!((outcome.code, found), (Some(code), level), "{arguments}");
+    }
+    assert_contains(&sandbox.refused("probelf check --deny empty-grop error.o"), "'empty-group'");
+    assert_contains(
+        &sandbox.refused("probelf check --deny empty-group --allow empty-group error.o"),
+        "both denied and allowed",
+    );
+}
+
+#[test]
+fn json_names_the_linkers() {
+    let report = with_broken_objects().run("probelf check --json warning.o");
+    assert_contains(&report, r#""linkers":["lld","bfd","gold","mold"]"#);
+}
+
+#[test]
+fn a_folder_stands_for_the_objects_in_it() {
+    let sandbox = with_broken_objects();
+    std::fs::create_dir_all(sandbox.path("build/deep")).unwrap();
+    sandbox.write("build/notes.txt", "Nothing to see.\n");
+    assert_contains(
+        &sandbox.refused("probelf check build"),
+        "build: there is no object or archive",
+    );
+    sandbox.write("build/deep/error.o", sandbox.read("error.o"));
+    sandbox.write("build/lto.o", b"BC\xc0\xde");
+    let outcome = sandbox.attempt("probelf check build");
+    assert!(outcome.stdout.starts_with("build/deep/error.o: error["), "{outcome:?}");
+    assert_contains(
+        &outcome.stdout,
+        "build/lto.o: warning[not-examined]: the file is LLVM bitcode",
+    );
+}
+
+#[test]
+fn an_archive_with_nothing_to_examine_is_reported() {
+    let sandbox = Sandbox::new();
+    for (contents, problem) in
+        [(b"BC\xc0\xde", "bitcode"), (b"text", "holds no ELF or XCOFF object")]
+    {
+        sandbox.write("lib.a", archive_of("a.o", contents));
+        let report = sandbox.run("probelf check lib.a");
+        assert!(report.starts_with("lib.a: warning[not-examined]: "));
+        assert_contains(&report, problem);
+    }
+}
+
+#[test]
+fn explain_needs_a_group_that_exists() {
+    let sandbox = with_broken_objects();
+    let text = sandbox.run("probelf check --explain foo warning.o error.o");
+    assert!(text.starts_with("group `foo` has 2 copies\n"), "{text}");
+    assert_contains(&sandbox.refused("probelf check --explain bar error.o"), "a group `bar`");
+}

@@ -45,7 +45,14 @@ fn seeds(parser: &str) -> Vec<Vec<u8>> {
                     dump,
                 ]
             };
-            dumps.flat_map(forms).map(String::into_bytes).collect()
+            let objects = seeds("check");
+            let sorted = |object: &Vec<u8>| {
+                let dump = probelf::groups::Dump::of_binary("a.o".as_ref(), object).unwrap();
+                let options = probelf::diff::Options::default().attributes(true);
+                probelf::diff::bless_with("a.groups".as_ref(), b"", &dump, options).unwrap()
+            };
+            let texts = dumps.flat_map(forms).map(String::into_bytes);
+            texts.chain(objects.iter().filter_map(sorted)).chain(objects.clone()).collect()
         }
         _ => specs
             .flat_map(|(format, text)| Spec::new(&text, format).build_all().unwrap())

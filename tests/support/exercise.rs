@@ -90,6 +90,13 @@ fn dump(input: &[u8]) -> bool {
         return false;
     }
     let path = "a.groups".as_ref();
+    // With nothing to warn of, the two readers of objects must find the same groups.
+    if let (Ok((salvaged, warnings)), Ok(whole)) =
+        (Dump::salvage(path, input), Dump::of_binary(path, input))
+    {
+        let count = |dump: &Dump| dump.to_string().matches(" group section [").count();
+        assert!(!warnings.is_empty() || count(&salvaged) == count(&whole));
+    }
     let other = Dump::read(path, include_bytes!("../../golden/comdat-pair.groups")).unwrap();
     let is_equal = |a: &Dump, b: &Dump| Diff::new(a, b, Options::default()).to_string().is_empty();
     if let Ok(Some(blessed)) = bless(path, input, &other) {

@@ -4,13 +4,13 @@ use object::elf;
 
 use super::Rule;
 use super::subject::{Report, Subject};
-use crate::format::counters::RECORD_SECTION;
+use crate::format::counters::{COUNTER_SECTION, RECORD_SECTION};
 use crate::read::ReadError;
 
 pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadError> {
     let has_profile_data = || {
-        let mut sections = subject.sections.iter();
-        sections.any(|it| it.holds_probes() || it.name == RECORD_SECTION.as_bytes())
+        let counters = [COUNTER_SECTION, RECORD_SECTION].map(str::as_bytes);
+        subject.sections.iter().any(|it| it.holds_probes() || counters.contains(&it.name))
     };
     let is_slim = || {
         let mut common = subject.symbols.iter().filter(|it| it.sym.st_shndx == elf::SHN_COMMON);

@@ -177,8 +177,8 @@ impl Link {
     }
 }
 
-/// Whether this is a name that compilers give to a local function of their own making, in every
-/// file alike. Such functions differ from file to file, and no user can rename them.
+/// Whether this is a name that compilers give to a function of their own making, in every file
+/// alike. Such functions differ from file to file, and no user can rename them.
 fn is_compiler_made(name: &[u8]) -> bool {
     let starts = [
         "__cxx_global_var_init",
@@ -187,6 +187,9 @@ fn is_compiler_made(name: &[u8]) -> bool {
         "__dtor_",
         "__tls_init",
         "_GLOBAL__",
+        // The wrapper and the initialiser of a thread-local variable.
+        "_ZTW",
+        "_ZTH",
         "__llvm_gcov_",
         "__omp_",
         ".omp",

@@ -125,6 +125,13 @@ impl Checker {
         Ok(())
     }
 
+    /// Records a file of the link that cannot be checked, so that it gets a finding of
+    /// [`Rule::NotExamined`]. `what` says what it is, such as "LLVM bitcode".
+    pub fn pass_over(&mut self, path: &Path, what: &str) {
+        let (file, problem) = (shown(path).to_string(), format_args!("is {}", Escaped(what)));
+        self.findings.push(Finding::new(Rule::NotExamined, &file, "the file", problem));
+    }
+
     /// `archive` is the same number for all members of one archive.
     fn add_file(
         &mut self,

@@ -1,7 +1,9 @@
 //! `probelf check` on what real compilers write.
 
 mod crel;
+mod predictions;
 mod seeded;
+mod xcoff;
 
 use crate::ledger;
 use crate::support::{Sandbox, assert_contains};
@@ -52,11 +54,12 @@ fn a_whole_cpp_program_has_no_errors() {
         sandbox.run(&format!("clang++ {objects} -Wl,--gc-sections -o program"));
         for files in [&*objects, "program"] {
             let found = warnings(&sandbox, files);
-            // Two files can give one name different bodies, such as their static initialisers.
+            // Two files can give one inline function different bodies.
             assert!(
                 found.iter().all(|name| name == "conflicting-cfg-hash"),
                 "{compiler}: {found:?}"
             );
+            assert!(!sandbox.run(&format!("probelf check {files}")).contains("__cxx_global"));
         }
     }
 }

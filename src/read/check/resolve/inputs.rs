@@ -251,10 +251,18 @@ impl Inputs {
         &self.objects[self.copies[copy as usize].object as usize].name
     }
 
-    /// A copy as a finding shows it.
+    /// A copy as a finding shows it. One group can be in any number of findings, so a signature of
+    /// absurd length is cut.
     pub(super) fn shown(&self, copy: CopyId) -> String {
         let copy = &self.copies[copy as usize];
-        format!("group [{}] {}", copy.index, self.names.quoted(copy.signature))
+        let Quoted(signature) = self.names.quoted(copy.signature);
+        let (start, rest) = signature.split_at(signature.len().min(4096));
+        format!(
+            "group [{}] {}{}",
+            copy.index,
+            Quoted(start),
+            if rest.is_empty() { "" } else { "..." }
+        )
     }
 }
 

@@ -1,5 +1,7 @@
 //! The terms in which a difference is reported.
 
+mod sorted;
+
 use probelf::diff::{Diff, Options};
 use probelf::groups::Dump;
 

@@ -1,5 +1,7 @@
 //! The checker's rules. `tests/programs/broken` has a spec for each that one object can break.
 
+mod resolution;
+
 use probelf::check::{Checker, Finding, Rule};
 use probelf::groups::Dump;
 use probelf::spec::{Format, Spec};
@@ -41,8 +43,15 @@ fn foo(keys: &str) -> String {
 
 const PROBED: &str = "cfg-hash = 1\nprobes = [{ index = 1, offset = 0 }]";
 
-/// These need two objects, or a linked file.
-const WITHOUT_SPEC: [Rule; 7] = [
+/// These need two objects, a linked file, or what no spec can write.
+const WITHOUT_SPEC: [Rule; 14] = [
+    Rule::DiscardedDefinition,
+    Rule::DiscardedReference,
+    Rule::DuplicateDefinition,
+    Rule::SignatureCollision,
+    Rule::GroupCopiesDiffer,
+    Rule::WeakCountersInCsect,
+    Rule::NotExamined,
     Rule::ConflictingCounters,
     Rule::CountersWithoutBias,
     Rule::MisreadCounters,
@@ -71,7 +80,7 @@ fn each_broken_spec_breaks_its_rule_alone_on_any_target() {
 
 #[test]
 fn each_rule_is_documented_with_its_level() {
-    let page = include_str!("../../docs/check.md");
+    let page = include_str!("../../../docs/check.md");
     let (errors, warnings) = page.split_once("## Warnings").unwrap();
     for rule in Rule::ALL {
         let part = if rule.level() == probelf::check::Level::Error { errors } else { warnings };

@@ -1,5 +1,7 @@
 //! `probelf diff` on what the two readelfs really print.
 
+mod guard;
+
 use crate::support::{Sandbox, assert_contains};
 
 /// Groups whose names the two readelfs print differently, or that could be taken for syntax.

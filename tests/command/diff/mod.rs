@@ -1,5 +1,7 @@
 //! `probelf diff`.
 
+mod guard;
+
 use std::fs::File;
 use std::process::Stdio;
 
@@ -7,14 +9,14 @@ use serde_json::{Value, json};
 
 use crate::support::{Sandbox, archive_of, assert_contains, outcome, repository};
 
-const GOLDEN: &str = include_str!("../../golden/comdat-pair.groups");
-const SUFFIXED: &str = include_str!("../../golden/comdat-pair.suffixed.groups");
+const GOLDEN: &str = include_str!("../../../golden/comdat-pair.groups");
+const SUFFIXED: &str = include_str!("../../../golden/comdat-pair.suffixed.groups");
 
 /// One layout as `foo.toml`, `foo.json`, `foo.o` and `foo.groups`, and in the other naming as
 /// `suffixed.groups`.
 fn in_every_form() -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.emit("foo", include_str!("../../golden/comdat-pair.toml"));
+    sandbox.emit("foo", include_str!("../../../golden/comdat-pair.toml"));
     sandbox.run("probelf lift foo.o -o foo.json");
     sandbox.write("foo.groups", GOLDEN);
     sandbox.write("suffixed.groups", SUFFIXED);
