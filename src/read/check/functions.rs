@@ -12,9 +12,8 @@ use crate::read::elf::{Section, Symbol};
 use crate::util::hash::Map;
 
 /// A named symbol of code.
-#[derive(Clone, Copy)]
 pub(super) struct Function<'s> {
-    pub symbol: &'s Symbol<'s>,
+    pub symbol: Symbol<'s>,
     pub section: &'s Section<'s>,
     pub guid: Guid,
     /// The symbol's size or, if it has none, the distance to the end of its section.
@@ -33,6 +32,7 @@ enum Scope {
 /// of range only if it fits none of them.
 pub(super) struct Functions<'s> {
     subject: &'s Subject<'s>,
+    /// In the order of their sections.
     pub all: Vec<Function<'s>>,
     /// Each function's section, name and position in `all`, sorted. Probe sections come in the order
     /// of their code, so searching this touches little memory, unlike a hash table.
@@ -45,19 +45,26 @@ pub(super) struct Functions<'s> {
 
 impl<'s> Functions<'s> {
     pub fn of(subject: &'s Subject<'s>) -> Self {
-        let function = |symbol: &'s Symbol<'s>| {
-            let section = subject.section_of(symbol)?;
+        let function = |symbol: Symbol<'s>| {
+            let section = subject.section_of(&symbol)?;
             let is_code = symbol.is_function() || section.has(elf::SHF_EXECINSTR);
             (is_code && !symbol.name.is_empty()).then(|| {
                 let end = section.header.sh_addr.saturating_add(section.header.sh_size);
                 let size = match symbol.sym.st_size {
-                    0 => end.saturating_sub(subject.file.address_of(symbol)),
+                    0 => end.saturating_sub(subject.file.address_of(&symbol)),
                     size => size,
                 };
-                Function { symbol, section, guid: Guid::of(symbol.name), size }
+                Function { guid: Guid::of(symbol.name), symbol, section, size }
             })
         };
-        let all: Vec<_> = subject.symbols.iter().filter_map(function).collect();
+        // Symbols can be in any order. Copying them into that of their sections lets all that follows
+        // go through memory from start to end.
+        let places = subject.symbols.iter().filter_map(|it| Some((it.sym.section?, it.index)));
+        let mut places: Vec<_> = places.collect();
+        places.sort_unstable();
+        let symbols: Vec<_> =
+            places.iter().map(|place| subject.symbols[place.1 as usize].clone()).collect();
+        let all: Vec<_> = symbols.into_iter().filter_map(function).collect();
         let mut by_section = Vec::with_capacity(all.len());
         for (position, function) in all.iter().enumerate() {
             let plain = names::without_version(function.symbol.name).map(Guid::of);
@@ -77,14 +84,14 @@ impl<'s> Functions<'s> {
 
     /// Finds the function that the section `probes` means by `guid`. It looks in the section that
     /// `probes` links to, then in its group, and then in the whole file.
-    pub fn find(&self, guid: Guid, probes: &Section) -> Option<Function<'s>> {
+    pub fn find(&self, guid: Guid, probes: &Section) -> Option<&Function<'s>> {
         // In a linked file, the merged probe section links to an arbitrary section of code.
         let link = if self.subject.file.is_relocatable() { probes.header.sh_link } else { 0 };
         let elsewhere = || {
             let by_name = self.by_name.get_or_init(|| self.index_by_name());
             scopes(self.subject, probes).iter().find_map(|&it| by_name.get(&(guid, it)).copied())
         };
-        self.find_in(link, guid).or_else(elsewhere).map(|at| self.all[at])
+        self.find_in(link, guid).or_else(elsewhere).map(|at| &self.all[at])
     }
 
     fn find_in(&self, section: u32, guid: Guid) -> Option<usize> {

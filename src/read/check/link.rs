@@ -30,6 +30,9 @@ pub(super) struct Link {
     described: Map<Guid, (CfgHash, FileIndex)>,
     /// For each function, the first descriptor whose hash differs from that in `described`.
     conflicts: Map<Guid, Conflict>,
+    /// The position in `described` after the one last asked for. Probes mostly come in the order of
+    /// their descriptors, and a look here is far cheaper than one in a large hash table.
+    next_described: usize,
     /// Each definition of a function that is not local, and whether it is weak. Only those of the
     /// functions in `loose` are ever looked at, so they are not indexed.
     definitions: Vec<(Guid, FileIndex, bool)>,
@@ -98,8 +101,11 @@ impl Link {
     /// Records that the file has probes of `guid`, so that some file must describe it.
     pub fn want_descriptor(&mut self, guid: Guid) {
         let file = self.current();
-        if !self.described.contains_key(&guid) {
-            self.files[file].wanted.entry(guid).or_default();
+        let is_next = self.described.get_index(self.next_described).is_some_and(|it| *it.0 == guid);
+        match is_next.then_some(self.next_described).or_else(|| self.described.get_index_of(&guid))
+        {
+            Some(position) => self.next_described = position + 1,
+            None => drop(self.files[file].wanted.entry(guid).or_default()),
         }
     }
 
@@ -122,7 +128,7 @@ impl Link {
     /// Records the definition of a function that is not local. `is_grouped` says whether it is in a
     /// COMDAT group, and `is_probed` whether the file has probes for it.
     pub fn define(&mut self, function: &Function, is_grouped: bool, is_probed: impl Fn() -> bool) {
-        let (file, symbol) = (self.current(), function.symbol);
+        let (file, symbol) = (self.current(), &function.symbol);
         self.definitions.push((function.guid, file, symbol.is_weak()));
         if symbol.is_weak() && !is_grouped {
             let new = || Loose { name: symbol.name.into(), file, is_probed: is_probed() };

@@ -192,7 +192,7 @@ fn check_trees<'s>(
             continue;
         };
         code.insert(function.section.index);
-        survey.losses.note_tree(tree.root, &function);
+        survey.losses.note_tree(tree.root, function);
         let has_own_section = || {
             let rest = function.section.name.strip_suffix(function.symbol.name);
             rest.is_some_and(|rest| rest.len() > 1 && rest.ends_with(b"."))
@@ -205,7 +205,7 @@ fn check_trees<'s>(
         {
             survey.untied.push([section.index, function.section.index]);
         }
-        if let Some(offset) = stray_offset(tree, &function)
+        if let Some(offset) = stray_offset(tree, function)
             && too_short.insert(function.symbol.index)
         {
             let rule = if is_object { Rule::ProbeBeyondFunction } else { Rule::StaleProbes };

@@ -52,7 +52,7 @@ impl<'s> Losses<'s> {
     }
 
     pub fn note_tree(&mut self, root: Guid, function: &Function<'s>) {
-        let symbol = function.symbol;
+        let symbol = &function.symbol;
         let plain = crate::format::names::without_version(symbol.name);
         let is_expected = match as_profgen_reads(symbol.name) {
             name if plain.is_none() && name.len() == symbol.name.len() => root == function.guid,

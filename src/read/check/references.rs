@@ -30,6 +30,14 @@ pub(super) fn check(
             continue;
         }
         for relocation in subject.file.relocations(table)? {
+            if let Some(global) = inputs.global(relocation.r_sym) {
+                if needs_live_targets && is_loaded {
+                    inputs.add_use(subject.home(source), global);
+                }
+                if !is_loose_record && !source.holds_probes() {
+                    continue;
+                }
+            }
             let Some(symbol) = subject.symbols.get(relocation.r_sym as usize) else {
                 return Err(ReadError::malformed(format_args!(
                     "there is no symbol {}",
@@ -47,9 +55,7 @@ pub(super) fn check(
                 );
                 report.add(Rule::WeakCounters, source, problem)?;
             }
-            if needs_live_targets && is_loaded {
-                inputs.add_use(subject.home(source), symbol);
-            }
+
             let Some(target) = subject.section_of(symbol) else { continue };
             let group = subject.group_of(target);
             if subject.in_one_group(source, target) {

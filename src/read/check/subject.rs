@@ -137,6 +137,12 @@ impl<'a> Subject<'a> {
         self.homes[section.index as usize]
     }
 
+    /// The same for a symbol's section. Symbols can be in any order, so in a large file it saves much
+    /// time not to look at the section itself.
+    pub fn home_of(&self, symbol: &Symbol) -> Option<u32> {
+        *self.homes.get(symbol.sym.section.filter(|&index| index != 0)? as usize)?
+    }
+
     /// The symbol in a group's `sh_info`. Some linkers take it whatever `sh_link` says.
     pub fn signature_symbol(&self, group: &CheckedGroup) -> Option<&Symbol<'a>> {
         self.symbols.get(self.sections[group.index as usize].header.sh_info as usize)

@@ -49,7 +49,7 @@ pub(super) fn check(
             covered.push(Covered { section: code.index, start, size: entry.size });
 
             if let (Some(group), Some(to)) = (subject.comdat_of(code), subject.home(code))
-                && let Some(global) = inputs.global(symbol)
+                && let Some(global) = inputs.global(symbol.index)
                 && !subject.in_one_group(frames, code)
                 && tied.insert(global)
             {

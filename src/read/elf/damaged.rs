@@ -16,9 +16,14 @@ pub(crate) struct DamagedFile<'a> {
     data: &'a [u8],
     endian: Endianness,
     symbol_size: u64,
-    pub sections: Vec<SectionHeader>,
+    headers: Headers<'a>,
     /// The strings that sections take their names from.
     names: Result<&'a [u8], ReadError>,
+}
+
+enum Headers<'a> {
+    Elf32(&'a [elf::SectionHeader32<Endianness>]),
+    Elf64(&'a [elf::SectionHeader64<Endianness>]),
 }
 
 impl<'a> DamagedFile<'a> {
@@ -26,28 +31,45 @@ impl<'a> DamagedFile<'a> {
     pub fn parse(data: &'a [u8]) -> Result<Self, ReadError> {
         match data.get(super::CLASS_OFFSET) {
             _ if !is_elf(data) => return Err(not_elf(data)),
-            Some(&class) if class == elf::ELFCLASS32.0 => Self::parse_as::<FileHeader32<_>>(data),
-            _ => Self::parse_as::<FileHeader64<_>>(data),
+            Some(&class) if class == elf::ELFCLASS32.0 => {
+                Self::parse_as::<FileHeader32<_>>(data, Headers::Elf32)
+            }
+            _ => Self::parse_as::<FileHeader64<_>>(data, Headers::Elf64),
         }
         .map_err(malformed)
     }
 
-    fn parse_as<Elf: FileHeader<Endian = Endianness>>(data: &'a [u8]) -> object::Result<Self> {
+    fn parse_as<Elf: FileHeader<Endian = Endianness>>(
+        data: &'a [u8],
+        class: fn(&'a [Elf::SectionHeader]) -> Headers<'a>,
+    ) -> object::Result<Self> {
         let header = Elf::parse(data)?;
         let endian = header.endian()?;
-        let raw = header.section_headers(endian, data)?;
-        let sections = raw.iter().map(|raw| SectionHeader::from_raw(endian, raw)).collect();
+        let headers = class(header.section_headers(endian, data)?);
         let symbol_size = size_of::<Elf::Sym>() as u64;
-        let mut file = Self { data, endian, symbol_size, sections, names: Ok(&[]) };
+        let mut file = Self { data, endian, symbol_size, headers, names: Ok(&[]) };
         if let Ok(index) = header.shstrndx(endian, data) {
             file.names = file.strings(index);
         }
         Ok(file)
     }
 
-    fn header(&self, index: u32) -> Result<&SectionHeader, ReadError> {
+    pub fn section_count(&self) -> u32 {
+        match self.headers {
+            Headers::Elf32(all) => all.len() as u32,
+            Headers::Elf64(all) => all.len() as u32,
+        }
+    }
+
+    #[inline]
+    pub fn header(&self, index: u32) -> Result<SectionHeader, ReadError> {
         let missing = || ReadError::malformed(format_args!("there is no section [{index}]"));
-        self.sections.get(index as usize).ok_or_else(missing)
+        let (at, endian) = (index as usize, self.endian);
+        match self.headers {
+            Headers::Elf32(all) => all.get(at).map(|raw| SectionHeader::from_raw(endian, raw)),
+            Headers::Elf64(all) => all.get(at).map(|raw| SectionHeader::from_raw(endian, raw)),
+        }
+        .ok_or_else(missing)
     }
 
     /// The contents of a section whose entries should have `entry_size` bytes.

@@ -96,6 +96,7 @@ impl std::fmt::Display for Section<'_> {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Symbol<'a> {
     pub index: u32,
     pub name: &'a [u8],

@@ -133,9 +133,10 @@ impl Dump {
             dump: self,
             file,
             budget: Budget::for_size(file.size()),
-            kept: vec![None; file.section_count() as usize],
+            recent: [(0, Span::default()); 8],
         };
-        let (mut attributes, mut is_grouped) = (Vec::new(), vec![false; names.kept.len()]);
+        let (mut attributes, mut is_grouped) =
+            (Vec::new(), vec![false; file.section_count() as usize]);
         for section in file.sections_of_type(elf::SHT_GROUP) {
             let section = section?;
             let group = file.group(&section)?;
@@ -206,8 +207,9 @@ struct Names<'a> {
     dump: &'a mut Dump,
     file: &'a File<'a>,
     budget: Budget,
-    /// The name of each section that was copied. Most links lead to one of them.
-    kept: Vec<Option<Span>>,
+    /// Some sections whose names were copied, each at its index modulo the length. Most links lead
+    /// to a section just before, whose name need then not be copied again.
+    recent: [(u32, Span); 8],
 }
 
 impl Names<'_> {
@@ -224,22 +226,20 @@ impl Names<'_> {
             ));
         };
         let (name, header) = (self.keep(section.name, context)?, &section.header);
-        self.kept[index as usize] = Some(name);
+        self.recent[index as usize % self.recent.len()] = (index, name);
         let kind = Kind(if section.is_compact { elf::SHT_CREL } else { header.sh_type }.0);
         let (flags, align) = (Flags(header.sh_flags.0), header.sh_addralign.max(1));
         Ok((name, Attributes { kind, flags, align, link: self.link(header.sh_link)? }))
     }
 
     fn link(&mut self, index: u32) -> Result<Span, ReadError> {
-        match self.kept.get(index as usize) {
+        let slot = index as usize % self.recent.len();
+        match self.recent[slot] {
             _ if index == 0 => Ok(Span::default()),
-            Some(&Some(name)) => self.budget.spend(name.end - name.start).map(|()| name),
-            Some(None) => {
-                let name =
-                    self.keep(self.file.section(index).map_or(UNREADABLE, |it| it.name), 0)?;
-                Ok(*self.kept[index as usize].insert(name))
+            (kept, name) if kept == index => {
+                self.budget.spend(name.end - name.start).map(|()| name)
             }
-            None => self.keep(UNREADABLE, 0),
+            _ => self.keep(self.file.section(index).map_or(UNREADABLE, |it| it.name), 0),
         }
     }
 }

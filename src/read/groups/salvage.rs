@@ -52,10 +52,14 @@ struct Salvager<'a> {
 impl Salvager<'_> {
     fn read_groups(&mut self) -> Result<(), ReadError> {
         let file = self.file;
-        let mut homes = vec![None; file.sections.len()];
-        for (index, header) in (0..).zip(&file.sections).filter(|it| it.1.sh_type == elf::SHT_GROUP)
-        {
-            let signature = file.signature(header).map_err(|error| error.at("a group's signature"));
+        let mut homes: Vec<Option<u32>> = vec![None; file.section_count() as usize];
+        for index in 0..file.section_count() {
+            let header = file.header(index)?;
+            if header.sh_type != elf::SHT_GROUP {
+                continue;
+            }
+            let signature =
+                file.signature(&header).map_err(|error| error.at("a group's signature"));
             let signature = self.keep(signature, 0)?;
             let context = mention_size(self.groups.title, signature);
             let name = self.keep(file.section_name(index), context)?;

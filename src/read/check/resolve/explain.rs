@@ -61,7 +61,7 @@ impl Watch {
             }
         }
         for symbol in subject.symbols.iter().filter(|symbol| !symbol.is_local()) {
-            let home = subject.section_of(symbol).and_then(|section| subject.home(section));
+            let home = subject.home_of(symbol);
             if let Some(parts) = home.and_then(|home| self.copies.get_mut(&id(home))) {
                 let binding = match symbol.sym.st_info.st_bind() {
                     elf::STB_WEAK => "weak",

@@ -193,7 +193,7 @@ impl Inputs {
                     is_defined: section.is_some() || symbol.sym.st_shndx != elf::SHN_UNDEF,
                     is_weak: gives_way(symbol, section),
                     is_exported: symbol.sym.st_other.visibility() != elf::STV_HIDDEN,
-                    copy: section.and_then(|it| subject.home(it)).map(|at| first_copy as u32 + at),
+                    copy: subject.home_of(symbol).map(|at| first_copy as u32 + at),
                 });
             }
         }
@@ -206,14 +206,13 @@ impl Inputs {
         });
     }
 
-    /// The position of a symbol in the list of globals, unless it is local.
-    pub fn global(&self, symbol: &Symbol) -> Option<u32> {
-        self.positions[symbol.index as usize]
+    /// The position in the list of globals of the symbol with this index, unless it is local.
+    pub fn global(&self, symbol: u32) -> Option<u32> {
+        *self.positions.get(symbol as usize)?
     }
 
-    /// Records that a section in the group `from` needs `symbol`, unless that is local.
-    pub fn add_use(&mut self, from: Option<u32>, symbol: &Symbol) {
-        let Some(global) = self.global(symbol) else { return };
+    /// Records that a section in the group `from` needs the symbol at this position among the globals.
+    pub fn add_use(&mut self, from: Option<u32>, global: u32) {
         let new = Use { global, from: from.map(|from| self.copy_of(self.objects.len() - 1, from)) };
         if self.uses.last() != Some(&new) {
             self.uses.push(new);
