@@ -4,7 +4,7 @@
 use object::elf;
 
 use super::unrepresentable;
-use crate::format::fields::{Class, Field, Record};
+use crate::format::fields::Class;
 use crate::format::target::{RelocationFormat, Target};
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File, Rel, Section, Symbol};
@@ -319,10 +319,8 @@ impl<'a> Survey<'a> {
 
     /// A section's type as the file has it. The reader shows CREL as the table that it stands for.
     pub fn stored_type(&self, section: u32) -> elf::SectionType {
-        let (class, bytes) = (self.class(), self.file.bytes());
-        let headers = &bytes[class.get(Field::SectionsOffset, bytes) as usize..];
-        let header = &headers[section as usize * class.size_of(Record::SectionHeader)..];
-        elf::SectionType(class.get(Field::Type, header) as u32)
+        let section = &self.sections[section as usize];
+        if section.is_compact { elf::SHT_CREL } else { section.header.sh_type }
     }
 
     /// The format of the section with this index, if it holds relocations.
