@@ -1,7 +1,6 @@
 //! `probelf emit`: builds the objects that a spec describes.
 
 use std::io::{self, Cursor};
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -46,8 +45,7 @@ enum Naming {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (input, output) = (Input::open(&args.spec)?, &*args.output);
     input.check_is_not(output)?;
-    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-    let mut spec = Spec::new(&input, Format::of_file(&args.spec, &input)).threads(cores);
+    let mut spec = Spec::new(&input, Format::of_file(&args.spec, &input)).threads(super::cores());
     spec = args.object.iter().fold(spec, |spec, name| spec.object(name));
     spec = args.target.iter().fold(spec, |spec, target| spec.target(target));
     spec = match args.probe_naming {

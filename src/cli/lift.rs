@@ -23,12 +23,10 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let input = Input::open(&args.object)?;
     input.check_is_not(&args.output)?;
-    let lifted = Lifted::new(&input).with_context(|| input.to_string())?;
+    let lifted = Lifted::with_threads(&input, super::cores()).with_context(|| input.to_string())?;
     files::write(&args.output, |out| lifted.write(Format::of_path(&args.output), out))?;
     for note in lifted.notes() {
         super::diagnose("note", format_args!("{input}: {note}"));
     }
-    // The process is about to end, and freeing millions of items one by one would take a while.
-    std::mem::forget(lifted);
     Ok(ExitCode::SUCCESS)
 }

@@ -76,3 +76,8 @@ pub fn main() -> ExitCode {
 fn diagnose(level: &str, message: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "{level}: {message}");
 }
+
+/// How many threads a command may use.
+fn cores() -> std::num::NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(std::num::NonZeroUsize::MIN)
+}

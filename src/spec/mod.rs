@@ -22,11 +22,13 @@
 mod build;
 mod fault;
 mod hex;
+mod items;
 #[doc(hidden)] // It is documented once, as `probelf::lift`.
 pub mod lift;
 mod model;
 mod objects;
 mod parse;
+mod pipeline;
 mod render;
 #[cfg(feature = "schema")]
 mod schema;

@@ -8,8 +8,10 @@
 use std::io::{self, Write};
 
 use super::Format;
+use super::fault::Fault;
+use super::items::Items;
+use super::model::Document;
 use super::model::table::Table;
-use super::model::{Document, Item};
 use super::syntax::needs_escapes;
 use crate::util::escape::Escaped;
 
@@ -29,56 +31,56 @@ pub(crate) struct Renderer<'a> {
     is_first: bool,
     text: Vec<u8>,
     sink: &'a mut dyn Write,
-    /// The first failure of `sink`, after which the rest is thrown away.
+    /// The first failure of `sink`, after which the text is thrown away.
     outcome: io::Result<()>,
 }
 
 /// Writes the top-level keys of `head`, and then `items`. `head.item` must be unset.
 pub(crate) fn write(
     head: &Document,
-    items: &[Item],
+    items: &dyn Items,
     format: Format,
     sink: &mut dyn Write,
 ) -> io::Result<()> {
     let (is_toml, text) = (format == Format::Toml, Vec::new());
-    let out = &mut Renderer {
-        is_toml,
-        indent: "",
-        depth: 0,
-        is_first: true,
-        text,
-        sink,
-        outcome: Ok(()),
-    };
-    if is_toml {
-        // Only JSON needs a key for comments. Lifted items have none.
-        for line in head.comment.iter().flat_map(|comment| comment.split('\n')) {
-            out.put(&format!("# {}\n", Escaped(line)));
-        }
-        out.lines("", &Document { comment: None, ..head.clone() });
-    } else {
-        out.put("{\n");
-        out.lines("  ", head);
-        out.put(",\n  \"item\": [");
-    }
-    for (position, item) in items.iter().enumerate() {
-        if is_toml {
-            out.put("\n\n[[item]]\n");
-            out.lines("", item);
-        } else {
-            out.put(if position == 0 { "\n    {\n" } else { ",\n    {\n" });
-            out.lines("      ", item);
-            out.put("\n    }");
-        }
-        std::mem::replace(&mut out.outcome, Ok(()))?;
-    }
-    out.put(if is_toml { "\n" } else { "\n  ]\n}\n" });
-    out.pass_on(0);
-    std::mem::replace(&mut out.outcome, Ok(())).and_then(|()| out.sink.flush())
+    let mut renderer =
+        Renderer { is_toml, indent: "", depth: 0, is_first: true, text, sink, outcome: Ok(()) };
+    let rendered = renderer.document(head, items);
+    renderer.outcome?;
+    rendered.map_err(|fault| io::Error::other(fault.message()))?;
+    sink.flush()
 }
 
 impl Renderer<'_> {
     const BUFFER: usize = 1 << 16;
+
+    fn document(&mut self, head: &Document, items: &dyn Items) -> Result<(), Fault> {
+        if self.is_toml {
+            // Only JSON needs a key for comments. Lifted items have none.
+            for line in head.comment.iter().flat_map(|comment| comment.split('\n')) {
+                self.put(&format!("# {}\n", Escaped(line)));
+            }
+            self.lines("", &Document { comment: None, ..head.clone() });
+        } else {
+            self.put("{\n");
+            self.lines("  ", head);
+            self.put(",\n  \"item\": [");
+        }
+        items.each(&mut |place, item| {
+            if self.is_toml {
+                self.put("\n\n[[item]]\n");
+                self.lines("", item);
+            } else {
+                self.put(if place.position == 0 { "\n    {\n" } else { ",\n    {\n" });
+                self.lines("      ", item);
+                self.put("\n    }");
+            }
+            self.outcome.as_ref().map(drop).map_err(Fault::new)
+        })?;
+        self.put(if self.is_toml { "\n" } else { "\n  ]\n}\n" });
+        self.pass_on(0);
+        Ok(())
+    }
 
     #[inline]
     fn put(&mut self, text: &str) {

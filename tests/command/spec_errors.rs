@@ -124,7 +124,7 @@ fn mistakes_in_json() {
         ),
         (item(r#""size": 1, "size": 2"#), "2:3: item[0]: duplicate key `size`"),
         (item(r#""size": 1,"#), "2:43: invalid JSON: trailing comma"),
-        (String::new(), "1:1: invalid JSON: EOF while parsing a value"),
+        (String::new(), "1:1: invalid JSON: the text ends where a value should be"),
     ] {
         assert_eq!(message("bad.json", spec), expected);
     }

@@ -157,6 +157,19 @@ fn whatever_emit_writes_lift_takes_back() {
 }
 
 #[test]
+fn a_second_thread_gives_the_same_spec_and_stops_when_writing_fails() {
+    let item = |number| json!({"kind": "function", "name": format!("f{number}"), "cfg-hash": 1, "unwind": true, "code": [{"probe": 1}, {"jump": "f0"}]});
+    let spec = json!({"target": "x86_64", "item": Value::from_iter((0..1000).map(item))});
+    let object = emitted(spec.to_string().as_bytes(), Format::Json);
+    let (threaded, mut text) =
+        (Lifted::with_threads(&object, 2.try_into().unwrap()).unwrap(), Vec::new());
+    threaded.write(Format::Toml, &mut text).unwrap();
+    assert!(object.len() > 200_000 && text == lifted(&object).as_bytes());
+    let full = threaded.write(Format::Json, &mut [0; 100][..]).unwrap_err();
+    assert_eq!(full.kind(), std::io::ErrorKind::WriteZero);
+}
+
+#[test]
 fn every_broken_layout_stays_broken() {
     let specs = repository("tests/programs/broken").read_dir().unwrap();
     let specs = specs.map(|entry| entry.unwrap().path());

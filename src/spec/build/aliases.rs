@@ -11,13 +11,14 @@ impl Builder<'_, '_> {
         // The aliases of each symbol that is not defined yet.
         let mut waiting: Map<SymbolId, Vec<(Place, SymbolId)>> = Map::default();
         for place in std::mem::take(&mut self.aliases) {
-            let (own, original) = self.items.revisit("item", place, |item| {
+            self.items.again(place, &mut |_, item| {
                 let own = self.own_symbol(item)?.0;
                 let name = item.alias_of.as_deref().unwrap_or_default();
                 let original = self.names.symbol(name, &mut self.object);
-                Ok((own, original.map_err(|fault| fault.under("alias-of"))?))
+                let original = original.map_err(|fault| fault.under("alias-of"))?;
+                waiting.entry(original).or_default().push((place, own));
+                Ok(())
             })?;
-            waiting.entry(original).or_default().push((place, own));
         }
 
         let mut ready: Vec<_> =
@@ -48,6 +49,6 @@ impl Builder<'_, '_> {
 
     fn add_alias(&mut self, place: Place, original: SymbolId) -> Result<(), Fault> {
         let definition = Some(Definition::Alias(original));
-        self.items.revisit("item", place, |item| self.define_symbol(place, item, definition))
+        self.items.again(place, &mut |_, item| self.define_symbol(place, item, definition))
     }
 }

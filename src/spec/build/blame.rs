@@ -115,7 +115,7 @@ impl<'s> Builder<'_, 's> {
             )))
         };
         let search = self.needing_descriptors.iter().try_for_each(|&place| {
-            self.items.revisit("item", place, |item| {
+            self.items.again(place, &mut |_, item| {
                 let source = item.source.as_deref().unwrap_or(&item.name);
                 let mut check = |function: &Option<Text>, frames: &Option<List<'s, Text<'s>>>| {
                     each(frames, "inlined-at", |_, frame| check_name(call_site(frame)?.0))

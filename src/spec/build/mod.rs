@@ -19,8 +19,9 @@ mod unwind;
 mod xcoff;
 
 use super::fault::Fault;
-use super::model::{Document, Item, Kind, List, Place, each};
+use super::model::{Document, Item, Kind, Place, each};
 use crate::format::target::Target;
+use crate::spec::items::Items;
 use crate::util::hash::Set;
 use crate::write::{CounterKey, DescriptorPlacement, Function, Object, Options};
 use contents::ZeroBudget;
@@ -39,7 +40,7 @@ pub(crate) struct Built {
 /// The object under construction, and the state that is needed from one item to the next.
 struct Builder<'b, 's> {
     document: &'b Document<'s>,
-    items: &'b List<'s, Item<'s>>,
+    items: &'b dyn Items<'s>,
     object: Object,
     names: Names<'b, 's>,
     probes: ProbeReader,
@@ -59,10 +60,7 @@ struct Builder<'b, 's> {
 }
 
 /// Builds one object from its keys and its items. `document.item` is not used.
-pub(crate) fn object<'s>(
-    document: &Document<'s>,
-    items: &List<'s, Item<'s>>,
-) -> Result<Built, Fault> {
+pub(crate) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Result<Built, Fault> {
     if document.exact == Some(true) {
         return exact::object(document, items);
     }
@@ -88,7 +86,7 @@ pub(crate) fn object<'s>(
 impl<'b, 's> Builder<'b, 's> {
     fn new(
         document: &'b Document<'s>,
-        items: &'b List<'s, Item<'s>>,
+        items: &'b dyn Items<'s>,
         outline: Option<Outline<'s>>,
     ) -> Result<Self, Fault> {
         let mut options = options(document);
@@ -117,7 +115,7 @@ impl<'b, 's> Builder<'b, 's> {
         if let Some(text) = self.names.text_item() {
             self.add_early(text)?;
         }
-        let added = self.items.visit_ahead("item", |place, item| self.add_in_turn(place, item));
+        let added = self.items.each(&mut |place, item| self.add_in_turn(place, item));
         let has_ended_spec = added.map_err(|fault| self.early_fault.take().unwrap_or(fault))?;
         self.add_aliases()?;
 
@@ -154,7 +152,7 @@ impl<'b, 's> Builder<'b, 's> {
 
     fn add_early(&mut self, section: Place) -> Result<(), Fault> {
         match self.added_early.insert(section.position) {
-            true => self.items.revisit("item", section, |item| self.add(section, item)),
+            true => self.items.again(section, &mut |_, item| self.add(section, item)),
             false => Ok(()),
         }
     }

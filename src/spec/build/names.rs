@@ -21,7 +21,8 @@ use std::borrow::Cow;
 
 use super::outline::{Outline, Role};
 use crate::spec::fault::{Fault, unknown};
-use crate::spec::model::{Item, Kind, List, Place};
+use crate::spec::items::Items;
+use crate::spec::model::{Kind, Place};
 use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
 use crate::write::{Counters, Object, SectionId, SectionRef, SymbolId};
@@ -95,7 +96,7 @@ pub(super) fn unambiguous<T>(candidate: Option<T>, name: &str) -> Result<T, Faul
 /// The tables that resolve references. Most specs have no ids, and then a symbol's name is simply
 /// looked up in the object's own table.
 pub(super) struct Names<'b, 's> {
-    items: &'b List<'s, Item<'s>>,
+    items: &'b dyn Items<'s>,
     /// It is made on first use, unless it was given.
     outline: Option<Outline<'s>>,
     /// Whether the outline was known before the first item was added.
@@ -121,7 +122,7 @@ impl<'b, 's> Names<'b, 's> {
     /// Makes the handles of everything in `outline` that has an id, and checks that the ids are
     /// unique.
     pub fn new(
-        items: &'b List<'s, Item<'s>>,
+        items: &'b dyn Items<'s>,
         outline: Option<Outline<'s>>,
         object: &mut Object,
     ) -> Result<Self, Fault> {

@@ -4,8 +4,9 @@ use twox_hash::XxHash3_64;
 
 use crate::format::names::TEXT;
 use crate::spec::fault::Fault;
+use crate::spec::items::Items;
 use crate::spec::model::scalars::{Signature, Text};
-use crate::spec::model::{Item, Kind, Label, List, Piece, Pieces, Place, each};
+use crate::spec::model::{Item, Kind, Label, Piece, Pieces, Place, each};
 use crate::spec::{hex, vocabulary};
 use crate::write::{Binding, SymbolKind};
 
@@ -60,10 +61,10 @@ impl Entry<'_> {
 }
 
 impl<'s> Outline<'s> {
-    pub fn of(items: &List<'s, Item<'s>>) -> Result<Self, Fault> {
+    pub fn of(items: &dyn Items<'s>) -> Result<Self, Fault> {
         let mut outline = Self { entries: Vec::new(), text: None, unit_name: None };
         let mut unit = UnitName::default();
-        items.visit("item", |place, item| {
+        items.each(&mut |place, item| {
             outline.text = outline.text.or(is_plain_text_section(item).then_some(place));
             outline.add(place, item)?;
             unit.add(item)

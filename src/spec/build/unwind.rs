@@ -50,7 +50,7 @@ impl Builder<'_, '_> {
         let mut label = |name, offset| {
             let label = self.object.distinct_symbol(name).map_err(|it| Fault::at("unwind", it))?;
             function.label(offset, label);
-            Ok(label)
+            Ok::<_, Fault>(label)
         };
         let extent = match pair.map(|name| target.relocation(name)) {
             [Some(add), Some(subtract)] => {

@@ -45,12 +45,12 @@ pub(super) struct Plan<'a> {
     /// The kind of item that the owners become, or `Kind::Section` if there are none.
     kind: Kind,
     /// The indices of the symbols that become items, sorted by address.
-    owners: Vec<u32>,
+    owners: Box<[u32]>,
 }
 
 /// The plan of each section of contents, by its index. An empty `.text` that the writer would add
 /// anyway has none.
-pub(super) type Plans<'a> = Map<u32, Plan<'a>>;
+pub(super) type Plans<'a> = Vec<Option<Plan<'a>>>;
 
 /// The section's header without `SHF_GROUP`, which the writer adds by itself.
 fn header(section: &Section) -> Header {
@@ -78,11 +78,13 @@ pub(super) fn plan<'a>(
         (section.name, survey.group(section.index).map(|group| group.section))
     };
     let mut namesakes: Map<_, u32> = Map::default();
-    contents().for_each(|section| *namesakes.entry(identity(section)).or_default() += 1);
-    let linked: crate::util::hash::Set<_> =
-        contents().map(|section| section.header.sh_link).collect();
+    for section in contents().filter(|section| keys.section_has_namesake(section)) {
+        *namesakes.entry(identity(section)).or_default() += 1;
+    }
+    let is_linked_to = |index| contents().any(|section| section.header.sh_link == index);
 
-    let mut plans = Plans::default();
+    let mut plans = Plans::new();
+    plans.resize_with(survey.sections.len(), || None);
     for section in contents() {
         let name = utf8(section.name, section)?;
         let is_text = identity(section) == (names::TEXT.as_bytes(), None);
@@ -93,7 +95,8 @@ pub(super) fn plan<'a>(
         };
         // Whether function or data items could recreate this section just by giving its name,
         // provided that its type and flags are the usual ones.
-        let is_ordinary = namesakes[&identity(section)] == 1
+        let is_ordinary = (!keys.section_has_namesake(section)
+            || namesakes[&identity(section)] == 1)
             && !name.is_empty()
             && section.header.sh_link == 0
             && survey.unusual_relocation_format(section.index).is_none()
@@ -109,31 +112,31 @@ pub(super) fn plan<'a>(
                 || starts_late
                 || bare != Header::TEXT
                 || Header::conventional(name).is_some_and(|usual| usual != bare);
-            Plan { name, has_head, kind: Kind::Function, owners: functions }
+            Plan { name, has_head, kind: Kind::Function, owners: functions.into() }
         } else if let Some(variable) = sole_variable(survey, section)
             && is_ordinary
             && Header::conventional(name) == Some(bare)
             && !bare.flags.contains(SectionFlags::MERGE)
         {
-            Plan { name, has_head: false, kind: Kind::Data, owners: vec![variable] }
+            Plan { name, has_head: false, kind: Kind::Data, owners: Box::new([variable]) }
         } else if is_text
             && is_ordinary
             && (header(section), alignment(section), section.header.sh_size)
                 == (Header::TEXT, defaults::TEXT_ALIGNMENT, 0)
             && survey.symbols_in(section.index).next().is_none()
             && survey.relocations(section.index)?.is_empty()
-            && !linked.contains(&section.index)
+            && !is_linked_to(section.index)
         {
             // This is the empty `.text` that every object gets, so the spec need not mention it.
             continue;
         } else {
-            Plan { name, has_head: true, kind: Kind::Section, owners: Vec::new() }
+            Plan { name, has_head: true, kind: Kind::Section, owners: Box::default() }
         };
         keys.sections[section.index as usize] = Some(match plan.owners.first() {
             Some(&owner) if !plan.has_head => keys.of_symbol(&survey.symbols[owner as usize]),
             _ => keys.section_id(section, name).unwrap_or(name.into()),
         });
-        plans.insert(section.index, plan);
+        plans[section.index as usize] = Some(plan);
     }
     Ok(plans)
 }
@@ -194,7 +197,7 @@ pub(super) struct Cutter<'a, 'b> {
 impl<'a> Cutter<'a, '_> {
     pub fn push_items(
         &self,
-        probe_data: &mut ProbeData<'a>,
+        probe_data: &ProbeData<'a>,
         raw_probes: Option<&mut RawProbeSpeller<'a>>,
         items: &mut Vec<Item<'a>>,
     ) -> Result<(), ReadError> {

@@ -10,7 +10,7 @@ use crate::read::ReadError;
 use crate::read::elf::{Section, Symbol};
 use crate::spec::model::Item;
 use crate::spec::model::scalars::{Signature, Text};
-use crate::util::hash::{Map, Set};
+use crate::util::hash::Map;
 
 /// Chooses how to refer to each symbol and section: by its name if that is unambiguous, and
 /// otherwise by a made-up id.
@@ -21,8 +21,20 @@ pub(super) struct Keys<'a> {
     name_counts: Map<&'a str, u32>,
     /// How many sections of contents have each name.
     section_counts: Map<&'a [u8], u32>,
+    /// For each symbol and each section, whether its count is above 1. Looking a name up at every
+    /// reference would be much slower.
+    symbol_is_namesake: Vec<bool>,
+    section_is_namesake: Vec<bool>,
     /// For each section index, the name or id of the item by which a spec refers to that section.
     pub sections: Vec<Option<Text<'a>>>,
+}
+
+/// Enters `name`, counts it if asked to, and returns its position.
+fn count<K: std::hash::Hash + Eq>(counts: &mut Map<K, u32>, name: K, counts_it: bool) -> u32 {
+    let entry = counts.entry(name);
+    let position = entry.index() as u32;
+    *entry.or_default() += u32::from(counts_it);
+    position
 }
 
 impl<'a> Keys<'a> {
@@ -33,26 +45,40 @@ impl<'a> Keys<'a> {
             .map(|symbol| utf8(symbol.name, symbol))
             .collect::<Result<_, _>>()?;
         let mut name_counts = Map::with_capacity_and_hasher(names.len(), Default::default());
-        for (symbol, &name) in survey.symbols.iter().zip(&names).skip(1) {
-            *name_counts.entry(name).or_default() += u32::from(symbol.kind() != elf::STT_SECTION);
-        }
-        let mut globals = Set::default();
+        let count_symbol = |(symbol, &name): (&Symbol, _)| {
+            count(&mut name_counts, name, symbol.index > 0 && symbol.kind() != elf::STT_SECTION)
+        };
+        let name_positions: Vec<_> = survey.symbols.iter().zip(&names).map(count_symbol).collect();
+        let mut has_global = vec![false; name_counts.len()];
         for symbol in survey.symbols.iter().skip(1).filter(|symbol| !symbol.is_local()) {
-            if !globals.insert(symbol.name) {
+            if std::mem::replace(
+                &mut has_global[name_positions[symbol.index as usize] as usize],
+                true,
+            ) {
                 return Err(unrepresentable(symbol, "two global symbols of one name"));
             }
         }
-        let mut section_counts = Map::default();
-        for section in
-            survey.sections.iter().filter(|at| survey.roles[at.index as usize] == Role::Contents)
-        {
-            *section_counts.entry(section.name).or_default() += 1;
-        }
+        let contents = survey.roles.iter().filter(|&&role| role == Role::Contents).count();
+        let mut section_counts = Map::with_capacity_and_hasher(contents, Default::default());
+        let count_section = |(section, &role): (&Section<'a>, _)| match role {
+            Role::Contents => count(&mut section_counts, section.name, true),
+            _ => u32::MAX,
+        };
+        let section_positions: Vec<_> =
+            survey.sections.iter().zip(&survey.roles).map(count_section).collect();
+        let sections = vec![None; survey.sections.len()];
+        let symbol_is_namesake =
+            name_positions.iter().map(|&at| name_counts[at as usize] > 1).collect();
+        let is_shared =
+            |&at: &u32| section_counts.get_index(at as usize).is_some_and(|it| *it.1 > 1);
+        let section_is_namesake = section_positions.iter().map(is_shared).collect();
         let keys = Self {
             names,
             name_counts,
             section_counts,
-            sections: vec![None; survey.sections.len()],
+            symbol_is_namesake,
+            section_is_namesake,
+            sections,
         };
         keys.check_signatures(survey)?;
         Ok(keys)
@@ -65,7 +91,7 @@ impl<'a> Keys<'a> {
     /// or a local symbol in the `.group` section. Such a symbol in the input must look like the one
     /// that the writer would make.
     fn check_signatures(&self, survey: &Survey) -> Result<(), ReadError> {
-        let mut seen = Set::default();
+        let mut seen = vec![false; survey.symbols.len()];
         for group in &survey.groups {
             let symbol = &survey.symbols[group.signature as usize];
             let section = &survey.sections[group.section as usize];
@@ -79,12 +105,12 @@ impl<'a> Keys<'a> {
                     && symbols_so_named() == 0
             } else if survey.roles[home as usize] == Role::Group {
                 symbol.is_local()
-                    && symbols_so_named() == 1
+                    && !self.has_namesake(symbol)
                     && !survey.is_referenced[symbol.index as usize]
             } else {
                 symbol.index != 0
             };
-            if !seen.insert(group.signature) || !is_plain {
+            if std::mem::replace(&mut seen[group.signature as usize], true) || !is_plain {
                 return Err(unrepresentable(
                     section,
                     "a signature that is null, or that another group or symbol shares",
@@ -99,21 +125,26 @@ impl<'a> Keys<'a> {
     }
 
     pub fn has_namesake(&self, symbol: &Symbol) -> bool {
-        self.name_counts[self.name(symbol)] > 1
+        self.symbol_is_namesake[symbol.index as usize]
+    }
+
+    /// Whether another section of contents has the name of this one.
+    pub fn section_has_namesake(&self, section: &Section) -> bool {
+        self.section_is_namesake[section.index as usize]
     }
 
     /// The id of a symbol, if it needs one: that is, if it is local and its name is empty or
     /// shared.
     pub fn id(&self, symbol: &Symbol) -> Option<Text<'a>> {
         let name = self.name(symbol);
-        let needed = symbol.is_local() && (name.is_empty() || self.name_counts[name] > 1);
+        let needed = symbol.is_local() && (name.is_empty() || self.has_namesake(symbol));
         needed.then(|| self.unused(format!("{name}#{}", symbol.index)))
     }
 
     /// The id of a section, if it needs one: that is, if another section or a symbol has its name,
     /// or if the name means something else in a spec.
     pub fn section_id(&self, section: &Section, name: &str) -> Option<Text<'a>> {
-        let needed = self.section_counts[section.name] > 1 || self.name_counts.contains_key(name);
+        let needed = self.section_has_namesake(section) || self.name_counts.contains_key(name);
         (needed || ["", ".symtab"].contains(&name))
             .then(|| self.unused(format!("{name}[{}]", section.index)))
     }

@@ -25,6 +25,8 @@ mod bytes;
 mod contents;
 mod exact;
 mod keys;
+mod ordinary;
+mod probe_spelling;
 mod probes;
 mod raw_probes;
 mod regular;
@@ -32,37 +34,43 @@ mod relaxed;
 mod survey;
 mod symbols;
 
+use std::fmt;
 use std::io::{self, Write};
+use std::num::NonZeroUsize;
 
+use exact::RawFile;
 use object::elf;
+use ordinary::Ordinary;
+use survey::ProfileData;
 
 use crate::format::fields::Field;
 use crate::read::elf::File;
 use crate::read::{ReadError, ReadErrorKind};
-use crate::spec::model::scalars::Number;
-use crate::spec::model::{Document, Item, List, Significant, VERSION};
-use crate::spec::{Format, build, render};
-use crate::write::{Options, defaults};
-use bytes::ByteSpeller;
-use contents::Cutter;
-use exact::RawFile;
-use keys::Keys;
-use probes::ProbeData;
-use raw_probes::RawProbeSpeller;
-use survey::{ProfileData, Role, Survey};
+use crate::spec::items::Items;
+use crate::spec::model::{Document, Item, List};
+use crate::spec::{Format, pipeline, render};
 
 /// The spec of an existing object.
-#[derive(Debug)]
 pub struct Lifted<'a> {
-    parts: Parts<'a>,
+    /// The top-level keys. Its own list of items is unset.
+    head: Document<'a>,
+    form: Form<'a>,
     notes: Vec<String>,
 }
 
-#[derive(Debug)]
-struct Parts<'a> {
-    /// The top-level keys. Its own list of items is unset.
-    head: Document<'a>,
-    items: List<'a, Item<'a>>,
+enum Form<'a> {
+    Ordinary(Box<Ordinary<'a>>),
+    Exact(List<'a, Item<'a>>),
+}
+
+impl fmt::Debug for Lifted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Lifted");
+        fields
+            .field("target", &self.head.target)
+            .field("notes", &self.notes)
+            .finish_non_exhaustive()
+    }
 }
 
 /// The error for something in the object that functions and data items cannot express.
@@ -95,6 +103,16 @@ impl<'a> Lifted<'a> {
     /// If it is not such a file, if its header or section headers cannot be read, or if it is past
     /// [`limits::READ_FACTOR`](crate::limits::READ_FACTOR).
     pub fn new(data: &'a [u8]) -> Result<Self, ReadError> {
+        Self::with_threads(data, NonZeroUsize::MIN)
+    }
+
+    /// Like [`new`](Self::new), but allows this many threads, the caller's included, here and in
+    /// [`write`](Self::write). A large object uses two. The spec is the same.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new).
+    pub fn with_threads(data: &'a [u8], threads: NonZeroUsize) -> Result<Self, ReadError> {
         let Some(raw) = RawFile::new(data) else {
             let cut_off = || ReadError::malformed("its headers are malformed or cut off");
             return Err(File::parse(data).err().unwrap_or_else(cut_off));
@@ -103,17 +121,29 @@ impl<'a> Lifted<'a> {
             let message = "not a relocatable object; a linked file cannot be lifted";
             return Err(ReadError::new(ReadErrorKind::Unsupported, message));
         }
-        let (mut parts, note) = match ordinary(data, ProfileData::Decoded) {
-            Ok(parts) => return Ok(Self { parts, notes: Vec::new() }),
-            Err(why) => match ordinary(data, ProfileData::Raw) {
-                Ok(parts) => {
-                    (parts, format!("probes and descriptors are kept as raw sections: {why}"))
+        let may_spawn = threads.get() > 1 && data.len() >= pipeline::LEAST_BYTES;
+        let ordinary = |profile_data| {
+            let lifted = Ordinary::lift(data, profile_data, may_spawn);
+            lifted.map(|(head, items)| (head, Form::Ordinary(Box::new(items))))
+        };
+        let ((mut head, form), note) = match ordinary(ProfileData::Decoded) {
+            Ok(lifted) => (lifted, None),
+            Err(why) => match ordinary(ProfileData::Raw) {
+                Ok(lifted) => (
+                    lifted,
+                    Some(format!("probes and descriptors are kept as raw sections: {why}")),
+                ),
+                Err(why) => {
+                    let (head, items) = exact::lift(raw)?;
+                    (
+                        (head, Form::Exact(items.into())),
+                        Some(format!("every section is listed exactly: {why}")),
+                    )
                 }
-                Err(why) => (exact::lift(raw)?, format!("every section is listed exactly: {why}")),
             },
         };
-        parts.head.comment = Some(note.clone().into());
-        Ok(Self { parts, notes: vec![note] })
+        head.comment = note.clone().map(Into::into);
+        Ok(Self { head, form, notes: Vec::from_iter(note) })
     }
 
     /// Why the spec has fallen back to raw sections, if it has. The spec has the same as a comment.
@@ -139,93 +169,10 @@ impl<'a> Lifted<'a> {
     ///
     /// If writing fails.
     pub fn write(&self, format: Format, out: impl Write) -> io::Result<()> {
-        render::write(&self.parts.head, self.parts.items.held(), format, &mut { out })
-    }
-}
-
-/// Lifts an object to functions, data items and raw sections, or says why it cannot.
-fn ordinary(data: &[u8], profile_data: ProfileData) -> Result<Parts<'_>, ReadError> {
-    let survey = Survey::new(File::parse(data)?, profile_data)?;
-    let mut probe_data = ProbeData::read(&survey)?;
-    let mut keys = Keys::new(&survey)?;
-    let mut raw_probes = (profile_data == ProfileData::Raw).then(|| {
-        let described = survey.sections.iter().filter(|section| section.holds_descriptors());
-        let symbols = survey.symbols.iter().map(|symbol| symbol.name);
-        let descriptors = described.flat_map(|section| survey.file.data(section));
-        RawProbeSpeller::new(survey.file.probe_encoding(), symbols, descriptors)
-    });
-
-    // Items refer to sections by the names of items, so all are planned before any is made.
-    let plans = contents::plan(&survey, &probe_data, &mut keys)?;
-    let (mut items, bytes) = (symbols::sectionless(&survey, &keys)?, ByteSpeller::new());
-    for section in &survey.sections[1..] {
-        let Some(plan) = plans.get(&section.index) else {
-            items.extend(probe_data.descriptor_items(section.index));
-            continue;
+        let items: &dyn Items = match &self.form {
+            Form::Ordinary(items) => &**items,
+            Form::Exact(items) => items,
         };
-        let cutter = Cutter { survey: &survey, keys: &keys, bytes: &bytes, section, plan };
-        cutter.push_items(&mut probe_data, raw_probes.as_mut(), &mut items)?;
+        render::write(&self.head, items, format, &mut { out })
     }
-    let (mut head, items) = (head(&survey, &probe_data, &keys)?, items.into());
-
-    // Build the spec once, to learn whether the builder refuses something in it.
-    let built = build::object(&head, &items);
-    let object = built
-        .map_err(|fault| ReadError::new(ReadErrorKind::Unrepresentable, fault.message()))?
-        .object;
-    survey.check_probe_distances(&object)?;
-    // Code that has no mapping symbols must not gain any.
-    head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
-    Ok(Parts { head, items })
-}
-
-/// Makes the top-level keys of the spec, leaving out the options that have their default values.
-fn head<'a>(
-    survey: &Survey<'a>,
-    probe_data: &ProbeData,
-    keys: &Keys<'a>,
-) -> Result<Document<'a>, ReadError> {
-    let header = &survey.file.header;
-    // The writer's default follows from what reaches it, not from what is left behind.
-    let is_kept = |index: u32| match survey.roles[index as usize] {
-        Role::Descriptors => survey.sections[index as usize].header.sh_size > 0,
-        role => role == Role::Contents,
-    };
-    let is_gnu = survey.sections.iter().any(|at| at.has(elf::SHF_GNU_RETAIN) && is_kept(at.index))
-        || survey
-            .symbols
-            .iter()
-            .skip(1)
-            .filter(|symbol| {
-                symbol.sym.section.is_none_or(|at| survey.roles[at as usize] == Role::Contents)
-            })
-            .map(|symbol| symbol.sym.st_info)
-            .any(|info| defaults::is_gnu_extension(info.st_bind().0, info.st_type().0));
-    let default = Options::default();
-    let gnu_stack = crate::format::names::GNU_STACK.as_bytes();
-    let significant = survey.address_significant.as_ref().map(|symbols| {
-        let entries = symbols.iter().map(|&index| keys.reference(survey, index));
-        entries
-            .map(|entry| entry.map(|(symbol, section)| Significant { symbol, section }))
-            .collect()
-    });
-    Ok(Document {
-        target: Some(survey.target_name.into()),
-        version: Some(Number(VERSION)),
-        e_flags: unless(survey.target.flags, header.e_flags.0).map(Number),
-        os_abi: unless(defaults::os_abi(is_gnu).0, header.os_abi.0).map(Number),
-        probe_naming: probe_data.naming.filter(|&naming| naming != default.probe_naming),
-        descriptor_key: probe_data.key.filter(|&key| key != default.descriptor_key),
-        require_descriptors: unless(default.require_descriptors, probe_data.is_fully_described),
-        retain_descriptors: probe_data
-            .retained
-            .filter(|&retained| retained != default.retain_descriptors),
-        gnu_stack: unless(
-            default.gnu_stack,
-            survey.sections.iter().any(|section| section.name == gnu_stack),
-        ),
-        address_significant: significant.transpose()?.map(Vec::into),
-        relocation_format: unless(survey.target.relocation_format, survey.usual_format),
-        ..Document::default()
-    })
 }

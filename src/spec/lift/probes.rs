@@ -1,44 +1,70 @@
 //! Lifts probes and descriptors.
 
+use std::hash::BuildHasherDefault;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use indexmap::IndexMap;
 use object::elf;
 
+use super::probe_spelling::{StackBudget, name_or_guid, spelled};
 use super::survey::{Role, Survey};
 use super::{unless, unrepresentable, utf8};
 use crate::format::names;
 use crate::format::probe::decode::{self, WireProbe};
-use crate::format::probe::encode::ProbeList;
 use crate::format::probe::walk::{Anchor, Step, Walker};
-use crate::format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind};
+use crate::format::probe::{CfgHash, Guid, Inlinee, Probe};
+use crate::read::ReadError;
 use crate::read::elf::{Section, Symbol};
-use crate::read::{ReadError, ReadErrorKind};
-use crate::spec::model::scalars::{Bits, Hash, Number, Signature, Text};
-use crate::spec::model::{self, Item, Kind};
+use crate::spec::model::scalars::{Bits, Hash, Signature, Text};
+use crate::spec::model::{Item, Kind};
 use crate::util::escape::Quoted;
-use crate::util::hash::{Map, Set};
-use crate::util::limits;
+use crate::util::hash::{GuidHasher, Map};
 use crate::write::sections::derived::DescriptorSuffix;
 use crate::write::{DescriptorKey, ProbeNaming};
 
-/// The probes and descriptors of an object, held until the items that they belong to are made.
+/// The probes and descriptors of an object, in a compact form that items are made from.
 #[derive(Default)]
 pub(super) struct ProbeData<'a> {
-    /// The descriptor items, by the index of their section.
-    descriptors: Map<u32, Vec<Item<'a>>>,
-    /// The probes, by the index of their function symbol.
-    probes: Map<u32, ProbeList>,
-    /// The name and CFG hash of each function that has a descriptor.
-    described: Map<Guid, (&'a str, CfgHash)>,
+    /// Each function that has a descriptor, in the order of the sections.
+    described: IndexMap<Guid, Described<'a>, BuildHasherDefault<GuidHasher>>,
+    /// The nodes of all trees, and their probes, each with the index of its node.
+    nodes: Vec<Node>,
+    probes: Vec<(Probe, u32)>,
+    /// Each tree that has probes: the index of its symbol, and its part of `probes`. They are
+    /// sorted by symbol.
+    trees: Vec<(u32, Range<usize>)>,
+    /// For each symbol, the position of its first tree plus one, or 0.
+    first_trees: Vec<u32>,
     /// The versioned symbols whose probes know them by their name alone, with its GUID.
     unversioned: Map<u32, Guid>,
-    /// The GUID, section and index of each symbol that probes could count from, sorted.
-    symbols: Vec<(Guid, u32, u32)>,
+    /// The section, GUID and index of each symbol that probes could count from, sorted.
+    symbols: Vec<(u32, Guid, u32)>,
+    /// The same symbols by GUID. It is made only if some function has no descriptor.
+    symbols_by_guid: OnceLock<Map<Guid, u32>>,
+    /// For each of those symbols, the GUID of its whole name.
+    guids: Vec<Guid>,
     stacks: StackBudget,
     // These three are options of the whole object. Each is `None` until a section shows its value.
     pub naming: Option<ProbeNaming>,
     pub key: Option<DescriptorKey>,
     pub retained: Option<bool>,
-    /// Whether every function in the probes lifted so far has a descriptor.
+    /// Whether every function in the probes has a descriptor.
     pub is_fully_described: bool,
+}
+
+struct Described<'a> {
+    name: &'a str,
+    hash: CfgHash,
+    section: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    function: Guid,
+    call_site: u32,
+    /// The index of its parent. A root has its own.
+    parent: u32,
 }
 
 /// Records the value that `section` has for an option of the whole object. It is an error if an
@@ -65,31 +91,30 @@ impl<'a> ProbeData<'a> {
         let mut this = Self { is_fully_described: true, ..Self::default() };
         let with_role =
             |role| survey.sections.iter().filter(move |at| survey.roles[at.index as usize] == role);
+        this.described.reserve(with_role(Role::Descriptors).count());
         for section in with_role(Role::Descriptors) {
             this.read_descriptors(survey, section)?;
         }
-        if with_role(Role::Probes).next().is_some() {
-            let in_contents = |symbol: &&Symbol| {
-                !symbol.name.is_empty()
-                    && symbol
-                        .sym
-                        .section
-                        .is_some_and(|at| survey.roles[at as usize] == Role::Contents)
-            };
-            let symbols = survey.symbols.iter().filter(in_contents);
-            for symbol in symbols {
-                let spellings =
-                    [symbol.name].into_iter().chain(names::without_version(symbol.name));
-                this.symbols.extend(
-                    spellings.map(|name| {
-                        (Guid::of(name), symbol.sym.section.unwrap_or(0), symbol.index)
-                    }),
-                );
-            }
-            this.symbols.sort_unstable();
+        if with_role(Role::Probes).next().is_none() {
+            return Ok(this);
         }
+        this.guids = vec![Guid(0); survey.symbols.len()];
+        for symbol in survey.symbols.iter().filter(|symbol| !symbol.name.is_empty()) {
+            let in_contents = |&at: &u32| survey.roles[at as usize] == Role::Contents;
+            let Some(section) = symbol.sym.section.filter(in_contents) else { continue };
+            this.guids[symbol.index as usize] = Guid::of(symbol.name);
+            let plain = names::without_version(symbol.name).map(Guid::of);
+            let spellings = [this.guids[symbol.index as usize]].into_iter().chain(plain);
+            this.symbols.extend(spellings.map(|guid| (section, guid, symbol.index)));
+        }
+        this.symbols.sort_unstable();
         for section in with_role(Role::Probes) {
             this.read_probes(survey, section)?;
+        }
+        this.trees.sort_by_key(|tree| tree.0);
+        this.first_trees = vec![0; survey.symbols.len()];
+        for (position, tree) in this.trees.iter().enumerate().rev() {
+            this.first_trees[tree.0 as usize] = position as u32 + 1;
         }
         Ok(this)
     }
@@ -110,7 +135,6 @@ impl<'a> ProbeData<'a> {
         )?;
 
         let group = survey.group(section.index);
-        let mut items = Vec::with_capacity(descriptors.len());
         for descriptor in &descriptors {
             let name = utf8(descriptor.name, section)?;
             let refuse = |what| {
@@ -119,7 +143,8 @@ impl<'a> ProbeData<'a> {
             if descriptor.guid != Guid::of(name) {
                 return refuse("a GUID that is not the hash of the name");
             }
-            if self.described.insert(descriptor.guid, (name, descriptor.hash)).is_some() {
+            let described = Described { name, hash: descriptor.hash, section: section.index };
+            if self.described.insert(descriptor.guid, described).is_some() {
                 return refuse("two descriptors of one function");
             }
             if let Some(group) = group {
@@ -140,15 +165,7 @@ impl<'a> ProbeData<'a> {
                 };
                 agree(&mut self.key, key, section, "the two keys of descriptor groups")?;
             }
-            items.push(Item {
-                kind: Kind::Descriptor,
-                name: name.into(),
-                comdat: group.is_none().then_some(Signature::Own(false)),
-                cfg_hash: Some(Hash(Bits(descriptor.hash.0))),
-                ..Item::default()
-            });
         }
-        self.descriptors.insert(section.index, items);
         Ok(())
     }
 
@@ -178,24 +195,28 @@ impl<'a> ProbeData<'a> {
             .resolve(&survey.file, section.index, survey.file.data(section)?.into())
             .map_err(|error| ReadError::in_probe_data(section, &error))?;
         let mut walker = Walker::new(&data, survey.file.probe_encoding());
-        // `stack` is the inline stack of the current node. `sizes` has an entry for each node from
-        // the root down to the current one: the memory that a probe's stack takes at that node.
-        let (mut stack, mut sizes) = (Vec::new(), Vec::new());
+        // `open` has an entry for each node from the root down to the current one: its index, the
+        // memory that a probe's stack takes there, and whether all functions so far are described.
+        let mut open: Vec<(u32, u64, bool)> = Vec::new();
         // The index of the current tree's symbol, once a probe has needed it.
-        let mut symbol = None;
+        let (mut symbol, mut first_probe) = (None, self.probes.len());
         while let Some(step) =
             walker.next().map_err(|error| ReadError::in_probe_data(section, &error))?
         {
             let tree = walker.tree();
             match step {
                 Step::Node { function, call_site, depth } => {
-                    stack.truncate(depth.saturating_sub(1));
-                    stack.extend((depth > 0).then_some(Inlinee { function, call_site }));
-                    sizes.truncate(depth);
-                    sizes.push(
-                        sizes.last().unwrap_or(&0)
-                            + StackBudget::cost(&self.name(survey, function)),
-                    );
+                    open.truncate(depth);
+                    let index = self.nodes.len() as u32;
+                    let (parent, size, is_described) =
+                        open.last().copied().unwrap_or((index, 0, true));
+                    self.nodes.push(Node { function, call_site, parent });
+                    let size = size + StackBudget::cost(&self.name(survey, function));
+                    open.push((
+                        index,
+                        size,
+                        is_described && self.described.contains_key(&function),
+                    ));
                 }
                 Step::Probe { .. } if tree.anchor != Anchor::Symbol => {
                     return Err(unrepresentable(section, "probes with absolute addresses"));
@@ -218,24 +239,21 @@ impl<'a> ProbeData<'a> {
                             format_args!("a probe at offset {offset} of {function}"),
                         )
                     })?;
-                    self.stacks
-                        .spend(sizes.last().copied().unwrap_or(0))
-                        .map_err(|error| error.at(section))?;
+                    let (node, size, is_described) = open.last().copied().unwrap_or_default();
+                    self.stacks.spend(size).map_err(|error| error.at(section))?;
+                    self.is_fully_described &= is_described;
                     let WireProbe { index, kind, reserved, discriminator, .. } = probe;
                     let probe = Probe { index, offset, kind, discriminator, reserved };
-                    self.probes.entry(found).or_default().push(probe, Some(tree.root), &stack);
+                    self.probes.push((probe, node));
                 }
-                Step::End(_) => symbol = None,
+                Step::End(_) => {
+                    let probes =
+                        std::mem::replace(&mut first_probe, self.probes.len())..first_probe;
+                    self.trees.extend(symbol.take().map(|symbol| (symbol, probes)));
+                }
             }
         }
         Ok(())
-    }
-
-    /// The section and index of each symbol with this GUID, starting with those in `section`.
-    fn symbols_from(&self, guid: Guid, section: u32) -> impl Iterator<Item = (u32, u32)> + Clone {
-        let start = self.symbols.partition_point(|entry| (entry.0, entry.1) < (guid, section));
-        let namesakes = self.symbols[start..].iter().take_while(move |entry| entry.0 == guid);
-        namesakes.map(|entry| (entry.1, entry.2))
     }
 
     /// Finds the symbol with this GUID that a tree in `section` counts from. There must be exactly
@@ -247,7 +265,8 @@ impl<'a> ProbeData<'a> {
         guid: Guid,
     ) -> Result<u32, ReadError> {
         let link = section.header.sh_link;
-        let linked = self.symbols_from(guid, link).take_while(|it| it.0 == link).map(|it| it.1);
+        let rest = &self.symbols[self.symbols.partition_point(|it| (it.0, it.1) < (link, guid))..];
+        let linked = rest.iter().take_while(|it| (it.0, it.1) == (link, guid)).map(|it| it.2);
         let in_group = linked.clone().filter(|_| survey.same_group(link, section.index));
         // `api` is preferred to `api@@V1`, which is then an alias or another function, and that to
         // `api@V0`, which is not the default version.
@@ -273,95 +292,79 @@ impl<'a> ProbeData<'a> {
     /// The name of a source function, from its descriptor or from a symbol, or else `#<GUID>`.
     fn name(&self, survey: &Survey<'a>, guid: Guid) -> Text<'a> {
         let of_symbol = || {
-            let name = survey.symbols[self.symbols_from(guid, 0).next()?.1 as usize].name;
+            let by_guid = || self.symbols.iter().rev().map(|it| (it.1, it.2)).collect();
+            let name = survey.symbols
+                [*self.symbols_by_guid.get_or_init(by_guid).get(&guid)? as usize]
+                .name;
             let plain = names::without_version(name).filter(|&plain| Guid::of(plain) == guid);
             str::from_utf8(plain.unwrap_or(name)).ok()
         };
-        name_or_guid(self.described.get(&guid).map(|it| it.0).or_else(of_symbol), guid)
+        name_or_guid(self.described.get(&guid).map(|it| it.name).or_else(of_symbol), guid)
     }
 
     pub fn has_probes(&self, symbol: &Symbol) -> bool {
-        self.probes.contains_key(&symbol.index)
+        self.first_trees.get(symbol.index as usize).is_some_and(|&first| first > 0)
     }
 
-    /// Takes the descriptor items of a section. There are none if it is not a descriptor section.
-    pub fn descriptor_items(&mut self, section: u32) -> Vec<Item<'a>> {
-        self.descriptors.swap_remove(&section).unwrap_or_default()
+    /// The items of a descriptor section.
+    pub fn descriptor_items(
+        &self,
+        survey: &Survey,
+        section: u32,
+    ) -> impl Iterator<Item = Item<'a>> {
+        let start = self.described.partition_point(|_, described| described.section < section);
+        let comdat = survey.group(section).is_none().then_some(Signature::Own(false));
+        self.described[start..].values().take_while(move |it| it.section == section).map(
+            move |it| Item {
+                kind: Kind::Descriptor,
+                name: it.name.into(),
+                comdat: comdat.clone(),
+                cfg_hash: Some(Hash(Bits(it.hash.0))),
+                ..Item::default()
+            },
+        )
+    }
+
+    /// Sets `stack` to the inline stack of a node, and returns the function at its root.
+    fn path(&self, mut index: u32, stack: &mut Vec<Inlinee>) -> Guid {
+        stack.clear();
+        loop {
+            let Node { function, call_site, parent } = self.nodes[index as usize];
+            if std::mem::replace(&mut index, parent) == parent {
+                stack.reverse();
+                return function;
+            }
+            stack.push(Inlinee { function, call_site });
+        }
     }
 
     /// Sets the `source` and `probes` of the function item of `symbol`.
-    pub fn set_probes(&mut self, survey: &Survey<'a>, symbol: &Symbol, item: &mut Item<'a>) {
-        let Some(list) = self.probes.swap_remove(&symbol.index) else { return };
-        let own = Guid::of(symbol.name);
+    pub fn set_probes(&self, survey: &Survey<'a>, symbol: &Symbol, item: &mut Item<'a>) {
+        if !self.has_probes(symbol) {
+            return;
+        }
+        let (index, mut stack) = (symbol.index as usize, Vec::new());
+        let trees = self.trees[self.first_trees[index] as usize - 1..].iter();
+        let trees =
+            trees.take_while(|tree| tree.0 == symbol.index).map(|it| &self.probes[it.1.clone()]);
         // If all trees have the same root, that is the source function. Otherwise the source is
         // left as the symbol's name, and the probes of other roots name their own.
-        let roots: Set<_> = list.with_paths(own).map(|(_, root, _)| root).collect();
-        let plain = self.unversioned.get(&symbol.index).copied();
-        let source = plain.unwrap_or(if roots.len() == 1 { roots[0] } else { own });
+        let own = self.guids[index];
+        let mut roots = trees.clone().map(|probes| self.path(probes[0].1, &mut stack));
+        let only_root = roots.next().filter(|&first| roots.all(|root| root == first));
+        let source = self.unversioned.get(&symbol.index).copied().or(only_root).unwrap_or(own);
         item.source = unless(own, source).map(|source| self.name(survey, source));
 
-        let mut probes = Vec::new();
-        for (probe, root, stack) in list.with_paths(own) {
-            let functions = || [root].into_iter().chain(stack.iter().map(|frame| frame.function));
-            self.is_fully_described &= functions().all(|guid| self.described.contains_key(&guid));
-            probes.push(spelled(probe, root, stack, source, |guid| self.name(survey, guid)));
+        // Most frames start at the symbol's own function, whose name needs no search.
+        let own_name = str::from_utf8(survey.symbols[index].name).ok();
+        let name =
+            |guid| if guid == own { name_or_guid(own_name, own) } else { self.name(survey, guid) };
+        let mut probes = Vec::with_capacity(trees.clone().map(<[_]>::len).sum());
+        for (probe, node) in trees.flatten() {
+            let root = self.path(*node, &mut stack);
+            probes.push(spelled(probe, root, &stack, source, name));
         }
         item.probes = Some(probes.into());
-    }
-}
-
-/// A function's name if it is known, or else `#<GUID>`.
-pub(super) fn name_or_guid(name: Option<&str>, guid: Guid) -> Text<'_> {
-    match name {
-        // A name that looks like a GUID would be read as one, and a call site needs a caller.
-        Some(name) if !name.is_empty() && Guid::from_literal(name).is_none() => name.into(),
-        _ => guid.literal().to_string().into(),
-    }
-}
-
-/// A probe of the tree of `root`, as a spec gives it in an item whose source function is `source`.
-pub(super) fn spelled<'a>(
-    probe: &Probe,
-    root: Guid,
-    stack: &[Inlinee],
-    source: Guid,
-    name: impl Fn(Guid) -> Text<'a>,
-) -> model::Probe<'a> {
-    let callers = [root].into_iter().chain(stack.iter().map(|frame| frame.function));
-    let frames = callers.zip(stack).map(|(caller, frame)| {
-        [&name(caller), ":", itoa::Buffer::new().format(frame.call_site)].concat().into()
-    });
-    model::Probe {
-        index: Number(probe.index),
-        offset: Number(probe.offset),
-        kind: unless(ProbeKind::Block, probe.kind),
-        discriminator: unless(0, probe.discriminator).map(Number),
-        reserved: unless(false, probe.reserved),
-        symbol: None,
-        inlined_at: super::non_empty(frames.collect()),
-        function: stack.last().map(|frame| frame.function).or(unless(source, root)).map(name),
-    }
-}
-
-/// Counts the memory that inline stacks take in a spec. It repeats the whole stack for every probe,
-/// so a small file could otherwise lift to a huge spec.
-#[derive(Default)]
-pub(super) struct StackBudget(u64);
-
-impl StackBudget {
-    /// An estimate for one frame.
-    pub fn cost(name: &str) -> u64 {
-        (name.len() + 2 * size_of::<Text>()) as u64
-    }
-
-    pub fn spend(&mut self, bytes: u64) -> Result<(), ReadError> {
-        self.0 += bytes;
-        let limit = limits::LIFTED_STACKS;
-        if self.0 > limit {
-            let cause = format_args!("its inline stacks would take more than {limit} bytes in all");
-            return Err(ReadError::new(ReadErrorKind::LimitExceeded, cause));
-        }
-        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Spells a raw probe section as a list of probes, if that list gives the same bytes again.
 
-use super::probes::{StackBudget, spelled};
+use super::probe_spelling::{StackBudget, name_or_guid, spelled};
 use crate::format::probe::decode::{self, Encoding, WireProbe};
 use crate::format::probe::walk::{Anchor, Step, Walker};
 use crate::format::probe::{Guid, Inlinee, Probe};
@@ -31,7 +31,7 @@ impl<'a> RawProbeSpeller<'a> {
     }
 
     pub fn spell(&mut self, bytes: &[u8]) -> Option<List<'a, model::Probe<'a>>> {
-        let name = |guid| super::probes::name_or_guid(self.names.get(&guid).copied(), guid);
+        let name = |guid| name_or_guid(self.names.get(&guid).copied(), guid);
         let mut walker = Walker::new(bytes, self.encoding);
         let (mut probes, mut stack) = (Vec::new(), Vec::new());
         while let Some(step) = walker.next().ok()? {

@@ -60,6 +60,8 @@ pub(super) struct Survey<'a> {
     pub symbols: Vec<Symbol<'a>>,
     /// The indices of the symbols that are in a section, sorted by section.
     by_section: Vec<u32>,
+    /// For each section, where its symbols start in `by_section`, if it has any.
+    first_symbols: Vec<u32>,
     /// For each symbol, whether a relocation or `.llvm_addrsig` refers to it.
     pub is_referenced: Vec<bool>,
     /// The symbol indices in `.llvm_addrsig`, if the object has that section.
@@ -75,9 +77,9 @@ impl<'a> Survey<'a> {
         let (target_name, target) = target(&file)?;
         let mut budget = Budget::for_size(file.size());
         let section = |at| file.section(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
-        let sections: Vec<_> = (0..file.section_count()).map(section).collect::<Result<_, _>>()?;
+        let sections = collect_exactly((0..file.section_count()).map(section))?;
         let symbol = |at| file.symbol(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
-        let symbols: Vec<_> = (0..file.symbol_count()).map(symbol).collect::<Result<_, _>>()?;
+        let symbols = collect_exactly((0..file.symbol_count()).map(symbol))?;
         if sections.is_empty() {
             return Err(ReadError::malformed("it has no section headers"));
         }
@@ -88,7 +90,7 @@ impl<'a> Survey<'a> {
         }
         let mut by_section: Vec<_> =
             symbols.iter().filter(|s| s.sym.section.is_some()).map(|s| s.index).collect();
-        by_section.sort_by_key(|&index| symbols[index as usize].sym.section);
+        by_section.sort_by_cached_key(|&index| symbols[index as usize].sym.section);
         // Check the highest section index of any symbol, so that later code can index without
         // checks.
         if let Some(last) = by_section.last().map(|&index| &symbols[index as usize]) {
@@ -101,6 +103,7 @@ impl<'a> Survey<'a> {
             groups: Vec::new(),
             group_of: vec![None; sections.len()],
             relocations_of: vec![0; sections.len()],
+            first_symbols: vec![0; sections.len()],
             is_referenced: vec![false; symbols.len()],
             address_significant: None,
             distances: match profile_data {
@@ -129,6 +132,10 @@ impl<'a> Survey<'a> {
         if !survey.distances.is_empty() {
             let is_probe_label = survey.probe_labels();
             survey.by_section.retain(|&index| !is_probe_label[index as usize]);
+        }
+        for (position, &index) in survey.by_section.iter().enumerate().rev() {
+            let section = survey.symbols[index as usize].sym.section.unwrap_or(0);
+            survey.first_symbols[section as usize] = position as u32;
         }
         Ok(survey)
     }
@@ -298,9 +305,7 @@ impl<'a> Survey<'a> {
 
     pub fn symbols_in(&self, section: u32) -> impl Iterator<Item = &Symbol<'a>> + Clone {
         let symbol = |&index: &u32| &self.symbols[index as usize];
-        let start =
-            self.by_section.partition_point(|index| symbol(index).sym.section < Some(section));
-        self.by_section[start..]
+        self.by_section[self.first_symbols[section as usize] as usize..]
             .iter()
             .map(symbol)
             .take_while(move |found| found.sym.section == Some(section))
@@ -338,6 +343,17 @@ impl<'a> Survey<'a> {
         let format = self.relocation_format(self.relocations_of[section as usize]);
         format.filter(|&format| format != self.usual_format)
     }
+}
+
+/// Like `collect`, which cannot tell the length of results in advance, and grows by copying.
+fn collect_exactly<T>(
+    results: impl ExactSizeIterator<Item = Result<T, ReadError>>,
+) -> Result<Vec<T>, ReadError> {
+    let mut all = Vec::with_capacity(results.len());
+    for result in results {
+        all.push(result?);
+    }
+    Ok(all)
 }
 
 /// The target that matches the file's machine, width and byte order, with its name.

@@ -2,6 +2,7 @@
 
 use super::table::Read;
 use crate::spec::fault::Fault;
+use crate::spec::pipeline;
 use crate::spec::render::{Render, Renderer};
 use crate::spec::syntax::{Mark, Reader, Source, Value};
 
@@ -21,10 +22,15 @@ pub(crate) enum List<'a, T> {
 pub(crate) struct Place {
     pub position: usize,
     /// `None` in a list that is held.
-    pub(super) mark: Option<Mark>,
+    mark: Option<Mark>,
 }
 
 impl Place {
+    /// The place of an element that is in no text.
+    pub fn at(position: usize) -> Self {
+        Self { position, mark: None }
+    }
+
     /// Makes `fault` one of this element of the list under `key`.
     #[cold]
     pub fn blame(self, key: &'static str, fault: Fault) -> Fault {
@@ -41,16 +47,6 @@ impl<T> Default for List<'_, T> {
 impl<T> From<Vec<T>> for List<'_, T> {
     fn from(elements: Vec<T>) -> Self {
         Self::Held(elements)
-    }
-}
-
-impl<T> List<'_, T> {
-    /// The elements of a list that was made, as opposed to one that was read.
-    pub fn held(&self) -> &[T] {
-        match self {
-            Self::Held(elements) => elements,
-            Self::InText(_) => unreachable!("only a list that was read is left in the text"),
-        }
     }
 }
 
@@ -75,7 +71,7 @@ impl<'a, T: Read<'a>> List<'a, T> {
         match self {
             Self::Held(elements) => {
                 for (position, element) in elements.iter().enumerate() {
-                    let place = Place { position, mark: None };
+                    let place = Place::at(position);
                     visit(place, element).map_err(|fault| place.blame(key, fault))?;
                 }
                 Ok(false)
@@ -95,13 +91,20 @@ impl<'a, T: Read<'a>> List<'a, T> {
     where
         T: Send,
     {
-        match self {
-            Self::InText(start) if start.0.reads_ahead => {
-                super::ahead::visit(start.0, start.1, key, &mut visit)
-                    .unwrap_or_else(|| self.visit(key, visit))
-            }
-            _ => self.visit(key, visit),
-        }
+        let Self::InText(start) = self else { return self.visit(key, visit) };
+        let (source, start) = **start;
+        // In a spec of many objects the list may be short all the same, but a thread costs little.
+        let is_long = source.text.len() - start.offset >= pipeline::LEAST_BYTES;
+        let parse = |hand_over: &mut pipeline::Yield<(Place, T)>| {
+            let mut previous = start.offset;
+            parse_each(source.reader(start), key, |place, element| {
+                let offset = place.mark.map_or(previous, |mark| mark.offset);
+                Ok(hand_over((place, element), offset - std::mem::replace(&mut previous, offset))?)
+            })
+        };
+        pipeline::run(source.reads_ahead && is_long, parse, |(place, element)| {
+            visit(*place, element).map_err(|fault| place.blame(key, fault))
+        })
     }
 
     /// Visits one element again.
@@ -125,7 +128,7 @@ impl<'a, T: Read<'a>> List<'a, T> {
 
 /// Hands each element of the list that `reader` starts at to `take`. Returns whether the list ends
 /// the spec.
-pub(super) fn parse_each<'a, T: Read<'a>>(
+fn parse_each<'a, T: Read<'a>>(
     mut reader: Reader<'a>,
     key: &'static str,
     mut take: impl FnMut(Place, T) -> Result<(), Fault>,
@@ -177,6 +180,9 @@ impl<'a, T: Read<'a>> Read<'a> for List<'a, T> {
 impl<T: Render> Render for List<'_, T> {
     #[inline]
     fn render(&self, out: &mut Renderer) {
-        out.list(self.held());
+        match self {
+            Self::Held(elements) => out.list(elements),
+            Self::InText(_) => unreachable!("only lifted specs are written"),
+        }
     }
 }

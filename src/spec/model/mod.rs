@@ -3,7 +3,6 @@
 //! The doc comments on the tables and their keys become the descriptions in the JSON Schema, so
 //! they are written for the authors of specs.
 
-mod ahead;
 mod list;
 mod overrides;
 mod pieces;

@@ -67,7 +67,7 @@ pub(crate) fn read_required<'a, T: Read<'a>>(
     T::read(reader.value()?, reader).map_err(|fault| fault.under(key))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn read_optional<'a, T: Read<'a>>(
     key: &'static str,
     reader: &mut Reader<'a>,

@@ -127,19 +127,19 @@ impl<'a> Reader<'a> {
     }
 
     /// The value that is due: the first one, or that of the latest key or element.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Result<Value<'a>, Fault> {
         either!(&mut self.syntax, inner => inner.value())
     }
 
     /// The next key of the open table, or `None` at its end.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<Option<Cow<'a, str>>, Fault> {
         either!(&mut self.syntax, inner => inner.key())
     }
 
     /// Whether the open list has another element.
-    #[inline]
+    #[inline(always)]
     pub fn has_element(&mut self) -> Result<bool, Fault> {
         either!(&mut self.syntax, inner => inner.has_element())
     }

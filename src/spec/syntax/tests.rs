@@ -1,4 +1,4 @@
-//! Compares the TOML reader with the `toml` crate, on seeded documents of every shape.
+//! Compares the readers with the `toml` and `serde_json` crates, on seeded documents of every shape.
 
 use fastrand::Rng;
 use serde_json::{Map, Value as Json, json};
@@ -20,7 +20,7 @@ fn tree(reader: &mut Reader, from_marks: bool) -> Result<Json, Fault> {
 fn contents(value: Value, reader: &mut Reader, from_marks: bool) -> Result<Json, Fault> {
     Ok(match value {
         Value::Bool(value) => json!(value),
-        Value::Integer(value) => json!(value),
+        Value::Integer(value) => serde_json::to_value(value).unwrap_or_default(),
         Value::Text(text) => json!(text),
         Value::Null | Value::Other(_) => Json::Null,
         Value::List => {
@@ -105,5 +105,30 @@ fn damage_to_a_value_is_refused_or_read_as_the_toml_crate_does() {
         text.replace_range(place..=place, ["", ",", "]", "{", "=", "\n", "#"][random.usize(..7)]);
         let expected = ::toml::from_str::<Json>(&text).ok();
         assert_eq!(read(&text, false).ok(), expected, "{text}");
+    }
+}
+
+#[test]
+fn json_with_or_without_damage_reads_as_serde_json_reads_it() {
+    let good = r#"{"a": [0, -7, 123456789012345678, 18446744073709551615, true, null], "é\n": {},
+        "b": [{"a long key with spaces": "\ud83d\ude00 \"x\" ~\u007f", "c": ""}, [[false]], "é1234567é"]}"#;
+    let has_fraction = |text: &str| text.contains(['.', 'E']) || text.contains("-0");
+    for seed in 0..3000 {
+        let (random, mut text) = (&mut Rng::with_seed(seed), good.to_owned());
+        let place = text.floor_char_boundary(random.usize(..text.len()));
+        let end = text.ceil_char_boundary(place + random.usize(..2));
+        let parts =
+            ["", ",", "]", "}", "[", ":", "\"", "\\", "\n", "\x01", "0", "-", ".", "E", " "];
+        text.replace_range(place..end, parts[random.usize(..parts.len())]);
+
+        let mut reader =
+            Source { text: &text, format: Format::Json, reads_ahead: false }.reader(Mark::ROOT);
+        let ours =
+            tree(&mut reader, seed % 2 == 0).and_then(|it| reader.finish().map(|()| it)).ok();
+        let expected = serde_json::from_str::<Json>(&text).ok();
+        // No key of a spec takes a fraction, so its value is not worked out.
+        let is_inexact = has_fraction(&text) || !text.contains(" 18446744073709551615,");
+        assert!(ours == expected || (is_inexact && ours.is_some()), "{text}");
+        assert!(expected.is_some() || ours.is_none() || text.contains('E'), "{text}");
     }
 }

@@ -92,7 +92,6 @@ impl<'a> TomlReader<'a> {
         !self.may_have_more && self.heading.is_none()
     }
 
-    #[inline]
     pub fn value(&mut self) -> Result<Value<'a>, Fault> {
         if self.due != Opening::Inline {
             return self.value_of_sections();
@@ -137,7 +136,6 @@ impl<'a> TomlReader<'a> {
         Ok(Value::Table)
     }
 
-    #[inline]
     pub fn key(&mut self) -> Result<Option<Cow<'a, str>>, Fault> {
         let has_key = match self.frames.last_mut() {
             Some(Frame::Sections { .. }) => return self.key_of_sections(),
@@ -223,7 +221,6 @@ impl<'a> TomlReader<'a> {
         Ok(None)
     }
 
-    #[inline]
     pub fn has_element(&mut self) -> Result<bool, Fault> {
         let has_element = match self.frames.last() {
             Some(Frame::Elements) => self.has_element_with_heading()?,

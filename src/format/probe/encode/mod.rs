@@ -118,16 +118,6 @@ impl ProbeList {
         self.probes.iter().position(|entry| entry.1 == path)
     }
 
-    /// Yields each probe with the root of its tree and its inline stack. `source` is the root of
-    /// the probes that were added without one.
-    #[cfg(feature = "spec")]
-    pub fn with_paths(&self, source: Guid) -> impl Iterator<Item = (&Probe, Guid, &[Inlinee])> {
-        self.probes.iter().map(move |(probe, path)| {
-            let (root, stack) = self.path(*path, source);
-            (probe, root, stack)
-        })
-    }
-
     #[inline]
     fn path(&self, position: usize, source: Guid) -> (Guid, &[Inlinee]) {
         let path = &self.paths[position];

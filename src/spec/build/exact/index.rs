@@ -7,8 +7,9 @@ use object::elf;
 use super::{check_keys, usual_type};
 use crate::spec::build::names::{Candidates, add_candidate, unambiguous};
 use crate::spec::fault::{Fault, unknown};
+use crate::spec::items::Items;
 use crate::spec::model::scalars::Text;
-use crate::spec::model::{Document, Item, List, Place, each};
+use crate::spec::model::{Document, Item, Place, each};
 use crate::spec::vocabulary;
 use crate::util::escape::Quoted;
 use crate::util::hash::Map;
@@ -79,7 +80,7 @@ pub(super) struct Strings<'s> {
 impl<'s> Index<'s> {
     pub fn new(
         document: &Document,
-        items: &List<'s, Item<'s>>,
+        items: &dyn Items<'s>,
         machine: elf::Machine,
     ) -> Result<Self, Fault> {
         let mut this = Self::default();
@@ -89,7 +90,7 @@ impl<'s> Index<'s> {
             takes_names: false,
         });
         let mut symtab: Option<Place> = None;
-        items.visit("item", |place, item| {
+        items.each(&mut |place, item| {
             check_keys(item)?;
             if item.symbols.is_some() && symtab.replace(place).is_some() {
                 return Err(Fault::at("symbols", "only one section can list the symbols"));
@@ -116,7 +117,7 @@ impl<'s> Index<'s> {
         }
         if let Some(place) = symtab {
             this.symtab = place.position as u32 + 1;
-            items.revisit("item", place, |item| this.add_symbols(item))?;
+            items.again(place, &mut |_, item| this.add_symbols(item))?;
         }
         Ok(this)
     }

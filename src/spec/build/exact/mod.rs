@@ -23,8 +23,9 @@ use super::probes::ProbeReader;
 use crate::format::fields::{Class, Field, Record};
 use crate::format::target::{RelocationNames, Target};
 use crate::spec::fault::Fault;
+use crate::spec::items::Items;
 use crate::spec::model::scalars::Number;
-use crate::spec::model::{Document, Item, Kind, List, Overrides, Part, Piece, PieceKind};
+use crate::spec::model::{Document, Item, Kind, Overrides, Part, Piece, PieceKind};
 use crate::spec::{hex, vocabulary};
 use crate::write::{Object, check_alignment};
 
@@ -60,10 +61,7 @@ struct Writer<'s> {
     headers: Vec<u8>,
 }
 
-pub(super) fn object<'s>(
-    document: &Document<'s>,
-    items: &List<'s, Item<'s>>,
-) -> Result<Built, Fault> {
+pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Result<Built, Fault> {
     if document.address_significant.is_some() {
         let message = "an exact spec implies no section; write `.llvm_addrsig` as an item";
         return Err(Fault::at("address-significant", message));
@@ -89,7 +87,7 @@ pub(super) fn object<'s>(
         file: vec![0; class.size_of(Record::FileHeader)],
         headers: vec![0; class.size_of(Record::SectionHeader)],
     };
-    let has_ended_spec = items.visit("item", |place, item| writer.add(place.position + 1, item))?;
+    let has_ended_spec = items.each(&mut |place, item| writer.add(place.position + 1, item))?;
     Ok(Built { object: Object::finished(target, writer.finish(document, target)?), has_ended_spec })
 }
 

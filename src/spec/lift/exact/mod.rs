@@ -16,7 +16,7 @@ use tables::Symbols;
 use super::bytes::ByteSpeller;
 use super::raw_probes::RawProbeSpeller;
 use super::regular::fixed_fields;
-use super::{Parts, unless};
+use super::unless;
 use crate::format::fields::Field;
 use crate::format::names;
 use crate::format::probe::decode::Encoding;
@@ -74,7 +74,7 @@ impl<'a> Keys<'a> {
     }
 }
 
-pub(super) fn lift(file: RawFile) -> Result<Parts, ReadError> {
+pub(super) fn lift(file: RawFile) -> Result<(Document, Vec<Item>), ReadError> {
     let mut budget = Budget::for_size(file.bytes.len());
     let lifter = Lifter::new(file, &mut budget)?;
     let (file, indices) = (&lifter.file, 1..lifter.file.section_count());
@@ -107,7 +107,7 @@ pub(super) fn lift(file: RawFile) -> Result<Parts, ReadError> {
     if let Some(table) = lifter.symbols.table {
         items[table - 1].symbols = Some(lifter.symbol_list(&used).into());
     }
-    Ok(Parts { head: lifter.head(), items: items.into() })
+    Ok((lifter.head(), items))
 }
 
 impl<'a> Lifter<'a> {

@@ -1,0 +1,145 @@
+//! Lifts an object to functions, data items and raw sections.
+//!
+//! The items take several times the memory of the object, so they are not kept. They are made once
+//! to learn whether the builder takes them, and again when the spec is written.
+
+use object::elf;
+
+use super::bytes::ByteSpeller;
+use super::contents::{self, Cutter, Plans};
+use super::keys::Keys;
+use super::probes::ProbeData;
+use super::raw_probes::RawProbeSpeller;
+use super::survey::{ProfileData, Role, Survey};
+use super::{symbols, unless};
+use crate::read::elf::File;
+use crate::read::{ReadError, ReadErrorKind};
+use crate::spec::build;
+use crate::spec::fault::Fault;
+use crate::spec::items::{Items, Visitor};
+use crate::spec::model::scalars::Number;
+use crate::spec::model::{Document, Item, Place, Significant, VERSION};
+use crate::spec::pipeline::{self, Yield};
+use crate::write::{Options, defaults};
+
+pub(super) struct Ordinary<'a> {
+    survey: Survey<'a>,
+    profile_data: ProfileData,
+    probe_data: ProbeData<'a>,
+    keys: Keys<'a>,
+    plans: Plans<'a>,
+    /// Whether a second thread may make the items.
+    may_spawn: bool,
+}
+
+impl<'a> Ordinary<'a> {
+    /// Returns the top-level keys and the items, or why there are none.
+    pub fn lift(
+        data: &'a [u8],
+        profile_data: ProfileData,
+        may_spawn: bool,
+    ) -> Result<(Document<'a>, Self), ReadError> {
+        let survey = Survey::new(File::parse(data)?, profile_data)?;
+        let (keys, probe_data) =
+            pipeline::both(may_spawn, || Keys::new(&survey), || ProbeData::read(&survey));
+        let (probe_data, mut keys) = (probe_data?, keys?);
+        // Items refer to sections by the names of items, so all are planned before any is made.
+        let plans = contents::plan(&survey, &probe_data, &mut keys)?;
+        let mut head = head(&survey, &probe_data, &keys)?;
+        let this = Self { survey, profile_data, probe_data, keys, plans, may_spawn };
+
+        let refused =
+            |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault.message());
+        let object = build::object(&head, &this).map_err(refused)?.object;
+        this.survey.check_probe_distances(&object)?;
+        // Code that has no mapping symbols must not gain any.
+        head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
+        Ok((head, this))
+    }
+
+    fn make_items(&self, hand_over: &mut Yield<Item<'a>>) -> Result<(), Fault> {
+        /// About what an item adds to an object, apart from its contents.
+        const OVERHEAD: usize = 256;
+        let Self { survey, probe_data, keys, plans, .. } = self;
+        let mut raw_probes = (self.profile_data == ProfileData::Raw).then(|| {
+            let described = survey.sections.iter().filter(|section| section.holds_descriptors());
+            let symbols = survey.symbols.iter().map(|symbol| symbol.name);
+            let descriptors = described.flat_map(|section| survey.file.data(section));
+            RawProbeSpeller::new(survey.file.probe_encoding(), symbols, descriptors)
+        });
+        let bytes = ByteSpeller::new();
+        let mut items = symbols::sectionless(survey, keys).map_err(Fault::new)?;
+        for (section, plan) in survey.sections.iter().zip(plans) {
+            if let Some(plan) = plan {
+                let cutter = Cutter { survey, keys, bytes: &bytes, section, plan };
+                cutter
+                    .push_items(probe_data, raw_probes.as_mut(), &mut items)
+                    .map_err(Fault::new)?;
+            } else if survey.roles[section.index as usize] == Role::Descriptors {
+                items.extend(probe_data.descriptor_items(survey, section.index));
+            }
+            items.drain(..).try_for_each(|item| hand_over(item, OVERHEAD))?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Items<'a> for Ordinary<'a> {
+    fn each(&self, visit: &mut Visitor<'_, 'a>) -> Result<bool, Fault> {
+        let mut positions = 0..;
+        let consume = |item: &Item<'a>| visit(Place::at(positions.next().unwrap_or(0)), item);
+        pipeline::run(self.may_spawn, |hand_over| self.make_items(hand_over), consume)
+            .map(|()| false)
+    }
+}
+
+/// Makes the top-level keys of the spec, leaving out the options that have their default values.
+fn head<'a>(
+    survey: &Survey<'a>,
+    probe_data: &ProbeData,
+    keys: &Keys<'a>,
+) -> Result<Document<'a>, ReadError> {
+    let header = &survey.file.header;
+    // The writer's default follows from what reaches it, not from what is left behind.
+    let is_kept = |index: u32| match survey.roles[index as usize] {
+        Role::Descriptors => survey.sections[index as usize].header.sh_size > 0,
+        role => role == Role::Contents,
+    };
+    let is_gnu = survey.sections.iter().any(|at| at.has(elf::SHF_GNU_RETAIN) && is_kept(at.index))
+        || survey
+            .symbols
+            .iter()
+            .skip(1)
+            .filter(|symbol| {
+                symbol.sym.section.is_none_or(|at| survey.roles[at as usize] == Role::Contents)
+            })
+            .map(|symbol| symbol.sym.st_info)
+            .any(|info| defaults::is_gnu_extension(info.st_bind().0, info.st_type().0));
+    let default = Options::default();
+    let gnu_stack = crate::format::names::GNU_STACK.as_bytes();
+    let significant = survey.address_significant.as_ref().map(|symbols| {
+        let entries = symbols.iter().map(|&index| keys.reference(survey, index));
+        entries
+            .map(|entry| entry.map(|(symbol, section)| Significant { symbol, section }))
+            .collect()
+    });
+    Ok(Document {
+        target: Some(survey.target_name.into()),
+        version: Some(Number(VERSION)),
+        e_flags: unless(survey.target.flags, header.e_flags.0).map(Number),
+        os_abi: unless(defaults::os_abi(is_gnu).0, header.os_abi.0).map(Number),
+        probe_naming: probe_data.naming.filter(|&naming| naming != default.probe_naming),
+        descriptor_key: probe_data.key.filter(|&key| key != default.descriptor_key),
+        require_descriptors: unless(default.require_descriptors, probe_data.is_fully_described),
+        retain_descriptors: probe_data
+            .retained
+            .filter(|&retained| retained != default.retain_descriptors),
+        gnu_stack: unless(
+            default.gnu_stack,
+            survey.sections.iter().any(|section| section.name == gnu_stack),
+        ),
+        address_significant: significant.transpose()?.map(Vec::into),
+        relocation_format: unless(survey.target.relocation_format, survey.usual_format),
+        ..Document::default()
+    })
+}
