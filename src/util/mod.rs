@@ -4,6 +4,7 @@ pub(crate) mod escape;
 pub(crate) mod excerpt;
 pub(crate) mod hash;
 pub mod limits;
+pub(crate) mod pages;
 #[cfg(feature = "golden")]
 pub(crate) mod replace;
 pub(crate) mod text;

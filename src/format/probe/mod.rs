@@ -22,6 +22,7 @@
 
 pub(crate) mod decode;
 pub(crate) mod encode;
+pub(crate) mod guids;
 pub(crate) mod shrinkage;
 #[cfg(test)]
 mod test_support;

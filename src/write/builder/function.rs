@@ -5,18 +5,16 @@ use super::contents::{
 };
 use super::counters::{Counted, Counters};
 use super::mapping::Mapping;
+use super::probes::{Prepared, StagedProbes};
 use super::staging::Request;
 use super::{Object, Section};
-use crate::format::names;
 use crate::format::probe::encode::ProbeList;
 use crate::format::probe::{CfgHash, Guid, Inlinee, Probe};
 use crate::format::target::Architecture;
-use crate::util::limits;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
-use crate::write::sections::{Descriptor, Destination};
+use crate::write::sections::Destination;
 use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
-use crate::write::xcoff::support;
 
 /// A function's code and everything that must be kept or dropped with it.
 ///
@@ -44,12 +42,14 @@ use crate::write::xcoff::support;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Function {
-    placement: Placement,
-    contents: Contents,
-    probes: ProbeList,
+    pub(super) placement: Placement,
+    pub(super) contents: Contents,
+    pub(super) probes: ProbeList,
+    /// Made by the first call of `prepare`.
+    pub(super) prepared: Option<Box<Prepared>>,
     attached: Vec<Section>,
-    source: Option<SymbolId>,
-    cfg_hash: Option<CfgHash>,
+    pub(super) source: Option<SymbolId>,
+    pub(super) cfg_hash: Option<CfgHash>,
     counters: Option<Counters>,
     /// `None` leaves the choice to the target.
     thumb: Option<bool>,
@@ -62,6 +62,7 @@ impl Function {
             placement: Placement::new(symbol.into()),
             contents: Contents::default(),
             probes: ProbeList::default(),
+            prepared: None,
             attached: Vec::new(),
             source: None,
             cfg_hash: None,
@@ -76,6 +77,7 @@ impl Function {
         self.placement.reset(symbol.into());
         self.contents.clear();
         self.probes.clear();
+        self.prepared.iter_mut().for_each(|prepared| prepared.forget());
         self.attached.clear();
         (self.source, self.cfg_hash, self.counters, self.thumb) = (None, None, None, None);
         self
@@ -263,35 +265,21 @@ impl Object {
     pub fn add_function(&mut self, function: &Function) -> Result<u64, Error> {
         let symbol =
             self.symbols.resolve(function.placement.symbol.id).map_err(Error::in_object)?;
-        let (offset, described) =
+        let (offset, probes) =
             self.transact(|object| object.stage_function(symbol, function))
                 .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
-        if !self.stage.probe_distances.is_empty() {
-            self.sections.commit_probe_distances(&mut self.stage.probe_distances, &self.symbols);
-        }
-        if let Some(descriptor) = described {
-            self.sections.descriptors.add(descriptor, self.sections.len(), &mut self.symbols);
-        }
-        // The descriptors of inlined functions may be added later, so for the moment we only note
-        // which are needed. `layout` checks that they all arrived.
-        if self.options.require_descriptors && !function.probes.is_empty() {
-            let own = described.map(|descriptor| descriptor.guid);
-            for guid in self.encoder.functions().filter(|&guid| Some(guid) != own) {
-                self.sections.descriptors.want(guid, symbol);
-            }
-        }
+        self.commit_probes(symbol, function, &probes);
         self.sections.end_item();
         Ok(offset)
     }
 
-    /// Returns the function's offset in its section, and the descriptor to add once it is
-    /// committed.
+    /// Returns the function's offset in its section, and what is left to do for its probes.
     #[inline(always)]
     fn stage_function(
         &mut self,
         symbol: SymbolIndex,
         function: &Function,
-    ) -> Result<(u64, Option<Descriptor>), Cause> {
+    ) -> Result<(u64, StagedProbes), Cause> {
         let Function { placement, contents, .. } = function;
         let is_thumb = function.thumb.unwrap_or(self.target.is_thumb);
         let mapping = match (self.target.architecture(), is_thumb) {
@@ -302,11 +290,11 @@ impl Object {
         };
         let wish = self.wish(placement, contents)?;
         let destination = self.sections.for_code(&wish, &mut self.symbols)?;
-        let (described, is_relaxed) = self.stage_probes(symbol, function)?;
+        let probes = self.stage_probes(symbol, function)?;
         let request = Request::item(placement, contents, symbol, self.target.function_alignment())
             .mapped_as(mapping);
         let offset = self.stage_contents(destination, &request)?;
-        if is_relaxed {
+        if probes.is_relaxed {
             self.stage_probe_distances(&destination, offset)?;
         }
         let value = offset | u64::from(is_thumb);
@@ -318,65 +306,7 @@ impl Object {
             let counted = Counted { symbol, is_local, group: destination.group, hash };
             self.stage_counters(counters, &counted)?;
         }
-        Ok((offset, described))
-    }
-
-    /// Checks the probes and encodes them into the store. Returns the descriptor that the
-    /// function's CFG hash implies, if it has one, and whether the linker may move the probes.
-    fn stage_probes(
-        &mut self,
-        symbol: SymbolIndex,
-        function: &Function,
-    ) -> Result<(Option<Descriptor>, bool), Cause> {
-        let source = function.source.map_or(Ok(symbol), |source| self.symbols.resolve(source))?;
-        if function.probes.is_empty() && function.cfg_hash.is_none() {
-            return Ok((None, false));
-        } else if self.target.is_xcoff() {
-            // The hash is then only for the record of the function's counters.
-            return match function.probes.is_empty() {
-                true => Ok((None, false)),
-                false => support::refuse("pseudo probes; use counters"),
-            };
-        }
-        // If the symbol is smaller than the code, the rest is padding, where no probe may be.
-        let code_size = function.contents.size();
-        let size = function.placement.symbol.size.filter(|&size| size > 0);
-        let size = size.map_or(code_size, |size| size.min(code_size));
-        if let Some((position, offset)) = function.probes.first_beyond(size) {
-            return Err(Cause::ProbeOutsideCode { position, offset, size });
-        } else if let Some(position) = function.probes.first_deeper_than(limits::INLINE_DEPTH) {
-            return Err(Cause::InlinedTooDeep { position });
-        }
-
-        let descriptors = &self.sections.descriptors;
-        let guid = descriptors.guid(source, &self.symbols);
-        // `api@@V1` counts as `api`, as in LLVM, because some linkers drop the version from the
-        // name.
-        let is_source = source == symbol
-            || names::without_version(self.symbols.name(symbol)) == Some(self.symbols.name(source));
-        let symbol_guid = if is_source { guid } else { descriptors.guid(symbol, &self.symbols) };
-        let described = function.cfg_hash.map(|hash| Descriptor {
-            guid,
-            hash,
-            name: self.symbols.interned(source),
-            placement: self.options.descriptor_placement,
-            explicit: false,
-        });
-        if let Some(descriptor) = &described {
-            descriptors.check(descriptor, &self.symbols)?;
-        }
-        if self.may_relax(&function.contents)
-            && self.stage_relaxed_probes(
-                &function.contents,
-                &function.probes,
-                [symbol_guid, guid],
-            )?
-        {
-            return Ok((described, true));
-        }
-        let out = &mut self.sections.store.probes;
-        self.encoder.encode(&function.probes, symbol_guid, guid, self.target.byte_order(), out);
-        Ok((described, false))
+        Ok((offset, probes))
     }
 
     fn stage_attached(&mut self, function: &Function, text: &Destination) -> Result<(), Cause> {

@@ -7,6 +7,7 @@ mod data;
 mod finished;
 mod function;
 mod mapping;
+mod probes;
 mod relaxation;
 mod section;
 mod staging;
@@ -302,11 +303,11 @@ impl Object {
         }
         let name = self.symbols.intern(name).map_err(blame)?;
         let sections_before = self.sections.len();
-        let descriptors = &mut self.sections.descriptors;
-        let guid = descriptors.guid(name, &self.symbols);
-        let descriptor = Descriptor { guid, hash, name, placement, explicit: true };
+        let SectionManager { descriptors, store, .. } = &mut self.sections;
+        let descriptor = Descriptor { hash, name, placement, explicit: true };
         descriptors.check(&descriptor, &self.symbols).map_err(blame)?;
         descriptors.add(descriptor, sections_before, &mut self.symbols);
+        descriptors.hash_full_batch(&self.symbols, self.target.byte_order(), &mut store.probes);
         Ok(())
     }
 

@@ -84,19 +84,23 @@ impl Layout<'_> {
     /// Writes the probe sections, then the grouped descriptors, then the shared descriptors.
     pub(super) fn write_profile_data(&self, out: &mut impl WritableBuffer) {
         let model = &self.model;
+        let (probes, byte_order) = (&model.sections.store.probes, model.target.byte_order());
+        let guids = model.sections.descriptors.guids(model.symbols);
+        let mut write =
+            |range| guids.write_probes(probes, range, byte_order, |part| out.write_bytes(part));
         match self.piece_order {
-            Some(_) => self.pieces().for_each(|piece| out.write_bytes(piece.probes)),
-            None => out.write_bytes(&model.sections.store.probes),
+            Some(_) => self.pieces().for_each(|piece| write(piece.probes)),
+            None => write(0..probes.len()),
         }
         let grouped = self.order.grouped_descriptors.iter().map(|entry| entry.0);
         for index in grouped.chain(self.order.shared_descriptors.iter().copied()) {
             let descriptor = model.sections.descriptors.get(index);
             let name = model.symbols.name(descriptor.name);
             encode::descriptor(
-                descriptor.guid,
+                guids.get(index),
                 descriptor.hash,
                 name,
-                model.target.byte_order(),
+                byte_order,
                 #[inline(always)]
                 |part| out.write_bytes(part),
             );

@@ -34,6 +34,7 @@ use object::{BigEndian, Endian, LittleEndian};
 use crate::format::ByteOrder;
 use crate::format::probe::encode;
 use crate::format::target::RelocationFormat;
+use crate::util::pages;
 use crate::write::error::{Cause, Error};
 use crate::write::index::{DescriptorIndex, SectionIndex};
 use crate::write::model::Model;
@@ -247,7 +248,9 @@ impl<'a> Layout<'a> {
     /// Reserves memory for the whole file. Running out of memory is an error and not an abort.
     fn make_room(&self, bytes: &mut Vec<u8>) -> io::Result<()> {
         let size = usize::try_from(self.areas.end).unwrap_or(usize::MAX);
-        Ok(bytes.try_reserve_exact(size - bytes.len())?)
+        bytes.try_reserve_exact(size - bytes.len())?;
+        pages::will_fill(bytes);
+        Ok(())
     }
 
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {

@@ -106,7 +106,8 @@ pub(crate) struct Piece<'a> {
     /// A range of `Store::bytes`. It includes the padding before the item.
     pub bytes: std::ops::Range<usize>,
     pub relocations: &'a [StoredRelocation],
-    pub probes: &'a [u8],
+    /// A range of `Store::probes`.
+    pub probes: std::ops::Range<usize>,
 }
 
 impl Store {
@@ -232,7 +233,7 @@ impl Store {
             section,
             bytes: start.bytes as usize..end.bytes as usize,
             relocations: &self.relocations[start.relocations as usize..end.relocations as usize],
-            probes: &self.probes[start.probes as usize..end.probes as usize],
+            probes: start.probes as usize..end.probes as usize,
         }
     }
 

@@ -5,169 +5,64 @@
 //! each function that was inlined into it. Nodes are written depth first, siblings ascend by GUID
 //! and then by call site, and a node's probes keep the order in which they were given.
 //!
-//! We call a root function together with an inline stack a *path*. Each path identifies one node.
-//! [`ProbeList`] collects the probes and notes the path of each. [`TreeEncoder`] then works in
-//! three steps, without building a linked tree:
-//!
-//! 1. It sorts the paths, which puts them in depth-first order, and makes the nodes from them.
-//! 2. It groups the probes by node, with a counting sort.
-//! 3. It writes the nodes and their probes.
-//!
-//! Both types reuse their vectors, so once those have grown, encoding allocates nothing.
+//! [`ProbeList`] builds the trees as the probes arrive. [`TreeEncoder`] walks them, sorts each
+//! node's children, and writes the bytes. Both reuse their vectors, so once those have grown,
+//! encoding allocates nothing.
 
+mod list;
 mod relaxed;
 
-use std::ops::Range;
+use std::cmp::Reverse;
 
+pub(crate) use list::ProbeList;
 pub(crate) use relaxed::{OpenDelta, RelaxedFunction};
 
-use super::{CfgHash, Guid, Inlinee, Probe, info};
+use super::{CfgHash, Guid, Probe, info};
 use crate::format::ByteOrder;
-
-/// The probes of one function symbol, each with its inline stack.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ProbeList {
-    /// The probes in the order given, each with the index of its path in `paths`.
-    probes: Vec<(Probe, usize)>,
-    /// The same path may appear more than once, since only the latest few are searched for a match.
-    paths: Vec<Path>,
-    /// The inline stacks of all paths, back to back.
-    frames: Vec<Inlinee>,
-    /// The index of the path with no inline stack and no other root. Most probes are on it, so it
-    /// is found without a search.
-    own_path: Option<usize>,
-    /// The largest offset of any probe, which lets `first_beyond` skip its search.
-    largest_offset: u32,
-}
-
-/// Identifies a node by the root of its tree and the inlined calls that lead down to it.
-#[derive(Clone, Debug)]
-struct Path {
-    /// The root's function. `None` stands for the source function of the symbol being encoded.
-    root: Option<Guid>,
-    /// The path's inline stack, as a range of `ProbeList::frames`.
-    frames: Range<usize>,
-    /// How many probes are on this path.
-    probes: usize,
-}
-
-impl ProbeList {
-    /// How many of the latest paths are searched before a new one is added. Neighbouring probes
-    /// tend to come from the same few nodes, and a duplicate path costs only a little memory.
-    const RECENT_PATHS: usize = 4;
-
-    #[inline]
-    pub fn push(&mut self, probe: Probe, root: Option<Guid>, stack: &[Inlinee]) {
-        let position = match self.own_path {
-            Some(own) if root.is_none() && stack.is_empty() => own,
-            _ => self.find_path(root, stack),
-        };
-        self.paths[position].probes += 1;
-        self.probes.push((probe, position));
-        self.largest_offset = self.largest_offset.max(probe.offset);
-    }
-
-    /// Returns the index of a recent path that matches, or else adds a new one.
-    fn find_path(&mut self, root: Option<Guid>, stack: &[Inlinee]) -> usize {
-        let oldest = self.paths.len().saturating_sub(Self::RECENT_PATHS);
-        for (recent, path) in self.paths[oldest..].iter().enumerate() {
-            let Range { start, end } = path.frames;
-            if end - start == stack.len() && path.root == root && self.frames[start..end] == *stack
-            {
-                return oldest + recent;
-            }
-        }
-        if root.is_none() && stack.is_empty() {
-            self.own_path = Some(self.paths.len());
-        }
-        let start = self.frames.len();
-        self.frames.extend(stack.iter().copied());
-        self.paths.push(Path { root, frames: start..self.frames.len(), probes: 0 });
-        self.paths.len() - 1
-    }
-
-    #[inline]
-    pub fn clear(&mut self) {
-        self.probes.clear();
-        self.paths.clear();
-        self.frames.clear();
-        (self.own_path, self.largest_offset) = (None, 0);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.probes.is_empty()
-    }
-
-    /// The position and offset of the first probe whose offset is greater than `size`.
-    #[inline]
-    pub fn first_beyond(&self, size: u64) -> Option<(usize, u32)> {
-        if u64::from(self.largest_offset) <= size {
-            return None;
-        }
-        self.probes
-            .iter()
-            .map(|entry| entry.0.offset)
-            .enumerate()
-            .find(|entry| u64::from(entry.1) > size)
-    }
-
-    /// The position of the first probe whose stack is deeper than `depth`.
-    #[inline]
-    pub fn first_deeper_than(&self, depth: usize) -> Option<usize> {
-        let path = self.paths.iter().position(|path| path.frames.len() > depth)?;
-        self.probes.iter().position(|entry| entry.1 == path)
-    }
-
-    #[inline]
-    fn path(&self, position: usize, source: Guid) -> (Guid, &[Inlinee]) {
-        let path = &self.paths[position];
-        (path.root.unwrap_or(source), &self.frames[path.frames.clone()])
-    }
-}
+use list::Node;
 
 /// Encodes probe lists, reusing its memory from one to the next.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct TreeEncoder {
-    /// Indices into `ProbeList::paths`, sorted into depth-first order.
-    paths: Vec<usize>,
-    /// The nodes of all trees, in the depth-first order in which they are written.
-    nodes: Vec<Node>,
-    /// While the nodes are being made, the indices of those from the root down to the latest.
-    open: Vec<usize>,
-    /// For each path, the index of its node.
-    node_of_path: Vec<usize>,
-    /// Indices into `ProbeList::probes`, grouped by node.
-    order: Vec<usize>,
+    /// A copy of the list in which every root has its GUID, if the list has several trees.
+    resolved: ProbeList,
+    /// The nodes that are still to be written, with the next one last.
+    waiting: Vec<usize>,
+    /// The function of each node that was written.
+    functions: Vec<Guid>,
 }
 
-#[derive(Debug)]
-struct Node {
+/// A node whose turn it is to be written.
+struct Visit<'a> {
+    list: &'a ProbeList,
+    node: &'a Node,
     function: Guid,
-    /// `None` for a root.
-    call_site: Option<u32>,
-    /// The node's probes, as a range of `TreeEncoder::order`. It starts empty, and grows as
-    /// `encode` assigns probes to the node.
-    probes: Range<usize>,
-    children: usize,
+    is_root: bool,
 }
 
-impl Node {
+impl Visit<'_> {
+    #[inline(always)]
+    fn probes(&self) -> impl Iterator<Item = &Probe> + Clone {
+        self.list.probes_of(self.node)
+    }
+
     /// Appends all that comes before the node's probes. `detours` records will be among those.
     #[inline(always)]
     fn encode_start(&self, detours: usize, symbol: Guid, byte_order: ByteOrder, out: &mut Vec<u8>) {
-        if let Some(call_site) = self.call_site {
-            unsigned(out, call_site.into());
+        if !self.is_root {
+            unsigned(out, self.node.inlinee.call_site.into());
         }
         // A reader finds the symbol by the root's GUID. If they differ, a sentinel names it.
-        let sentinel = self.call_site.is_none() && self.function != symbol;
-        let probes = self.probes.len() + detours + usize::from(sentinel);
+        let sentinel = self.is_root && self.function != symbol;
+        let (probes, children) =
+            (self.node.probes + detours + usize::from(sentinel), self.node.children);
         out.extend_from_slice(&byte_order.u64_bytes(self.function.0));
         // Usually both counts fit in one byte of LEB128 each.
-        if probes | self.children < 0x80 {
-            out.extend_from_slice(&[probes as u8, self.children as u8]);
+        if probes | children < 0x80 {
+            out.extend_from_slice(&[probes as u8, children as u8]);
         } else {
             unsigned(out, probes as u64);
-            unsigned(out, self.children as u64);
+            unsigned(out, children as u64);
         }
         if sentinel {
             out.extend_from_slice(&[0, info::SENTINEL]);
@@ -180,7 +75,8 @@ impl TreeEncoder {
     /// Appends the trees of one function symbol to `out`.
     ///
     /// `symbol` is the GUID of the symbol's name. `source` is the root of the probes that were
-    /// added without one.
+    /// added without one. If those two are equal and [`ProbeList::is_own_tree`] holds, the GUID
+    /// is the first eight bytes, and affects no others.
     pub fn encode(
         &mut self,
         list: &ProbeList,
@@ -189,90 +85,71 @@ impl TreeEncoder {
         byte_order: ByteOrder,
         out: &mut Vec<u8>,
     ) {
-        self.arrange(list, source);
         let mut previous_offset = 0;
-        for node in &self.nodes {
-            if node.call_site.is_none() {
-                previous_offset = 0;
-            }
-            node.encode_start(0, symbol, byte_order, out);
-            for &position in &self.order[node.probes.clone()] {
-                let probe = &list.probes[position].0;
-                encode_probe(probe, previous_offset, out);
-                previous_offset = probe.offset;
-            }
-        }
-    }
-
-    /// Makes the nodes of `list`, and groups its probes by node.
-    #[inline(always)]
-    fn arrange(&mut self, list: &ProbeList, source: Guid) {
-        self.build_trees(list, source);
-        if self.order.len() < list.probes.len() {
-            self.order.resize(list.probes.len(), 0);
-        }
-        // `build_trees` left room for a node's probes after the start of its range.
-        for (position, &(_, path)) in list.probes.iter().enumerate() {
-            let probes = &mut self.nodes[self.node_of_path[path]].probes;
-            self.order[probes.end] = position;
-            probes.end += 1;
-        }
-    }
-
-    /// The source functions in the trees last encoded.
-    pub fn functions(&self) -> impl Iterator<Item = Guid> {
-        self.nodes.iter().map(|node| node.function)
-    }
-
-    /// Fills `nodes` and `node_of_path` from the paths of `list`.
-    ///
-    /// Sorted paths are in depth-first order, with siblings ascending as the format requires. Each
-    /// path therefore shares some leading frames with the one before it, and needs a new node for
-    /// each frame after those.
-    #[inline(always)]
-    fn build_trees(&mut self, list: &ProbeList, source: Guid) {
-        let Self { paths, nodes, open, node_of_path, .. } = self;
-        paths.clear();
-        nodes.clear();
-        paths.extend(0..list.paths.len());
-        paths.sort_unstable_by_key(|&position| list.path(position, source));
-        if node_of_path.len() < paths.len() {
-            node_of_path.resize(paths.len(), 0);
-        }
-
-        let mut previous: Option<(Guid, &[Inlinee])> = None;
-        let mut probes_before = 0;
-        for &position in paths.iter() {
-            let (root, stack) = list.path(position, source);
-            let node = |function, call_site| Node {
-                function,
-                call_site,
-                probes: probes_before..probes_before,
-                children: 0,
-            };
-            let shared = match previous {
-                Some((previous_root, previous_stack)) if previous_root == root => {
-                    stack.iter().zip(previous_stack).take_while(|(a, b)| a == b).count()
+        self.walk(
+            list,
+            source,
+            #[inline(always)]
+            |visit| {
+                if visit.is_root {
+                    previous_offset = 0;
                 }
-                _ => {
-                    open.clear();
-                    open.push(nodes.len());
-                    nodes.push(node(root, None));
-                    0
+                visit.encode_start(0, symbol, byte_order, out);
+                for probe in visit.probes() {
+                    encode_probe(probe, previous_offset, out);
+                    previous_offset = probe.offset;
                 }
-            };
-            open.truncate(shared + 1);
-            let mut current = open[shared];
-            for frame in &stack[shared..] {
-                nodes[current].children += 1;
-                current = nodes.len();
-                open.push(current);
-                nodes.push(node(frame.function, Some(frame.call_site)));
-            }
-            node_of_path[position] = current;
-            probes_before += list.paths[position].probes;
-            previous = Some((root, stack));
+            },
+        );
+    }
+
+    /// The source functions in the trees last encoded, starting with the first root.
+    #[inline]
+    pub fn functions(&self) -> &[Guid] {
+        &self.functions
+    }
+
+    /// Visits the nodes of `list` in the order of the format.
+    #[inline(always)]
+    fn walk(&mut self, list: &ProbeList, source: Guid, mut visit: impl FnMut(Visit)) {
+        let Self { resolved, waiting, functions } = self;
+        functions.clear();
+        let list = if list.is_own_tree() {
+            waiting.push(ProbeList::OWN_ROOT);
+            list
+        } else {
+            resolve_roots(list, source, resolved, waiting);
+            resolved
+        };
+        let mut roots_left = waiting.len();
+        while let Some(index) = waiting.pop() {
+            let (node, is_root) = (list.node(index), waiting.len() < roots_left);
+            roots_left -= usize::from(is_root);
+            let function = if index == ProbeList::OWN_ROOT { source } else { node.inlinee.function };
+            functions.push(function);
+            visit(Visit { list, node, function, is_root });
+            enqueue_children(list, node, waiting);
         }
+    }
+}
+
+/// Copies `list` with `source` as the root of the probes that have none, and enqueues the roots.
+/// Only now can we tell where that tree goes among the others, and whether it is one of them.
+#[inline(never)]
+fn resolve_roots(list: &ProbeList, source: Guid, copy: &mut ProbeList, waiting: &mut Vec<usize>) {
+    copy.clear();
+    list.with_paths(source).for_each(|(&probe, root, stack)| copy.push(probe, Some(root), stack));
+    if let Some(parent) = copy.named_roots() {
+        enqueue_children(copy, parent, waiting);
+    }
+}
+
+#[inline(always)]
+fn enqueue_children(list: &ProbeList, parent: &Node, waiting: &mut Vec<usize>) {
+    let start = waiting.len();
+    list.children_of(parent).for_each(|child| waiting.push(child));
+    if parent.children > 1 {
+        waiting[start..].sort_unstable_by_key(|&child| Reverse(list.node(child).inlinee));
     }
 }
 
@@ -282,14 +159,19 @@ fn info_of(probe: &Probe) -> u8 {
     info::DELTA | probe.kind as u8 | if probe.reserved { info::RESERVED } else { 0 }
 }
 
-#[inline]
+#[inline(always)]
 fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
-    let info = info_of(probe);
     let delta = i64::from(probe.offset) - i64::from(previous_offset);
     // Most probes are three numbers of one byte each.
     if probe.index < 0x80 && (-0x40..0x40).contains(&delta) && probe.discriminator == 0 {
-        return out.extend_from_slice(&[probe.index as u8, info, delta as u8 & 0x7f]);
+        return out.extend_from_slice(&[probe.index as u8, info_of(probe), delta as u8 & 0x7f]);
     }
+    encode_long_probe(probe, delta, out);
+}
+
+#[inline(never)]
+fn encode_long_probe(probe: &Probe, delta: i64, out: &mut Vec<u8>) {
+    let info = info_of(probe);
     unsigned(out, probe.index.into());
     out.push(if probe.discriminator == 0 { info } else { info | info::DISCRIMINATOR });
     leb128::write::signed(out, delta).expect("a Vec takes any write");
@@ -336,7 +218,7 @@ pub(crate) fn unsigned(out: &mut Vec<u8>, value: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::probe::ProbeSite;
+    use crate::format::probe::{Inlinee, ProbeSite};
     use crate::format::probe::test_support::node;
 
     fn encoded(probes: &[(Probe, &[Inlinee])], symbol: Guid, source: Guid) -> Vec<u8> {
@@ -365,6 +247,17 @@ mod tests {
             encoded(&probes, Guid(1), Guid(1)),
             node(1, &[], &[&child(2, 8), &child(2, 9), &child(3, 1)])
         );
+    }
+
+    #[test]
+    fn a_node_with_many_children_finds_each_again() {
+        let stack = |call_site| [Inlinee { function: Guid(2), call_site }];
+        let stacks = Vec::from_iter((1..40).rev().chain(1..40).map(stack));
+        let probes = Vec::from_iter(stacks.iter().map(|it| (ProbeSite::block(1).at(0), &it[..])));
+        let child = |call_site| [&[call_site][..], &node(2, &[&[1, 0x80, 0][..]; 2], &[])].concat();
+        let children = Vec::from_iter((1..40).map(child));
+        let children = Vec::from_iter(children.iter().map(Vec::as_slice));
+        assert_eq!(encoded(&probes, Guid(1), Guid(1)), node(1, &[], &children));
     }
 
     #[test]

@@ -68,8 +68,7 @@ impl RelaxedFunction<'_> {
 impl ProbeList {
     /// The position and offset of the first probe that could not follow its instruction.
     pub fn first_without_label(&self, shrinkage: &Shrinkage) -> Option<(usize, u32)> {
-        let mut offsets = self.probes.iter().map(|entry| entry.0.offset).enumerate();
-        offsets.find(|&(_, offset)| shrinkage.label_for(offset).is_none())
+        self.offsets().enumerate().find(|&(_, offset)| shrinkage.label_for(offset).is_none())
     }
 }
 
@@ -82,14 +81,12 @@ impl TreeEncoder {
         out: &mut Vec<u8>,
         open: &mut Vec<OpenDelta>,
     ) {
-        self.arrange(function.probes, function.source);
         let (start, mut previous) = (out.len(), 0);
-        for node in &self.nodes {
-            if node.call_site.is_none() {
+        self.walk(function.probes, function.source, |node| {
+            if node.is_root {
                 previous = 0;
             }
-            let probes =
-                self.order[node.probes.clone()].iter().map(|&at| &function.probes.probes[at].0);
+            let probes = node.probes();
             let moves = probes.clone().scan(previous, |previous, probe| {
                 Some(function.move_between(std::mem::replace(previous, probe.offset), probe.offset))
             });
@@ -100,7 +97,7 @@ impl TreeEncoder {
                 open.extend(delta.map(|it| OpenDelta { field: it.field - start as u32, ..it }));
                 previous = probe.offset;
             }
-        }
+        });
     }
 }
 
