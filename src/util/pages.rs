@@ -10,8 +10,8 @@ use std::mem::MaybeUninit;
 /// The size of a huge page on most machines, and a multiple of every ordinary page size.
 const HUGE_PAGE: usize = 2 << 20;
 
-/// How much memory [`supply_ahead`] asks for at a time. It is a multiple of every page size.
-const STEP: usize = 64 << 10;
+/// Ordinary pages are asked for in blocks of this size, which is a multiple of every page size.
+const BLOCK: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 enum Advice {
@@ -26,19 +26,46 @@ pub(crate) fn will_fill<T>(vector: &mut Vec<T>) {
     advise(vector.spare_capacity_mut(), usize::MAX, HUGE_PAGE, Advice::UseHugePages);
 }
 
-/// Supplies the pages for the next `count` elements of `vector`, as far as its capacity goes.
-pub(crate) fn supply_ahead<T>(vector: &mut Vec<T>, count: usize) {
-    advise(vector.spare_capacity_mut(), count, STEP, Advice::SupplyNow);
+/// Supplies the pages of vectors that grow with each item, a little before they are needed.
+///
+/// Huge pages would be quicker still, but up to one of them would be wasted on each vector.
+#[derive(Clone, Copy)]
+pub(crate) struct Growth {
+    items: usize,
+}
+
+impl Growth {
+    /// How many items pass between two supplies.
+    const INTERVAL: usize = 512;
+
+    /// Smaller vectors are left alone, and no more than this is ever supplied in advance.
+    const LARGE: usize = 256 << 10;
+
+    /// `None` unless it is time to supply, now that there are this many items.
+    #[inline(always)]
+    pub fn after(items: usize) -> Option<Self> {
+        (items > 0 && items.is_multiple_of(Self::INTERVAL)).then_some(Self { items })
+    }
+
+    /// Supplies what `vector` will need until the next time, if it goes on growing as it has.
+    #[inline(never)]
+    pub fn supply<T>(self, vector: &mut Vec<T>) {
+        let size = size_of_val(&vector[..]);
+        if size >= Self::LARGE {
+            let expected = (size / (self.items / Self::INTERVAL)).min(Self::LARGE);
+            advise(vector.spare_capacity_mut(), expected, BLOCK, Advice::SupplyNow);
+        }
+    }
 }
 
 /// Gives `advice` for the blocks of `size` bytes that lie wholly within `memory`, and start within
-/// its first `count` elements.
+/// its first `wanted` bytes.
 #[cfg(all(target_os = "linux", not(miri)))]
-fn advise<T>(memory: &mut [MaybeUninit<T>], count: usize, size: usize, advice: Advice) {
+fn advise<T>(memory: &mut [MaybeUninit<T>], wanted: usize, size: usize, advice: Advice) {
     use rustix::mm::{self, Advice::LinuxHugepage, Advice::LinuxPopulateWrite};
 
     let address = memory.as_ptr().addr();
-    let wanted_end = address + count.min(memory.len()) * size_of::<T>();
+    let wanted_end = address + wanted.min(size_of_val(memory));
     let start = address.next_multiple_of(size);
     let end = wanted_end.next_multiple_of(size).min((address + size_of_val(memory)) / size * size);
     if start >= end {
@@ -51,7 +78,8 @@ fn advise<T>(memory: &mut [MaybeUninit<T>], count: usize, size: usize, advice: A
     // SAFETY: the range is within `memory`, which we have borrowed exclusively, and neither kind of
     // advice changes what it holds.
     #[allow(unsafe_code, reason = "`madvise` is unsafe because other advice discards memory")]
-    let _ = unsafe { mm::madvise(memory.as_mut_ptr().with_addr(start).cast(), end - start, advice) };
+    let _ =
+        unsafe { mm::madvise(memory.as_mut_ptr().with_addr(start).cast(), end - start, advice) };
 }
 
 #[cfg(not(all(target_os = "linux", not(miri))))]

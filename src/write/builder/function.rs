@@ -265,9 +265,9 @@ impl Object {
     pub fn add_function(&mut self, function: &Function) -> Result<u64, Error> {
         let symbol =
             self.symbols.resolve(function.placement.symbol.id).map_err(Error::in_object)?;
-        let (offset, probes) =
-            self.transact(|object| object.stage_function(symbol, function))
-                .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
+        let (offset, probes) = self
+            .transact(|object| object.stage_function(symbol, function))
+            .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
         self.commit_probes(symbol, function, &probes);
         self.sections.end_item();
         Ok(offset)
@@ -309,6 +309,7 @@ impl Object {
         Ok((offset, probes))
     }
 
+    #[inline(always)]
     fn stage_attached(&mut self, function: &Function, text: &Destination) -> Result<(), Cause> {
         for section in &function.attached {
             self.stage_attachment(section, text.group)

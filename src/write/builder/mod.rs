@@ -9,6 +9,7 @@ mod function;
 mod mapping;
 mod probes;
 mod relaxation;
+mod relocations;
 mod section;
 mod staging;
 #[cfg(feature = "gimli")]

@@ -59,7 +59,8 @@ impl Function {
     /// ```
     pub fn prepare(&mut self, target: Target) -> &mut Self {
         if self.probes.is_own_tree() {
-            let Prepared { made_for, bytes, encoder } = &mut **self.prepared.get_or_insert_default();
+            let Prepared { made_for, bytes, encoder } =
+                &mut **self.prepared.get_or_insert_default();
             bytes.clear();
             encoder.encode(&self.probes, BLANK, BLANK, target.byte_order(), bytes);
             *made_for = Some((self.probes.len(), target.byte_order()));

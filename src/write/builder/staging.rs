@@ -12,17 +12,16 @@
 //! If staging fails, the store is truncated to its old length and the recorded changes are dropped.
 //! Names that were interned along the way remain, but an unused name is never written.
 
+use super::Object;
 use super::contents::{Contents, Placement};
 use super::mapping::Mapping;
-use super::{Object, Reference};
-use crate::format::target::RelocationFormat;
 use crate::util::limits;
 use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::SymbolIndex;
 use crate::write::sections::{
-    Addition, Destination, GroupKey, Header, ProbeDistance, RawGroup, Referent, SectionFlags,
-    SectionType, StoredRelocation, Wish,
+    Addition, Destination, GroupKey, Header, ProbeDistance, RawGroup, SectionFlags, SectionType,
+    StoredRelocation, Wish,
 };
 use crate::write::symbols::{Binding, Place, SectionId, Symbol, SymbolId, SymbolKind};
 
@@ -109,7 +108,7 @@ impl<'a> Request<'a> {
 
 impl Object {
     /// Runs `stage`, and commits what it staged if it succeeds.
-    #[inline]
+    #[inline(always)]
     pub(super) fn transact<T>(
         &mut self,
         stage: impl FnOnce(&mut Self) -> Result<T, Cause>,
@@ -132,6 +131,7 @@ impl Object {
 
     /// Refuses an item that defines one symbol twice. `check_undefined` cannot see that, because
     /// staged definitions are not in the symbol table yet.
+    #[inline(always)]
     fn check_defined_once(&mut self) -> Result<(), Cause> {
         let definitions = &mut self.stage.definitions;
         if definitions.len() > 1 {
@@ -146,6 +146,7 @@ impl Object {
         Ok(())
     }
 
+    #[inline(never)]
     fn commit(&mut self) {
         let Self { stage, sections, symbols, mappings, .. } = self;
         let mut definitions = stage.definitions.iter().peekable();
@@ -174,14 +175,14 @@ impl Object {
 
     /// Checks an item's symbol and group, and returns what the section manager needs in order to
     /// choose its section.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wish<'a>(
         &self,
         placement: &'a Placement,
         contents: &Contents,
     ) -> Result<Wish<'a>, Cause> {
         let symbol = self.symbols.resolve(placement.symbol.id)?;
-        if self.symbols.name(symbol).is_empty() {
+        if self.symbols.name_length(symbol) == 0 {
             return Err(Cause::EmptyName);
         }
         self.check_undefined(symbol)?;
@@ -193,7 +194,7 @@ impl Object {
     }
 
     /// Stages bytes, relocations and labels, and returns their offset in the section.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stage_contents(
         &mut self,
         destination: Destination,
@@ -236,7 +237,7 @@ impl Object {
 
     /// Copies `gap` bytes of padding, then the contents and their relocations, to the store.
     /// `offset` is where the contents start in their section.
-    #[inline]
+    #[inline(always)]
     fn stage_bytes(
         &mut self,
         header: &Header,
@@ -258,52 +259,7 @@ impl Object {
         let start = store.bytes.len();
         store.bytes.extend_from_slice(&contents.bytes);
         store.fill(0, contents.zeros)?;
-
-        // A compressed section's relocations apply to the uncompressed bytes, which we do not have.
-        // We can neither check offsets against their size nor store a REL addend in them.
-        let is_compressed = header.flags.contains(SectionFlags::COMPRESSED);
-        let size = if is_compressed { u64::from(u32::MAX) - offset } else { contents.size() };
-        let target = self.target;
-        let format = header.relocation_format.unwrap_or(target.relocation_format);
-        for (position, relocation) in contents.relocations.iter().enumerate() {
-            let (at, kind, mut addend) = (relocation.offset, relocation.kind, relocation.addend);
-            // No relocation is wider than 8 bytes, so its size matters only near the end.
-            if u64::from(at) + 8 > size
-                && u64::from(at) + target.relocated_size(kind) > size
-                && !relocation.is_unchecked
-            {
-                return Err(Cause::RelocationOutside { position, offset: at, size });
-            }
-            if !target.is_64() {
-                let too_large = |field| Err(Cause::RelocationTooLargeForElf32 { position, field });
-                if kind.0 > 0xff {
-                    return too_large("type");
-                } else if !fits_32_bits(addend) {
-                    return too_large("addend");
-                }
-            }
-            if format == RelocationFormat::Rel && addend != 0 {
-                let bytes = self.sections.store.bytes.get_mut(start + at as usize..);
-                let bytes = bytes.filter(|_| !is_compressed).unwrap_or_default();
-                let unstorable = Cause::AddendNotStorable { position, offset: at, addend };
-                target.add_in_place(kind, addend, bytes).ok_or(unstorable)?;
-                addend = 0;
-            }
-            let (offset, referent) =
-                ((offset as u32).wrapping_add(at), self.referent(relocation.to)?);
-            self.sections.store.push_relocation(offset, referent, kind, addend);
-        }
-        Ok(())
-    }
-
-    /// Checks the handle in a reference, and converts it to the compact form that is stored.
-    #[inline]
-    pub(super) fn referent(&self, reference: Reference) -> Result<Referent, Cause> {
-        Ok(match reference {
-            Reference::None => Referent::NONE,
-            Reference::Symbol(symbol) => Referent::symbol(self.symbols.resolve(symbol)?),
-            Reference::Section(section) => Referent::section_of(self.symbols.resolve(section.0)?),
-        })
+        self.stage_relocations(header, contents, start, offset)
     }
 
     fn stage_labels(
@@ -327,7 +283,7 @@ impl Object {
     }
 
     /// Stages the symbol of the function or data item whose contents were just staged.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stage_item_symbol(
         &mut self,
         symbol: Symbol,
@@ -342,7 +298,7 @@ impl Object {
 
     /// Stages the definition of `symbol` in the contents that were staged last. `binding`, `kind`
     /// and `size` are defaults, which the symbol's own attributes override.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stage_symbol(
         &mut self,
         symbol: Symbol,
@@ -398,7 +354,7 @@ impl Object {
         self.stage.raw_groups.push((self.stage.additions.len() - 1, table));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_undefined(&self, symbol: SymbolIndex) -> Result<(), Cause> {
         match self.symbols[symbol].place {
             Place::Unclaimed | Place::Undefined => Ok(()),

@@ -20,7 +20,7 @@ impl CompactRelocations {
     pub fn new(layout: &Layout) -> Self {
         let (model, mut this) = (&layout.model, Self::default());
         let is_used = model.target.relocation_format == RelocationFormat::Crel
-            || model.sections.has_relocation_format(RelocationFormat::Crel);
+            || model.sections.relocation_formats().any(|format| format == RelocationFormat::Crel);
         if !is_used {
             return this;
         }

@@ -3,12 +3,13 @@
 
 use object::write::elf::{Encoder, Rel, Sym};
 use object::write::{CountingBuffer, WritableBuffer, WritableBufferExt};
-use object::{Endian, elf};
+use object::{Endian, U32, elf};
 
 use super::Layout;
 use super::strtab::descriptor_signature_size;
 use super::symtab::Run;
 use crate::format::probe::encode;
+use crate::format::target::RelocationFormat;
 use crate::write::index::SymbolIndex;
 use crate::write::sections::{Piece, StoredRelocation};
 use crate::write::symbols::Place;
@@ -167,13 +168,28 @@ impl Layout<'_> {
         encoder: Encoder<E>,
         out: &mut impl WritableBuffer,
     ) {
+        let model = &self.model;
+        // Nearly every object has one format and is in order, and so needs no look at its sections.
+        if self.piece_order.is_none() && model.has_only(RelocationFormat::Rela) {
+            return self.write_list(encoder, true, &model.sections.store.relocations, out);
+        }
         for piece in self.pieces() {
-            let Some(is_rela) = self.model.is_rela(self.model.sections.get(piece.section)) else {
-                continue;
-            };
-            for relocation in piece.relocations {
-                encoder.relocation(out, is_rela, &self.relocation(relocation));
+            if let Some(is_rela) = model.is_rela(model.sections.get(piece.section)) {
+                self.write_list(encoder, is_rela, piece.relocations, out);
             }
+        }
+    }
+
+    #[inline(always)]
+    fn write_list<E: Endian>(
+        &self,
+        encoder: Encoder<E>,
+        is_rela: bool,
+        relocations: &[StoredRelocation],
+        out: &mut impl WritableBuffer,
+    ) {
+        for relocation in relocations {
+            encoder.relocation(out, is_rela, &self.relocation(relocation));
         }
     }
 
@@ -199,11 +215,13 @@ impl Layout<'_> {
             let is_extended = |&index: &u32| index >= elf::SHN_LORESERVE.into();
             self.for_each_symbol(|symbol| write(symbol.section.filter(is_extended).unwrap_or(0)));
         }
-        self.order.group_words.iter().for_each(|&word| write(word));
+        let encoded = |word| U32::new(encoder.endian(), word);
+        let (chunks, rest) = self.order.group_words.as_chunks::<16>();
+        chunks.iter().for_each(|chunk| out.write_pod_slice(&chunk.map(encoded)));
+        rest.iter().for_each(|&word| out.write_pod(&encoded(word)));
         // A descriptor's group has one member, which is the section right after the group.
         for &(_, group) in &self.order.grouped_descriptors {
-            write(elf::GRP_COMDAT.0);
-            write(group + 1);
+            out.write_pod_slice(&[elf::GRP_COMDAT.0, group + 1].map(encoded));
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Writes the file header and the section headers.
 
-use object::write::WritableBuffer;
 use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, SectionHeader};
-use object::{Endian, elf};
+use object::write::{WritableBuffer, WritableBufferExt};
+use object::{Endian, U32, U64, elf};
 
 use super::order::{STRTAB_INDEX, Slot, for_each_slot};
 use super::strtab::{Fixed, relocation_prefix};
@@ -76,7 +76,7 @@ impl Layout<'_> {
             order.implies_gnu_stack,
             #[inline(always)]
             |slot| {
-                encoder.section_header(out, &maker.header(slot));
+                write_section_header(encoder, out, maker.header(slot));
             },
         );
 
@@ -94,6 +94,32 @@ impl Layout<'_> {
             );
         }
     }
+}
+
+/// Does what `Encoder::section_header` does. That is never inlined, and so each header would be
+/// built in memory first, and then copied field by field.
+#[inline(always)]
+fn write_section_header<E: Endian>(
+    encoder: Encoder<E>,
+    out: &mut impl WritableBuffer,
+    header: SectionHeader,
+) {
+    if !encoder.is_64() {
+        return encoder.section_header(out, &SectionHeader { ..header });
+    }
+    let endian = encoder.endian();
+    out.write_pod(&elf::SectionHeader64 {
+        sh_name: U32::new(endian, header.sh_name),
+        sh_type: U32::new(endian, header.sh_type),
+        sh_flags: U64::new(endian, header.sh_flags),
+        sh_addr: U64::new(endian, header.sh_addr),
+        sh_offset: U64::new(endian, header.sh_offset),
+        sh_size: U64::new(endian, header.sh_size),
+        sh_link: U32::new(endian, header.sh_link),
+        sh_info: U32::new(endian, header.sh_info),
+        sh_addralign: U64::new(endian, header.sh_addralign),
+        sh_entsize: U64::new(endian, header.sh_entsize),
+    });
 }
 
 /// Makes the section headers, which must be asked for in file order.

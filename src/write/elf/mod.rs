@@ -52,6 +52,12 @@ impl Model<'_> {
         self.sections.header(section).relocation_format.unwrap_or(self.target.relocation_format)
     }
 
+    /// Whether the relocations of every section are in this format.
+    fn has_only(&self, format: RelocationFormat) -> bool {
+        self.target.relocation_format == format
+            && self.sections.relocation_formats().all(|other| other == format)
+    }
+
     /// `None` for CREL, whose entries have no fixed size.
     #[inline]
     fn is_rela(&self, section: &SectionRecord) -> Option<bool> {
@@ -59,9 +65,9 @@ impl Model<'_> {
         (format != RelocationFormat::Crel).then_some(format == RelocationFormat::Rela)
     }
 
-    #[inline]
+    #[inline(always)]
     fn descriptor_size(&self, index: DescriptorIndex) -> u64 {
-        encode::descriptor_size(self.symbols.name(self.sections.descriptors.get(index).name))
+        encode::descriptor_size(self.symbols.name_length(self.sections.descriptors.get(index).name))
     }
 
     /// The size of the flag word and member list of a hand-written group, or 0 for any other

@@ -128,7 +128,7 @@ impl Strings {
             if this.symbols[position] == 0 && !model.symbols.name(symbol).is_empty() {
                 let interned = model.symbols.interned(symbol).get();
                 if this.symbols[interned] == 0 {
-                    this.symbols[interned] = this.reserve(model.symbols.name(symbol).len());
+                    this.symbols[interned] = this.reserve(model.symbols.name_length(symbol));
                 }
                 this.symbols[position] = this.symbols[interned];
             }
@@ -145,7 +145,7 @@ impl Strings {
             let name = section.name();
             let relocation_prefix = relocation_prefix(model, section);
             let stem_start = relocation_prefix.len() + name.prefix.text().len();
-            let length = stem_start + model.symbols.name(name.stem).len();
+            let length = stem_start + model.symbols.name_length(name.stem);
             let start = if name.prefix != Prefix::None && self.symbols[name.stem.get()] == 0 {
                 self.reserve(length)
             } else {
@@ -160,7 +160,7 @@ impl Strings {
                 let signature = model.sections.groups[group.get()].signature;
                 self.size += self.probe_prefix.len() as u64;
                 let start = self.reserve(
-                    names::SUFFIXED_PROBES_PREFIX.len() + model.symbols.name(signature).len(),
+                    names::SUFFIXED_PROBES_PREFIX.len() + model.symbols.name_length(signature),
                 );
                 self.suffixed_probes[group.get()] = start;
                 self.share(
@@ -233,9 +233,18 @@ impl Strings {
         }
         for ((_, section), &start) in model.sections.iter().zip(&self.sections) {
             let name = section.name();
-            let prefixes =
-                [relocation_prefix(model, section), name.prefix.text()].map(str::as_bytes);
-            out.string_at(start, &[prefixes[0], prefixes[1], model.symbols.name(name.stem)]);
+            if start == out.position {
+                match (relocation_prefix(model, section), name.prefix) {
+                    // Most sections are these. A constant is copied without a call.
+                    (".rela", Prefix::Text) => out.append(b".rela.text."),
+                    (relocations, prefix) => {
+                        out.append(relocations.as_bytes());
+                        out.append(prefix.text().as_bytes());
+                    }
+                }
+                out.append(model.symbols.name(name.stem));
+                out.append(&[0]);
+            }
             if let Some(group) = self.suffixed_group(section) {
                 let signature = model.symbols.name(model.sections.groups[group.get()].signature);
                 let prefixes =
@@ -249,11 +258,12 @@ impl Strings {
         for &(descriptor, _) in &order.grouped_descriptors {
             let descriptor = model.sections.descriptors.get(descriptor);
             let suffix = DescriptorSuffix::new(model.options.descriptor_key, descriptor.hash);
-            let prefix = names::DESCRIPTOR_SIGNATURE_PREFIX.as_bytes();
-            out.string_at(
-                out.position,
-                &[prefix, model.symbols.name(descriptor.name), suffix.as_bytes()],
-            );
+            out.append(names::DESCRIPTOR_SIGNATURE_PREFIX.as_bytes());
+            out.append(model.symbols.name(descriptor.name));
+            if !suffix.as_bytes().is_empty() {
+                out.append(suffix.as_bytes());
+            }
+            out.append(&[0]);
         }
         // The remaining names must be sorted by offset. That is not always the order of their
         // entries, because an interned entry that is not written itself gets its offset only when a
@@ -279,13 +289,15 @@ impl<W: WritableBuffer> Appender<'_, W> {
     #[inline(always)]
     fn string_at(&mut self, start: u32, parts: &[&[u8]]) {
         if start == self.position {
-            for part in parts.iter().filter(|part| !part.is_empty()) {
-                self.out.write_bytes(part);
-                self.position += part.len() as u32;
-            }
-            self.out.write_bytes(&[0]);
-            self.position += 1;
+            parts.iter().for_each(|part| self.append(part));
+            self.append(&[0]);
         }
+    }
+
+    #[inline(always)]
+    fn append(&mut self, bytes: &[u8]) {
+        self.out.write_bytes(bytes);
+        self.position += bytes.len() as u32;
     }
 }
 
@@ -296,10 +308,10 @@ pub(super) fn relocation_prefix(model: &Model, section: &SectionRecord) -> &'sta
 }
 
 /// The length of a descriptor group's signature, without the NUL.
-#[inline]
+#[inline(always)]
 pub(super) fn descriptor_signature_size(model: &Model, index: DescriptorIndex) -> usize {
     let descriptor = model.sections.descriptors.get(index);
-    let suffix =
-        DescriptorSuffix::new(model.options.descriptor_key, descriptor.hash).as_bytes().len();
-    names::DESCRIPTOR_SIGNATURE_PREFIX.len() + model.symbols.name(descriptor.name).len() + suffix
+    let suffix = DescriptorSuffix::new(model.options.descriptor_key, descriptor.hash);
+    let suffix = suffix.as_bytes().len();
+    names::DESCRIPTOR_SIGNATURE_PREFIX.len() + model.symbols.name_length(descriptor.name) + suffix
 }

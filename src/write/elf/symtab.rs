@@ -110,7 +110,7 @@ impl SymbolOrder {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn want(&mut self, referent: Referent, model: &Model) -> Result<(), Cause> {
         match referent.unpack() {
             Referred::SectionOf(symbol) => {
@@ -229,7 +229,7 @@ impl SymbolOrder {
     }
 
     /// The symbol index by which a relocation or `.llvm_addrsig` refers to `referent`.
-    #[inline]
+    #[inline(always)]
     pub fn of_referent(&self, referent: Referent, model: &Model) -> u32 {
         match referent.unpack() {
             Referred::SectionOf(symbol) => {
@@ -244,7 +244,7 @@ impl SymbolOrder {
     }
 
     /// The symbol index that goes in the `sh_info` of a group with this signature.
-    #[inline]
+    #[inline(always)]
     pub fn of_signature(&self, signature: SymbolIndex, model: &Model) -> u32 {
         match self.symbols[signature.get()] {
             0 if model.symbols[signature].place == Place::Renamed => {

@@ -84,13 +84,19 @@ impl DescriptorSuffix {
     /// A dot and 16 hex digits.
     const LONGEST: usize = 17;
 
-    #[inline]
+    #[inline(always)]
     pub fn new(key: DescriptorKey, hash: CfgHash) -> Self {
+        match key == DescriptorKey::NameAndHash {
+            true => Self::of(hash),
+            false => Self { bytes: [0; Self::LONGEST], length: 0 },
+        }
+    }
+
+    #[inline(never)]
+    fn of(hash: CfgHash) -> Self {
         let mut bytes = [0; Self::LONGEST];
         let mut room = &mut bytes[..];
-        if key == DescriptorKey::NameAndHash {
-            write!(room, ".{:x}", hash.0).expect("the longest suffix fits");
-        }
+        write!(room, ".{:x}", hash.0).expect("the longest suffix fits");
         Self { length: Self::LONGEST - room.len(), bytes }
     }
 

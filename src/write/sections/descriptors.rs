@@ -15,6 +15,7 @@ use crate::format::ByteOrder;
 use crate::format::probe::guids::{self, LANES};
 use crate::format::probe::{CfgHash, Guid};
 use crate::util::hash::{GuidHasher, Set};
+use crate::util::pages::Growth;
 use crate::write::error::{Cause, Error};
 use crate::write::index::{DescriptorIndex, SymbolIndex};
 use crate::write::options::DescriptorPlacement;
@@ -95,7 +96,7 @@ impl Descriptors {
 
     /// Adds a descriptor that has passed `check`. If the function already has one, nothing changes,
     /// except that an explicit descriptor replaces an implied one.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, new: Descriptor, sections_before: usize, symbols: &mut SymbolTable) {
         let index = match symbols[new.name].descriptor {
             Some(index) if self.get(index).explicit || !new.explicit => return,
@@ -122,9 +123,16 @@ impl Descriptors {
 
     /// Hashes the names of the batch if it is full, and fills in its blanks in `probes`. This must
     /// follow every `add`.
-    #[inline]
+    #[inline(always)]
     pub fn hash_full_batch(&mut self, symbols: &SymbolTable, order: ByteOrder, probes: &mut [u8]) {
-        let Some(batch) = self.all[self.guids.len()..].first_chunk::<LANES>() else { return };
+        if self.all.len() == self.guids.len() + LANES {
+            self.hash_batch(symbols, order, probes);
+        }
+    }
+
+    #[inline(never)]
+    fn hash_batch(&mut self, symbols: &SymbolTable, order: ByteOrder, probes: &mut [u8]) {
+        let batch = &self.all[self.guids.len()..][..LANES];
         self.guids.extend(guids::of_all(&array::from_fn(|lane| symbols.name(batch[lane].name))));
         for Blank { start, descriptor } in self.blanks.drain(..) {
             let guid = self.guids[descriptor.get()];
@@ -141,7 +149,15 @@ impl Descriptors {
     /// Notes that the symbol `probed_in` holds probes of the function `guid`.
     #[inline]
     pub fn want(&mut self, guid: Guid, probed_in: SymbolIndex) {
-        self.wanted.entry(guid).or_insert(probed_in);
+        // The same few functions are inlined over and over, and a look-up is quicker than `entry`.
+        if !self.wanted.contains_key(&guid) {
+            self.wanted.insert(guid, probed_in);
+        }
+    }
+
+    pub fn supply(&mut self, growth: Growth) {
+        growth.supply(&mut self.all);
+        growth.supply(&mut self.guids);
     }
 
     /// Returns an error for the first function that has probes but no descriptor.

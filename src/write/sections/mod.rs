@@ -34,6 +34,7 @@ use crate::format::names;
 use crate::format::target::RelocationFormat;
 use crate::util::escape::Quoted;
 use crate::util::hash::Map;
+use crate::util::pages::Growth;
 use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::{GroupIndex, SectionIndex, SymbolIndex};
@@ -210,9 +211,9 @@ impl SectionManager {
         &self.headers[section.header as usize].header
     }
 
-    /// Whether any section asks for this format itself.
-    pub fn has_relocation_format(&self, format: RelocationFormat) -> bool {
-        self.headers.iter().any(|shared| shared.header.relocation_format == Some(format))
+    /// The formats that sections ask for themselves.
+    pub fn relocation_formats(&self) -> impl Iterator<Item = RelocationFormat> {
+        self.headers.iter().filter_map(|shared| shared.header.relocation_format)
     }
 
     pub fn len(&self) -> usize {
@@ -227,7 +228,7 @@ impl SectionManager {
     ///
     /// With `header_must_match`, it is an error if the existing section has a different header,
     /// unless it is a raw section.
-    #[inline]
+    #[inline(always)]
     fn shared(
         &self,
         name: Name,
@@ -314,7 +315,7 @@ impl SectionManager {
     /// The index of the group `key`, or `None` if there is no key or the group does not exist yet.
     ///
     /// It refuses an empty signature, and one that is asked for both as COMDAT and as not.
-    #[inline]
+    #[inline(always)]
     fn find_group(
         &self,
         key: Option<GroupKey>,
@@ -325,13 +326,13 @@ impl SectionManager {
             Some(index) if self.groups[index.get()] != key => {
                 Err(Cause::ConflictingGroup { signature: symbols.owned_name(key.signature) })
             }
-            None if symbols.name(key.signature).is_empty() => Err(Cause::EmptySignature),
+            None if symbols.name_length(key.signature) == 0 => Err(Cause::EmptySignature),
             found => Ok(found),
         }
     }
 
     /// Makes an item's contents part of their section, creating that and its group if need be.
-    #[inline]
+    #[inline(always)]
     pub fn commit(
         &mut self,
         destination: &Destination,
@@ -365,7 +366,7 @@ impl SectionManager {
 
     /// Adds an empty section, and its group if that is new. `owner` is the symbol of its first
     /// item.
-    #[inline]
+    #[inline(always)]
     fn create(
         &mut self,
         destination: &Destination,
@@ -388,18 +389,12 @@ impl SectionManager {
     }
 
     /// Makes the record of an empty section.
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, destination: &Destination, group: Option<GroupIndex>) -> SectionRecord {
-        // Only the latest few headers are searched. That finds the common ones, and a duplicate in
-        // the list does no harm.
         let wanted = SharedHeader { header: destination.header, is_raw: destination.raw };
-        let mut recent = self.headers.iter().enumerate().rev().take(8);
-        let header = match recent.find(|(_, header)| **header == wanted) {
-            Some((position, _)) => position,
-            None => {
-                self.headers.push(wanted);
-                self.headers.len() - 1
-            }
+        let header = match self.headers.last() == Some(&wanted) {
+            true => self.headers.len() - 1,
+            false => self.share_header(wanted),
         };
         SectionRecord {
             size: 0,
@@ -415,6 +410,17 @@ impl SectionManager {
         }
     }
 
+    /// The position of `wanted` in `headers`. Only the latest few are searched. That finds the
+    /// common ones, and a duplicate in the list does no harm.
+    #[inline(never)]
+    fn share_header(&mut self, wanted: SharedHeader) -> usize {
+        let mut recent = (0..self.headers.len()).rev().take(8);
+        recent.find(|&position| self.headers[position] == wanted).unwrap_or_else(|| {
+            self.headers.push(wanted);
+            self.headers.len() - 1
+        })
+    }
+
     /// Takes the store's bytes, so that the file can be built in place around them.
     ///
     /// Returns `None` if that cannot work: if the bytes are not in section order, or if there is a
@@ -425,11 +431,17 @@ impl SectionManager {
     }
 
     /// Records that a function or data item has just been added. See `after_last_item`.
-    #[inline]
+    #[inline(always)]
     pub fn end_item(&mut self) {
         self.after_last_item = Some(ItemEnd {
             sections: self.sections.len(),
             explicit_descriptors: self.descriptors.explicit.len(),
         });
+        if let Some(growth) = Growth::after(self.store.piece_count()) {
+            growth.supply(&mut self.sections);
+            growth.supply(&mut self.groups);
+            self.store.supply(growth);
+            self.descriptors.supply(growth);
+        }
     }
 }

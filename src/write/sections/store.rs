@@ -13,6 +13,7 @@
 
 use crate::format::target::RelocationType;
 use crate::util::limits;
+use crate::util::pages::Growth;
 use crate::write::error::Cause;
 use crate::write::index::{SectionIndex, SymbolIndex};
 
@@ -158,19 +159,21 @@ impl Store {
         kind: RelocationType,
         addend: i64,
     ) {
-        let packed = i32::try_from(addend)
-            .ok()
-            .and_then(|addend| addend.checked_mul(2 << StoredRelocation::TYPE_BITS));
-        let detail = match packed {
-            Some(packed) if kind.0 < 1 << StoredRelocation::TYPE_BITS => {
-                packed | (kind.0 as i32) << 1
-            }
-            _ => {
-                self.wide_relocations.push((kind, addend));
-                (self.wide_relocations.len() as i32 - 1) << 1 | 1
-            }
+        const ADDEND_SHIFT: u32 = StoredRelocation::TYPE_BITS + 1;
+        const ADDEND_LIMIT: i64 = 1 << (31 - ADDEND_SHIFT);
+        let fits = (-ADDEND_LIMIT..ADDEND_LIMIT).contains(&addend)
+            && kind.0 < 1 << StoredRelocation::TYPE_BITS;
+        let detail = match fits {
+            true => (addend as i32) << ADDEND_SHIFT | (kind.0 as i32) << 1,
+            false => self.push_wide_detail(kind, addend),
         };
         self.relocations.push(StoredRelocation { offset, referent, detail });
+    }
+
+    #[cold]
+    fn push_wide_detail(&mut self, kind: RelocationType, addend: i64) -> i32 {
+        self.wide_relocations.push((kind, addend));
+        (self.wide_relocations.len() as i32 - 1) << 1 | 1
     }
 
     /// A relocation's type and addend.
@@ -182,6 +185,13 @@ impl Store {
         }
         let bits = StoredRelocation::TYPE_BITS;
         (RelocationType(rest as u32 & ((1 << bits) - 1)), (rest >> bits).into())
+    }
+
+    pub fn supply(&mut self, growth: Growth) {
+        growth.supply(&mut self.bytes);
+        growth.supply(&mut self.relocations);
+        growth.supply(&mut self.probes);
+        growth.supply(&mut self.pieces);
     }
 
     pub fn checkpoint(&self) -> Checkpoint {

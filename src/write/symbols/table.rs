@@ -7,13 +7,11 @@
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use indexmap::IndexMap;
-use indexmap::map::RawEntryApiV1;
-use indexmap::map::raw_entry_v1::RawEntryMut;
+use hashbrown::{HashTable, hash_table};
 use twox_hash::XxHash3_64;
 
 use super::{Binding, SymbolId, SymbolKind};
-use crate::util::limits;
+use crate::util::{limits, pages};
 use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::{DescriptorIndex, GroupIndex, SectionIndex, SymbolIndex};
@@ -25,28 +23,48 @@ pub(crate) struct SymbolTable {
     identity: u32,
     /// The text of all names, back to back.
     text: Vec<u8>,
-    /// A key is hashed by the text that it points to, which the map cannot see. We therefore
-    /// compute the hashes ourselves and use the raw entry API, and the map has no hasher.
-    entries: IndexMap<Key, Entry, ()>,
+    /// For each entry, where its name is in `text`.
+    spans: Vec<Span>,
+    entries: Vec<Entry>,
+    /// For each distinct entry, the interned one with its name. It ends with the last distinct one.
+    originals: Vec<Option<SymbolIndex>>,
+    /// Finds an interned entry by its name.
+    by_name: HashTable<Slot>,
 }
 
-/// Where a name is in `SymbolTable::text`.
-///
-/// A distinct entry has no text of its own. Its `end` is [`Key::DISTINCT`], and its `start` is the
-/// position of the interned entry with its name. That is how a look-up tells the two apart.
-#[derive(Clone, Copy, Debug, Default)]
-struct Key {
+#[derive(Clone, Copy, Debug)]
+struct Span {
     start: u32,
-    end: u32,
+    length: u32,
 }
 
-impl Key {
-    const DISTINCT: u32 = u32::MAX;
+impl Span {
+    #[inline(always)]
+    fn of(self, text: &[u8]) -> &[u8] {
+        &text[self.start as usize..self.start as usize + self.length as usize]
+    }
+}
 
-    /// `None` for a distinct entry.
+/// An interned entry. It keeps its name's hash, so that the table can grow without reading names.
+#[derive(Clone, Copy, Debug)]
+struct Slot {
+    hash: NameHash,
+    index: SymbolIndex,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct NameHash(u32);
+
+impl NameHash {
     #[inline]
-    fn text(self, all: &[u8]) -> Option<&[u8]> {
-        all.get(self.start as usize..self.end as usize)
+    fn of(name: &[u8]) -> Self {
+        Self(XxHash3_64::oneshot(name) as u32)
+    }
+
+    /// `HashTable` uses both the lowest and the highest bits of a hash.
+    #[inline]
+    fn widened(self) -> u64 {
+        u64::from(self.0) << 32 | u64::from(self.0)
     }
 }
 
@@ -104,60 +122,60 @@ impl SymbolTable {
     pub fn new() -> Self {
         static TABLES_MADE: AtomicU32 = AtomicU32::new(0);
         let identity = TABLES_MADE.fetch_add(1, Ordering::Relaxed);
-        Self { identity, text: Vec::new(), entries: IndexMap::with_hasher(()) }
+        let (text, spans, entries, originals, by_name) = Default::default();
+        Self { identity, text, spans, entries, originals, by_name }
     }
 
     /// Returns the interned entry of `name`, and adds it if the name is new.
     #[inline]
     pub fn intern(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
-        let (bytes, hash) = (name.as_bytes(), XxHash3_64::oneshot(name.as_bytes()));
+        let (bytes, hash) = (name.as_bytes(), NameHash::of(name.as_bytes()));
         let room = self.check_room(name.len());
-        let text = &mut self.text;
-        match self.entries.raw_entry_mut_v1().from_hash(hash, |key| key.text(text) == Some(bytes)) {
-            RawEntryMut::Occupied(entry) => Ok(SymbolIndex::new(entry.index())),
-            RawEntryMut::Vacant(entry) => {
-                room?;
-                if memchr::memchr(0, bytes).is_some() {
-                    return Err(Cause::NulInName { name: name.to_owned() });
-                }
-                let key = Key { start: text.len() as u32, end: (text.len() + name.len()) as u32 };
-                text.extend_from_slice(bytes);
-                let index = SymbolIndex::new(entry.index());
-                entry.insert_hashed_nocheck(hash, key, Entry::UNCLAIMED);
-                Ok(index)
-            }
+        let Self { text, spans, entries, by_name, .. } = self;
+        let is_match = |slot: &Slot| slot.hash == hash && spans[slot.index.get()].of(text) == bytes;
+        let vacancy = match by_name.entry(hash.widened(), is_match, |slot| slot.hash.widened()) {
+            hash_table::Entry::Occupied(slot) => return Ok(slot.get().index),
+            hash_table::Entry::Vacant(vacancy) => vacancy,
+        };
+        room?;
+        if has_nul(bytes) {
+            return Err(Cause::NulInName { name: name.to_owned() });
         }
+        let index = SymbolIndex::new(entries.len());
+        vacancy.insert(Slot { hash, index });
+        spans.push(Span { start: text.len() as u32, length: name.len() as u32 });
+        entries.push(Entry::UNCLAIMED);
+        text.extend_from_slice(bytes);
+        if let Some(growth) = pages::Growth::after(entries.len()) {
+            growth.supply(text);
+            growth.supply(entries);
+        }
+        Ok(index)
     }
 
     /// The interned entry of `name`, if there is one.
     pub fn find(&self, name: &[u8]) -> Option<SymbolIndex> {
-        let is_match = |key: &Key| key.text(&self.text) == Some(name);
-        let entries = self.entries.raw_entry_v1();
-        entries.index_from_hash(XxHash3_64::oneshot(name), is_match).map(SymbolIndex::new)
+        let is_match = |slot: &Slot| self.name(slot.index) == name;
+        self.by_name.find(NameHash::of(name).widened(), is_match).map(|slot| slot.index)
     }
 
     /// Adds a distinct entry called `name`. Looking up the name never finds it.
     pub fn add_distinct(&mut self, name: &str) -> Result<SymbolIndex, Cause> {
         let interned = self.intern(name)?;
         self.check_room(0)?;
-        let key = Key { start: interned.get() as u32, end: Key::DISTINCT };
         let index = SymbolIndex::new(self.entries.len());
-        // The hash comes from the entry's position and not from its name. Otherwise thousands of
-        // mapping symbols called `$x` would all collide.
-        let hash = XxHash3_64::oneshot_with_seed(index.get() as u64, &[0]);
-        if let RawEntryMut::Vacant(entry) =
-            self.entries.raw_entry_mut_v1().from_hash(hash, |_| false)
-        {
-            entry.insert_hashed_nocheck(hash, key, Entry::UNCLAIMED);
-        }
+        self.originals.resize(index.get(), None);
+        self.originals.push(Some(interned));
+        self.spans.push(self.spans[interned.get()]);
+        self.entries.push(Entry::UNCLAIMED);
         Ok(index)
     }
 
     /// The interned entry with the same name as `index`. That is `index` itself, unless it is a
     /// distinct entry.
+    #[inline]
     pub fn interned(&self, index: SymbolIndex) -> SymbolIndex {
-        let key = self.entries.keys()[index.get()];
-        if key.end == Key::DISTINCT { SymbolIndex::new(key.start as usize) } else { index }
+        self.originals.get(index.get()).copied().flatten().unwrap_or(index)
     }
 
     #[inline]
@@ -196,10 +214,14 @@ impl SymbolTable {
         if id.table == self.identity { Ok(id.index) } else { Err(Cause::ForeignHandle) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn name(&self, index: SymbolIndex) -> &[u8] {
-        let text = |index: SymbolIndex| self.entries.keys()[index.get()].text(&self.text);
-        text(index).or_else(|| text(self.interned(index))).unwrap_or_default()
+        self.spans[index.get()].of(&self.text)
+    }
+
+    #[inline(always)]
+    pub fn name_length(&self, index: SymbolIndex) -> usize {
+        self.spans[index.get()].length as usize
     }
 
     /// The name, for an error.
@@ -212,7 +234,17 @@ impl SymbolTable {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (SymbolIndex, &Entry)> {
-        self.entries.values().enumerate().map(|(at, entry)| (SymbolIndex::new(at), entry))
+        self.entries.iter().enumerate().map(|(at, entry)| (SymbolIndex::new(at), entry))
+    }
+}
+
+/// Names are short, and so comparing 16 bytes at a time right here beats a call to `memchr`.
+#[inline]
+fn has_nul(name: &[u8]) -> bool {
+    let in_chunk = |chunk: &[u8; 16]| chunk.iter().fold(false, |found, &byte| found | (byte == 0));
+    match name.last_chunk() {
+        Some(last) => in_chunk(last) || name.as_chunks().0.iter().any(in_chunk),
+        None => name.contains(&0),
     }
 }
 

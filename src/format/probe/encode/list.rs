@@ -3,8 +3,8 @@
 //! The trees are linked through indices into two vectors. Each node knows its first and last probe
 //! and its newest child, each probe the next one of its node, and each child the one before it.
 
-use std::iter;
 use std::ops::Range;
+use std::{iter, mem};
 
 use crate::format::probe::{Guid, Inlinee, Probe};
 use crate::util::hash::Map;
@@ -19,15 +19,14 @@ pub(crate) struct ProbeList {
     probes: Vec<Entry>,
     /// Empty until there is a probe. The first is then [`Self::OWN_ROOT`].
     nodes: Vec<Node>,
-    /// The inline stacks of the nodes that have probes, back to back.
+    /// The inline stacks of the nodes. One that directly follows its parent's shares those frames.
     frames: Vec<Inlinee>,
     /// A node that stands for no function. Its children are the roots that were given by GUID.
     named_roots: Option<usize>,
     /// Finds the children that are not among their parent's [`Self::RECENT_CHILDREN`].
     older_children: Map<(usize, Inlinee), usize>,
-    /// These two let `first_beyond` and `first_deeper_than` skip their searches.
+    /// The largest offset of any probe, which lets `first_beyond` skip its search.
     largest_offset: u32,
-    largest_depth: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -48,9 +47,27 @@ pub(super) struct Node {
     last_probe: usize,
     newest_child: usize,
     older_sibling: usize,
-    /// Once the node has a probe, the root that it was given and its range of `ProbeList::frames`.
-    root: Option<Guid>,
+    /// The index of its tree's root.
+    root: usize,
+    /// Its inline stack, as a range of `ProbeList::frames`.
     frames: Range<usize>,
+}
+
+impl Node {
+    #[inline(always)]
+    fn new(inlinee: Inlinee, older_sibling: usize, root: usize, frames: Range<usize>) -> Self {
+        Self {
+            inlinee,
+            probes: 0,
+            children: 0,
+            first_probe: NONE,
+            last_probe: NONE,
+            newest_child: NONE,
+            older_sibling,
+            root,
+            frames,
+        }
+    }
 }
 
 impl ProbeList {
@@ -64,10 +81,15 @@ impl ProbeList {
     const UNNAMED: Inlinee = Inlinee { function: Guid(0), call_site: 0 };
 
     /// Adds a probe to the tree of `root`, or else to that of the symbol's source function.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, probe: Probe, root: Option<Guid>, stack: &[Inlinee]) {
-        let is_own = root.is_none() && stack.is_empty() && !self.nodes.is_empty();
-        let index = if is_own { Self::OWN_ROOT } else { self.node_at(root, stack) };
+        if self.nodes.is_empty() {
+            self.nodes.push(Node::new(Self::UNNAMED, NONE, Self::OWN_ROOT, 0..0));
+        }
+        let mut index = root.map_or(Self::OWN_ROOT, |root| self.named_root(root));
+        for &inlinee in stack {
+            index = self.child(index, inlinee);
+        }
         let (node, position) = (&mut self.nodes[index], self.probes.len());
         match self.probes.get_mut(node.last_probe) {
             Some(last) => last.next_in_node = position,
@@ -79,80 +101,64 @@ impl ProbeList {
         self.probes.push(Entry { probe, node: index, next_in_node: NONE });
     }
 
-    /// Finds or makes the node that is about to get a probe.
-    fn node_at(&mut self, root: Option<Guid>, stack: &[Inlinee]) -> usize {
-        if self.nodes.is_empty() {
-            self.add_node(Self::UNNAMED, NONE);
-        }
-        let mut index = root.map_or(Self::OWN_ROOT, |root| self.named_root(root));
-        for &inlinee in stack {
-            index = self.child(index, inlinee);
-        }
-        let node = &mut self.nodes[index];
-        if node.probes == 0 {
-            let start = self.frames.len();
-            (node.root, node.frames) = (root, start..start + stack.len());
-            self.frames.extend_from_slice(stack);
-            self.largest_depth = self.largest_depth.max(stack.len());
-        }
-        index
-    }
-
     #[inline(never)]
     fn named_root(&mut self, function: Guid) -> usize {
-        let parent = self.named_roots.unwrap_or_else(|| self.add_node(Self::UNNAMED, NONE));
-        self.named_roots = Some(parent);
-        self.child(parent, Inlinee { function, call_site: 0 })
+        let parent = *self.named_roots.get_or_insert_with(|| {
+            self.nodes.push(Node::new(Self::UNNAMED, NONE, NONE, 0..0));
+            self.nodes.len() - 1
+        });
+        let index = self.child(parent, Inlinee { function, call_site: 0 });
+        (self.nodes[index].root, self.nodes[index].frames) = (index, 0..0);
+        index
     }
 
     /// Finds or makes a child of `parent`.
     #[inline(always)]
     fn child(&mut self, parent: usize, inlinee: Inlinee) -> usize {
-        let Node { children, newest_child, .. } = self.nodes[parent];
-        let (mut next, mut oldest_seen) = (newest_child, NONE);
-        for _ in 0..children.min(Self::RECENT_CHILDREN) {
-            let child = &self.nodes[next];
-            if child.inlinee == inlinee {
-                return next;
-            }
-            (oldest_seen, next) = (next, child.older_sibling);
-        }
-        if children >= Self::RECENT_CHILDREN
-            && let Some(child) = self.older_child(parent, inlinee, oldest_seen)
-        {
-            return child;
-        }
-        let child = self.add_node(inlinee, newest_child);
-        let parent = &mut self.nodes[parent];
-        (parent.newest_child, parent.children) = (child, children + 1);
-        child
+        let newest = self.nodes[parent].newest_child;
+        let found = match self.nodes.get(newest) {
+            None => None,
+            Some(child) if child.inlinee == inlinee => return newest,
+            Some(_) => self.older_child(parent, inlinee),
+        };
+        found.unwrap_or_else(|| self.add_child(parent, inlinee))
     }
 
-    /// Looks among the children that are no longer recent. If `inlinee` is not there either, it is
-    /// about to be added, and so `oldest_recent` joins them.
+    /// Searches all children of `parent`. If `inlinee` is not among them, it must be added next.
     #[inline(never)]
-    fn older_child(&mut self, parent: usize, inlinee: Inlinee, oldest_recent: usize) -> Option<usize> {
+    fn older_child(&mut self, parent: usize, inlinee: Inlinee) -> Option<usize> {
+        let mut oldest_recent = NONE;
+        for child in self.children_of(&self.nodes[parent]).take(Self::RECENT_CHILDREN) {
+            if self.nodes[child].inlinee == inlinee {
+                return Some(child);
+            }
+            oldest_recent = child;
+        }
+        if self.nodes[parent].children < Self::RECENT_CHILDREN {
+            return None;
+        }
         let found = self.older_children.get(&(parent, inlinee)).copied();
         if found.is_none() {
+            // The new child is about to push this one out of the recent ones.
             self.older_children.insert((parent, self.nodes[oldest_recent].inlinee), oldest_recent);
         }
         found
     }
 
     #[inline(always)]
-    fn add_node(&mut self, inlinee: Inlinee, older_sibling: usize) -> usize {
+    fn add_child(&mut self, parent: usize, inlinee: Inlinee) -> usize {
         let index = self.nodes.len();
-        self.nodes.push(Node {
-            inlinee,
-            probes: 0,
-            children: 0,
-            first_probe: NONE,
-            last_probe: NONE,
-            newest_child: NONE,
-            older_sibling,
-            root: None,
-            frames: 0..0,
-        });
+        let parent = &mut self.nodes[parent];
+        let older_sibling = mem::replace(&mut parent.newest_child, index);
+        parent.children += 1;
+        let (root, Range { mut start, end }) = (parent.root, parent.frames.clone());
+        if end != self.frames.len() {
+            let copy = self.frames.len();
+            self.frames.extend_from_within(start..end);
+            start = copy;
+        }
+        self.frames.push(inlinee);
+        self.nodes.push(Node::new(inlinee, older_sibling, root, start..self.frames.len()));
         index
     }
 
@@ -164,7 +170,7 @@ impl ProbeList {
         if !self.older_children.is_empty() {
             self.older_children.clear();
         }
-        (self.named_roots, self.largest_offset, self.largest_depth) = (None, 0, 0);
+        (self.named_roots, self.largest_offset) = (None, 0);
     }
 
     #[inline]
@@ -200,7 +206,7 @@ impl ProbeList {
     /// The position of the first probe whose stack is deeper than `depth`.
     #[inline]
     pub fn first_deeper_than(&self, depth: usize) -> Option<usize> {
-        if self.largest_depth <= depth {
+        if self.frames.len() <= depth {
             return None;
         }
         self.probes.iter().position(|entry| self.nodes[entry.node].frames.len() > depth)
@@ -211,7 +217,9 @@ impl ProbeList {
     pub fn with_paths(&self, source: Guid) -> impl Iterator<Item = (&Probe, Guid, &[Inlinee])> {
         self.probes.iter().map(move |entry| {
             let node = &self.nodes[entry.node];
-            (&entry.probe, node.root.unwrap_or(source), &self.frames[node.frames.clone()])
+            let is_own = node.root == Self::OWN_ROOT;
+            let root = if is_own { source } else { self.nodes[node.root].inlinee.function };
+            (&entry.probe, root, &self.frames[node.frames.clone()])
         })
     }
 
@@ -225,13 +233,18 @@ impl ProbeList {
         self.named_roots.map(|index| self.node(index))
     }
 
+    #[inline]
+    pub(super) fn only_child(&self, node: &Node) -> Option<&Node> {
+        (node.children == 1).then(|| self.node(node.newest_child))
+    }
+
     /// The indices of a node's children, newest first.
     #[inline]
     pub(super) fn children_of(&self, node: &Node) -> impl Iterator<Item = usize> {
         let mut next = node.newest_child;
         iter::from_fn(move || {
             let older = self.nodes.get(next)?.older_sibling;
-            Some(std::mem::replace(&mut next, older))
+            Some(mem::replace(&mut next, older))
         })
     }
 

@@ -56,11 +56,15 @@ impl Visit<'_> {
         let sentinel = self.is_root && self.function != symbol;
         let (probes, children) =
             (self.node.probes + detours + usize::from(sentinel), self.node.children);
-        out.extend_from_slice(&byte_order.u64_bytes(self.function.0));
+        let guid = byte_order.u64_bytes(self.function.0);
         // Usually both counts fit in one byte of LEB128 each.
         if probes | children < 0x80 {
-            out.extend_from_slice(&[probes as u8, children as u8]);
+            let mut start = [0; 10];
+            start[..8].copy_from_slice(&guid);
+            start[8..].copy_from_slice(&[probes as u8, children as u8]);
+            out.extend_from_slice(&start);
         } else {
+            out.extend_from_slice(&guid);
             unsigned(out, probes as u64);
             unsigned(out, children as u64);
         }
@@ -123,12 +127,21 @@ impl TreeEncoder {
         };
         let mut roots_left = waiting.len();
         while let Some(index) = waiting.pop() {
-            let (node, is_root) = (list.node(index), waiting.len() < roots_left);
+            let mut node = list.node(index);
+            let mut is_root = waiting.len() < roots_left;
             roots_left -= usize::from(is_root);
-            let function = if index == ProbeList::OWN_ROOT { source } else { node.inlinee.function };
-            functions.push(function);
-            visit(Visit { list, node, function, is_root });
-            enqueue_children(list, node, waiting);
+            let mut function =
+                if index == ProbeList::OWN_ROOT { source } else { node.inlinee.function };
+            // An only child comes next, and so need not wait.
+            loop {
+                functions.push(function);
+                visit(Visit { list, node, function, is_root });
+                let Some(child) = list.only_child(node) else { break };
+                (node, function, is_root) = (child, child.inlinee.function, false);
+            }
+            if node.children > 0 {
+                enqueue_children(list, node, waiting);
+            }
         }
     }
 }
@@ -144,13 +157,11 @@ fn resolve_roots(list: &ProbeList, source: Guid, copy: &mut ProbeList, waiting: 
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn enqueue_children(list: &ProbeList, parent: &Node, waiting: &mut Vec<usize>) {
     let start = waiting.len();
-    list.children_of(parent).for_each(|child| waiting.push(child));
-    if parent.children > 1 {
-        waiting[start..].sort_unstable_by_key(|&child| Reverse(list.node(child).inlinee));
-    }
+    waiting.extend(list.children_of(parent));
+    waiting[start..].sort_unstable_by_key(|&child| Reverse(list.node(child).inlinee));
 }
 
 /// A probe's info byte, without the bit that announces a discriminator.
@@ -162,9 +173,15 @@ fn info_of(probe: &Probe) -> u8 {
 #[inline(always)]
 fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
     let delta = i64::from(probe.offset) - i64::from(previous_offset);
-    // Most probes are three numbers of one byte each.
-    if probe.index < 0x80 && (-0x40..0x40).contains(&delta) && probe.discriminator == 0 {
-        return out.extend_from_slice(&[probe.index as u8, info_of(probe), delta as u8 & 0x7f]);
+    // Most probes are three numbers of one byte each, and in most others the delta takes two.
+    if probe.index < 0x80 && probe.discriminator == 0 {
+        let (index, info) = (probe.index as u8, info_of(probe));
+        if (-0x40..0x40).contains(&delta) {
+            return out.extend_from_slice(&[index, info, delta as u8 & 0x7f]);
+        } else if (-0x2000..0x2000).contains(&delta) {
+            let [low, high] = [delta as u8 | 0x80, (delta >> 7) as u8 & 0x7f];
+            return out.extend_from_slice(&[index, info, low, high]);
+        }
     }
     encode_long_probe(probe, delta, out);
 }
@@ -189,25 +206,30 @@ pub(crate) fn descriptor(
     byte_order: ByteOrder,
     mut write: impl FnMut(&[u8]),
 ) {
-    write([guid.0, hash.0].map(|word| byte_order.u64_bytes(word)).as_flattened());
-    let mut length = [0; 10];
-    match leb128::write::unsigned(&mut &mut length[..], name.len() as u64)
-        .expect("ten bytes hold any length")
-    {
-        1 => write(&length[..1]),
-        size => write(&length[..size]),
+    let words = [guid.0, hash.0].map(|word| byte_order.u64_bytes(word));
+    if name.len() < 0x80 {
+        let mut start = [name.len() as u8; 17];
+        start[..16].copy_from_slice(words.as_flattened());
+        write(&start);
+    } else {
+        let mut length = [0; 10];
+        let size = leb128::write::unsigned(&mut &mut length[..], name.len() as u64);
+        write(words.as_flattened());
+        write(&length[..size.expect("ten bytes hold any length")]);
     }
     write(name);
 }
 
-/// The number of bytes that [`descriptor`] writes for a function with this name.
-#[inline]
-pub(crate) fn descriptor_size(name: &[u8]) -> u64 {
-    (16 + leb128::write::unsigned_len(name.len() as u64) + name.len()) as u64
+/// The number of bytes that [`descriptor`] writes for a function whose name is this long.
+#[inline(always)]
+pub(crate) fn descriptor_size(name_length: usize) -> u64 {
+    let prefix =
+        if name_length < 0x80 { 1 } else { leb128::write::unsigned_len(name_length as u64) };
+    (16 + prefix + name_length) as u64
 }
 
 /// Appends a ULEB128 number.
-#[inline]
+#[inline(always)]
 pub(crate) fn unsigned(out: &mut Vec<u8>, value: u64) {
     match u8::try_from(value) {
         Ok(byte @ ..0x80) => out.push(byte),
@@ -218,8 +240,8 @@ pub(crate) fn unsigned(out: &mut Vec<u8>, value: u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::probe::{Inlinee, ProbeSite};
     use crate::format::probe::test_support::node;
+    use crate::format::probe::{Inlinee, ProbeSite};
 
     fn encoded(probes: &[(Probe, &[Inlinee])], symbol: Guid, source: Guid) -> Vec<u8> {
         let (mut list, mut bytes) = (ProbeList::default(), Vec::new());
@@ -271,7 +293,7 @@ mod tests {
         for length in [1, 127, 128, 20_000] {
             let (name, mut bytes) = (vec![b'x'; length], Vec::new());
             descriptor(Guid(7), CfgHash(9), &name, ByteOrder::Big, |part| bytes.extend(part));
-            assert_eq!((bytes.len() as u64, bytes[7], bytes[15]), (descriptor_size(&name), 7, 9));
+            assert_eq!((bytes.len() as u64, bytes[7], bytes[15]), (descriptor_size(length), 7, 9));
             assert!(bytes.ends_with(&name));
         }
     }
