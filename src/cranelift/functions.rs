@@ -1,9 +1,12 @@
 //! Compiles functions and adds them to the object.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 
 use super::codegen::control::ControlPlane;
 use super::codegen::ir::{self, ExternalName};
+use super::codegen::isa::unwind::UnwindInfo;
 use super::codegen::{CompiledCode, Context};
 use super::differences::{RelocationTarget, alignment};
 use super::error::{Problem, backend};
@@ -11,6 +14,7 @@ use super::marks::Marks;
 use super::module::{FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
 use super::other_formats::Step;
 use super::probes::ProbeSites;
+use super::sources::Numbered;
 use super::{ObjectModule, unwind};
 use crate::format::probe::CfgHash;
 use crate::write::sections::SectionChoice;
@@ -24,12 +28,23 @@ pub(super) enum Heat {
     Unlikely,
 }
 
-/// What [`ObjectModule::generate_code`] makes of a function.
+/// A function's machine code, and all else that the object needs of it.
 pub(super) struct Compiled<'a> {
-    pub hash: CfgHash,
-    pub source: &'a ir::Function,
-    pub code: &'a CompiledCode,
-    pub probes: ProbeSites,
+    hash: CfgHash,
+    alignment: u64,
+    code: Cow<'a, [u8]>,
+    relocations: Vec<ModuleReloc>,
+    probes: ProbeSites,
+    unwind_info: Option<UnwindInfo>,
+}
+
+impl Compiled<'_> {
+    /// Lets go of the context that it was compiled in.
+    pub fn into_owned(self) -> Compiled<'static> {
+        let Self { hash, alignment, code, relocations, probes, unwind_info } = self;
+        let code = Cow::Owned(code.into_owned());
+        Compiled { hash, alignment, code, relocations, probes, unwind_info }
+    }
 }
 
 impl ObjectModule {
@@ -42,25 +57,61 @@ impl ObjectModule {
         control_plane: &mut ControlPlane,
     ) -> ModuleResult<()> {
         self.items.definable(FuncOrDataId::Func(id))?;
-        let (marks, hash) = if self.config.is_profiled() {
-            context.verify_if(&*self.config.isa)?;
-            let numbered = self.sources.take_marks(id, &mut context.func);
-            // An unmarked function gives no probes where it is inlined, so only counters look it up.
-            if self.config.counters {
-                self.remember(id, &numbered)?;
-            }
-            (numbered.marks, numbered.numbering.cfg_hash())
-        } else {
-            (Marks::take(&mut context.func, id, |_| true), CfgHash(0))
+        let numbered = self.number(id, context)?;
+        // An unmarked function gives no probes where it is inlined, so only counters look it up.
+        if let Some(numbered) = numbered.as_ref().filter(|_| self.config.counters) {
+            self.remember(id, numbered)?;
+        }
+        let compiled = self.compile_numbered(id, context, control_plane, numbered)?;
+        self.add_compiled(id, compiled, Heat::Ordinary)
+    }
+
+    /// Numbers the body in `context`, if the module has probes or counters.
+    pub(super) fn number(
+        &self,
+        id: FuncId,
+        context: &mut Context,
+    ) -> ModuleResult<Option<Numbered>> {
+        if !self.config.is_profiled() {
+            return Ok(None);
+        }
+        context.verify_if(&*self.config.isa)?;
+        Ok(Some(self.sources.take_marks(id, &mut context.func)))
+    }
+
+    /// Compiles the body in `context`, with what [`number`](Self::number) gave for it.
+    pub(super) fn compile_numbered<'a>(
+        &self,
+        id: FuncId,
+        context: &'a mut Context,
+        control_plane: &mut ControlPlane,
+        numbered: Option<Numbered>,
+    ) -> ModuleResult<Compiled<'a>> {
+        let (marks, hash) = match numbered {
+            Some(Numbered { marks, numbering, .. }) => (marks, numbering.cfg_hash()),
+            None => (Marks::take(&mut context.func, id, |_| true), CfgHash(0)),
         };
         self.check_symbols(id, &context.func, &marks)?;
         let probes = self.generate_code(context, control_plane, &marks, None)?;
         let code = context.compiled_code().expect("it was just compiled");
-        self.add_compiled(
-            id,
-            &Compiled { hash, source: &context.func, code, probes },
-            Heat::Ordinary,
-        )
+        self.extract(id, hash, &context.func, code, probes)
+    }
+
+    /// Takes from Cranelift's results what the object needs.
+    pub(super) fn extract<'a>(
+        &self,
+        id: FuncId,
+        hash: CfgHash,
+        source: &ir::Function,
+        code: &'a CompiledCode,
+        probes: ProbeSites,
+    ) -> ModuleResult<Compiled<'a>> {
+        let relocations = relocations_of(code, source, id)
+            .map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
+        let unwind_info =
+            if self.config.unwind_info { unwind::info_of(code, &*self.config.isa)? } else { None };
+        let (alignment, code) = (alignment(code), Cow::Borrowed(code.code_buffer()));
+        Ok(Compiled { hash, alignment, code, relocations, probes, unwind_info })
     }
 
     /// Compiles the body in `context`, whose marks these are. It changes nothing in the module, so
@@ -94,10 +145,10 @@ impl ObjectModule {
     pub(super) fn add_compiled(
         &mut self,
         id: FuncId,
-        compiled: &Compiled,
+        compiled: Compiled,
         heat: Heat,
     ) -> ModuleResult<()> {
-        let &Compiled { hash, source, code, .. } = compiled;
+        let Compiled { hash, alignment, code, relocations, probes, unwind_info } = compiled;
         let mut function = self.start_function(id)?;
         self.place_by_heat(id, heat, &mut function);
         if self.config.is_profiled() {
@@ -108,14 +159,8 @@ impl ObjectModule {
         {
             function.counters(counters);
         }
-        self.add_probes(id, &compiled.probes, &mut function)?;
-
-        let relocations = relocations_of(code, source, id)
-            .map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
-        let unwind_info =
-            if self.config.unwind_info { unwind::info_of(code, &*self.config.isa)? } else { None };
-
-        self.add_function(id, function, alignment(code), code.code_buffer(), &relocations)?;
+        self.add_probes(id, &probes, &mut function)?;
+        self.add_function(id, function, alignment, &code, &relocations)?;
         if let Some(info) = unwind_info {
             self.unwind.add_function(id, info);
         }

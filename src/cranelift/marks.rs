@@ -19,8 +19,8 @@
 //! marks, and [`Marks::take`] moves them into a table before the optimizer runs. The front end's
 //! own tags may lie between marks, and are left as they were.
 
-use std::collections::BTreeMap;
 use std::iter;
+use std::ops::Range;
 
 use super::Numbering;
 use super::codegen::cursor::{Cursor, FuncCursor};
@@ -72,12 +72,18 @@ pub(super) fn write(function: &mut ir::Function, id: FuncId, numbering: &Numberi
 
 /// The inline stacks of each site. A block has several if the front end has merged blocks.
 #[derive(Default)]
-pub(super) struct Marks(BTreeMap<Site, Vec<Stack>>);
+pub(super) struct Marks {
+    /// Sorted by site.
+    stacks: Vec<Stack>,
+    /// The frames of all stacks, back to back.
+    frames: Vec<Frame>,
+}
 
 /// The calls through which a site was inlined, followed by the source block or call itself.
 struct Stack {
-    /// Outermost first.
-    frames: Vec<Frame>,
+    site: Site,
+    /// A range of `Marks::frames`, outermost first.
+    frames: Range<usize>,
     /// Whether every level is known. It is false if the stack passes through a call or a function
     /// that was not numbered. Such a stack gives no probe, but its block is still counted.
     is_whole: bool,
@@ -89,10 +95,29 @@ impl Marks {
     pub fn add(&mut self, function: FuncId, numbering: &Numbering) {
         let blocks = numbering.blocks.iter().map(|(&block, &index)| (Site::Block(block), index));
         let calls = numbering.calls.iter().map(|(&call, at)| (Site::Call(call), at.index));
+        let count = numbering.blocks.len() + numbering.calls.len();
+        self.stacks.reserve(count);
+        self.frames.reserve(count);
         for (site, index) in blocks.chain(calls) {
-            let stack = Stack { frames: vec![Frame { function, index }], is_whole: true };
-            self.0.entry(site).or_default().push(stack);
+            self.push(site, [Frame { function, index }], true);
         }
+        self.stacks.sort_by_key(|stack| stack.site);
+    }
+
+    /// Adds a stack at the end. The caller must sort the stacks afterwards.
+    fn push(&mut self, site: Site, frames: impl IntoIterator<Item = Frame>, is_whole: bool) {
+        let start = self.frames.len();
+        self.frames.extend(frames);
+        self.stacks.push(Stack { site, frames: start..self.frames.len(), is_whole });
+    }
+
+    fn at(&self, site: Site) -> impl Iterator<Item = &Stack> {
+        let first = self.stacks.partition_point(|stack| stack.site < site);
+        self.stacks[first..].iter().take_while(move |stack| stack.site == site)
+    }
+
+    fn frames_of(&self, stack: &Stack) -> &[Frame] {
+        &self.frames[stack.frames.clone()]
     }
 
     /// Removes all marks from the function `id`, along with the sequence points that were inserted
@@ -110,8 +135,6 @@ impl Marks {
         while let Some(block) = cursor.next_block() {
             while let Some(inst) = cursor.next_inst() {
                 let tags = Tags::split(cursor.func.debug_tags.get(inst));
-                let stack =
-                    tags.stack(id).filter(|it| it.frames.iter().all(|at| is_numbered(at.function)));
                 let site = if cursor.func.dfg.insts[inst].opcode() != Opcode::SequencePoint {
                     Site::Call(inst)
                 } else {
@@ -120,14 +143,16 @@ impl Marks {
                     }
                     Site::Block(block)
                 };
+                let frames = tags.marks.iter().map(|mark| mark.frame);
+                if tags.ends_in_mark && frames.clone().all(|frame| is_numbered(frame.function)) {
+                    marks.push(site, frames, tags.is_whole(id));
+                }
                 if !tags.marks.is_empty() {
                     cursor.func.debug_tags.set(inst, tags.others);
                 }
-                if let Some(stack) = stack {
-                    marks.0.entry(site).or_default().push(stack);
-                }
             }
         }
+        marks.stacks.sort_by_key(|stack| stack.site);
         marks
     }
 
@@ -140,46 +165,47 @@ impl Marks {
             Vec::from_iter(numbers.map(DebugTag::User))
         };
         for call in Vec::from_iter(calls_of(function)) {
-            let stack = self.0.get(&Site::Call(call)).and_then(|stacks| stacks.first());
+            let stack = self.at(Site::Call(call)).next();
             let mut all = function.debug_tags.get(call).to_vec();
-            all.extend(stack.map_or_else(|| tags(&[], false), |it| tags(&it.frames, it.is_whole)));
+            all.extend(
+                stack.map_or_else(|| tags(&[], false), |it| tags(self.frames_of(it), it.is_whole)),
+            );
             function.debug_tags.set(call, all);
         }
         for block in Vec::from_iter(function.layout.blocks()) {
-            for stack in self.0.get(&Site::Block(block)).into_iter().flatten() {
+            for stack in self.at(Site::Block(block)) {
                 let point = FuncCursor::new(function)
                     .at_first_insertion_point(block)
                     .ins()
                     .sequence_point();
-                function.debug_tags.set(point, tags(&stack.frames, stack.is_whole));
+                function.debug_tags.set(point, tags(self.frames_of(stack), stack.is_whole));
             }
         }
     }
 
     /// The blocks and calls that are the function's own and not inlined, with their indices.
     pub fn own_sites(&self) -> impl Iterator<Item = (Site, u32)> {
-        self.0.keys().filter_map(|&site| {
+        self.stacks.chunk_by(|a, b| a.site == b.site).filter_map(|stacks| {
+            let site = stacks[0].site;
             Some((site, self.stacks_at(site).find(|stack| stack.len() == 1)?[0].index))
         })
     }
 
     /// Whether any site has a whole stack. If none does, the function itself was not marked.
     pub fn has_whole_stack(&self) -> bool {
-        self.0.values().flatten().any(|stack| stack.is_whole)
+        self.stacks.iter().any(|stack| stack.is_whole)
     }
 
     /// The whole stacks of a site, each with its outermost frame first.
     pub fn stacks_at(&self, site: Site) -> impl Iterator<Item = &[Frame]> {
-        let stacks = self.0.get(&site).into_iter().flatten();
-        stacks.filter(|stack| stack.is_whole).map(|stack| stack.frames.as_slice())
+        self.at(site).filter(|stack| stack.is_whole).map(|stack| self.frames_of(stack))
     }
 
     /// Pairs each marked block with the source block that it is a copy of. This needs only the
     /// innermost frame, so it includes stacks that are not whole.
     pub fn blocks(&self) -> impl Iterator<Item = (Block, Frame)> {
-        let stacks = self.0.iter().flat_map(|(site, stacks)| iter::repeat(site).zip(stacks));
-        stacks.filter_map(|(site, stack)| match *site {
-            Site::Block(block) => Some((block, *stack.frames.last()?)),
+        self.stacks.iter().filter_map(|stack| match stack.site {
+            Site::Block(block) => Some((block, *self.frames_of(stack).last()?)),
             Site::Call(_) => None,
         })
     }
@@ -222,16 +248,13 @@ impl Tags {
         }
     }
 
-    /// The inline stack of this instruction in the function `root`. `None` if the instruction has
-    /// no mark of its own.
-    fn stack(&self, root: FuncId) -> Option<Stack> {
+    /// Whether the marks give every level of this instruction's inline stack in the function `root`.
+    fn is_whole(&self, root: FuncId) -> bool {
         // The first frame should be in `root`, and each later one in the callee of the one before.
         // Otherwise a function between them was not marked.
         let expected = iter::once(root.as_u32()).chain(self.marks.iter().map(|mark| mark.callee));
-        let is_whole = expected.zip(&self.marks).all(|(callee, Mark { frame, .. })| {
+        expected.zip(&self.marks).all(|(callee, Mark { frame, .. })| {
             [NO_CALLEE, frame.function.as_bits()].contains(&callee) && frame.index != UNNUMBERED
-        });
-        let frames = self.marks.iter().map(|mark| mark.frame).collect();
-        self.ends_in_mark.then_some(Stack { frames, is_whole })
+        })
     }
 }

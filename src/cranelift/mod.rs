@@ -6,6 +6,7 @@
 
 #![allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
 
+mod batch;
 mod builder;
 mod counts;
 mod data;
@@ -21,6 +22,7 @@ mod numbering;
 mod object_module;
 pub mod optimize;
 mod other_formats;
+mod parallel;
 mod probes;
 mod product;
 mod profile_names;

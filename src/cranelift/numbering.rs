@@ -54,12 +54,12 @@ impl Numbering {
         // closing 0. The three cannot be confused, so different graphs give different bytes.
         const DIRECT_CALL: u32 = u32::MAX;
         const INDIRECT_CALL: u32 = u32::MAX - 1;
-        let mut shape = Vec::new();
+        let mut shape = Vec::with_capacity(4 * (3 * blocks.len() + calls.len()));
         for block in layout.blocks() {
             let indices = successors(function, block).filter_map(|to| blocks.get(&to).copied());
             let calls = layout.block_insts(block).filter(|&inst| is_call(function, inst));
             let kinds = calls.map(|call| callee(dfg, call).map_or(INDIRECT_CALL, |_| DIRECT_CALL));
-            shape.extend(indices.chain(kinds).chain([0]).flat_map(u32::to_le_bytes));
+            indices.chain(kinds).chain([0]).for_each(|word| shape.extend(word.to_le_bytes()));
         }
         // LLVM's tools keep flags in the top four bits.
         Self { hash: CfgHash(XxHash3_64::oneshot(&shape) >> 4), blocks, calls }

@@ -34,7 +34,7 @@ enum Command {
     Bench {
         /// Run only these suites
         suites: Vec<String>,
-        /// Give the optimizer suite the CLIF programs in this folder instead of its own
+        /// Give the optimizer and cranelift suites the CLIF programs in this folder
         #[arg(long, value_name = "DIR")]
         programs: Option<PathBuf>,
         /// Print only the optimizer suite's first table

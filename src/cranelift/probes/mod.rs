@@ -12,7 +12,6 @@
 mod machine_code;
 mod placement;
 
-use std::collections::HashSet;
 use std::ops::Range;
 
 use super::ObjectModule;
@@ -27,6 +26,7 @@ use super::numbering::callee;
 use super::{codegen, root};
 use crate::format::probe::{Guid, Inlinee, Probe, ProbeKind};
 use crate::format::target::Architecture;
+use crate::util::hash::Set;
 use crate::write::{Function, Symbol, Visibility};
 use placement::Markers;
 
@@ -60,6 +60,8 @@ impl ObjectModule {
         let placed = markers.place(function, code, architecture);
         let partly_placed = stacks_without_offset(function, marks, &placed);
         let mut sites = ProbeSites::default();
+        sites.probes.reserve(placed.len());
+        sites.frames.reserve(placed.len());
         for (offset, site) in placed {
             let kind = match site {
                 Site::Block(_) => ProbeKind::Block,
@@ -136,7 +138,7 @@ fn stacks_without_offset<'a>(
     function: &ir::Function,
     marks: &'a Marks,
     placed: &[(u32, Site)],
-) -> HashSet<&'a [Frame]> {
+) -> Set<&'a [Frame]> {
     let mut has_offset = EntitySet::new();
     for &(_, site) in placed {
         if let Site::Block(block) = site {

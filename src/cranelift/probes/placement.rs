@@ -5,8 +5,6 @@
 //! unless that is a jump: Cranelift sends branches past a block that holds nothing else, and may
 //! delete it, so that the address belongs to some other block.
 
-use std::collections::BTreeMap;
-
 use super::codegen::CompiledCode;
 use super::codegen::cursor::{Cursor, FuncCursor};
 use super::codegen::entity::SecondaryMap;
@@ -22,6 +20,8 @@ const MARKER: u32 = u32::from_be_bytes(*b"\xffoff");
 /// The *markers* of a function: sequence points that are inserted just for lowering, to learn their
 /// offsets. Each starts a stretch of machine code, which ends at the next one.
 pub(super) struct Markers(Vec<(Inst, Stretch)>);
+
+type BlockOffsets = SecondaryMap<Block, Option<u32>>;
 
 /// What the code after a marker is.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ impl Markers {
     /// Puts a marker at the start of each block, before and after each call that has a probe, and
     /// before each `jump`.
     pub fn insert(function: &mut ir::Function, marks: &Marks) -> Self {
-        let mut markers = Self(Vec::new());
+        let mut markers = Self(Vec::with_capacity(3 * function.dfg.num_blocks()));
         let mut cursor = FuncCursor::new(function);
         while let Some(block) = cursor.next_block() {
             let mut follows_call = false;
@@ -49,7 +49,8 @@ impl Markers {
                 if cursor.func.layout.first_inst(block) == Some(inst) {
                     markers.add(&mut cursor, Stretch::Block(block));
                 }
-                let is_probed_call = marks.stacks_at(Site::Call(inst)).next().is_some();
+                let is_probed_call =
+                    opcode.is_call() && marks.stacks_at(Site::Call(inst)).next().is_some();
                 if is_probed_call {
                     markers.add(&mut cursor, Stretch::Call(inst));
                 } else if opcode == Opcode::Jump {
@@ -97,6 +98,9 @@ impl Markers {
 
     /// The offset just past each x86-64 jump table that has more code after it.
     pub fn jump_table_ends(&self, function: &ir::Function, code: &CompiledCode) -> Vec<u32> {
+        if function.dfg.jump_tables.is_empty() {
+            return Vec::new();
+        }
         let ends = self.offsets(code).filter_map(|(start, stretch)| {
             let Stretch::Block(block) = stretch else { return None };
             if terminator(function, block) != Some(Opcode::BrTable) {
@@ -116,12 +120,13 @@ impl Markers {
         code: &CompiledCode,
         architecture: Architecture,
     ) -> Vec<(u32, Site)> {
-        let starts = Vec::from_iter(self.offsets(code));
+        let mut starts = Vec::with_capacity(self.0.len());
+        starts.extend(self.offsets(code));
         let ends = starts.iter().skip(1).map(|next| next.0).chain([code.buffer.total_size()]);
 
         let calls = Calls::new(code, architecture);
-        let mut blocks = BTreeMap::new();
-        let mut placed = Vec::new();
+        let mut blocks = BlockOffsets::with_capacity(function.dfg.num_blocks());
+        let mut placed = Vec::with_capacity(starts.len());
         // The block that is waiting for an offset. It gets that of its first stretch that is not
         // empty, unless its closing jump comes first.
         let mut current = None;
@@ -131,7 +136,7 @@ impl Markers {
                 Stretch::Block(block)
                     if start > 0 && Some(block) == function.layout.entry_block() =>
                 {
-                    blocks.insert(block, 0);
+                    blocks[block] = Some(0);
                     current = None;
                 }
                 Stretch::Block(block) => current = Some(block),
@@ -144,15 +149,17 @@ impl Markers {
                 }
             }
             if let Some(block) = current.take_if(|_| start < end) {
-                blocks.insert(block, start);
+                blocks[block] = Some(start);
             }
         }
 
         // The optimizer turns a branch to a block that only traps into a conditional trap, so the
         // block's own code would not run.
-        blocks.retain(|&block, _| !only_traps(function, block));
+        for (block, offset) in blocks.iter_mut() {
+            offset.take_if(|_| only_traps(function, block));
+        }
         share_with_empty_predecessors(function, &mut blocks);
-        placed.extend(blocks.into_iter().map(|(block, offset)| (offset, Site::Block(block))));
+        placed.extend(blocks.iter().filter_map(|(block, &at)| Some((at?, Site::Block(block)))));
         placed.sort_unstable();
         placed
     }
@@ -172,7 +179,7 @@ fn only_traps(function: &ir::Function, block: Block) -> bool {
 /// Gives a block that has no code the offset of its successor, if its jump is the only way into
 /// that successor. The two then run equally often. Inlining a call at the start of a block leaves
 /// such an empty block behind.
-fn share_with_empty_predecessors(function: &ir::Function, offsets: &mut BTreeMap<Block, u32>) {
+fn share_with_empty_predecessors(function: &ir::Function, offsets: &mut BlockOffsets) {
     #[derive(Clone, Copy, Default)]
     enum WaysIn {
         #[default]
@@ -180,7 +187,10 @@ fn share_with_empty_predecessors(function: &ir::Function, offsets: &mut BTreeMap
         OneJump(Block),
         Others,
     }
-    let mut ways_in = SecondaryMap::<Block, WaysIn>::new();
+    if function.layout.blocks().all(|block| offsets[block].is_some()) {
+        return;
+    }
+    let mut ways_in = SecondaryMap::<Block, WaysIn>::with_capacity(function.dfg.num_blocks());
     for block in function.layout.blocks() {
         let jumps = terminator(function, block) == Some(Opcode::Jump);
         for successor in successors(function, block) {
@@ -189,11 +199,11 @@ fn share_with_empty_predecessors(function: &ir::Function, offsets: &mut BTreeMap
                 if jumps && is_first { WaysIn::OneJump(block) } else { WaysIn::Others };
         }
     }
-    for (mut block, offset) in offsets.clone() {
+    for (mut block, &offset) in offsets.clone().iter().filter(|entry| entry.1.is_some()) {
         while let WaysIn::OneJump(predecessor) = ways_in[block]
-            && !offsets.contains_key(&predecessor)
+            && offsets[predecessor].is_none()
         {
-            offsets.insert(predecessor, offset);
+            offsets[predecessor] = offset;
             block = predecessor;
         }
     }

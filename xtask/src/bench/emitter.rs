@@ -1,25 +1,21 @@
-//! The library's build and write, against the limit, the `object` crate and llvm-mc.
-
-use std::hint::black_box;
+//! The library's build and write, against the limit, the `object` crate, faerie and llvm-mc.
 
 use anyhow::ensure;
-use probelf::Guid;
 use xshell::cmd;
 
+use super::limit;
 use super::meter::{self, Sample};
 use super::setting::Bench;
 use super::table::{print_table, row};
 use super::workload::Workload;
-use crate::tools;
+use crate::tools::{self, Tool};
 
 pub fn measure(case: &str, functions: usize, output_size: usize) -> anyhow::Result<Sample> {
     let workload = Workload::new(functions);
     match case {
-        // What no writer can avoid: hashing the names, and filling a buffer.
-        "limit" => meter::sample(|| {
-            workload.names.iter().for_each(|name| _ = black_box(Guid::of(name)));
-            Ok(vec![black_box(1_u8); output_size])
-        }),
+        "limit" => meter::sample(|| Ok(limit::plain(&workload.names, output_size))),
+        "tricks" => meter::sample(|| Ok(limit::with_tricks(&workload.names, output_size))),
+        "faerie" => meter::sample(|| Ok(workload.with_faerie()?.emit()?)),
         "memory" => meter::sample(|| Ok(workload.with_probelf()?.into_bytes()?)),
         "stream" => meter::sample(|| Ok(workload.with_probelf()?.write(std::io::sink())?)),
         "object" => meter::sample(|| Ok(workload.with_object_crate()?.write()?)),
@@ -38,10 +34,13 @@ struct Column {
     functions: usize,
     size: f64,
     limit: Sample,
+    tricks: Sample,
     memory: Sample,
     stream: Sample,
     object: Sample,
     object_stream: Sample,
+    faerie: Sample,
+    instructions: f64,
     llvm_seconds: f64,
     llvm_size: f64,
 }
@@ -67,9 +66,9 @@ fn column(bench: &Bench, functions: usize) -> anyhow::Result<Column> {
     let [size, llvm_size] = ["ours.o", "llvm.o"]
         .map(|file| bench.shell.read_binary_file(file).map(|bytes| bytes.len()));
     let (size, llvm_size) = (size?, llvm_size? as f64);
-    let [limit, memory, stream, object, object_stream] = meter::fastest(
+    let [limit, tricks, memory, stream, object, object_stream, faerie] = meter::fastest(
         bench.shell,
-        ["limit", "memory", "stream", "object", "object-stream"],
+        ["limit", "tricks", "memory", "stream", "object", "object-stream", "faerie"],
         11,
         functions,
         size,
@@ -78,16 +77,20 @@ fn column(bench: &Bench, functions: usize) -> anyhow::Result<Column> {
         functions,
         size: size as f64,
         limit,
+        tricks,
         memory,
         stream,
         object,
         object_stream,
+        faerie,
+        instructions: meter::instructions(bench.shell, "memory", functions)?,
         llvm_seconds,
         llvm_size,
     })
 }
 
 pub fn report(bench: &Bench) -> anyhow::Result<()> {
+    tools::ensure(bench.shell, &[Tool::Program("valgrind", "valgrind")])?;
     let columns = [column(bench, 1_000)?, column(bench, 10_000)?, column(bench, 100_000)?];
     let line = |title, value: fn(&Column) -> f64| {
         row(title, &columns, |column| format!("{:.2}", value(column)))
@@ -97,8 +100,12 @@ pub fn report(bench: &Bench) -> anyhow::Result<()> {
         line("build and write to memory, ms", |c| c.memory.seconds * 1e3),
         line("the limit, ms", |c| c.limit.seconds * 1e3),
         line("time over the limit", |c| c.memory.seconds / c.limit.seconds),
+        line("the limit with vector MD5 and huge pages, ms", |c| c.tricks.seconds * 1e3),
+        line("time over that limit", |c| c.memory.seconds / c.tricks.seconds),
+        line("instructions per function", |c| c.instructions / c.functions as f64),
         line("speed-up over object::write::Object", |c| c.object.seconds / c.memory.seconds),
         line("the same, both streamed", |c| c.object_stream.seconds / c.stream.seconds),
+        line("speed-up over faerie", |c| c.faerie.seconds / c.memory.seconds),
         line("speed-up over llvm-mc", |c| c.llvm_seconds / c.memory.seconds),
         line("peak memory over output size, to memory", |c| c.memory.peak_bytes / c.size),
         line("peak memory over output size, streamed", |c| c.stream.peak_bytes / c.size),

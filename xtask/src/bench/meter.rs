@@ -4,22 +4,24 @@
 //! their cost, and an allocator that has been warmed up would hide it.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
 struct Counting;
 
-static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+thread_local! {
+    /// Each thread counts its own, since a shared counter would slow the cases that use several.
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
 fn count() {
-    // Not an atomic addition, which would slow whoever allocates most. One thread is measured.
-    ALLOCATIONS.store(ALLOCATIONS.load(Relaxed) + 1, Relaxed);
+    ALLOCATIONS.set(ALLOCATIONS.get() + 1);
 }
 
 // SAFETY: every call goes to the system allocator unchanged.
@@ -61,14 +63,34 @@ pub fn sample<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<Sam
         Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
     };
     std::fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak resident set")?;
-    let (resident, allocations, start) =
-        (status("RssAnon:")?, ALLOCATIONS.load(Relaxed), Instant::now());
-    let result = std::hint::black_box(work()?);
-    let (seconds, allocations) =
-        (start.elapsed().as_secs_f64(), ALLOCATIONS.load(Relaxed) - allocations);
+    let (resident, allocations, start) = (status("RssAnon:")?, ALLOCATIONS.get(), Instant::now());
+    let result = measured(work)?;
+    let (seconds, allocations) = (start.elapsed().as_secs_f64(), ALLOCATIONS.get() - allocations);
     let peak_bytes = status("VmHWM:")? - status("RssFile:")? - resident;
     drop(result);
     Ok(Sample { seconds, peak_bytes, allocations: allocations as f64 })
+}
+
+/// Callgrind counts what happens within this function, which it finds by name.
+#[inline(never)]
+fn measured<T>(work: impl FnOnce() -> T) -> T {
+    std::hint::black_box(work())
+}
+
+/// The instructions that one run of a case takes, counted by callgrind.
+pub fn instructions(shell: &xshell::Shell, case: &str, functions: usize) -> anyhow::Result<f64> {
+    let (xtask, functions) = (std::env::current_exe()?, functions.to_string());
+    let options = ["--toggle-collect=*meter::measured*", "--callgrind-out-file=counts"];
+    xshell::cmd!(
+        shell,
+        "valgrind -q --tool=callgrind {options...} {xtask} measure {case} {functions} 0"
+    )
+    .read()?;
+    let counts = shell.read_file("counts")?;
+    let total = counts.lines().find_map(|line| line.strip_prefix("totals: "));
+    let total = total.context("callgrind gave no total")?.trim().parse()?;
+    ensure!(total > 0.0, "callgrind did not find the measured function");
+    Ok(total)
 }
 
 /// The fastest of `rounds` runs of each case. The cases take turns, so that noise hits all alike.

@@ -5,12 +5,14 @@ mod cranelift;
 mod decoder;
 mod emitter;
 mod extremes;
+mod limit;
 mod measure;
 mod meter;
 mod optimizer;
 mod profiles;
 mod setting;
 mod table;
+mod units;
 mod workload;
 
 use std::path::Path;

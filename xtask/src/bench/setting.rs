@@ -9,7 +9,7 @@ pub struct Bench<'a> {
     pub shell: &'a Shell,
     /// The release build of the command.
     pub probelf: PathBuf,
-    /// A folder of programs for the optimizer, in place of our own.
+    /// A folder of programs to compile. The optimizer's suite takes them in place of our own.
     pub programs: Option<&'a Path>,
     /// Whether the optimizer's first table is enough.
     pub is_brief: bool,

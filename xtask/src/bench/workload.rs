@@ -152,9 +152,7 @@ impl Workload {
             }
             let section =
                 object.add_section(Vec::new(), b".pseudo_probe_desc".into(), SectionKind::Other);
-            let descriptor =
-                [&guid.0.to_le_bytes()[..], &hash(number).0.to_le_bytes(), &[60], name.as_bytes()];
-            object.set_section_data(section, descriptor.concat(), 1);
+            object.set_section_data(section, encoded_descriptor(guid, hash(number), name), 1);
             let signature = [b".pseudo_probe_desc_", name.as_bytes()].concat();
             let place = model::SymbolSection::Section(section);
             let signature = object.add_symbol(symbol(
@@ -166,6 +164,38 @@ impl Workload {
             object.add_comdat(comdat(signature, vec![section]));
         }
         Ok(object)
+    }
+
+    /// The nearest that faerie comes. It has no groups, so all probes share one section, and all
+    /// descriptors another. Its object is therefore much smaller.
+    pub fn with_faerie(&self) -> anyhow::Result<faerie::Artifact> {
+        use faerie::{Decl, Link, Reloc};
+        let triple = "x86_64-unknown-linux-gnu".parse().map_err(|it| anyhow::anyhow!("{it}"))?;
+        let mut artifact = faerie::Artifact::new(triple, "unit".into());
+        for name in &self.names[..self.functions] {
+            artifact.declare_with(name, Decl::function().weak(), CODE.to_vec())?;
+        }
+        for name in &self.names[self.functions..][..IMPORTS] {
+            artifact.declare(name, Decl::function_import())?;
+        }
+        let (guids, mut probes, mut descriptors) = (self.helper_guids(), Vec::new(), Vec::new());
+        for number in (0..self.functions).chain(self.all_helpers()) {
+            let (name, guid) = (&self.names[number], Guid::of(&self.names[number]));
+            descriptors.extend(encoded_descriptor(guid, hash(number), name));
+            if number < self.functions {
+                for (offset, callee) in RELOCATION_OFFSETS.into_iter().zip(self.callees(number)) {
+                    let link = Link { from: name, to: &self.names[callee], at: offset.into() };
+                    artifact
+                        .link_with(link, Reloc::Raw { reloc: elf::R_X86_64_PLT32.0, addend: -4 })?;
+                }
+                let [outer, inner] = Self::helpers(number).map(|helper| guids[helper]);
+                probes.extend(encoded_probes([guid, outer, inner])?);
+            }
+        }
+        for (name, bytes) in [(".pseudo_probe", probes), (".pseudo_probe_desc", descriptors)] {
+            artifact.declare_with(name, Decl::section(faerie::SectionKind::Debug), bytes)?;
+        }
+        Ok(artifact)
     }
 
     /// As a spec in JSON and in TOML.
@@ -299,6 +329,10 @@ impl Workload {
         }
         Ok(text)
     }
+}
+
+fn encoded_descriptor(guid: Guid, hash: CfgHash, name: &str) -> Vec<u8> {
+    [&guid.0.to_le_bytes()[..], &hash.0.to_le_bytes(), &[60], name.as_bytes()].concat()
 }
 
 /// The probes of a function and its two helpers, encoded with the tree's shape known in advance.

@@ -9,7 +9,7 @@ use super::generate::Generated;
 use super::module::{Module, ModuleResult};
 use super::root::ObjectModule;
 use super::root::error::catching;
-use super::root::functions::{Compiled, Heat, relocations_of};
+use super::root::functions::{Heat, relocations_of};
 
 pub(super) fn define<M: Module + 'static>(
     module: &mut M,
@@ -29,7 +29,8 @@ pub(super) fn define<M: Module + 'static>(
             .map_or(Ok(()), |code| defined(module, id, &context.func, code));
     };
     if let Some(own) = (module as &mut dyn Any).downcast_mut::<ObjectModule>() {
-        own.add_compiled(id, &Compiled { hash, source: &function, code: &code, probes }, heat)?;
+        let compiled = own.extract(id, hash, &function, &code, probes)?;
+        own.add_compiled(id, compiled, heat)?;
     } else {
         let name = module.declarations().get_function_decl(id).linkage_name(id);
         let relocations =

@@ -7,7 +7,6 @@ mod error;
 mod expand;
 mod generate;
 mod heat;
-mod parallel;
 mod pipeline;
 mod plan;
 mod prepare;

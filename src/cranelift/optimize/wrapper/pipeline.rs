@@ -22,10 +22,8 @@ use super::plan::{self, Budget, Outline};
 use super::root::ObjectModule;
 use super::root::error::catching;
 use super::root::functions::Heat;
-use super::root::profile_names;
-use super::{
-    Callback, FinishError, Pass, Pending, Settings, Summary, candidates, define, heat, parallel,
-};
+use super::root::{parallel, profile_names};
+use super::{Callback, FinishError, Pass, Pending, Settings, Summary, candidates, define, heat};
 use crate::profile::Profile;
 
 /// How many instructions any module may grow by. A percentage of a small one would allow nothing.

@@ -2,7 +2,7 @@
 
 mod builds;
 mod headline;
-mod programs;
+pub mod programs;
 mod translate;
 mod variants;
 
