@@ -21,4 +21,5 @@ mod probes;
 mod random;
 mod random_modules;
 mod shipping;
+mod threads;
 mod trace;

@@ -254,3 +254,68 @@ fn a_name_never_finds_one_of_its_distinct_symbols() {
         }
     }
 }
+
+/// Seeded functions with inlined probes. `finish` has the last word on each before it is added.
+fn random_functions(target: Target, count: usize, finish: impl Fn(&mut Function)) -> Object {
+    let (mut object, mut random) = (Object::new(target), fastrand::Rng::with_seed(7));
+    let mut function = Function::new(object.symbol("unused").unwrap());
+    for number in 0..count {
+        let name = format!("f{number}_{}", "x".repeat(random.usize(..150)));
+        function.reset(object.symbol(&name).unwrap()).code(&[0; 200]).cfg_hash(CfgHash(1));
+        // A section that is returned to takes the pieces of the store out of order.
+        if count % 2 == 1 && random.bool() {
+            function.section(".text");
+        }
+        for index in 1..random.u32(1..12) {
+            let frame = |call_site| Inlinee { function: Guid::of("inlined"), call_site };
+            let stack = Vec::from_iter((0..random.usize(..3)).map(|_| frame(random.u32(1..4))));
+            function.inlined_probe(Probe::block(index, random.u32(..200)), &stack);
+        }
+        finish(&mut function);
+        object.add_function(&function).unwrap();
+    }
+    object.add_descriptor("inlined", CfgHash(2)).unwrap();
+    object
+}
+
+#[test]
+fn every_function_gets_its_guid_wherever_a_batch_of_names_ends() {
+    for count in 1..50 {
+        let object =
+            random_functions(Target::X86_64, count, |it| _ = it.probe(Probe::block(99, 0)));
+        let bytes = object.to_bytes().unwrap();
+        let functions = Vec::from_iter(parse(&bytes).symbols().filter_map(|symbol| {
+            let name = symbol.name().unwrap();
+            name.starts_with('f').then(|| Guid::of(name))
+        }));
+        let decoded = probes::Probes::decode(&bytes).unwrap();
+        let probed = Vec::from_iter(decoded.iter().map(|probe| probe.function()));
+        assert_eq!(functions.len(), count);
+        assert!(functions.iter().all(|guid| probed.contains(guid)), "{count}");
+        assert!(object.into_bytes().unwrap() == bytes, "{count}");
+    }
+}
+
+#[test]
+fn preparing_a_function_changes_no_byte() {
+    let big_endian = "powerpc64-linux".parse().unwrap();
+    for target in [Target::X86_64, big_endian] {
+        let bytes = |finish: &dyn Fn(&mut Function)| {
+            random_functions(target, 40, finish).into_bytes().unwrap()
+        };
+        let (plain, late) = (bytes(&|_| {}), Probe::block(99, 0));
+        assert!(bytes(&|it| _ = it.prepare(Target::X86_64)) == plain);
+        assert!(bytes(&|it| _ = it.prepare(big_endian)) == plain);
+        assert!(bytes(&|it| _ = it.prepare(target).probe(late)) == bytes(&|it| _ = it.probe(late)));
+    }
+}
+
+#[test]
+fn a_prepared_function_still_needs_the_descriptors_of_its_inlinees() {
+    let mut object = Object::new(Target::X86_64);
+    let mut function = probed(&mut object, "outer");
+    let stack = [Inlinee { function: Guid::of("inner"), call_site: 2 }];
+    function.inlined_probe(Probe::block(1, 0), &stack).prepare(Target::X86_64);
+    object.add_function(&function).unwrap();
+    assert!(object.to_bytes().unwrap_err().to_string().contains("has no descriptor"));
+}
