@@ -37,7 +37,7 @@
 //! | Module | Use it to | Feature |
 //! |---|---|---|
 //! | [`probes`] | decode the probes of an object or a linked file | |
-//! | [`check`] | find layouts that lose or misplace probes in a link | |
+//! | [`check`] | predict what a link will refuse, lose or misplace | |
 //! | [`groups`] | list a file's section groups as `llvm-readelf -g` does | |
 //! | [`diff`] | compare the section groups of two files | |
 //! | [`profile`] | make, read, merge and write profiles | |

@@ -28,8 +28,8 @@ pub enum RelocationFormat {
     Rel,
     /// In the relocation.
     Rela,
-    /// In the relocation, which is stored in LLVM's compact encoding. lld reads it, but GNU ld
-    /// 2.40, gold and mold 1.10 do not.
+    /// In the relocation, which is stored in LLVM's compact encoding. lld reads it. GNU ld 2.40
+    /// refuses it, and gold and mold 1.10 silently ignore it.
     Crel,
 }
 

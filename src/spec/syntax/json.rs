@@ -1,8 +1,8 @@
 //! Reads JSON, one value at a time.
 //!
 //! A large spec is millions of short keys, plain strings and small integers, and those are scanned
-//! here, at less than half the cost of a general pull parser. `serde_json` decodes the rest: strings
-//! with escapes, and numbers of other forms.
+//! here, more cheaply than a general pull parser can. `serde_json` decodes the rest: strings with
+//! escapes, and numbers of other forms.
 
 use std::borrow::Cow;
 

@@ -4,7 +4,8 @@
 //! not use the builder at all. Either gives an [`Object`] that only hands those bytes on.
 
 use super::{Object, SectionRef};
-use crate::format::target::Target;
+use crate::format::target::{ObjectFormat, Target};
+use crate::write::elf::Layout;
 use crate::write::error::{Cause, Error};
 use crate::write::symbols::SymbolId;
 
@@ -23,7 +24,13 @@ impl Object {
     }
 
     /// Runs the checks that writing would.
+    ///
+    /// 64-bit ELF needs no layout for that, which would be made again when the file is written. The
+    /// one field that can overflow there takes 4 GiB of names, and writing still refuses those.
     pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.target.object_format() == ObjectFormat::Elf && self.target.is_64() {
+            return Layout::check_references(&self.model()?);
+        }
         self.layout().map(drop)
     }
 

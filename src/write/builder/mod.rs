@@ -430,8 +430,12 @@ impl Object {
 
     /// Runs the checks that need the whole object, and fixes the layout of the file.
     pub(crate) fn layout(&self) -> Result<Output<'_>, Error> {
+        Output::new(self.model()?)
+    }
+
+    fn model(&self) -> Result<Model<'_>, Error> {
         let Self { target, options, symbols, sections, lists, .. } = self;
         sections.descriptors.check_none_missing(symbols)?;
-        Output::new(Model { target: *target, options, symbols, sections, lists })
+        Ok(Model { target: *target, options, symbols, sections, lists })
     }
 }

@@ -317,9 +317,14 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// The indices that a spec's overrides need.
+/// What a spec needs: a check before anything is written, and the indices for its overrides.
 #[cfg(feature = "spec")]
 impl Layout<'_> {
+    /// The checks of `new`, but for the widths of fields. It is much quicker than a layout.
+    pub fn check_references(model: &Model) -> Result<(), Error> {
+        symtab::visit_references(model, drop)
+    }
+
     pub fn section_index(&self, section: crate::write::SectionRef) -> u32 {
         self.model.symbols.resolve(section.0).map_or(0, |symbol| self.file_index_of(symbol))
     }

@@ -62,6 +62,54 @@ pub(super) struct SymbolOrder {
 /// A placeholder index, which marks a symbol that must be written but has not been numbered yet.
 const WANTED: u32 = u32::MAX;
 
+/// An entry that `.symtab` must have, because something refers to it.
+pub(super) enum Needed {
+    SectionSymbol(SectionIndex),
+    Symbol(SymbolIndex),
+}
+
+/// Visits what relocations and symbol lists refer to. It also checks that every section that is
+/// referred to, linked to or listed in a hand-written group exists.
+#[inline(always)]
+pub(super) fn visit_references(model: &Model, mut visit: impl FnMut(Needed)) -> Result<(), Error> {
+    let Model { sections, symbols, lists, .. } = model;
+    let blame = |section: SectionIndex, cause| {
+        Error::new("section", sections.get(section).name().spelled(symbols), cause)
+    };
+    for (position, relocation) in sections.store.relocations.iter().enumerate() {
+        visit_referent(relocation.referent, model, &mut visit)
+            .map_err(|cause| blame(sections.store.section_of_relocation(position), cause))?;
+    }
+    for &referent in lists.address_significant.iter().flatten().chain(&lists.kept) {
+        visit_referent(referent, model, &mut visit).map_err(Error::in_object)?;
+    }
+    for (index, section) in sections.iter() {
+        if let Link::SectionOf(symbol) = sections.header(section).link {
+            model.section_of(symbol).map_err(|cause| blame(index, cause))?;
+        }
+    }
+    for (&index, table) in &sections.raw_groups {
+        for &member in &table.members {
+            model.section_of(member).map_err(|cause| blame(index, cause))?;
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn visit_referent(
+    referent: Referent,
+    model: &Model,
+    visit: &mut impl FnMut(Needed),
+) -> Result<(), Cause> {
+    match referent.unpack() {
+        Referred::SectionOf(symbol) => visit(Needed::SectionSymbol(model.section_of(symbol)?)),
+        Referred::Symbol(symbol) => visit(Needed::Symbol(symbol)),
+        Referred::Nothing => {}
+    }
+    Ok(())
+}
+
 impl SymbolOrder {
     pub fn new(model: &Model, order: &Order) -> Result<Self, Error> {
         let mut this = Self {
@@ -83,43 +131,12 @@ impl SymbolOrder {
         Ok(this)
     }
 
-    /// Marks the symbols that relocations and symbol lists refer to. It also checks that every
-    /// section that is referred to, linked to or listed in a hand-written group exists.
+    /// Marks the symbols that relocations and symbol lists refer to.
     fn want_referenced(&mut self, model: &Model) -> Result<(), Error> {
-        let Model { sections, symbols, lists, .. } = model;
-        let blame = |section: SectionIndex, cause| {
-            Error::new("section", sections.get(section).name().spelled(symbols), cause)
-        };
-        for (position, relocation) in sections.store.relocations.iter().enumerate() {
-            self.want(relocation.referent, model)
-                .map_err(|cause| blame(sections.store.section_of_relocation(position), cause))?;
-        }
-        for &referent in lists.address_significant.iter().flatten().chain(&lists.kept) {
-            self.want(referent, model).map_err(Error::in_object)?;
-        }
-        for (index, section) in sections.iter() {
-            if let Link::SectionOf(symbol) = sections.header(section).link {
-                model.section_of(symbol).map_err(|cause| blame(index, cause))?;
-            }
-        }
-        for (&index, table) in &sections.raw_groups {
-            for &member in &table.members {
-                model.section_of(member).map_err(|cause| blame(index, cause))?;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn want(&mut self, referent: Referent, model: &Model) -> Result<(), Cause> {
-        match referent.unpack() {
-            Referred::SectionOf(symbol) => {
-                self.section_symbols[model.section_of(symbol)?.get()] = WANTED
-            }
-            Referred::Symbol(symbol) => self.symbols[symbol.get()] = WANTED,
-            Referred::Nothing => {}
-        }
-        Ok(())
+        visit_references(model, |needed| match needed {
+            Needed::SectionSymbol(section) => self.section_symbols[section.get()] = WANTED,
+            Needed::Symbol(symbol) => self.symbols[symbol.get()] = WANTED,
+        })
     }
 
     /// Finds the bare signatures, and marks the symbol that will stand for each.

@@ -2,11 +2,10 @@
 
 use probelf::diff::{Diff, Options, bless, bless_with};
 use probelf::groups::Dump;
-use probelf::spec::{Format, Spec};
-use probelf::{Function, Object, Target};
+use probelf::{Function, Object, ProbeNaming, Target};
 
 use super::{compare_texts, loosely, text};
-use crate::support::{assert_contains, repository};
+use crate::support::{assert_contains, objects_of, repository};
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Dump, String> {
     Dump::read("x".as_ref(), bytes.as_ref()).map_err(|error| error.to_string())
@@ -43,9 +42,12 @@ fn report(golden: &str, actual: &Dump) -> String {
 #[test]
 fn every_spec_equals_its_sorted_golden_however_that_is_saved() {
     let paths = repository("golden").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    for path in paths.filter(|path| path.extension().unwrap() == "toml") {
-        let object = Spec::new(&std::fs::read(&path).unwrap(), Format::Toml).build().unwrap();
-        let actual = read(object.to_bytes().unwrap()).unwrap();
+    let specs = paths.filter(|path| path.extension().unwrap() == "toml");
+    let objects = specs.flat_map(|path| {
+        objects_of(&path, ProbeNaming::default()).into_iter().map(move |it| (path.clone(), it))
+    });
+    for (path, object) in objects {
+        let actual = read(object).unwrap();
         let golden = golden_of(&actual);
         let utf16 = format!("\u{feff}{golden}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let texts = [

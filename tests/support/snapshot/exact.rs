@@ -20,7 +20,9 @@ fn spell<Elf: FileHeader<Endian = Endianness>>(data: &[u8]) -> Option<String> {
     let sections = header.section_headers(endian, data).ok()?;
     let contents = |index: u32| sections.get(index as usize)?.data(endian, data).ok();
     let name = |table: u32, offset: u32| {
-        let rest = contents(table).filter(|_| table != 0)?.get(offset as usize..)?;
+        let is_strings =
+            table != 0 && sections.get(table as usize)?.sh_type(endian) == elf::SHT_STRTAB;
+        let rest = contents(table).filter(|_| is_strings)?.get(offset as usize..)?;
         Some(rest[..rest.iter().position(|&byte| byte == 0)?].escape_ascii().to_string())
     };
     let names = header.shstrndx(endian, data).unwrap_or(0);
