@@ -26,19 +26,19 @@ pub(crate) fn of_all(names: &[&[u8]; LANES]) -> [Guid; LANES] {
     // All lanes take as long as the longest. Once only a few names are left, it is quicker to hash
     // those one by one.
     const FEWEST: usize = 3;
-    let is_worthwhile = |block| block_counts.iter().filter(|&&it| it > block).count() >= FEWEST;
 
     let mut guids = [Guid(0); LANES];
     let mut state = [0x6745_2301, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476].map(|word| [word; LANES]);
-    let mut done = 0;
-    while is_worthwhile(done) {
-        absorb(&mut state, names, done);
-        done += 1;
-        for lane in (0..LANES).filter(|&lane| block_counts[lane] == done) {
+    let (mut blocks_done, mut names_left) = (0, LANES);
+    while names_left >= FEWEST {
+        absorb(&mut state, names, blocks_done);
+        blocks_done += 1;
+        for lane in (0..LANES).filter(|&lane| block_counts[lane] == blocks_done) {
             guids[lane] = Guid(u64::from(state[1][lane]) << 32 | u64::from(state[0][lane]));
+            names_left -= 1;
         }
     }
-    for lane in (0..LANES).filter(|&lane| block_counts[lane] > done) {
+    for lane in (0..LANES).filter(|&lane| block_counts[lane] > blocks_done).take(names_left) {
         guids[lane] = Guid::of(names[lane]);
     }
     guids

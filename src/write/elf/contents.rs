@@ -1,18 +1,17 @@
-//! Writes the contents of the sections: code and data, profile data, symbols, relocations and
-//! groups.
+//! Writes the contents of the sections: code and data, profile data, relocations and groups.
 
-use object::write::elf::{Encoder, Rel, Sym};
+use object::write::elf::{Encoder, Rel};
 use object::write::{CountingBuffer, WritableBuffer, WritableBufferExt};
-use object::{Endian, U32, elf};
+use object::{Endian, U32, U64, elf};
 
 use super::Layout;
-use super::strtab::descriptor_signature_size;
-use super::symtab::Run;
 use crate::format::probe::encode;
 use crate::format::target::RelocationFormat;
 use crate::write::index::SymbolIndex;
 use crate::write::sections::{Piece, StoredRelocation};
-use crate::write::symbols::Place;
+
+/// How many small records are gathered for one write.
+const BATCH: usize = 64;
 
 impl Layout<'_> {
     /// The pieces of the store, in the order of their sections.
@@ -83,6 +82,7 @@ impl Layout<'_> {
     }
 
     /// Writes the probe sections, then the grouped descriptors, then the shared descriptors.
+    #[inline(never)]
     pub(super) fn write_profile_data(&self, out: &mut impl WritableBuffer) {
         let model = &self.model;
         let (probes, byte_order) = (&model.sections.store.probes, model.target.byte_order());
@@ -108,61 +108,6 @@ impl Layout<'_> {
         }
     }
 
-    pub(super) fn write_symbols<E: Endian>(
-        &self,
-        encoder: Encoder<E>,
-        out: &mut impl WritableBuffer,
-    ) {
-        self.for_each_symbol(|symbol| _ = encoder.symbol(out, &symbol));
-    }
-
-    /// Visits the entries of the symbol table in order.
-    #[inline]
-    fn for_each_symbol(&self, mut write: impl FnMut(Sym)) {
-        let Self { symtab, order, .. } = self;
-        write(local_symbol(0, elf::STT_NOTYPE, None));
-        symtab.in_run(Run::Files).for_each(|index| write(self.symbol(index)));
-        for (_, &section) in
-            symtab.section_symbols.iter().zip(&order.contents).filter(|pair| *pair.0 != 0)
-        {
-            write(local_symbol(0, elf::STT_SECTION, Some(section)));
-        }
-        symtab.in_run(Run::Locals).for_each(|index| write(self.symbol(index)));
-        let mut name = self.strings.first_descriptor_signature;
-        for &(descriptor, group) in &order.grouped_descriptors {
-            write(local_symbol(name, elf::STT_NOTYPE, Some(group)));
-            name += descriptor_signature_size(&self.model, descriptor) as u32 + 1;
-        }
-        symtab.in_run(Run::Globals).for_each(|index| write(self.symbol(index)));
-    }
-
-    #[inline(always)]
-    fn symbol(&self, index: SymbolIndex) -> Sym {
-        let entry = &self.model.symbols[index];
-        let st_name = self.strings.symbols[index.get()];
-        if entry.place == Place::Unclaimed
-            && let Some(&group) = self.symtab.bare_signatures.get(&index)
-        {
-            return local_symbol(st_name, elf::STT_NOTYPE, Some(group));
-        }
-        Sym {
-            section: entry.section.map(|section| self.order.contents[section.get()]),
-            st_name,
-            st_info: elf::SymbolInfo::new(
-                elf::SymbolBind(entry.binding as u8),
-                elf::SymbolType(entry.kind as u8),
-            ),
-            st_other: elf::SymbolOther(entry.other),
-            st_shndx: match entry.place {
-                Place::Absolute => elf::SHN_ABS,
-                Place::Common => elf::SHN_COMMON,
-                _ => elf::SHN_UNDEF,
-            },
-            st_value: entry.value,
-            st_size: entry.size,
-        }
-    }
-
     pub(super) fn write_relocations<E: Endian>(
         &self,
         encoder: Encoder<E>,
@@ -171,13 +116,39 @@ impl Layout<'_> {
         let model = &self.model;
         // Nearly every object has one format and is in order, and so needs no look at its sections.
         if self.piece_order.is_none() && model.has_only(RelocationFormat::Rela) {
-            return self.write_list(encoder, true, &model.sections.store.relocations, out);
+            let mut rest = &model.sections.store.relocations[..];
+            if encoder.is_64() {
+                rest = self.write_rela64_batches(encoder.endian(), rest, out);
+            }
+            return self.write_list(encoder, true, rest, out);
         }
         for piece in self.pieces() {
             if let Some(is_rela) = model.is_rela(model.sections.get(piece.section)) {
                 self.write_list(encoder, is_rela, piece.relocations, out);
             }
         }
+    }
+
+    /// Writes relocations a batch at a time, which spares `out` a check of its room for each.
+    /// Returns the few that are left over.
+    #[inline(never)]
+    fn write_rela64_batches<'r, E: Endian>(
+        &self,
+        endian: E,
+        relocations: &'r [StoredRelocation],
+        out: &mut impl WritableBuffer,
+    ) -> &'r [StoredRelocation] {
+        let (batches, rest) = relocations.as_chunks::<BATCH>();
+        let mut entries = [[U64::new(endian, 0); 3]; BATCH];
+        for batch in batches {
+            for (stored, entry) in batch.iter().zip(&mut entries) {
+                let Rel { r_offset, r_sym, r_type, r_addend } = self.relocation(stored);
+                let r_info = u64::from(r_sym) << 32 | u64::from(r_type.0);
+                *entry = [r_offset, r_info, r_addend as u64].map(|word| U64::new(endian, word));
+            }
+            out.write_pod_slice(entries.as_flattened());
+        }
+        rest
     }
 
     #[inline(always)]
@@ -204,17 +175,11 @@ impl Layout<'_> {
         }
     }
 
-    /// Writes the sections that consist of 32-bit words: `.symtab_shndx` and the groups.
-    pub(super) fn write_words<E: Endian>(
+    pub(super) fn write_groups<E: Endian>(
         &self,
         encoder: Encoder<E>,
         out: &mut impl WritableBuffer,
     ) {
-        let mut write = |word: u32| out.write_u32(encoder.endian(), word);
-        if self.symtab.needs_extended_indices {
-            let is_extended = |&index: &u32| index >= elf::SHN_LORESERVE.into();
-            self.for_each_symbol(|symbol| write(symbol.section.filter(is_extended).unwrap_or(0)));
-        }
         let encoded = |word| U32::new(encoder.endian(), word);
         let (chunks, rest) = self.order.group_words.as_chunks::<16>();
         chunks.iter().for_each(|chunk| out.write_pod_slice(&chunk.map(encoded)));
@@ -223,18 +188,5 @@ impl Layout<'_> {
         for &(_, group) in &self.order.grouped_descriptors {
             out.write_pod_slice(&[elf::GRP_COMDAT.0, group + 1].map(encoded));
         }
-    }
-}
-
-#[inline]
-fn local_symbol(st_name: u32, kind: elf::SymbolType, section: Option<u32>) -> Sym {
-    Sym {
-        section,
-        st_name,
-        st_info: elf::SymbolInfo::new(elf::STB_LOCAL, kind),
-        st_other: elf::SymbolOther(0),
-        st_shndx: elf::SHN_UNDEF,
-        st_value: 0,
-        st_size: 0,
     }
 }

@@ -10,7 +10,7 @@
 //! 3. `strtab` gives each name its offset in the string table.
 //! 4. [`Layout::place_areas`] assigns the file offsets.
 //!
-//! `contents` and `headers` then write the bytes.
+//! `contents`, `symbols` and `headers` then write the bytes.
 //!
 //! The section headers are in LLVM's order, but the sections' bytes are not. The file is divided
 //! into [`Areas`], each of which holds all sections of one kind back to back: code and data,
@@ -23,6 +23,7 @@ mod headers;
 mod order;
 mod probe_relocations;
 mod strtab;
+mod symbols;
 mod symtab;
 
 use std::io::{self, BufWriter};
@@ -308,7 +309,10 @@ impl<'a> Layout<'a> {
             self.write_symbols(encoder, &mut out);
             self.write_relocations(encoder, &mut out);
             self.write_probe_relocations(encoder, &mut out);
-            self.write_words(encoder, &mut out);
+            if self.symtab.needs_extended_indices {
+                self.write_extended_indices(encoder.endian(), &mut out);
+            }
+            self.write_groups(encoder, &mut out);
             let groups_end = descriptor_groups + self.order.grouped_descriptors.len() as u64 * 8;
             out.write_zeros(headers - groups_end);
             self.write_section_headers(encoder, &mut out);

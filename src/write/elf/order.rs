@@ -67,6 +67,7 @@ pub(super) struct Order {
 }
 
 impl Order {
+    #[inline(never)]
     pub fn new(model: &Model) -> Self {
         let sections = model.sections;
         let mut has_gnu_stack = false;
@@ -100,13 +101,18 @@ impl Order {
             relocated_probes: Vec::new(),
             symtab: STRTAB_INDEX + 1,
         };
-        for_each_slot(model, order.implies_gnu_stack, |slot| order.number(slot, model));
+        for_each_slot(
+            model,
+            order.implies_gnu_stack,
+            #[inline(always)]
+            |slot| order.number(slot, model),
+        );
         order.shared_descriptors = shared_descriptors(model);
         order
     }
 
     /// Gives `slot` the next file index, and lists it in its group if it has one.
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, slot: Slot, model: &Model) {
         let index = self.symtab;
         self.symtab += 1;

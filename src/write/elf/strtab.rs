@@ -78,6 +78,7 @@ pub(super) struct Strings {
 impl Strings {
     /// Assigns the offsets. They wrap around if `size` exceeds 32 bits, which the caller must
     /// check.
+    #[inline(never)]
     pub fn new(model: &Model, order: &Order, symtab: &SymbolOrder) -> Self {
         let sections = model.sections;
         let suffixed = model.options.probe_naming == ProbeNaming::Suffixed;
@@ -224,6 +225,7 @@ impl Strings {
     }
 
     /// Writes the table, in the order in which `new` assigned the offsets.
+    #[inline(never)]
     pub fn write(&self, model: &Model, order: &Order, out: &mut impl WritableBuffer) {
         let mut out = Appender { out, position: 0 };
         out.string_at(0, &[]);

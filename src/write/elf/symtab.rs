@@ -111,6 +111,7 @@ fn visit_referent(
 }
 
 impl SymbolOrder {
+    #[inline(never)]
     pub fn new(model: &Model, order: &Order) -> Result<Self, Error> {
         let mut this = Self {
             symbols: vec![0; model.symbols.len()],
