@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use twox_hash::XxHash3_64;
 
+use super::codegen::entity::SecondaryMap;
 use super::codegen::ir::{self, Block, Inst};
 use super::error::Problem;
 use super::marks::{Marks, Site};
@@ -47,22 +48,33 @@ impl Numbering {
     /// ```
     pub fn of(function: &ir::Function) -> Self {
         let (layout, dfg) = (&function.layout, &function.dfg);
-        let blocks = BTreeMap::from_iter(layout.blocks().zip(1..));
-        let calls = locate(function, calls_of(function).zip(blocks.len() as u32 + 1..));
+        let mut indices = SecondaryMap::<Block, u32>::with_capacity(dfg.num_blocks());
+        let mut last_index = 0;
+        for block in layout.blocks() {
+            last_index += 1;
+            indices[block] = last_index;
+        }
 
         // The checksum hashes, for each block, its successors' indices, a code for each call, and a
         // closing 0. The three cannot be confused, so different graphs give different bytes.
         const DIRECT_CALL: u32 = u32::MAX;
         const INDIRECT_CALL: u32 = u32::MAX - 1;
-        let mut shape = Vec::with_capacity(4 * (3 * blocks.len() + calls.len()));
+        let (mut shape, mut calls) = (Vec::with_capacity(4 * last_index as usize), Vec::new());
         for block in layout.blocks() {
-            let indices = successors(function, block).filter_map(|to| blocks.get(&to).copied());
-            let calls = layout.block_insts(block).filter(|&inst| is_call(function, inst));
-            let kinds = calls.map(|call| callee(dfg, call).map_or(INDIRECT_CALL, |_| DIRECT_CALL));
-            indices.chain(kinds).chain([0]).for_each(|word| shape.extend(word.to_le_bytes()));
+            for index in successors(function, block).map(|to| indices[to]).filter(|&it| it != 0) {
+                shape.push(index.to_le_bytes());
+            }
+            for call in layout.block_insts(block).filter(|&inst| is_call(function, inst)) {
+                last_index += 1;
+                calls.push((call, Call { index: last_index, block: Some(block) }));
+                shape.push(callee(dfg, call).map_or(INDIRECT_CALL, |_| DIRECT_CALL).to_le_bytes());
+            }
+            shape.push([0; 4]);
         }
+        let blocks = indices.iter().filter(|it| *it.1 != 0).map(|(block, &index)| (block, index));
+        let (blocks, calls) = (blocks.collect(), calls.into_iter().collect());
         // LLVM's tools keep flags in the top four bits.
-        Self { hash: CfgHash(XxHash3_64::oneshot(&shape) >> 4), blocks, calls }
+        Self { hash: CfgHash(XxHash3_64::oneshot(shape.as_flattened()) >> 4), blocks, calls }
     }
 
     /// A front end's own numbering, such as one that follows its source text. Blocks and calls

@@ -19,7 +19,11 @@ const MARKER: u32 = u32::from_be_bytes(*b"\xffoff");
 
 /// The *markers* of a function: sequence points that are inserted just for lowering, to learn their
 /// offsets. Each starts a stretch of machine code, which ends at the next one.
-pub(super) struct Markers(Vec<(Inst, Stretch)>);
+pub(super) struct Markers {
+    points: Vec<(Inst, Stretch)>,
+    /// Whether the function has debug tags of the front end's.
+    has_other_tags: bool,
+}
 
 type BlockOffsets = SecondaryMap<Block, Option<u32>>;
 
@@ -40,13 +44,16 @@ impl Markers {
     /// Puts a marker at the start of each block, before and after each call that has a probe, and
     /// before each `jump`.
     pub fn insert(function: &mut ir::Function, marks: &Marks) -> Self {
-        let mut markers = Self(Vec::with_capacity(3 * function.dfg.num_blocks()));
+        let mut markers = Self {
+            points: Vec::with_capacity(3 * function.dfg.num_blocks()),
+            has_other_tags: !function.debug_tags.is_empty(),
+        };
         let mut cursor = FuncCursor::new(function);
         while let Some(block) = cursor.next_block() {
-            let mut follows_call = false;
+            let (mut is_first, mut follows_call) = (true, false);
             while let Some(inst) = cursor.next_inst() {
                 let opcode = cursor.func.dfg.insts[inst].opcode();
-                if cursor.func.layout.first_inst(block) == Some(inst) {
+                if std::mem::take(&mut is_first) {
                     markers.add(&mut cursor, Stretch::Block(block));
                 }
                 let is_probed_call =
@@ -72,13 +79,16 @@ impl Markers {
             cursor.set_srcloc(cursor.func.srcloc(next));
         }
         let point = cursor.ins().sequence_point();
-        cursor.func.debug_tags.set(point, [MARKER, self.0.len() as u32].map(DebugTag::User));
-        self.0.push((point, stretch));
+        cursor.func.debug_tags.set(point, [MARKER, self.points.len() as u32].map(DebugTag::User));
+        self.points.push((point, stretch));
     }
 
     pub fn remove(&self, function: &mut ir::Function) {
-        for &(point, _) in &self.0 {
-            function.debug_tags.set(point, []);
+        match self.has_other_tags {
+            true => self.points.iter().for_each(|point| function.debug_tags.set(point.0, [])),
+            false => function.debug_tags.clear(),
+        }
+        for &(point, _) in &self.points {
             if function.layout.inst_block(point).is_some() {
                 function.layout.remove_inst(point);
             }
@@ -90,7 +100,7 @@ impl Markers {
     fn offsets(&self, code: &CompiledCode) -> impl Iterator<Item = (u32, Stretch)> {
         code.buffer.debug_tags().filter_map(|list| match *list.tags {
             [DebugTag::User(MARKER), DebugTag::User(at)] => {
-                Some((list.offset, self.0.get(at as usize)?.1))
+                Some((list.offset, self.points.get(at as usize)?.1))
             }
             _ => None,
         })
@@ -120,7 +130,7 @@ impl Markers {
         code: &CompiledCode,
         architecture: Architecture,
     ) -> Vec<(u32, Site)> {
-        let mut starts = Vec::with_capacity(self.0.len());
+        let mut starts = Vec::with_capacity(self.points.len());
         starts.extend(self.offsets(code));
         let ends = starts.iter().skip(1).map(|next| next.0).chain([code.buffer.total_size()]);
 
