@@ -62,7 +62,20 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         |ending: &str| output.extension().is_some_and(|it| it == ending) && !output.is_dir();
     let is_one_file = ends_in("o") || files::is_standard_stream(output);
     match &objects[..] {
-        [NamedObject { name: None, object, .. }] => write_object(object, output)?,
+        [NamedObject { name: None, object, .. }] => {
+            let needs_list = "which needs a spec with an `object` list";
+            let is_new_folder =
+                !output.exists() && output.to_string_lossy().ends_with(std::path::is_separator);
+            ensure!(!is_new_folder, "{input}: {} is a folder, {needs_list}", shown(output));
+            write_object(object, output)?;
+            if ends_in("a") {
+                let name = shown(output);
+                super::diagnose(
+                    "warning",
+                    format_args!("{name} is an object and not an archive, {needs_list}"),
+                );
+            }
+        }
         _ if ends_in("a") => write_archive(objects, output)?,
         [only] if is_one_file || (args.object.is_some() && !output.is_dir()) => {
             write_object(&only.object, output)?

@@ -81,7 +81,7 @@ fn explain(word: &str, digits: &str) -> String {
         format!("{shown} is not hex; it is a piece of its own, as in [{{ {word} = ... }}]")
     } else if end == word.len() && word.bytes().all(|byte| byte.is_ascii_alphabetic()) {
         let known = INSTRUCTIONS.iter().map(|known| known.0);
-        format!("{shown} is not hex, and is an {}", unknown("instruction", word, known))
+        unknown("instruction or hex", word, known)
     } else {
         format!("{shown} is not hex")
     }

@@ -27,6 +27,19 @@ fn as_editors_save_it() {
     }
 }
 
+#[test]
+fn a_line_break_in_a_string_is_a_line_feed_however_it_is_saved() {
+    let spellings = [
+        r#""a\n\nb\n""#,
+        "'''a\n\nb\n'''",
+        "'''\r\na\r\n\r\nb\r\n'''",
+        "\"\"\"\\u0061\r\n\r\nb\r\n\"\"\"",
+    ];
+    let item = "[[item]]\nkind = 'data'\nname = 'd'\nbytes = ";
+    all_the_same(&format!("{item}[{{ string = @ }}]"), &spellings);
+    all_the_same(&format!("{item}@"), &[r#"[{ string = """\r\n""" }]"#, "'0d 0a 00'"]);
+}
+
 #[track_caller]
 pub fn all_the_same(template: &str, spellings: &[&str]) {
     let object = |spelling: &str| {

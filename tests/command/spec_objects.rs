@@ -43,6 +43,15 @@ fn an_archive_holds_the_objects_in_order() {
 }
 
 #[test]
+fn a_spec_without_a_list_of_objects_makes_no_archive_or_folder() {
+    let sandbox = with_two_objects();
+    let outcome = sandbox.attempt("probelf emit arm.toml -o one.a");
+    assert_contains(&outcome.stderr, "warning: one.a is an object and not an archive");
+    assert!(outcome.code == Some(0) && sandbox.read("one.a") == sandbox.read("arm.o"));
+    assert_contains(&sandbox.refused("probelf emit arm.toml -o new/"), "new/ is a folder");
+}
+
+#[test]
 fn nothing_is_written_unless_all_can_be() {
     let sandbox = with_two_objects();
     for (arguments, expected) in [

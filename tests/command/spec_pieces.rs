@@ -147,7 +147,7 @@ fn mistakes_in_pieces() {
         ),
         (
             "code = ['nop', 'rte']",
-            "5:16: item[0].code[1]: `rte` is not hex, and is an unknown instruction `rte`; did you mean `ret`?",
+            "5:16: item[0].code[1]: unknown instruction or hex `rte`; did you mean `ret`?",
         ),
         (
             "code = 'nop ret'",

@@ -107,6 +107,8 @@ fn a_spec_is_refused_at_what_only_elf_has() {
         (relocation("offset = 4, type = 'R_TOC', symbol = 'g'"), "2 bytes into its instruction"),
         (relocation("offset = 2, type = 'R_RBR', symbol = 'g'"), "start of an instruction"),
         (relocation("offset = 0, type = 'R_RBR', symbol = ''"), "needs a symbol"),
+        (relocation("offset = 99, type = 'R_POS', symbol = 'g', unchecked = true"), "be checked"),
+        (function("") + "[[item]]\nkind = 'data'\nname = '.f'\nsize = 1", "item[1]: symbol `.f`"),
         (relocation("offset = 8, type = 'R_REF', symbol = 'g'"), "reaches outside"),
         (
             relocation(
@@ -134,8 +136,9 @@ fn nothing_that_overflows_is_cut_off() {
     };
     let two = |size| zeros("a", "local", size) + &zeros("b", "local", size);
     for (target, keys, message) in [
+        ("powerpc64", relocation("R_RBR", 1 << 25), "2:1: item[0]: csect `.f`: XCOFF keeps"),
         ("powerpc64", relocation("R_RBR", 1 << 25), "cannot hold 33554432"),
-        ("powerpc64", relocation("R_RBR", 2), "cannot hold 2"),
+        ("powerpc64", relocation("R_RBR", 2), "addend must be a multiple of 4"),
         ("powerpc64", relocation("R_POS_32", 1 << 32), "cannot hold 4294967296"),
         ("powerpc64", relocation("R_REL_32", 1 << 31), "cannot hold 2147483648"),
         ("powerpc", relocation("R_POS", 1 << 32), "does not fit in 32 bits"),

@@ -97,11 +97,26 @@ fn at_last_label(item: &Item, name: &str, error: &Error) -> Option<Fault> {
 }
 
 impl<'s> Builder<'_, 's> {
+    /// A fault at the last item that the error names. In XCOFF, the name may be that of the item's
+    /// csect, which is its section's or has a dot in front.
+    fn at_named_item(&self, error: &Error) -> Option<Fault> {
+        let named = error.item().split_once(' ')?.1;
+        let mut found = None;
+        _ = self.items.each(&mut |place, item| {
+            let names =
+                [Some(&*item.name), Some(&format!(".{}", &*item.name)), item.section.as_deref()]
+                    .map(|name| name.map(|name| Quoted(name).to_string()));
+            found = names.iter().flatten().any(|name| name == named).then_some(place).or(found);
+            Ok(())
+        });
+        Some(found?.blame("item", Fault::new(error)))
+    }
+
     /// Finds the cause of an error that appears only once all items are added. For a missing
     /// descriptor, that is the first probe that needs it.
     pub(super) fn blame_finished_object(&mut self, error: &Error) -> Fault {
         let Cause::MissingDescriptor { guid, .. } = *error.cause() else {
-            return Fault::new(error);
+            return self.at_named_item(error).unwrap_or_else(|| Fault::new(error));
         };
         let mut check_name = |name: &str| {
             if self.probes.guid(name) != guid && Guid::of(name) != guid {

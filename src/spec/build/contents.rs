@@ -3,13 +3,15 @@
 use super::Builder;
 use super::patch::{Patch, Subject};
 use crate::format::target::instructions::Instruction;
-use crate::format::target::{Architecture, Target};
+use crate::format::target::{Architecture, RelocationType, Target};
 use crate::spec::fault::Fault;
 use crate::spec::hex;
 use crate::spec::model::scalars::{NameOrNumber, Number, word};
 use crate::spec::model::{self, Item, Kind, Piece, PieceKind, PieceTable, Pieces, Place, each};
 use crate::util::limits;
-use crate::write::{Cause, Contents, Function, Relocation, SectionRef, check_alignment};
+use crate::write::{
+    Cause, Contents, Function, Reference, Relocation, SectionRef, SymbolKind, check_alignment,
+};
 
 /// Counts the zeros that pieces ask for, since a few bytes of a spec can ask for any number.
 #[derive(Default)]
@@ -46,6 +48,8 @@ pub(super) struct Assembly<'a, 's> {
     align: u64,
     /// On ARM and AArch64, whether the latest bytes of a function were data.
     is_in_data: bool,
+    /// How many labels came before the latest instruction or datum.
+    labels_passed: usize,
     /// The list and position of the piece that is being added.
     piece: (&'static str, usize),
     pub counts: PieceCounts,
@@ -65,7 +69,19 @@ impl<'a, 's> Assembly<'a, 's> {
     pub fn new(holder: Holder<'a>, item: &'a Item<'s>, place: Place, mut target: Target) -> Self {
         target.is_thumb = item.thumb.unwrap_or(target.is_thumb);
         let (runs, zeros, is_in_data, piece, counts) = Default::default();
-        Self { holder, item, place, target, runs, zeros, align: 1, is_in_data, piece, counts }
+        Self {
+            holder,
+            item,
+            place,
+            target,
+            runs,
+            zeros,
+            align: 1,
+            is_in_data,
+            labels_passed: 0,
+            piece,
+            counts,
+        }
     }
 
     #[inline]
@@ -84,6 +100,17 @@ impl<'a, 's> Assembly<'a, 's> {
 
     fn encode(&mut self, instruction: Instruction) {
         self.target.encode(instruction, &mut self.contents().bytes);
+    }
+
+    /// Makes functions of the labels on the next instruction, with Thumb's bit in their value. A
+    /// linker would otherwise take a branch to one for a switch to ARM code.
+    fn make_labels_thumb(&mut self) {
+        let passed = self.labels_passed;
+        for (offset, symbol) in &mut self.contents().labels[passed..] {
+            if *symbol.kind.get_or_insert(SymbolKind::Function) == SymbolKind::Function {
+                *offset |= 1;
+            }
+        }
     }
 
     /// A long run is only noted, so that its memory is never touched.
@@ -165,6 +192,18 @@ impl<'s> Builder<'_, 's> {
                 Relocation::new(narrow_offset + branch.offset, branch.kind, symbol, addend)
             };
             assembly.contents().relocations.push(relocation);
+            // GNU ld heeds this only right after the relocation that it belongs to.
+            if piece.relax == Some(true)
+                && matches!(target.architecture(), Architecture::Riscv32 | Architecture::Riscv64)
+            {
+                let relax = RelocationType::RISCV_RELAX;
+                assembly.contents().relocations.push(Relocation::new(
+                    narrow_offset,
+                    relax,
+                    Reference::None,
+                    0,
+                ));
+            }
         } else if let Some(value) = piece.returned {
             let value = i32::try_from(value.0 as i64).ok();
             let Some(value) = value.filter(|value| Instruction::RESULTS.contains(value)) else {
@@ -202,9 +241,20 @@ impl<'s> Builder<'_, 's> {
         Ok(())
     }
 
-    /// On ARM and AArch64, adds a mapping symbol where a function changes between code and data.
+    /// Adds or changes the symbols that tell whether the next bytes are code or data.
     #[inline]
     fn mark_data(&mut self, assembly: &mut Assembly, is_data: bool) -> Result<(), Fault> {
+        if assembly.target.is_thumb && assembly.item.kind == Kind::Function && !is_data {
+            assembly.make_labels_thumb();
+        }
+        self.add_mapping_symbol(assembly, is_data)?;
+        assembly.labels_passed = assembly.contents().labels.len();
+        Ok(())
+    }
+
+    /// On ARM and AArch64, marks where a function changes between code and data.
+    #[inline]
+    fn add_mapping_symbol(&mut self, assembly: &mut Assembly, is_data: bool) -> Result<(), Fault> {
         if std::mem::replace(&mut assembly.is_in_data, is_data) == is_data
             || assembly.item.kind != Kind::Function
             || self.document.mapping_symbols == Some(false)

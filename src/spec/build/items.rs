@@ -1,13 +1,13 @@
 //! Turns each kind of spec item into calls to the builder.
 
 use super::contents::{Assembly, Holder};
-use super::patch::{Patch, Subject};
+use super::patch::{MemberIndices, Patch, Subject};
 use super::references::symbol_with_attributes;
 use super::{Builder, blame, only_exact, placement};
 use crate::format::probe::{CfgHash, Guid};
 use crate::spec::fault::Fault;
 use crate::spec::model::scalars::{Member, Number, Signature};
-use crate::spec::model::{Item, Kind, Overrides, Place, each};
+use crate::spec::model::{Item, Kind, Place, each};
 use crate::spec::vocabulary;
 use crate::write::{
     Data, Definition, Function, Group, Section, SectionRef, SectionType, Symbol, SymbolId,
@@ -161,7 +161,7 @@ impl<'s> Builder<'_, 's> {
         let mut section = Section::new(&*item.name);
         match (&item.signature, &item.members) {
             (None, None) => section.contents_mut().group = self.group(item, None)?,
-            _ => self.set_group_table(place, item, handle.into(), &mut section)?,
+            _ => self.set_group_table(item, handle.into(), &mut section)?,
         }
         let usual_align = section.id(handle).contents_mut().align;
 
@@ -203,7 +203,6 @@ impl<'s> Builder<'_, 's> {
     /// `comdat` and `members`.
     fn set_group_table(
         &mut self,
-        place: Place,
         item: &Item<'s>,
         own: SectionRef,
         section: &mut Section,
@@ -218,20 +217,21 @@ impl<'s> Builder<'_, 's> {
         }) {
             return Err(Fault::at("type", "a section with a `signature` is of type SHT_GROUP"));
         }
-        let mut members = Vec::new();
+        let (mut members, mut indices) = (Vec::new(), Vec::new());
         each(&item.members, "members", |position, member| {
             members.push(match *member {
                 Member::Item(ref name) => self.names.section(name, &mut self.object)?,
                 // The group lists itself until the index is patched in.
                 Member::Index(index) => {
-                    let subject = Subject::Member { group: own, position, index };
-                    let overrides = Overrides::default();
-                    self.patches.push(Patch { subject, overrides, place, within: None });
+                    indices.push((position as u32, index));
                     own
                 }
             });
             Ok(())
         })?;
+        if !indices.is_empty() {
+            self.member_indices.push(MemberIndices { group: own, indices });
+        }
         let group = if is_comdat { Group::Comdat(signature) } else { Group::Plain(signature) };
         section.group_table(group, members);
         Ok(())

@@ -27,7 +27,7 @@ use crate::write::{CounterKey, DescriptorPlacement, Function, Object, Options};
 use contents::ZeroBudget;
 use names::Names;
 use outline::Outline;
-use patch::Patch;
+use patch::{MemberIndices, Patch};
 use probes::ProbeReader;
 use unwind::Unwound;
 
@@ -57,6 +57,7 @@ struct Builder<'b, 's> {
     aliases: Vec<Place>,
     unwound: Vec<Unwound>,
     patches: Vec<Patch>,
+    member_indices: Vec<MemberIndices>,
 }
 
 /// Builds one object from its keys and its items. `document.item` is not used.
@@ -106,6 +107,7 @@ impl<'b, 's> Builder<'b, 's> {
             aliases: Vec::new(),
             unwound: Vec::new(),
             patches: Vec::new(),
+            member_indices: Vec::new(),
         })
     }
 
@@ -164,9 +166,10 @@ impl<'b, 's> Builder<'b, 's> {
         if let Err(error) = self.object.check() {
             return Err(self.blame_finished_object(&error));
         }
-        match self.patches.is_empty() && self.document.overrides.is_none() {
-            true => Ok(self.object),
-            false => patch::apply(self.object, &self.patches, self.document.overrides.as_ref()),
+        let Self { object, patches, member_indices, document, .. } = self;
+        match patches.is_empty() && member_indices.is_empty() && document.overrides.is_none() {
+            true => Ok(object),
+            false => patch::apply(object, &patches, &member_indices, document.overrides.as_ref()),
         }
     }
 }

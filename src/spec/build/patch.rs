@@ -26,17 +26,18 @@ pub(super) enum Subject {
     Item(Option<SectionRef>, Option<SymbolId>),
     /// By its position among those of its section.
     Relocation(SectionRef, usize),
-    /// A member of a hand-written group that is given as an index.
-    Member {
-        group: SectionRef,
-        position: usize,
-        index: u32,
-    },
+}
+
+/// The members of a hand-written group that are given as indices, each with its position.
+pub(super) struct MemberIndices {
+    pub group: SectionRef,
+    pub indices: Vec<(u32, u32)>,
 }
 
 pub(super) fn apply(
     object: Object,
     patches: &[Patch],
+    members: &[MemberIndices],
     top: Option<&Overrides>,
 ) -> Result<Object, Fault> {
     let Output::Elf(layout) = object.layout().map_err(Fault::new)? else {
@@ -47,25 +48,25 @@ pub(super) fn apply(
         Subject::Item(section, symbol) => {
             (section.map(|it| layout.section_index(it)), symbol.map(|it| layout.symbol_index(it)))
         }
-        Subject::Relocation(section, _) | Subject::Member { group: section, .. } => {
-            (Some(layout.section_index(section)), None)
-        }
+        Subject::Relocation(section, _) => (Some(layout.section_index(section)), None),
     };
     let indices: Vec<_> = patches.iter().map(indices_of).collect();
+    let groups: Vec<_> = members.iter().map(|it| layout.section_index(it.group)).collect();
     let (target, symtab) = (object.target(), layout.symtab_index());
     drop(layout);
 
     let class = Class { is_64: target.is_64(), byte_order: target.byte_order() };
     let mut file = Patched::new(class, object.into_bytes().map_err(Fault::new)?, symtab);
+    for (members, group) in members.iter().zip(groups) {
+        for &(position, index) in &members.indices {
+            let word = file.offset_of(group) + 4 * (1 + position as usize);
+            class.byte_order.write(index.into(), &mut file.bytes[word..word + 4]);
+        }
+    }
     for (patch, (section, symbol)) in patches.iter().zip(indices) {
         match (patch.subject, section) {
             (Subject::Relocation(_, position), Some(section)) => {
                 file.patch_relocation(section, position, &patch.overrides)
-            }
-            (Subject::Member { position, index, .. }, Some(group)) => {
-                let word = file.offset_of(group) + 4 * (1 + position);
-                class.byte_order.write(index.into(), &mut file.bytes[word..word + 4]);
-                Ok(())
             }
             _ => patch.overrides.0.iter().try_for_each(|&it| file.patch_item(section, symbol, it)),
         }

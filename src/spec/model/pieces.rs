@@ -81,6 +81,8 @@ table_of_kinds! {
         align "align": Number<u64> = Align,
         /// What is added to the symbol's address. The default is 0.
         addend "addend": Bits = Call | Jump | Address,
+        /// Lets a RISC-V linker shorten the call or jump. Other targets have nothing to shorten.
+        relax "relax": bool = Call | Jump,
         /// A probe's type, such as `direct-call`, or a label's, such as `func`.
         kind "type": NameOrNumber<'a> = Probe | Label,
         /// Distinguishes the copies of a block that was duplicated. The default is 0.

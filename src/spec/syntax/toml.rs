@@ -335,7 +335,11 @@ impl<'a> StringBuilder<'a> for Decoded<'a> {
     }
 
     fn push_str(&mut self, more: &'a str) -> bool {
-        if let Cow::Borrowed(text) = self.text
+        // A line break in a string must not depend on how the file was saved. An escaped carriage
+        // return does not come this way.
+        if more.contains('\r') {
+            return more.split('\r').all(|part| self.push_str(part));
+        } else if let Cow::Borrowed(text) = self.text
             && text.as_bytes().as_ptr_range().end == more.as_ptr()
             && let Some(start) = text.as_ptr().addr().checked_sub(self.whole.as_ptr().addr())
             && let Some(joined) = self.whole.get(start..start + text.len() + more.len())

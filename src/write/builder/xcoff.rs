@@ -30,10 +30,19 @@ impl Object {
             let blame = |(field, why)| Cause::BadXcoffRelocation { position, offset, field, why };
             support::check_relocation(self.target, relocation.kind, offset, has_symbol)
                 .map_err(blame)?;
-            if !self.target.is_64() && !fits_32_bits(relocation.addend) {
+            if relocation.is_unchecked {
+                return Err(blame(("unchecked", "must be checked, since XCOFF stores its value")));
+            } else if !self.target.is_64() && !fits_32_bits(relocation.addend) {
                 return Err(blame(("addend", "has an addend that does not fit in 32 bits")));
             }
             let kind = self.target.xcoff_relocation(relocation.kind);
+            if kind.is_some_and(|kind| kind.effect == Effect::Branch) && relocation.addend % 4 != 0
+            {
+                return Err(blame((
+                    "addend",
+                    "is a branch, so its addend must be a multiple of 4",
+                )));
+            }
             let kind = kind.filter(|kind| kind.effect != Effect::KeepAlive);
             fields.extend(kind.map(|kind| (offset, position, kind)));
         }

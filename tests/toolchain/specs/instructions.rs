@@ -176,3 +176,39 @@ fn data_among_arm_code_is_marked_and_aix_gets_its_own_relocations() {
         ["R_RBR\t.g", "nop", "li 3, 1", "blr"].iter().for_each(|it| assert_contains(&listing, it));
     }
 }
+
+#[test]
+#[ignore = "needs LLVM 22 and GNU ld for RISC-V; run `cargo xtask test`"]
+fn both_linkers_shorten_the_calls_that_may_relax() {
+    let sandbox = Sandbox::new();
+    let code = "[{ call = 'f', relax = true }, { call = 'f' }, { call = 'f', relax = true }]";
+    sandbox.write("a.toml", format!("[[item]]\nkind = 'function'\nname = 'f'\ncode = {code}"));
+    for (target, linker, size) in [
+        ("riscv64", "ld.lld", 16),
+        ("riscv64", "riscv64-linux-gnu-ld", 16),
+        ("x86_64", "ld.lld", 15),
+    ] {
+        sandbox.run(&format!("probelf emit a.toml --target {target} -o a.o"));
+        sandbox.run(&format!("{linker} -e f a.o -o a"));
+        assert_contains(&sandbox.run("llvm-nm --print-size a"), &format!(" {size:016x} T f"));
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn a_branch_to_a_label_stays_in_thumb_code() {
+    let sandbox = Sandbox::new();
+    let code = "[{ call = 'called' }, { jump = 'inner' }, { label = 'called', type = 'func' }, 'nop', \
+                { label = 'inner' }, 'ret', { label = 'text' }, { string = 'a' }, { label = 'end' }]";
+    let item = format!("[[item]]\nkind = 'function'\nname = 'f'\ncode = {code}");
+    sandbox.emit("a", &format!("target = 'thumbv7m-none-eabi'\n{item}"));
+    sandbox.run("ld.lld --image-base=0 -Ttext=0 -e f a.o -o a");
+    let symbols = sandbox.run("llvm-readelf --symbols a");
+    let named = symbols.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+    let named = named.filter(|it| it.len() == 8 && it[7].starts_with(char::is_lowercase));
+    assert_eq!(
+        Vec::from_iter(named.map(|it| format!("{} {} {}", it[7], &it[1][6..], it[3]))),
+        ["called 09 FUNC", "inner 0b FUNC", "text 0c NOTYPE", "end 0e NOTYPE", "f 01 FUNC"]
+    );
+    assert!(!symbols.contains("Thunk"), "{symbols}");
+}
