@@ -206,8 +206,9 @@ impl fmt::Display for Rule {
 pub struct Finding {
     /// Its name and fix.
     pub rule: Rule,
-    /// The rule's level, with two exceptions. A [denied](super::Checker::deny) rule gives errors. What
-    /// a linker would reject is only a warning in a part of the files that the link does not use.
+    /// The rule's level, with three exceptions. A [denied](super::Checker::deny) rule gives errors.
+    /// What a linker would reject is only a warning in a part of the files that the link does not use.
+    /// Among several objects, so is an invalid group that harms no linker.
     pub level: Level,
     /// The path, with `(member)` after it in an archive.
     pub file: String,

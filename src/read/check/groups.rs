@@ -3,31 +3,43 @@
 use object::elf;
 
 use super::Rule;
+use super::harms::Harms;
+use super::resolve::Inputs;
 use super::subject::{CheckedGroup, Report, Subject};
 
 use crate::read::ReadError;
 use crate::read::elf::Section;
 
-pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadError> {
-    let mut listings = vec![0_u8; subject.sections.len()];
-    for group in &subject.groups {
-        check_table(subject, group, &mut listings, report)?;
-        check_descriptors(subject, group, report)?;
-    }
-    subject.sections.iter().try_for_each(|section| check_header(subject, section, report))
-}
-
-/// Checks a group's signature and members. `listings` counts, for each section, how often groups
-/// have listed it so far.
-fn check_table(
+/// Also tells `inputs` when each finding about invalid ELF harms a link.
+pub(super) fn check(
     subject: &Subject,
-    group: &CheckedGroup,
-    listings: &mut [u8],
+    inputs: &mut Inputs,
     report: &mut Report,
 ) -> Result<(), ReadError> {
+    let harms = &Harms::of(subject);
+    let mut listings = vec![0_u8; subject.sections.len()];
+    for (position, group) in (0..).zip(&subject.groups) {
+        check_table(subject, position, &mut listings, harms, inputs, report)?;
+        check_descriptors(subject, group, report)?;
+    }
+    subject.sections.iter().try_for_each(|it| check_header(subject, it, harms, inputs, report))
+}
+
+/// Checks the signature and members of the group at `position`. `listings` counts, for each section,
+/// how often groups have listed it so far.
+fn check_table(
+    subject: &Subject,
+    position: u32,
+    listings: &mut [u8],
+    harms: &Harms,
+    inputs: &mut Inputs,
+    report: &mut Report,
+) -> Result<(), ReadError> {
+    let group = &subject.groups[position as usize];
     if group.signature.is_empty() {
         let culprit = format_args!("group [{}]", group.index);
         report.add(Rule::EmptySignature, culprit, "has an empty signature")?;
+        inputs.add_flaw(report, harms.of_empty_signature(position, inputs));
     }
     let member =
         |index| subject.section(index).filter(|member| member.header.sh_type != elf::SHT_GROUP);
@@ -38,16 +50,20 @@ fn check_table(
             group,
             format_args!("lists section [{index}], which {what}"),
         )?;
+        inputs.add_flaw(report, harms.of_invalid_members(position));
     }
     for section in group.table.members().filter_map(member) {
         let count = &mut listings[section.index as usize];
         *count = count.saturating_add(1);
-        if let (2, Some(first)) = (*count, subject.group_of(section)) {
-            let problem = match first.index == group.index {
+        if let (2, Some(first)) = (*count, subject.home(section)) {
+            let problem = match first == position {
                 true => format!("is listed twice by {group}"),
-                false => format!("is listed by both {first} and {group}"),
+                false => {
+                    format!("is listed by both {} and {group}", subject.groups[first as usize])
+                }
             };
             report.add(Rule::SectionInTwoGroups, section, problem)?;
+            inputs.add_flaw(report, harms.of_sharing(section, [first, position], inputs));
         }
     }
     Ok(())
@@ -71,11 +87,14 @@ fn check_descriptors(
 fn check_header(
     subject: &Subject,
     section: &Section,
+    harms: &Harms,
+    inputs: &mut Inputs,
     report: &mut Report,
 ) -> Result<(), ReadError> {
     let header = &section.header;
     if section.has(elf::SHF_GROUP) && subject.group_of(section).is_none() {
         report.add(Rule::GroupFlagWithoutGroup, section, "has SHF_GROUP, but no group lists it")?;
+        inputs.add_flaw(report, harms.of_stray_flag(section, inputs));
     }
     if section.has(elf::SHF_LINK_ORDER) && subject.section(header.sh_link).is_none() {
         let problem = format_args!(
@@ -84,13 +103,13 @@ fn check_header(
         );
         report.add(Rule::LinkOrderWithoutLink, section, problem)?;
     }
-    match subject.section(header.sh_info) {
-        Some(target) if section.holds_relocations() => subject.require_one_group(
-            Rule::RelocationsOutsideGroup,
-            section,
-            ("applies to", target),
-            report,
-        ),
-        _ => Ok(()),
+    if section.holds_relocations()
+        && let Some(target) = subject.section(header.sh_info)
+        && !subject.in_one_group(section, target)
+    {
+        let relation = ("applies to", target);
+        subject.require_one_group(Rule::RelocationsOutsideGroup, section, relation, report)?;
+        inputs.add_flaw(report, harms.of_stray_relocations(section));
     }
+    Ok(())
 }

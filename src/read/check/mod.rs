@@ -24,6 +24,7 @@ mod data;
 mod finding;
 mod functions;
 mod groups;
+mod harms;
 mod link;
 mod linker;
 mod probes;
@@ -149,7 +150,7 @@ impl Checker {
             if let Some(watch) = &mut self.watch {
                 watch.add(&self.objects, subject, &mut report.budget)?;
             }
-            groups::check(subject, report)?;
+            groups::check(subject, &mut self.objects, report)?;
             acceptance::check(subject, &mut self.objects, report)?;
             references::check(subject, &mut self.objects, report)?;
             unwind::check(subject, &mut self.objects, report)?;

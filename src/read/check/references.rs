@@ -119,7 +119,7 @@ fn tie_linked_sections(
 
 /// Whether linkers tolerate references from this section to code that they discard. They drop or
 /// ignore such references in debug info, in unwind tables and in PowerPC's address tables.
-fn may_refer_to_discarded_code(section: &Section) -> bool {
+pub(super) fn may_refer_to_discarded_code(section: &Section) -> bool {
     let tables = [
         ".eh_frame",
         ".sframe",

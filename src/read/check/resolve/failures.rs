@@ -173,6 +173,28 @@ impl Failures {
         }
     }
 
+    /// The groups that have a part in a failure, each with the linker that it happens with.
+    pub fn blamed(&self, inputs: &Inputs) -> Set<(CopyId, Linker)> {
+        let home = |symbol: u32| inputs.globals[symbol as usize].copy;
+        let mut blamed = Set::default();
+        for (failure, linkers) in &self.linkers {
+            let copies = match *failure {
+                Failure::Lost { lost, winner, .. } => [home(lost), Some(winner)],
+                Failure::Duplicate { second, first } => [home(second), home(first)],
+                Failure::Collision { loser, winner } => [Some(loser), Some(winner)],
+                Failure::BrokenTie { tie, winner } => {
+                    let (object, tie) = &inputs.ties[tie];
+                    [Some(inputs.copy_of(*object, tie.to)), Some(winner)]
+                }
+                Failure::StrayEntry { .. } => continue,
+            };
+            for copy in copies.into_iter().flatten() {
+                blamed.extend(linkers.iter().map(|&linker| (copy, linker)));
+            }
+        }
+        blamed
+    }
+
     pub fn report(&self, inputs: &Inputs, findings: &mut Vec<Finding>) {
         let finding = |(failure, linkers): (&Failure, &Vec<Linker>)| Finding {
             linkers: linkers.clone(),

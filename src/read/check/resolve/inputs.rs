@@ -10,7 +10,8 @@ use indexmap::IndexMap;
 use object::elf;
 use twox_hash::XxHash3_64;
 
-use crate::read::check::subject::{CheckedGroup, Subject};
+use super::flaws::{Flaw, Harm};
+use crate::read::check::subject::{CheckedGroup, Report, Subject};
 use crate::read::check::{Finding, Linker};
 use crate::read::elf::{Section, Symbol};
 use crate::util::escape::Quoted;
@@ -65,6 +66,7 @@ pub(in crate::read::check) struct Inputs {
     pub(super) globals: Vec<Global>,
     pub(super) uses: Vec<Use>,
     pub(super) ties: Vec<(usize, Tie)>,
+    pub(super) flaws: Vec<Flaw>,
     /// The positions of the findings that matter only if a copy is kept, each with that copy.
     pub(super) confined: Map<usize, CopyId>,
     /// For each symbol of the latest object, its position in `globals`. A local one has none.
@@ -221,6 +223,12 @@ impl Inputs {
 
     pub fn add_tie(&mut self, tie: Tie) {
         self.ties.push((self.objects.len() - 1, tie));
+    }
+
+    /// Records how the latest finding of `report`, which is about invalid ELF, can harm a link.
+    pub fn add_flaw(&mut self, report: &Report, harms: Vec<Harm>) {
+        let (object, finding) = (self.objects.len() - 1, report.findings.len() - 1);
+        self.flaws.push(Flaw { object, finding, harms });
     }
 
     /// Records that the finding at this position is about something in the group `home`.

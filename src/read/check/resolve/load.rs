@@ -25,26 +25,22 @@ pub(super) struct Replay {
 
 impl Replay {
     pub fn of(inputs: &Inputs, linker: Linker) -> Self {
-        let objects = 0..inputs.objects.len();
-        let mut loader = Loader {
-            inputs,
-            replay: Self {
-                linker,
-                order: Vec::new(),
-                is_loaded: vec![false; objects.len()],
-                beaten_by: vec![None; inputs.copies.len()],
-            },
-            winners: vec![None; inputs.names.len()],
-            states: vec![State::Unseen; inputs.names.len()],
-        };
+        if inputs.objects.iter().all(|object| object.archive.is_none()) {
+            return Self::of_all(inputs, linker);
+        }
+        let mut loader = Loader::new(inputs, linker);
         match linker {
-            _ if inputs.objects.iter().all(|object| object.archive.is_none()) => {
-                objects.for_each(|object| loader.claim_groups(object));
-            }
             Linker::Lld => loader.load_on_demand(),
             Linker::Bfd | Linker::Gold => loader.load_in_one_pass(),
             Linker::Mold => loader.load_all_at_once(),
         }
+        loader.replay
+    }
+
+    /// A link that loads every object and archive member, in the order given.
+    pub fn of_all(inputs: &Inputs, linker: Linker) -> Self {
+        let mut loader = Loader::new(inputs, linker);
+        (0..inputs.objects.len()).for_each(|object| loader.claim_groups(object));
         loader.replay
     }
 
@@ -73,6 +69,20 @@ struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
+    fn new(inputs: &'a Inputs, linker: Linker) -> Self {
+        Self {
+            inputs,
+            replay: Replay {
+                linker,
+                order: Vec::new(),
+                is_loaded: vec![false; inputs.objects.len()],
+                beaten_by: vec![None; inputs.copies.len()],
+            },
+            winners: vec![None; inputs.names.len()],
+            states: vec![State::Unseen; inputs.names.len()],
+        }
+    }
+
     fn definitions(&self, object: usize) -> impl Iterator<Item = &'a Global> + use<'a> {
         self.inputs.globals_of(object).iter().filter(|global| global.is_defined)
     }

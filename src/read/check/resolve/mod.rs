@@ -10,18 +10,20 @@
 //! 1. `inputs` keeps what matters of each object, since the files themselves are not kept.
 //! 2. `load` replays the link for one linker: which objects it takes, and which groups it drops.
 //! 3. `failures` reports as errors what goes wrong in those replays. `hazards` then warns of what
-//!    would go wrong in another order.
+//!    would go wrong in another order. `flaws` decides which findings about invalid ELF are errors.
 //!
 //! `explain` shows the same replays for the copies of one group.
 
 mod explain;
 mod failures;
+mod flaws;
 mod hazards;
 mod inputs;
 mod load;
 
 pub use explain::Explanation;
 pub(super) use explain::Watch;
+pub(super) use flaws::{Harm, When};
 pub(super) use inputs::{Inputs, Tie, TieKind};
 use load::Replay;
 
@@ -32,9 +34,14 @@ impl Inputs {
         Linker::ALL.iter().map(|&linker| Replay::of(self, linker)).collect()
     }
 
+    fn has_only_archives(&self) -> bool {
+        self.objects.iter().all(|object| object.archive.is_some())
+    }
+
     pub fn finish(&self, findings: &mut Vec<Finding>) {
         let replays = self.replays();
         self.excuse_unused(&replays, findings);
+        flaws::judge(self, findings);
         let failures = failures::Failures::of(self, &replays);
         failures.report(self, findings);
         hazards::report(self, &failures, findings);
@@ -44,7 +51,7 @@ impl Inputs {
     /// that they do not load, or in a copy that they discard. Archives given without any object are
     /// no link, so nothing in them is excused.
     fn excuse_unused(&self, replays: &[Replay], findings: &mut [Finding]) {
-        if self.objects.iter().all(|object| object.archive.is_some()) {
+        if self.has_only_archives() {
             return;
         }
         for (position, object) in self.objects.iter().enumerate() {

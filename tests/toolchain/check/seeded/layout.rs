@@ -31,7 +31,7 @@ pub enum Oddity {
     FlaggedAsMember,
     MemberWithoutFlag,
     AfterItsMembers,
-    // These five are not valid ELF, which is an error even where all linkers put up with it.
+    // These five are not valid ELF, though linkers often put up with them.
     UnlistedMember,
     RelocationsOutside,
     MemberListedTwice,

@@ -2,6 +2,7 @@
 //! figures in `docs/check.md` are those of 2,000.
 
 mod elf;
+mod invalid;
 mod layout;
 mod objects;
 
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 use layout::Unit;
 use object::{Object, ObjectSection};
 use objects::{Builder, marker};
-use probelf::check::{Checker, Finding, Level, Linker, Rule};
+use probelf::check::{Checker, Finding, Level, Linker};
 
 use crate::support::Sandbox;
 
@@ -19,15 +20,6 @@ const LINKERS: [(Linker, &str); 4] = [
     (Linker::Bfd, "ld.bfd"),
     (Linker::Gold, "ld.gold"),
     (Linker::Mold, "mold --no-fork --no-threads"),
-];
-
-/// The rules about files that are not valid ELF. They are errors whatever the linkers make of them.
-const INVALID_ELF: [Rule; 5] = [
-    Rule::GroupFlagWithoutGroup,
-    Rule::RelocationsOutsideGroup,
-    Rule::SectionInTwoGroups,
-    Rule::InvalidGroupMember,
-    Rule::EmptySignature,
 ];
 
 #[derive(Debug, PartialEq)]
@@ -122,11 +114,10 @@ fn judge(
     findings: &[Finding],
 ) -> Result<&'static str, String> {
     let errors = || findings.iter().filter(|finding| finding.level == Level::Error);
-    let is_invalid = |finding: &Finding| INVALID_ELF.contains(&finding.rule);
     let is_sound = units.iter().flat_map(|unit| &unit.copies).all(|copy| copy.oddity.is_none());
     let is_broken = |outcome: &Outcome| !matches!(outcome, Outcome::Proper | Outcome::Loses(_));
     for ((linker, _), outcome) in LINKERS.iter().zip(outcomes) {
-        let names_it = |finding: &Finding| finding.linkers.contains(linker) || is_invalid(finding);
+        let names_it = |finding: &Finding| finding.linkers.contains(linker);
         if is_broken(outcome) && !errors().any(names_it) {
             return Err(format!("no error names {linker}"));
         } else if *outcome != Outcome::Proper && !findings.iter().any(names_it) {
@@ -141,7 +132,6 @@ fn judge(
         }
         None if findings.is_empty() => Ok("links properly: nothing"),
         None => Ok("links properly: warning"),
-        Some(_) if errors().all(is_invalid) => Ok("links properly: error for invalid ELF"),
         Some(_) => Err("all four link it properly, but it has an error".to_owned()),
     }
 }
