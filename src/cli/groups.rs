@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use probelf::groups::Dump;
+use probelf::groups::Listing;
 
 use super::files::{self, Input};
 
@@ -18,16 +18,20 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let mut dumps = Vec::new();
-    for path in &args.files {
+    // Nothing is printed unless every file can be read, so all but the last are held back.
+    let mut earlier = Vec::new();
+    for (number, path) in (1..).zip(&args.files) {
         let input = Input::open(path)?;
-        let (dump, warnings) =
-            Dump::salvage(&input.path, &input).with_context(|| input.to_string())?;
-        warnings
-            .iter()
-            .for_each(|warning| super::diagnose("warning", format_args!("{input}: {warning}")));
-        dumps.push(dump);
+        let listing = Listing::of(&input.path, &input).with_context(|| input.to_string())?;
+        for warning in listing.warnings() {
+            super::diagnose("warning", format_args!("{input}: {warning}"));
+        }
+        let listing = listing.titled(args.files.len() > 1);
+        if number < args.files.len() {
+            listing.write(&mut earlier).with_context(|| input.to_string())?;
+        } else {
+            files::print(|out| out.write_all(&earlier).and_then(|()| listing.write(out)))?;
+        }
     }
-    files::print(|out| Dump::write_all(&dumps, out))?;
     Ok(ExitCode::SUCCESS)
 }

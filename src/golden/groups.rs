@@ -14,4 +14,4 @@
 
 #[cfg(feature = "golden")]
 pub use super::error::{DumpError, DumpErrorKind};
-pub use crate::read::groups::Dump;
+pub use crate::read::groups::{Dump, Listing};

@@ -18,7 +18,8 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use crate::read::groups::NO_GROUPS;
+use super::verbatim;
+use crate::read::groups::{Heading, NO_GROUPS};
 
 pub(super) struct Line<'a> {
     /// The line number, counted from 1.
@@ -55,49 +56,66 @@ pub(super) enum Kind<'a> {
     Other,
 }
 
-/// The first line of a group. `index` and `name` are those of the group's own section, and `count`
-/// is the number of members that should follow.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Heading<'a> {
-    pub comdat: bool,
-    pub index: u32,
-    pub name: &'a [u8],
-    pub signature: &'a [u8],
-    pub count: u32,
+/// The line of `text` that begins at `start`, with its byte range.
+#[inline(always)]
+fn raw_line_at(text: &[u8], start: usize) -> Option<(Range<usize>, &[u8])> {
+    let rest = Some(&text[start..]).filter(|rest| !rest.is_empty())?;
+    let length = memchr::memchr2(b'\r', b'\n', rest).unwrap_or(rest.len());
+    let line_break = if rest[length..].starts_with(b"\r\n") { 2 } else { 1 };
+    Some((start..text.len().min(start + length + line_break), &rest[..length]))
 }
 
 /// The lines of `text`, which may end in LF, CRLF or CR. Each has its byte range, which unlike its
 /// text includes the line break.
 pub(super) fn raw_lines(text: &[u8]) -> impl Iterator<Item = (Range<usize>, &[u8])> {
-    let mut start = 0;
-    std::iter::from_fn(move || {
-        let rest = Some(&text[start..]).filter(|rest| !rest.is_empty())?;
-        let length = rest.find_byteset(b"\r\n").unwrap_or(rest.len());
-        let line_break = if rest[length..].starts_with(b"\r\n") { 2 } else { 1 };
-        let place = start..text.len().min(start + length + line_break);
-        start = place.end;
-        Some((place, &rest[..length]))
-    })
+    std::iter::successors(raw_line_at(text, 0), |(place, _)| raw_line_at(text, place.end))
 }
 
 /// The lines of `text`, classified.
 pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    let mut is_in_dump = false;
-    (1..).zip(raw_lines(text)).map(move |(number, (place, line))| {
-        let is_last = || text[place.end..].trim_ascii_start().is_empty();
-        let (directive, text) = split_directive(line);
-        let kind = match classify(text) {
-            _ if expects_nothing(directive) => Kind::Remark,
-            // A fragment such as `COMDAT group` could be prose. It counts as a cut-off heading only
-            // after another heading, or at the end of the text.
-            Kind::Other if is_start_of_heading(text) && (is_in_dump || is_last()) => {
-                Kind::BrokenHeading
-            }
-            kind => kind,
+    Lines { text, start: 0, number: 0, is_in_dump: false }
+}
+
+struct Lines<'a> {
+    text: &'a [u8],
+    start: usize,
+    /// That of the line before `start`.
+    number: usize,
+    /// Whether there has been a heading.
+    is_in_dump: bool,
+}
+
+impl<'a> Iterator for Lines<'a> {
+    type Item = Line<'a>;
+
+    /// A [`Line`] is large, and passing it through memory would take as long as parsing it.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Line<'a>> {
+        let (place, line) = raw_line_at(self.text, self.start)?;
+        (self.start, self.number) = (place.end, self.number + 1);
+        let is_last = || self.text[place.end..].trim_ascii_start().is_empty();
+        let (directive, text, kind) = match verbatim::classify(line) {
+            Some((text, kind)) => (&[][..], text, kind),
+            None => match classify_any(line) {
+                // A fragment such as `COMDAT group` could be prose. It counts as a cut-off heading
+                // only after another heading, or at the end of the text.
+                (directive, text, Kind::Other)
+                    if is_start_of_heading(text) && (self.is_in_dump || is_last()) =>
+                {
+                    (directive, text, Kind::BrokenHeading)
+                }
+                other => other,
+            },
         };
-        is_in_dump |= matches!(kind, Kind::Heading(_));
-        Line { number, place, directive, text, kind }
-    })
+        self.is_in_dump |= matches!(kind, Kind::Heading(_));
+        Some(Line { number: self.number, place, directive, text, kind })
+    }
+}
+
+/// The directive, text and kind of a line, whatever its spelling.
+pub(super) fn classify_any(line: &[u8]) -> (&[u8], &[u8], Kind<'_>) {
+    let (directive, text) = split_directive(line);
+    (directive, text, if expects_nothing(directive) { Kind::Remark } else { classify(text) })
 }
 
 /// Trims all Unicode white space, since text copied from a web page may have no-break spaces.
@@ -222,8 +240,8 @@ fn heading(text: &[u8]) -> Option<Heading<'_>> {
     let (comdat, rest) = group_flags(text)?;
     let (index, rest) = bracketed_index(after_words(rest, "group section")?)?;
     let (name, rest) = rest.strip_prefix(b"`")?.split_once_str("'")?;
-    let (signature, rest) = trim(rest).strip_prefix(b"[")?.rsplit_once_str("]")?;
+    let (symbol, rest) = trim(rest).strip_prefix(b"[")?.rsplit_once_str("]")?;
     let (count, end) = after_words(trim(rest), "contains")?.split_once_str("section")?;
-    let heading = Heading { comdat, index, name, signature, count: number(count)? };
+    let heading = Heading { comdat, index, name, symbol, count: number(count)? as usize };
     matches!(end, b"s:" | b":").then_some(heading)
 }

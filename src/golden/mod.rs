@@ -20,3 +20,5 @@ mod rewrite;
 mod sorted;
 #[cfg(feature = "golden")]
 mod source;
+#[cfg(feature = "golden")]
+mod verbatim;

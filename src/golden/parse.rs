@@ -18,9 +18,9 @@
 
 use bstr::ByteSlice;
 
-use super::lines::{Heading, Kind, Line, lines};
+use super::lines::{Kind, Line, lines};
 use crate::read::elf::Budget;
-use crate::read::groups::{Dump, DumpedGroup, FileGroups, Member, mention_size};
+use crate::read::groups::{Dump, FileGroups, Heading, mention_size};
 use crate::util::escape::{Escaped, Quoted};
 
 /// What is wrong with a text dump, and on which line.
@@ -51,10 +51,13 @@ pub(super) fn parse(text: &[u8]) -> Result<Option<Dump>, Mistake> {
     let mut budget = Budget::for_size(text.len());
     for line in lines(text) {
         parser.read(&line)?;
-        if let (Kind::Heading(_) | Kind::Row { .. }, Some(group)) =
-            (line.kind, parser.file.groups.last())
+        if let Kind::Heading(_) = line.kind {
+            parser.dump.plan_ahead(&mut parser.file, line.place.start, text.len());
+        }
+        if let (Kind::Heading(_) | Kind::Row { .. }, Some((heading, _))) = (line.kind, &parser.open)
         {
-            let spent = budget.spend(mention_size(parser.file.title, group.signature));
+            let title = parser.dump.text(parser.file.title);
+            let spent = budget.spend(mention_size(title, heading.symbol));
             spent.map_err(|error| Mistake::at(&line, &error.to_string()))?;
         }
     }
@@ -74,19 +77,24 @@ struct Parser<'a> {
     /// The heading of the group being read, and its line number. The group stays open after its
     /// last member, until a heading, a title or other text comes, so that extra rows are noticed.
     open: Option<(Heading<'a>, usize)>,
+    /// The index and name of each member of the open group so far.
+    members: Vec<(u32, &'a [u8])>,
     /// Whether unrelated text has come since the last heading. Rows then belong to some other
     /// table.
     in_other_text: bool,
 }
 
 impl<'a> Parser<'a> {
+    #[inline(always)]
     fn read(&mut self, line: &Line<'a>) -> Result<(), Mistake> {
         const NO_HEADING: &str = "the heading of this group is missing";
         match line.kind {
             Kind::Blank | Kind::Remark => {}
-            Kind::Columns if self.open.is_some() && self.members_read() == 0 => {}
+            Kind::Columns if self.open.is_some() && self.members.is_empty() => {}
             Kind::Columns => return Err(Mistake::at(line, NO_HEADING)),
-            Kind::Row { index, name } if self.members_awaited() > 0 => self.add_member(index, name),
+            Kind::Row { index, name } if self.members_awaited() > 0 => {
+                self.members.push((index, name))
+            }
             // No group needs this row. It is an error unless it can be part of another table, such
             // as the section table, whose rows have more columns.
             Kind::Row { name, .. }
@@ -116,7 +124,7 @@ impl<'a> Parser<'a> {
                 self.bare_title = Some(line.number);
             }
             Kind::Heading(heading) if !self.says_no_groups => self.open_group(heading, line)?,
-            Kind::NoGroups if self.file.groups.is_empty() => {
+            Kind::NoGroups if self.file.groups.is_empty() && self.open.is_none() => {
                 (self.says_no_groups, self.bare_title) = (true, None);
             }
             Kind::Heading(_) | Kind::NoGroups => {
@@ -129,50 +137,29 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn members_read(&self) -> usize {
-        self.file.groups.last().map_or(0, |group| group.members.len())
-    }
-
     /// How many members the open group still lacks, by its heading's count.
     fn members_awaited(&self) -> usize {
-        self.open.map_or(0, |(heading, _)| heading.count as usize - self.members_read())
+        self.open.map_or(0, |(heading, _)| heading.count - self.members.len())
     }
 
+    #[inline(always)]
     fn open_group(&mut self, heading: Heading<'a>, line: &Line) -> Result<(), Mistake> {
         self.close_group()?;
-        let Heading { comdat, index, .. } = heading;
-        let (name, signature) = (self.dump.name(heading.name), self.dump.name(heading.signature));
-        let members = self.file.members.len()..self.file.members.len();
-        self.file.groups.push(DumpedGroup {
-            index,
-            name,
-            symbol: signature,
-            signature,
-            comdat,
-            members,
-        });
         (self.open, self.bare_title, self.in_other_text) =
             (Some((heading, line.number)), None, false);
         Ok(())
     }
 
-    fn add_member(&mut self, index: u32, name: &[u8]) {
-        self.file.members.push(Member { index, name: self.dump.name(name) });
-        if let Some(group) = self.file.groups.last_mut() {
-            group.members.end += 1;
-        }
-    }
-
-    /// Ends the open group, if any. It is an error if members are missing.
+    /// Ends the open group, if any, and adds it to the file. It is an error if members are missing.
     fn close_group(&mut self) -> Result<(), Mistake> {
-        let is_short = self.members_awaited() > 0;
-        match self.open.take() {
-            Some((heading, line)) if is_short => {
-                let found = format!("the dump is cut off after {}", self.members_read());
-                Err(Mistake { line, message: miscounted(&heading, &found) })
-            }
-            _ => Ok(()),
+        let Some((heading, line)) = self.open.take() else { return Ok(()) };
+        if self.members.len() < heading.count {
+            let found = format!("the dump is cut off after {}", self.members.len());
+            return Err(Mistake { line, message: miscounted(&heading, &found) });
         }
+        self.dump.add_group(&mut self.file, &heading, heading.symbol, &self.members);
+        self.members.clear();
+        Ok(())
     }
 
     /// Ends the current file. One that has only a title is dropped, because GNU readelf prints just
@@ -202,5 +189,5 @@ impl<'a> Parser<'a> {
 }
 
 fn miscounted(heading: &Heading, found: &str) -> String {
-    format!("group {} counts {} sections, but {found}", Quoted(heading.signature), heading.count)
+    format!("group {} counts {} sections, but {found}", Quoted(heading.symbol), heading.count)
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use probelf::check::Checker;
 use probelf::diff::{Diff, Options, bless};
-use probelf::groups::Dump;
+use probelf::groups::{Dump, Listing};
 use probelf::lift::Lifted;
 use probelf::probes::Probes;
 use probelf::profile::{CallgrindCounts, ParseError, Profile, Profiler};
@@ -91,11 +91,12 @@ fn dump(input: &[u8]) -> bool {
     }
     let path = "a.groups".as_ref();
     // With nothing to warn of, the two readers of objects must find the same groups.
-    if let (Ok((salvaged, warnings)), Ok(whole)) =
-        (Dump::salvage(path, input), Dump::of_binary(path, input))
-    {
-        let count = |dump: &Dump| dump.to_string().matches(" group section [").count();
-        assert!(!warnings.is_empty() || count(&salvaged) == count(&whole));
+    if let (Ok(listing), Ok(whole)) = (Listing::of(path, input), Dump::of_binary(path, input)) {
+        let mut listed = Vec::new();
+        listing.write(&mut listed).unwrap();
+        let count = |text: &str| text.matches(" group section [").count();
+        let is_same = count(&String::from_utf8_lossy(&listed)) == count(&whole.to_string());
+        assert!(!listing.warnings().is_empty() || is_same);
     }
     let other = Dump::read(path, include_bytes!("../../golden/comdat-pair.groups")).unwrap();
     let is_equal = |a: &Dump, b: &Dump| Diff::new(a, b, Options::default()).to_string().is_empty();

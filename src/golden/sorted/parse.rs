@@ -170,7 +170,8 @@ impl Parser {
         }
         let file = self.file();
         let signature = file.groups.last().map(|group| group.signature).unwrap_or_default();
-        let size = mention_size(file.title, signature);
+        let title = file.title;
+        let size = mention_size(self.dump.text(title), self.dump.text(signature));
         self.budget.spend(size).map_err(|error| error.to_string())
     }
 

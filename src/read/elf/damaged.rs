@@ -4,12 +4,13 @@
 //! rely on it. A listing should instead show all that can still be read. So this reader looks each
 //! field up by itself, and takes a field for unreadable exactly where llvm-readelf does.
 
+use std::cell::Cell;
+
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::FileHeader;
 use object::{Endianness, ReadRef};
 
 use super::{GroupTable, SectionHeader, is_elf, malformed, not_elf};
-use crate::format::ByteOrder;
 use crate::read::ReadError;
 
 pub(crate) struct DamagedFile<'a> {
@@ -19,6 +20,15 @@ pub(crate) struct DamagedFile<'a> {
     headers: Headers<'a>,
     /// The strings that sections take their names from.
     names: Result<&'a [u8], ReadError>,
+    /// The symbol table that was last found sound. All groups normally use the same one.
+    symbols: Cell<Option<Symbols<'a>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Symbols<'a> {
+    index: u32,
+    entries: &'a [u8],
+    names: &'a [u8],
 }
 
 enum Headers<'a> {
@@ -47,7 +57,8 @@ impl<'a> DamagedFile<'a> {
         let endian = header.endian()?;
         let headers = class(header.section_headers(endian, data)?);
         let symbol_size = size_of::<Elf::Sym>() as u64;
-        let mut file = Self { data, endian, symbol_size, headers, names: Ok(&[]) };
+        let (names, symbols) = (Ok(&[][..]), Cell::new(None));
+        let mut file = Self { data, endian, symbol_size, headers, names, symbols };
         if let Ok(index) = header.shstrndx(endian, data) {
             file.names = file.strings(index);
         }
@@ -61,8 +72,14 @@ impl<'a> DamagedFile<'a> {
         }
     }
 
-    #[inline]
-    pub fn header(&self, index: u32) -> Result<SectionHeader, ReadError> {
+    pub fn indices_of_type(&self, kind: elf::SectionType) -> impl Iterator<Item = u32> {
+        (0..self.section_count())
+            .filter(move |&at| self.header(at).is_ok_and(|it| it.sh_type == kind))
+    }
+
+    /// Once this is inlined, only the fields that the caller uses are converted.
+    #[inline(always)]
+    fn header(&self, index: u32) -> Result<SectionHeader, ReadError> {
         let missing = || ReadError::malformed(format_args!("there is no section [{index}]"));
         let (at, endian) = (index as usize, self.endian);
         match self.headers {
@@ -73,6 +90,7 @@ impl<'a> DamagedFile<'a> {
     }
 
     /// The contents of a section whose entries should have `entry_size` bytes.
+    #[inline(always)]
     fn table(&self, index: u32, entry_size: u64) -> Result<&'a [u8], ReadError> {
         let header = self.header(index)?;
         let (size, stated) = (header.sh_size, header.sh_entsize);
@@ -94,22 +112,40 @@ impl<'a> DamagedFile<'a> {
         Some(self.table(index, 1)?).filter(|bytes| bytes.last() == Some(&0)).ok_or_else(unended)
     }
 
+    #[inline(always)]
     pub fn section_name(&self, index: u32) -> Result<&'a [u8], ReadError> {
         let offset = self.header(index)?.sh_name;
-        let name = || match self.names.clone()? {
-            _ if offset == 0 => Ok(&[][..]),
-            names => string_at(names, offset),
-        };
-        name().map_err(|error| error.at(format_args!("the name of section [{index}]")))
+        match &self.names {
+            Err(error) => Err(error.clone()),
+            Ok(_) if offset == 0 => Ok(&[][..]),
+            Ok(names) => string_at(names, offset),
+        }
+        .map_err(|error| error.at(format_args!("the name of section [{index}]")))
     }
 
-    /// The name of the symbol that signs a group.
-    pub fn signature(&self, group: &SectionHeader) -> Result<&'a [u8], ReadError> {
-        let (symtab, symbol) = (group.sh_link, group.sh_info);
-        let start = u64::from(symbol) * self.symbol_size;
-        let name = self.table(symtab, self.symbol_size)?.read_bytes_at(start, 4);
+    /// The name of the symbol that signs the group at `index`.
+    #[inline]
+    pub fn signature(&self, index: u32) -> Result<&'a [u8], ReadError> {
+        let SectionHeader { sh_link: symtab, sh_info: symbol, .. } = self.header(index)?;
+        let known = self.symbols.get().filter(|symbols| symbols.index == symtab);
+        let entries = match known {
+            Some(symbols) => symbols.entries,
+            None => self.table(symtab, self.symbol_size)?,
+        };
+        // In either class, a symbol starts with the offset of its name.
+        let name = entries.read_at::<object::U32<_>>(u64::from(symbol) * self.symbol_size);
         let name =
             name.map_err(|()| ReadError::malformed(format_args!("there is no symbol {symbol}")))?;
+        let names = match known {
+            Some(symbols) => symbols.names,
+            None => self.symbol_names(symtab)?,
+        };
+        self.symbols.set(Some(Symbols { index: symtab, entries, names }));
+        string_at(names, name.get(self.endian))
+    }
+
+    #[cold]
+    fn symbol_names(&self, symtab: u32) -> Result<&'a [u8], ReadError> {
         let require = |index: u32, kinds: &[elf::SectionType], what: &str| {
             let is_right = kinds.contains(&self.header(index)?.sh_type);
             let wrong =
@@ -119,11 +155,10 @@ impl<'a> DamagedFile<'a> {
         require(symtab, &[elf::SHT_SYMTAB, elf::SHT_DYNSYM], "symbol")?;
         let strtab = self.header(symtab)?.sh_link;
         require(strtab, &[elf::SHT_STRTAB], "string")?;
-        // In either class, a symbol starts with the offset of its name.
-        let order = if self.endian == Endianness::Big { ByteOrder::Big } else { ByteOrder::Little };
-        string_at(self.strings(strtab)?, order.read(name) as u32)
+        self.strings(strtab)
     }
 
+    #[inline]
     pub fn group(&self, index: u32) -> Result<GroupTable<'a>, ReadError> {
         match self.table(index, 4)? {
             [] => Err(ReadError::malformed(GroupTable::NOT_WORDS)),
@@ -132,6 +167,7 @@ impl<'a> DamagedFile<'a> {
     }
 }
 
+#[inline(always)]
 fn string_at(strings: &[u8], offset: u32) -> Result<&[u8], ReadError> {
     let rest = strings.get(offset as usize..).unwrap_or_default();
     let past = || ReadError::malformed(format_args!("offset {offset} is past the string table"));

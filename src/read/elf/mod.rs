@@ -129,6 +129,7 @@ impl std::fmt::Display for Symbol<'_> {
 }
 
 /// The contents of a group section.
+#[derive(Default)]
 pub(crate) struct GroupTable<'a> {
     pub flags: u32,
     members: &'a [object::U32<Endianness>],
@@ -243,6 +244,7 @@ impl<'a> File<'a> {
         either_class!(self, tables => tables.sections.len() as u32)
     }
 
+    #[inline]
     pub fn section(&self, index: u32) -> Result<Section<'a>, ReadError> {
         either_class!(self, tables => {
             let raw = tables.sections.iter().as_slice().get(index as usize);

@@ -1,17 +1,20 @@
 //! The groups of a file, and how `llvm-readelf -g` prints them.
 
 mod attributes;
+mod binary;
 mod combine;
+mod listing;
 mod print;
-mod salvage;
+mod store;
 
 use std::path::Path;
 
 pub(crate) use attributes::{Attributes, Flags, Kind};
-use object::elf;
+pub use listing::Listing;
+pub(crate) use store::Span;
 
 use crate::read::ReadError;
-use crate::read::elf::{Budget, File, for_each_file};
+use crate::read::elf::{File, for_each_file};
 
 /// The groups of one or more files.
 ///
@@ -27,13 +30,6 @@ pub struct Dump {
     pub(crate) is_from_text: bool,
     /// Whether the hashes in its names are masked, so that the other side's must be too.
     pub(crate) is_masked: bool,
-}
-
-/// A name in a [`Dump`]'s text.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Span {
-    start: usize,
-    end: usize,
 }
 
 /// The groups of one ELF file or archive member.
@@ -76,6 +72,18 @@ pub(crate) struct Member {
     pub name: Span,
 }
 
+/// The first line of a group. `index` and `name` are those of the group's own section, and `count`
+/// is the number of its members.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Heading<'a> {
+    pub comdat: bool,
+    pub index: u32,
+    pub name: &'a [u8],
+    /// As [`DumpedGroup::symbol`].
+    pub symbol: &'a [u8],
+    pub count: usize,
+}
+
 /// What llvm-readelf prints for a name that it cannot read.
 const UNREADABLE: &[u8] = b"<?>";
 
@@ -83,8 +91,8 @@ pub(crate) const NO_GROUPS: &str = "There are no section groups in this file.";
 
 /// What to charge a [`Budget`] for a group or member, on top of its own name. Each line of a report
 /// about it repeats the file's title and the group's signature, so those count every time.
-pub(crate) fn mention_size(title: Span, signature: Span) -> usize {
-    (title.end - title.start) + (signature.end - signature.start) + size_of::<u32>()
+pub(crate) fn mention_size(title: &[u8], signature: &[u8]) -> usize {
+    title.len() + signature.len() + size_of::<u32>()
 }
 
 impl Dump {
@@ -106,8 +114,9 @@ impl Dump {
     pub fn of_binary(path: &Path, data: &[u8]) -> Result<Self, ReadError> {
         let mut dump = Self::default();
         for_each_file(path, data, |member, bytes| {
-            let titled = dump.titled(path, member);
-            dump.add_file(titled, &File::parse(bytes)?)
+            let file = binary::read(&mut dump, &title(path, member), &File::parse(bytes)?)?;
+            dump.files.push(FileGroups { is_titled: member.is_some(), ..file });
+            Ok(())
         })?;
         Ok(dump)
     }
@@ -116,67 +125,6 @@ impl Dump {
     /// does, and so does a golden that was blessed with them.
     pub fn has_attributes(&self) -> bool {
         self.files.iter().all(|file| file.attributes.is_some())
-    }
-
-    /// A file with its title and no groups yet.
-    fn titled(&mut self, path: &Path, member: Option<&[u8]>) -> FileGroups {
-        let path = path.as_os_str().as_encoded_bytes();
-        let title = match member {
-            Some(member) => self.name(&[path, b"(", member, b")"].concat()),
-            None => self.name(path),
-        };
-        FileGroups { title, is_titled: member.is_some(), ..FileGroups::default() }
-    }
-
-    fn add_file(&mut self, mut found: FileGroups, file: &File) -> Result<(), ReadError> {
-        let mut names = Names {
-            dump: self,
-            file,
-            budget: Budget::for_size(file.size()),
-            recent: [(0, Span::default()); 8],
-        };
-        let (mut attributes, mut is_grouped) =
-            (Vec::new(), vec![false; file.section_count() as usize]);
-        for section in file.sections_of_type(elf::SHT_GROUP) {
-            let section = section?;
-            let group = file.group(&section)?;
-            let signer = file.signature(&section);
-            let symbol = names.keep(signer.as_ref().map_or(UNREADABLE, |symbol| symbol.name), 0)?;
-            let signature = match signer {
-                Some(unnamed) if unnamed.name.is_empty() => {
-                    names.keep(file.name_of(&unnamed), 0)?
-                }
-                _ => symbol,
-            };
-            let (first, context) = (found.members.len(), mention_size(found.title, signature));
-            for index in group.members() {
-                let (name, header) = names.section(index, context)?;
-                found.members.push(Member { index, name });
-                attributes.push(header);
-                is_grouped.get_mut(index as usize).into_iter().for_each(|it| *it = true);
-            }
-            is_grouped[section.index as usize] = true;
-            found.groups.push(DumpedGroup {
-                index: section.index,
-                name: names.keep(section.name, context)?,
-                symbol,
-                signature,
-                comdat: group.is_comdat(),
-                members: first..found.members.len(),
-            });
-        }
-        for index in (1..file.section_count()).filter(|&index| !is_grouped[index as usize]) {
-            let Ok(section) = file.section(index) else { continue };
-            names.budget.spend(section.name.len())?;
-            if section.holds_probes() || section.holds_descriptors() {
-                found
-                    .ungrouped
-                    .push(names.section(index, mention_size(found.title, Span::default()))?);
-            }
-        }
-        found.attributes = Some(attributes);
-        self.files.push(found);
-        Ok(())
     }
 
     /// The name by which a file is matched with one of another dump.
@@ -189,59 +137,12 @@ impl Dump {
     pub(crate) fn are_one_file(sides: [&[FileGroups]; 2]) -> bool {
         matches!(sides, [[a], [b]] if !(a.is_title_exact && b.is_title_exact))
     }
-
-    /// Stores a name, and returns the span with which [`Self::text`] gets it back.
-    pub(crate) fn name(&mut self, name: &[u8]) -> Span {
-        let start = self.text.len();
-        self.text.extend_from_slice(name);
-        Span { start, end: self.text.len() }
-    }
-
-    pub(crate) fn text(&self, name: Span) -> &[u8] {
-        &self.text[name.start..name.end]
-    }
 }
 
-/// Copies the names of one file into a dump.
-struct Names<'a> {
-    dump: &'a mut Dump,
-    file: &'a File<'a>,
-    budget: Budget,
-    /// Some sections whose names were copied, each at its index modulo the length. Most links lead
-    /// to a section just before, whose name need then not be copied again.
-    recent: [(u32, Span); 8],
-}
-
-impl Names<'_> {
-    /// `context` is what a report repeats with each mention of the name.
-    fn keep(&mut self, name: &[u8], context: usize) -> Result<Span, ReadError> {
-        self.budget.spend(name.len() + context).map(|()| self.dump.name(name))
-    }
-
-    fn section(&mut self, index: u32, context: usize) -> Result<(Span, Attributes), ReadError> {
-        let Ok(section) = self.file.section(index) else {
-            return Ok((
-                self.keep(UNREADABLE, context)?,
-                Attributes { align: 1, ..Attributes::default() },
-            ));
-        };
-        let (name, header) = (self.keep(section.name, context)?, &section.header);
-        self.recent[index as usize % self.recent.len()] = (index, name);
-        let kind = Kind(if section.is_compact { elf::SHT_CREL } else { header.sh_type }.0);
-        let (flags, align) = (Flags(header.sh_flags.0), header.sh_addralign.max(1));
-        Ok((name, Attributes { kind, flags, align, link: self.link(header.sh_link)? }))
-    }
-
-    fn link(&mut self, index: u32) -> Result<Span, ReadError> {
-        let slot = index as usize % self.recent.len();
-        match self.recent[slot] {
-            _ if index == 0 => Ok(Span::default()),
-            (kept, name) if kept == index => {
-                self.budget.spend(name.end - name.start).map(|()| name)
-            }
-            _ => self.keep(self.file.section(index).map_or(UNREADABLE, |it| it.name), 0),
-        }
-    }
+/// The path, with `(member)` after it in an archive.
+fn title(path: &Path, member: Option<&[u8]>) -> Vec<u8> {
+    let path = path.as_os_str().as_encoded_bytes();
+    member.map_or_else(|| path.to_vec(), |member| [path, b"(", member, b")"].concat())
 }
 
 /// The last component of a title's path, or of its member name. It

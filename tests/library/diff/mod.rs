@@ -3,7 +3,8 @@
 mod sorted;
 
 use probelf::diff::{Diff, Options};
-use probelf::groups::Dump;
+use probelf::groups::{Dump, Listing};
+use probelf::{Function, Object, Target};
 
 /// The text for groups written as `foo: .text.foo .pseudo_probe; bar: .text.bar`, with `plain`
 /// before a signature for a group that is not COMDAT. Sections are numbered from 1, unless written
@@ -245,4 +246,26 @@ fn many_namesakes_are_matched() {
     assert_eq!(loosely(&groups(".text.a"), &groups(".text.b")).len(), COUNT);
     let members = |name: &str| format!("f: {}", [name, " "].concat().repeat(COUNT));
     assert_eq!(loosely(&members(".text.a"), &members(".text.b")).len(), COUNT);
+}
+
+/// Dumps of this size set memory aside while they are read.
+#[test]
+fn a_large_object_equals_its_listing_until_one_name_changes() {
+    let name = |number: u32| format!("{number:0500}");
+    let mut object = Object::new(Target::X86_64);
+    for number in 0..20_000 {
+        let mut function = Function::new(object.symbol(&name(number)).unwrap());
+        object.add_function(function.comdat().code(&[0xc3])).unwrap();
+    }
+    let (bytes, mut listed) = (object.to_bytes().unwrap(), Vec::new());
+    Listing::of("a.o".as_ref(), &bytes).unwrap().write(&mut listed).unwrap();
+    let listed = String::from_utf8(listed).unwrap();
+    let actual = Dump::of_binary("a.o".as_ref(), &bytes).unwrap();
+    assert!(actual.to_string() == listed);
+    let changes = |text: &str| {
+        let expected = Dump::read("a.groups".as_ref(), text.as_bytes()).unwrap();
+        Diff::new(&expected, &actual, Options::default()).changes().count()
+    };
+    assert_eq!(changes(&listed), 0);
+    assert_eq!(changes(&listed.replace(&format!(".text.{}", name(19_999)), ".text.other")), 1);
 }
