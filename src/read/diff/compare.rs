@@ -1,5 +1,8 @@
 //! Turns matched files, groups and members into changes.
 
+use std::cell::LazyCell;
+
+use super::identical::are_identical;
 use super::matching::{self, Side};
 use super::pairing::{ACTUAL, EXPECTED, Pairing};
 use super::spelling::Spelling;
@@ -7,7 +10,8 @@ use super::{Change, ChangeKind, ChangedGroup, Name, Options, attributes};
 use crate::read::groups::Dump;
 
 /// Pairs the files of two dumps. Returns a change for each file that only one side has, and a
-/// comparison for each that both have. Two single files are paired whatever their names.
+/// comparison for each that both have, unless it is identical on both. Two single files are paired
+/// whatever their names.
 pub(super) fn dumps<'a>(
     expected: &'a Dump,
     actual: &'a Dump,
@@ -30,21 +34,24 @@ pub(super) fn dumps<'a>(
         let change = |&file: &usize| Change { file: Some(name(side, file)), kind: kind.clone() };
         changes.extend(files.unpaired(side).iter().map(change));
     }
-    let spelling = Spelling::common_to(dumps, options);
+    let spelling = LazyCell::new(|| Spelling::common_to(dumps, options));
     let compare = |(old, new): (usize, usize)| {
         // What one side does not hold cannot be compared.
         let files = [&expected.files[old], &actual.files[new]];
         let options = options
             .ignore_indices(options.ignore_indices || files.iter().any(|file| file.lacks_indices))
             .attributes(options.attributes && files.iter().all(|file| file.attributes.is_some()));
+        if are_identical(dumps, files, options) {
+            return None;
+        }
         let sides = [(expected, old), (actual, new)]
-            .map(|(dump, file)| Side::new(dump, &dump.files[file], spelling, options));
+            .map(|(dump, file)| Side::new(dump, &dump.files[file], *spelling, options));
         let groups = matching::groups(&sides);
         let members = matching::members(&sides, &groups);
         let file = (!is_one_file).then(|| name(EXPECTED, old));
-        Comparison { file, sides, groups, members, options }
+        Some(Comparison { file, sides, groups, members, options })
     };
-    (changes, files.pairs().map(compare).collect())
+    (changes, files.pairs().filter_map(compare).collect())
 }
 
 /// One file as the two sides have it, with its groups and members paired up.

@@ -26,6 +26,7 @@ use super::spelling::Spelling;
 use crate::format::names::PROBES;
 use crate::read::groups::{Attributes, Dump, FileGroups, Span};
 use crate::util::hash::Map;
+use crate::util::pages::will_fill;
 
 /// The expected or the actual file, with its names in the spelling in which they are compared.
 pub(super) struct Side<'a> {
@@ -44,11 +45,14 @@ pub(super) struct Side<'a> {
 
 impl<'a> Side<'a> {
     pub fn new(dump: &'a Dump, file: &'a FileGroups, spelling: Spelling, options: Options) -> Self {
-        let signatures =
-            file.groups.iter().map(|group| spelling.signature(dump, file, group)).collect();
-        let mut names: Vec<_> =
-            file.members.iter().map(|member| spelling.section(dump.text(member.name))).collect();
-        let mut homes = Vec::with_capacity(names.len());
+        let mut signatures = Vec::with_capacity(file.groups.len());
+        let mut names = Vec::with_capacity(file.members.len());
+        let mut homes = Vec::with_capacity(file.members.len());
+        will_fill(&mut signatures);
+        will_fill(&mut names);
+        will_fill(&mut homes);
+        signatures.extend(file.groups.iter().map(|group| spelling.signature(dump, file, group)));
+        names.extend(file.members.iter().map(|member| spelling.section(dump.text(member.name))));
         for (position, group) in file.groups.iter().enumerate() {
             homes.resize(group.members.end, position);
             if options.ignore_naming {

@@ -3,6 +3,7 @@
 mod attributes;
 mod change;
 mod compare;
+mod identical;
 mod matching;
 mod pairing;
 mod spelling;

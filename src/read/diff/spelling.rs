@@ -88,7 +88,9 @@ impl Spelling {
 
 /// Whether GNU readelf prints this section name unchanged.
 fn gnu_leaves_alone(name: &[u8]) -> bool {
-    name.len() <= GNU_NAME_LIMIT && name.iter().all(|byte| (b' '..=b'~').contains(byte))
+    // Unlike `all`, a fold has no early exit, and so is compiled to vector instructions.
+    name.len() <= GNU_NAME_LIMIT
+        && name.iter().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(byte))
 }
 
 fn as_gnu_prints(name: &[u8]) -> Vec<u8> {
