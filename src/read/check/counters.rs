@@ -66,19 +66,22 @@ impl Inputs {
         if !subject.file.is_relocatable() {
             return check_linked(subject, word.unwrap_or(0), is_old, report);
         }
-        self.compare_groups(subject, report)?;
+        // A large object's sections do not fit in the cache, so they are searched only once.
+        let names = [COUNTER_SECTION, RECORD_SECTION, ".comment"].map(str::as_bytes);
+        let found: Vec<_> = subject.sections.iter().filter(|it| names.contains(&it.name)).collect();
+        let [mut counters, mut records, mut comments] =
+            names.map(|name| found.iter().copied().filter(move |it| it.name == name));
+        self.compare_groups(subject, counters.clone(), report)?;
         check_hashes(subject, report)?;
 
-        let records = section_named(subject, RECORD_SECTION);
-        let is_compiled = section_named(subject, ".comment").is_some();
-        let is_correlated =
-            is_compiled && records.is_none() && section_named(subject, COUNTER_SECTION).is_some();
+        let (records, is_compiled) = (records.next(), comments.next().is_some());
+        let is_correlated = is_compiled && records.is_none() && counters.next().is_some();
         let modes = word.unwrap_or(0) | if is_correlated { CORRELATED } else { 0 };
         let has_short_records = records.is_some_and(|it| starts_with_short_record(subject, it));
         // A compiler defines the bias only when it is asked to, but our Cranelift module always
         // does.
-        let bias = symbol_named(subject, BIAS);
-        let is_continuous = (is_compiled && records.is_some() && bias.is_some())
+        let bias = records.and_then(|_| symbol_named(subject, BIAS));
+        let is_continuous = (is_compiled && bias.is_some())
             || contents_of(subject, FILE_NAME)
                 .is_some_and(|it| it.windows(2).any(|it| it == b"%c"));
 
@@ -103,8 +106,13 @@ impl Inputs {
     }
 
     /// Reports the groups whose counters differ in size from those of an earlier copy.
-    fn compare_groups(&mut self, subject: &Subject, report: &mut Report) -> Result<(), ReadError> {
-        for section in subject.sections.iter().filter(|it| it.name == COUNTER_SECTION.as_bytes()) {
+    fn compare_groups<'s>(
+        &mut self,
+        subject: &Subject,
+        counters: impl Iterator<Item = &'s Section<'s>>,
+        report: &mut Report,
+    ) -> Result<(), ReadError> {
+        for section in counters {
             let Some(group) = subject.comdat_of(section) else { continue };
             let size = section.header.sh_size;
             report.budget.spend(group.signature.len() + report.file.len())?;

@@ -7,9 +7,12 @@ use object::elf;
 
 use super::subject::Subject;
 use crate::format::names;
-use crate::format::probe::Guid;
+use crate::format::probe::{Guid, guids};
 use crate::read::elf::{Section, Symbol};
 use crate::util::hash::Map;
+
+/// How many symbols are copied and hashed at a time. They stay in the cache from one step to the next.
+const BATCH: usize = 256;
 
 /// A named symbol of code.
 pub(super) struct Function<'s> {
@@ -36,7 +39,7 @@ pub(super) struct Functions<'s> {
     pub all: Vec<Function<'s>>,
     /// Each function's section, name and position in `all`, sorted. Probe sections come in the order
     /// of their code, so searching this touches little memory, unlike a hash table.
-    by_section: Vec<(u32, Guid, usize)>,
+    by_section: Vec<(u32, Guid, u32)>,
     /// For each section, where it starts in `by_section`.
     starts: Vec<u32>,
     /// Positions in `all`. It is built on first use, which most objects never get to.
@@ -54,7 +57,7 @@ impl<'s> Functions<'s> {
                     0 => end.saturating_sub(subject.file.address_of(&symbol)),
                     size => size,
                 };
-                Function { guid: Guid::of(symbol.name), symbol, section, size }
+                Function { guid: Guid(0), symbol, section, size }
             })
         };
         // Symbols can be in any order. Copying them into that of their sections lets all that follows
@@ -62,17 +65,26 @@ impl<'s> Functions<'s> {
         let places = subject.symbols.iter().filter_map(|it| Some((it.sym.section?, it.index)));
         let mut places: Vec<_> = places.collect();
         places.sort_unstable();
-        let symbols: Vec<_> =
-            places.iter().map(|place| subject.symbols[place.1 as usize].clone()).collect();
-        let all: Vec<_> = symbols.into_iter().filter_map(function).collect();
+        let mut all = Vec::new();
+        for places in places.chunks(BATCH) {
+            let symbols: Vec<_> =
+                places.iter().map(|place| subject.symbols[place.1 as usize].clone()).collect();
+            let first = all.len();
+            all.extend(symbols.into_iter().filter_map(function));
+            let names: Vec<_> = all[first..].iter().map(|it| it.symbol.name).collect();
+            all[first..]
+                .iter_mut()
+                .zip(guids::of_each(&names))
+                .for_each(|(it, guid)| it.guid = guid);
+        }
         let mut by_section = Vec::with_capacity(all.len());
-        for (position, function) in all.iter().enumerate() {
+        for (position, function) in (0..).zip(&all) {
             let plain = names::without_version(function.symbol.name).map(Guid::of);
             let guids = [function.guid].into_iter().chain(plain);
             by_section.extend(guids.map(|guid| (function.section.index, guid, position)));
         }
         by_section.sort_unstable_by_key(|&(section, guid, at)| {
-            (section, guid, Reverse(all[at].size), at)
+            (section, guid, Reverse(all[at as usize].size), at)
         });
         let mut starts = Vec::with_capacity(subject.sections.len() + 1);
         for (position, entry) in (0..).zip(&by_section) {
@@ -98,13 +110,14 @@ impl<'s> Functions<'s> {
         let &[start, end] = self.starts.get(section as usize..)?.first_chunk()?;
         let entries = &self.by_section[start as usize..end as usize];
         let entry = entries.get(entries.partition_point(|entry| entry.1 < guid))?;
-        (entry.1 == guid).then_some(entry.2)
+        (entry.1 == guid).then_some(entry.2 as usize)
     }
 
     fn index_by_name(&self) -> Map<(Guid, Scope), usize> {
         let mut by_name = Map::with_capacity_and_hasher(2 * self.all.len(), Default::default());
         let rank = |position: usize| (self.all[position].size, Reverse(position));
         for &(_, guid, position) in &self.by_section {
+            let position = position as usize;
             for scope in scopes(self.subject, self.all[position].section) {
                 let kept = by_name.entry((guid, scope)).or_insert(position);
                 if rank(*kept) < rank(position) {

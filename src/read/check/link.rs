@@ -30,7 +30,7 @@ pub(super) struct Link {
     described: Map<Guid, (CfgHash, FileIndex)>,
     /// For each function, the first descriptor whose hash differs from that in `described`.
     conflicts: Map<Guid, Conflict>,
-    /// The position in `described` after the one last asked for. Probes mostly come in the order of
+    /// The position in `described` after the last root of a tree. Roots mostly come in the order of
     /// their descriptors, and a look here is far cheaper than one in a large hash table.
     next_described: usize,
     /// Each definition of a function that is not local, and whether it is weak. Only those of the
@@ -99,12 +99,13 @@ impl Link {
     }
 
     /// Records that the file has probes of `guid`, so that some file must describe it.
-    pub fn want_descriptor(&mut self, guid: Guid) {
+    pub fn want_descriptor(&mut self, guid: Guid, is_root: bool) {
         let file = self.current();
         let is_next = self.described.get_index(self.next_described).is_some_and(|it| *it.0 == guid);
         match is_next.then_some(self.next_described).or_else(|| self.described.get_index_of(&guid))
         {
-            Some(position) => self.next_described = position + 1,
+            Some(position) if is_root => self.next_described = position + 1,
+            Some(_) => {}
             None => drop(self.files[file].wanted.entry(guid).or_default()),
         }
     }

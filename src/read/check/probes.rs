@@ -158,8 +158,8 @@ fn read_trees(
     let mut walker = Walker::new(data, subject.file.probe_encoding());
     while let Some(step) = walker.next()? {
         match step {
-            Step::Node { function, call_site, .. } => {
-                link.want_descriptor(function);
+            Step::Node { function, call_site, depth } => {
+                link.want_descriptor(function, depth == 0);
                 current = function;
                 losses.note_index(function, call_site);
             }

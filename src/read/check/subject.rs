@@ -8,6 +8,7 @@ use super::{Finding, Linker, Rule};
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File, GroupTable, Section, Symbol};
 use crate::util::escape::Quoted;
+use crate::util::pages::will_fill;
 
 /// Collects the findings of one file.
 pub(super) struct Report<'r> {
@@ -88,6 +89,8 @@ impl<'a> Subject<'a> {
         let budget = &mut report.budget;
         let mut sections = Vec::with_capacity(file.section_count() as usize);
         let mut symbols = Vec::with_capacity(file.symbol_count() as usize);
+        will_fill(&mut sections);
+        will_fill(&mut symbols);
         let (mut groups, mut homes) = (Vec::new(), vec![None; file.section_count() as usize]);
         for index in 0..file.symbol_count() {
             let symbol = file.symbol(index)?;
@@ -106,8 +109,9 @@ impl<'a> Subject<'a> {
                 budget.spend(file.data(&section)?.len())?;
             }
             if is_group {
-                let signature =
-                    file.signature(&section).map_or(&[][..], |symbol| file.name_of(&symbol));
+                let signer = symbols.get(section.header.sh_info as usize);
+                let signer = signer.filter(|_| section.header.sh_link == file.symtab_index());
+                let signature = signer.map_or(&[][..], |symbol| file.name_of(symbol));
                 budget.spend(signature.len())?;
                 // A table of a wrong size gets a finding of its own.
                 let table = file.group_words(&section)?;

@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use object::elf;
 
-use super::Descriptor;
+use super::{Descriptor, search};
 use crate::format::names;
-use crate::format::probe::Guid;
+use crate::format::probe::{Guid, guids};
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File};
 
@@ -61,7 +61,7 @@ pub(super) struct Code {
 
 impl Code {
     pub fn read(file: &File) -> Result<Self, ReadError> {
-        let mut candidates = Vec::new();
+        let (mut candidates, mut unhashed) = (Vec::new(), Vec::new());
         let (mut units, mut budget) = (0_u32, Budget::for_size(file.size()));
         let (mut runtimes, mut is_past_units) = (0, false);
         for symbol in file.symbols() {
@@ -86,7 +86,7 @@ impl Code {
             let is_code = || file.section_flags(section).0 & elf::SHF_EXECINSTR.0 != 0;
             if !symbol.name.is_empty() && (symbol.is_function() || (is_label && is_code())) {
                 let candidate = Candidate {
-                    guid: Guid::of(symbol.name),
+                    guid: Guid(0),
                     address: file.address_of(&symbol),
                     size: symbol.sym.st_size.try_into().unwrap_or(u32::MAX),
                     symbol: symbol.index,
@@ -99,15 +99,17 @@ impl Code {
                         || (is_past_units && symbol.is_local()),
                 };
                 candidates.push(candidate);
+                unhashed.push(symbol.name);
                 if let Some(name) = names::without_version(symbol.name) {
-                    candidates.push(Candidate {
-                        guid: Guid::of(name),
-                        is_versioned: true,
-                        ..candidate
-                    });
+                    candidates.push(Candidate { is_versioned: true, ..candidate });
+                    unhashed.push(name);
+                }
+                if unhashed.len() >= 16 * guids::LANES {
+                    fill_in_guids(&mut candidates, &mut unhashed);
                 }
             }
         }
+        fill_in_guids(&mut candidates, &mut unhashed);
         candidates.shrink_to_fit();
         candidates.sort_unstable_by_key(|candidate| (candidate.guid, candidate.symbol));
         let lowest_address =
@@ -135,7 +137,7 @@ impl Code {
 
     /// The positions of the symbols whose names hash to `guid`.
     pub fn named(&self, guid: Guid) -> std::ops::Range<usize> {
-        let start = self.candidates.partition_point(|candidate| candidate.guid < guid);
+        let start = search::first_from(&self.candidates, guid, |candidate| candidate.guid);
         start
             ..start
                 + self.candidates[start..]
@@ -170,4 +172,13 @@ impl Code {
             );
         near.clone().find(|&at| self.candidates[at].guid == guid).or_else(|| near.next())
     }
+}
+
+/// Takes the `names` of the last candidates, and hashes them together, which is several times as fast.
+fn fill_in_guids(candidates: &mut [Candidate], names: &mut Vec<&[u8]>) {
+    let first = candidates.len() - names.len();
+    for (candidate, guid) in candidates[first..].iter_mut().zip(guids::of_each(names)) {
+        candidate.guid = guid;
+    }
+    names.clear();
 }

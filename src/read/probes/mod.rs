@@ -33,6 +33,7 @@ mod matching;
 mod place;
 mod producers;
 mod scan;
+mod search;
 mod summary;
 pub(super) mod verdict;
 mod view;
@@ -48,6 +49,7 @@ use crate::format::probe::{CfgHash, Guid, ProbeKind, decode};
 use crate::read::elf::{Budget, File, lasting};
 use crate::read::{ReadError, ReadErrorKind};
 use crate::util::hash::Set;
+use crate::util::pages::will_fill;
 use code::Code;
 use scan::Record;
 use wire::Wire;
@@ -220,13 +222,16 @@ impl<'a> Probes<'a> {
         let mut code = Code::read(file)?;
         code.restore_versions(&self.descriptors);
         let (mut records, nodes) = scan::records(file, wire, &code)?;
+        matching::settle(file, wire, &code, &mut records)?;
         if chosen.is_none() {
             // Allocate once: a vector that grows leaves its old buffers behind in the heap.
             self.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
             self.symbols.reserve_exact(records.len());
             self.nodes.reserve_exact(nodes);
+            will_fill(&mut self.probes);
+            will_fill(&mut self.symbols);
+            will_fill(&mut self.nodes);
         }
-        matching::settle(file, wire, &code, &mut records)?;
         let discarded = place::probes(file, wire, &code, &records, chosen, self)?;
         Ok([records, discarded])
     }
@@ -359,7 +364,7 @@ impl<'a> Probes<'a> {
     /// The descriptor of a source function. If the file has several with different checksums, as
     /// for local functions of one name, this is the first.
     pub fn descriptor(&self, guid: Guid) -> Option<Descriptor<'a>> {
-        let position = self.descriptors.partition_point(|descriptor| descriptor.guid < guid);
+        let position = search::first_from(&self.descriptors, guid, |descriptor| descriptor.guid);
         self.descriptors.get(position).copied().filter(|descriptor| descriptor.guid == guid)
     }
 

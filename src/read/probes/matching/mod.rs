@@ -150,17 +150,16 @@ impl<'a> Matcher<'a> {
     /// Settles each name that has no symbol, or one symbol and one record. Returns the others.
     fn settle_uncontested(&mut self) -> Result<Vec<Contest>, ReadError> {
         let homes = Homes::new(self.file)?;
-        let mut open: Vec<_> = (0..self.records.len() as u32)
-            .filter(|&at| self.record(at).fate == Fate::Open)
-            .collect();
-        open.sort_unstable_by_key(|&at| (self.record(at).owner, at));
-        let mut contests = Vec::new();
-        let mut rest = &open[..];
-        while let Some(&first) = rest.first() {
-            let owner = self.record(first).owner;
-            let count = rest.iter().take_while(|&&at| self.record(at).owner == owner).count();
-            let records;
-            (records, rest) = rest.split_at(count);
+        // The keys are copied, so that sorting need not fetch them from all over a large list.
+        let mut open = Vec::with_capacity(self.records.len());
+        let unsettled = (0..).zip(&*self.records).filter(|(_, record)| record.fate == Fate::Open);
+        open.extend(unsettled.map(|(at, record)| (record.owner, at)));
+        open.sort_unstable();
+        let (mut contests, mut records) = (Vec::new(), Vec::new());
+        for namesakes in open.chunk_by(|a, b| a.0 == b.0) {
+            records.clear();
+            records.extend(namesakes.iter().map(|it| it.1));
+            let (owner, records) = (namesakes[0].0, &records[..]);
             let symbols = self.code.named(owner);
             match (records, symbols.len(), symbols.start as u32) {
                 (_, 0, _) => records.iter().for_each(|&at| self.discard(at, Reason::Dead)),
@@ -206,18 +205,19 @@ impl<'a> Matcher<'a> {
     /// Keeps only the first of the records that were placed at one address. When gold and mold fold
     /// identical functions into one, they keep the symbols and probes of them all.
     fn discard_folded(&mut self) {
-        let mut placed = Vec::new();
+        let mut placed = Vec::with_capacity(self.records.len());
         for (at, record) in self.records.iter().enumerate() {
             if let Fate::Placed(symbol) = record.fate
                 && self.symbol(symbol).size > 0
             {
-                placed.push((at as u32, symbol));
+                let (section, address) = self.symbol(symbol).place();
+                placed.push((section, address, at as u32));
             }
         }
-        placed.sort_unstable_by_key(|&(record, symbol)| (self.symbol(symbol).place(), record));
-        for pair in placed.windows(2) {
-            if self.symbol(pair[0].1).place() == self.symbol(pair[1].1).place() {
-                self.discard(pair[1].0, Reason::Folded);
+        placed.sort_unstable();
+        for &[first, second] in placed.array_windows() {
+            if (first.0, first.1) == (second.0, second.1) {
+                self.discard(second.2, Reason::Folded);
             }
         }
     }
