@@ -101,7 +101,7 @@ fn add_folder(checker: &mut Checker, folder: &Path) -> anyhow::Result<()> {
     for path in folders::files_in(folder)? {
         match folders::kind_of(&path)? {
             Kind::Binary => add_file(checker, &path)?,
-            Kind::Bitcode => checker.pass_over(&path, "LLVM bitcode, as -flto writes"),
+            Kind::PassedOver(what) => checker.pass_over(&path, what),
             Kind::Other => continue,
         }
         is_empty = false;

@@ -9,33 +9,44 @@ use walkdir::WalkDir;
 
 use super::escape::shown;
 
-/// The regular files at any depth, sorted by path. Links to files are followed, but not those to
-/// folders.
+/// All that is not a folder, at any depth, sorted by path. Links to folders are listed, but not
+/// followed.
 pub fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let entries = WalkDir::new(folder).sort_by_file_name().into_iter();
-    let paths: Result<Vec<_>, _> = entries.map(|entry| entry.map(|it| it.into_path())).collect();
-    let paths = paths.with_context(|| format!("cannot read {}", shown(folder)))?;
-    Ok(paths.into_iter().filter(|path| path.is_file()).collect())
+    let entries: Result<Vec<_>, _> = entries.collect();
+    let entries = entries.with_context(|| format!("cannot read {}", shown(folder)))?;
+    let files =
+        entries.into_iter().filter(|entry| entry.depth() > 0 && !entry.file_type().is_dir());
+    Ok(files.map(|entry| entry.into_path()).collect())
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     /// ELF, XCOFF or an archive.
     Binary,
-    Bitcode,
+    /// What a user may count on being examined, but cannot be, with words for what it is.
+    PassedOver(&'static str),
     Other,
 }
 
 /// What a file is, judged by its first bytes.
 pub fn kind_of(path: &Path) -> anyhow::Result<Kind> {
+    let is_named_as_binary = path.extension().is_some_and(|it| it == "o" || it == "a");
+    let other = |what| if is_named_as_binary { Kind::PassedOver(what) } else { Kind::Other };
+    if path.is_dir() {
+        return Ok(Kind::PassedOver("a link to a folder, which is not followed"));
+    } else if !path.is_file() {
+        return Ok(other("a broken link or a special file"));
+    }
     let mut start = Vec::new();
     let read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
     read.with_context(|| format!("cannot read {}", shown(path)))?;
     let magics: [&[u8]; 6] =
         [b"\x7fELF", b"\x01\xdf", b"\x01\xf7", b"!<arch>\n", b"!<thin>\n", b"<bigaf>\n"];
     Ok(match start.starts_with(b"BC\xc0\xde") {
-        true => Kind::Bitcode,
+        true => Kind::PassedOver("LLVM bitcode, as -flto writes"),
         false if magics.iter().any(|magic| start.starts_with(magic)) => Kind::Binary,
-        false => Kind::Other,
+        false if start.is_empty() => other("empty"),
+        false => other("neither an ELF or XCOFF object nor an archive"),
     })
 }

@@ -298,7 +298,7 @@ fn every_function_gets_its_guid_wherever_a_batch_of_names_ends() {
 
 #[test]
 fn preparing_a_function_changes_no_byte() {
-    let big_endian = "powerpc64-linux".parse().unwrap();
+    let big_endian = "powerpc64-linux-musl".parse().unwrap();
     for target in [Target::X86_64, big_endian] {
         let bytes = |finish: &dyn Fn(&mut Function)| {
             random_functions(target, 40, finish).into_bytes().unwrap()

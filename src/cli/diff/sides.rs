@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use probelf::groups::Dump;
 
+use crate::cli::diagnose;
 use crate::cli::escape::shown;
 use crate::cli::files::Input;
 use crate::cli::folders::{self, Kind};
@@ -93,8 +94,15 @@ fn name_within(folder: &Path, path: &Path) -> PathBuf {
 fn binaries_in(folder: &Path) -> anyhow::Result<Listing> {
     let mut listing = Listing::new();
     for path in folders::files_in(folder)? {
-        if folders::kind_of(&path)? == Kind::Binary {
-            listing.insert(name_within(folder, &path), path);
+        match folders::kind_of(&path)? {
+            Kind::Binary => drop(listing.insert(name_within(folder, &path), path)),
+            Kind::PassedOver(what) => {
+                diagnose(
+                    "warning",
+                    format_args!("{}: not compared, as it is {what}", shown(&path)),
+                );
+            }
+            Kind::Other => {}
         }
     }
     Ok(listing)
@@ -102,7 +110,9 @@ fn binaries_in(folder: &Path) -> anyhow::Result<Listing> {
 
 /// The goldens in a folder, each under the name of the one of `objects` that it is for.
 pub fn goldens_in(folder: &Path, objects: &Listing) -> anyhow::Result<Listing> {
-    let is_golden = |path: &PathBuf| path.extension().is_some_and(|it| it == GOLDEN_EXTENSION);
+    let is_golden = |path: &PathBuf| {
+        path.extension().is_some_and(|it| it == GOLDEN_EXTENSION) && path.is_file()
+    };
     let named = |path: PathBuf| (name_within(folder, &path).with_extension(""), path);
     let mut goldens: Listing =
         folders::files_in(folder)?.into_iter().filter(is_golden).map(named).collect();

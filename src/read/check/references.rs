@@ -26,7 +26,8 @@ pub(super) fn check(
         let is_loaded = source.has(elf::SHF_ALLOC);
         let is_loose_record = source.name == counters::RECORD_SECTION.as_bytes()
             && subject.comdat_of(source).is_none();
-        if !needs_live_targets && !is_loose_record && !source.holds_probes() {
+        let holds_handlers = is_named(source, ".gcc_except_table");
+        if !needs_live_targets && !holds_handlers && !is_loose_record && !source.holds_probes() {
             continue;
         }
         for relocation in subject.file.relocations(table)? {
@@ -75,7 +76,7 @@ pub(super) fn check(
                 }
             } else if let (Some(group), Some(to)) =
                 (subject.comdat_of(target), subject.home(target))
-                && needs_live_targets
+                && (needs_live_targets || holds_handlers)
                 && symbol.is_local()
                 && is_new()
             {
@@ -83,6 +84,7 @@ pub(super) fn check(
                 let problem =
                     format_args!("refers to the local symbol {name} of {group} from outside it");
                 let (kind, linkers) = match is_loaded {
+                    _ if holds_handlers => (TieKind::HandlerReference, &[Linker::Lld][..]),
                     true => (TieKind::Reference, Linker::ALL),
                     false => (TieKind::UnloadedReference, &[Linker::Bfd, Linker::Gold][..]),
                 };
@@ -118,7 +120,8 @@ fn tie_linked_sections(
 }
 
 /// Whether linkers tolerate references from this section to code that they discard. They drop or
-/// ignore such references in debug info, in unwind tables and in PowerPC's address tables.
+/// ignore such references in debug info, in unwind tables and in PowerPC's address tables. Only lld
+/// makes an exception, of the tables of exception handlers.
 pub(super) fn may_refer_to_discarded_code(section: &Section) -> bool {
     let tables = [
         ".eh_frame",
@@ -135,9 +138,12 @@ pub(super) fn may_refer_to_discarded_code(section: &Section) -> bool {
     let is_debug_info = debug_info.iter().any(|start| section.name.starts_with(start.as_bytes()));
     section.has(elf::SHF_EXCLUDE)
         || (is_debug_info && !section.has(elf::SHF_ALLOC))
-        || tables.iter().any(|table| {
-            matches!(section.name.strip_prefix(table.as_bytes()), Some([] | [b'.', ..]))
-        })
+        || tables.iter().any(|table| is_named(section, table))
+}
+
+/// Whether a section has this name, with or without a suffix that starts with a dot.
+fn is_named(section: &Section, name: &str) -> bool {
+    matches!(section.name.strip_prefix(name.as_bytes()), Some([] | [b'.', ..]))
 }
 
 /// Whether a relocation in a section of counter records is a record's pointer to its counters.

@@ -82,12 +82,18 @@ fn document(random: &mut Rng) -> String {
     text
 }
 
+/// TOML lets a reader choose the line ends of a multi-line string. The crate keeps them, but a spec
+/// must mean the same whichever editor saved it.
+fn read_by_toml_crate(text: &str) -> Option<Json> {
+    ::toml::from_str(&text.replace("\r\n", "\n")).ok()
+}
+
 #[test]
 fn any_valid_document_reads_as_the_toml_crate_reads_it() {
     let mut valid = 0;
     for seed in 0..300 {
         let text = document(&mut Rng::with_seed(seed));
-        let Ok(expected) = ::toml::from_str::<Json>(&text) else { continue };
+        let Some(expected) = read_by_toml_crate(&text) else { continue };
         valid += 1;
         for from_marks in [false, true] {
             assert_eq!(read(&text, from_marks).unwrap(), expected, "{text}");
@@ -103,8 +109,7 @@ fn damage_to_a_value_is_refused_or_read_as_the_toml_crate_does() {
         let mut text = format!("a = [{}, {}]\nb = 1\n", inline(random, 1), inline(random, 1));
         let place = random.usize(4..text.len() - 7);
         text.replace_range(place..=place, ["", ",", "]", "{", "=", "\n", "#"][random.usize(..7)]);
-        let expected = ::toml::from_str::<Json>(&text).ok();
-        assert_eq!(read(&text, false).ok(), expected, "{text}");
+        assert_eq!(read(&text, false).ok(), read_by_toml_crate(&text), "{text}");
     }
 }
 

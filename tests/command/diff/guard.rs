@@ -125,3 +125,26 @@ fn a_folder_that_cannot_be_compared_or_blessed_is_left_alone() {
     );
     assert!(!sandbox.path("golden/a.o.groups").exists());
 }
+
+#[test]
+#[cfg(unix)]
+fn what_looks_like_an_object_in_a_folder_is_never_passed_over_in_silence() {
+    let sandbox = Sandbox::new();
+    emit(&sandbox, "build/a.o", &["a"]);
+    emit(&sandbox, "elsewhere/b.o", &["b"]);
+    sandbox.run("probelf diff golden build --bless");
+    sandbox.write("build/empty.o", "");
+    sandbox.write("build/cut.o", b"\x7fEL");
+    sandbox.write("build/lto.o", b"BC\xc0\xde");
+    sandbox.write("build/notes.txt", "");
+    for (link, target) in [("build/broken.o", "nowhere"), ("build/more", "../elsewhere")] {
+        std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
+    }
+    let warnings = sandbox.attempt("probelf diff golden build").stderr;
+    for report in [warnings, sandbox.run("probelf check build")] {
+        let named: Vec<_> = report.lines().filter(|line| line.contains("build/")).collect();
+        let causes = ["broken link", "nor an archive", "is empty", "bitcode", "link to a folder"];
+        assert_eq!(named.len(), causes.len(), "{report}");
+        named.iter().zip(causes).for_each(|(line, cause)| assert_contains(line, cause));
+    }
+}

@@ -3,6 +3,7 @@
 mod crel;
 mod predictions;
 mod seeded;
+mod special_symbols;
 mod xcoff;
 
 use crate::ledger;

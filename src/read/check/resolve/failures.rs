@@ -1,7 +1,9 @@
 //! What goes wrong when the files are linked in the order given.
 
-use super::inputs::{CopyId, Inputs, NameId, TieKind};
+use super::bounds::LostBound;
+use super::inputs::{CopyId, Global, Inputs, NameId, TieKind};
 use super::load::Replay;
+use super::symbols::Clash;
 use crate::read::check::{Finding, Linker, Rule};
 use crate::util::hash::{Map, Set};
 
@@ -11,7 +13,11 @@ enum Failure {
     /// `user` needs a symbol whose definition, `lost`, is discarded. If `passed_over` is given, that
     /// one is kept, but the linker does not fall back on it.
     Lost { lost: u32, winner: CopyId, user: u32, passed_over: Option<u32> },
-    /// Both definitions are strong, and both are kept.
+    /// The `__start_` or `__stop_` symbol of a discarded section is needed.
+    LostBound(LostBound),
+    /// `lost` is discarded in favour of `kept`, and just one of the two is thread-local.
+    ThreadLocalOnce { lost: u32, kept: u32, winner: CopyId },
+    /// Neither definition is weak, and both are kept.
     Duplicate { second: u32, first: u32 },
     /// A group is discarded in favour of one with another signature.
     Collision { loser: CopyId, winner: CopyId },
@@ -42,6 +48,8 @@ struct Resolution {
     kept: Option<u32>,
     /// The best of all, kept or not.
     best: Option<u32>,
+    /// The first of those that are kept and can clash with another.
+    exclusive: Option<u32>,
 }
 
 impl Failures {
@@ -52,6 +60,7 @@ impl Failures {
             this.find_stray_entries(inputs, replay, &resolutions);
             if replay.beaten_by.iter().any(Option::is_some) {
                 this.find_lost_symbols(inputs, replay, &resolutions);
+                this.find_thread_local_mismatches(inputs, replay, &resolutions);
                 this.find_collisions(inputs, replay, &resolutions);
                 this.find_broken_ties(inputs, replay);
             }
@@ -71,7 +80,7 @@ impl Failures {
         let loaded = replay.order.iter().flat_map(|&object| inputs.objects[object].globals.clone());
         for position in loaded.map(|position| position as u32).filter(|&it| at(it).is_defined) {
             let global = at(position);
-            let Resolution { kept, best } = &mut resolutions[global.name.index()];
+            let Resolution { kept, best, exclusive } = &mut resolutions[global.name.index()];
             let beats = |old: Option<u32>| old.is_none_or(|old| at(old).is_weak && !global.is_weak);
             if beats(*best) {
                 *best = Some(position);
@@ -81,9 +90,12 @@ impl Failures {
             }
             if beats(*kept) {
                 *kept = Some(position);
-            } else if let Some(first) = kept.filter(|_| !global.is_weak)
-                // Two plain definitions clash too, but that has nothing to do with groups.
-                && (global.copy.is_some() || at(first).copy.is_some())
+            }
+            if global.clash == Clash::Never {
+                continue;
+            }
+            let first = *exclusive.get_or_insert(position);
+            if first != position && clash_through_groups(inputs, [at(first), global], replay.linker)
             {
                 self.add(Failure::Duplicate { second: position, first }, replay);
                 self.names.insert(global.name);
@@ -98,7 +110,7 @@ impl Failures {
         let mut reported = Set::default();
         for used in &inputs.uses {
             let user = &inputs.globals[used.global as usize];
-            let Resolution { kept, best: Some(lost) } = resolutions[user.name.index()] else {
+            let Resolution { kept, best: Some(lost), .. } = resolutions[user.name.index()] else {
                 continue;
             };
             // lld chooses among the definitions before it looks at which are discarded.
@@ -116,8 +128,35 @@ impl Failures {
                 self.names.insert(user.name);
             }
         }
+        let is_defined = |name: NameId| resolutions[name.index()].kept.is_some();
+        for bound in inputs.bounds.lost(inputs, replay, is_defined) {
+            self.add(Failure::LostBound(bound), replay);
+        }
         self.vanished
             .extend(resolutions.iter().filter(|it| it.kept.is_none()).flat_map(|it| it.best));
+    }
+
+    /// Linkers compare the types of a discarded definition and of the one that they keep.
+    fn find_thread_local_mismatches(
+        &mut self,
+        inputs: &Inputs,
+        replay: &Replay,
+        resolutions: &[Resolution],
+    ) {
+        for (lost, global) in (0..).zip(&inputs.globals) {
+            if let Some(winner) = global.copy.and_then(|copy| replay.beaten_by[copy as usize])
+                && let Some(kept) = resolutions[global.name.index()].kept
+                && inputs.globals[kept as usize].is_thread_local != global.is_thread_local
+                && match replay.linker {
+                    Linker::Bfd | Linker::Gold => true,
+                    Linker::Lld => global.has_type && !global.is_thread_local,
+                    _ => false,
+                }
+            {
+                self.add(Failure::ThreadLocalOnce { lost, kept, winner }, replay);
+                self.names.insert(global.name);
+            }
+        }
     }
 
     /// A collision is harmless if other groups happen to supply all that the loser has.
@@ -147,7 +186,7 @@ impl Failures {
                 TieKind::Reference => true,
                 TieKind::UnloadedReference => matches!(replay.linker, Linker::Bfd | Linker::Gold),
                 TieKind::EscapedMember => replay.linker == Linker::Bfd,
-                TieKind::LinkOrder => replay.linker == Linker::Lld,
+                TieKind::LinkOrder | TieKind::HandlerReference => replay.linker == Linker::Lld,
                 TieKind::UnwindEntry(_) => matches!(replay.linker, Linker::Lld | Linker::Bfd),
             };
             if let Some(winner) = replay.beaten_by[inputs.copy_of(*object, tie.to) as usize]
@@ -179,7 +218,9 @@ impl Failures {
         let mut blamed = Set::default();
         for (failure, linkers) in &self.linkers {
             let copies = match *failure {
-                Failure::Lost { lost, winner, .. } => [home(lost), Some(winner)],
+                Failure::Lost { lost, winner, .. }
+                | Failure::ThreadLocalOnce { lost, winner, .. } => [home(lost), Some(winner)],
+                Failure::LostBound(bound) => [Some(bound.loser), Some(bound.winner)],
                 Failure::Duplicate { second, first } => [home(second), home(first)],
                 Failure::Collision { loser, winner } => [Some(loser), Some(winner)],
                 Failure::BrokenTie { tie, winner } => {
@@ -204,6 +245,14 @@ impl Failures {
     }
 }
 
+/// Two plain definitions clash too, but that has nothing to do with groups.
+fn clash_through_groups(inputs: &Inputs, [a, b]: [&Global; 2], linker: Linker) -> bool {
+    let signature = |it: &Global| it.copy.map(|copy| inputs.copies[copy as usize].signature);
+    (a.copy.is_some() || b.copy.is_some())
+        && !a.clash.merges_with(signature(b), linker)
+        && !b.clash.merges_with(signature(a), linker)
+}
+
 impl Failure {
     fn finding(self, inputs: &Inputs) -> Finding {
         let file = |object: u32| &inputs.objects[object as usize].name;
@@ -224,6 +273,30 @@ impl Failure {
                 let (winner, user) = (inputs.file_of(winner), file(user));
                 let problem =
                     format_args!("which loses to the copy in {winner}; {why}, and {user} needs it");
+                symbol(Rule::DiscardedDefinition, lost, &problem)
+            }
+            Self::LostBound(LostBound { user, section, loser, winner }) => {
+                let user = &inputs.globals[user as usize];
+                let culprit = format_args!("section {}", inputs.names.quoted(section));
+                let problem = format_args!(
+                    "is in {}, which loses to the copy in {}; that copy lacks it, and {} needs {}",
+                    inputs.shown(loser),
+                    inputs.file_of(winner),
+                    file(user.object),
+                    inputs.names.quoted(user.name)
+                );
+                Finding::new(Rule::DiscardedDefinition, inputs.file_of(loser), culprit, problem)
+            }
+            Self::ThreadLocalOnce { lost, kept, winner } => {
+                let kept = &inputs.globals[kept as usize];
+                let problem = format_args!(
+                    "which loses to the copy in {}; it is thread-local in {} only",
+                    inputs.file_of(winner),
+                    file(
+                        if kept.is_thread_local { kept } else { &inputs.globals[lost as usize] }
+                            .object
+                    )
+                );
                 symbol(Rule::DiscardedDefinition, lost, &problem)
             }
             Self::Duplicate { second, first } => {

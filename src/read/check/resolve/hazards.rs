@@ -10,7 +10,10 @@ pub(super) fn report(inputs: &Inputs, failures: &Failures, findings: &mut Vec<Fi
     let rivals = Rivals::of(inputs);
     for (position, (object, tie)) in inputs.ties.iter().enumerate() {
         // Compilers write the milder ties, so those are reported only if there is a rival copy.
-        let is_mild = matches!(tie.kind, TieKind::UnloadedReference | TieKind::LinkOrder);
+        let is_mild = matches!(
+            tie.kind,
+            TieKind::UnloadedReference | TieKind::HandlerReference | TieKind::LinkOrder
+        );
         let is_contested = rivals.count(inputs, inputs.copy_of(*object, tie.to)) > 1;
         if !failures.ties.contains(&position) && (is_contested || !is_mild) {
             findings.push(tie.warning.clone());

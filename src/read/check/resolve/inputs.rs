@@ -10,12 +10,14 @@ use indexmap::IndexMap;
 use object::elf;
 use twox_hash::XxHash3_64;
 
+use super::bounds::Bounds;
 use super::flaws::{Flaw, Harm};
+use super::symbols::{self, Clash};
 use crate::read::check::subject::{CheckedGroup, Report, Subject};
 use crate::read::check::{Finding, Linker};
-use crate::read::elf::{Section, Symbol};
+use crate::read::elf::Symbol;
 use crate::util::escape::Quoted;
-use crate::util::hash::{GuidHasher, Map};
+use crate::util::hash::{GuidHasher, Map, Set};
 
 /// The number of a symbol's name or of a signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,7 +40,7 @@ pub(super) struct Names {
 }
 
 impl Names {
-    fn number(&mut self, name: &[u8]) -> NameId {
+    pub fn number(&mut self, name: &[u8]) -> NameId {
         let entry = self.ends.entry(XxHash3_64::oneshot(name));
         let id = NameId(entry.index() as u32);
         entry.or_insert_with(|| {
@@ -67,6 +69,7 @@ pub(in crate::read::check) struct Inputs {
     pub(super) uses: Vec<Use>,
     pub(super) ties: Vec<(usize, Tie)>,
     pub(super) flaws: Vec<Flaw>,
+    pub(super) bounds: Bounds,
     /// The positions of the findings that matter only if a copy is kept, each with that copy.
     pub(super) confined: Map<usize, CopyId>,
     /// For each symbol of the latest object, its position in `globals`. A local one has none.
@@ -116,6 +119,9 @@ pub(super) struct Global {
     /// Whether it gives way to another definition or, if undefined, may stay so.
     pub is_weak: bool,
     pub is_exported: bool,
+    pub is_thread_local: bool,
+    pub has_type: bool,
+    pub clash: Clash,
     /// The group that its definition is in.
     pub copy: Option<CopyId>,
 }
@@ -147,6 +153,8 @@ pub(in crate::read::check) enum TieKind {
     Reference,
     /// The same in a section that is not loaded, which only the GNU linkers mind.
     UnloadedReference,
+    /// The same in a table of exception handlers, which only lld minds.
+    HandlerReference,
     /// The `sh_link` of a section with `SHF_LINK_ORDER`.
     LinkOrder,
     /// An unwind entry that finds its code through the symbol at this position in the list of
@@ -184,21 +192,30 @@ impl Inputs {
             });
         }
         self.positions.clear();
+        let mut versioned = Vec::new();
         for symbol in &subject.symbols {
             let is_global = !symbol.is_local() && !symbol.name.is_empty();
             self.positions.push(is_global.then_some(self.globals.len() as u32));
             if is_global {
                 let section = subject.section_of(symbol);
+                let position = self.globals.len();
+                versioned.extend(symbols::less_default_version(symbol).map(|it| (position, it)));
+                self.bounds.note_symbol(&mut self.names, position as u32, symbol);
                 self.globals.push(Global {
                     object,
                     name: number(&mut self.names, symbol),
                     is_defined: section.is_some() || symbol.sym.st_shndx != elf::SHN_UNDEF,
-                    is_weak: gives_way(symbol, section),
+                    is_weak: symbols::gives_way(symbol, section),
                     is_exported: symbol.sym.st_other.visibility() != elf::STV_HIDDEN,
+                    is_thread_local: symbol.kind() == elf::STT_TLS,
+                    has_type: symbol.kind() != elf::STT_NOTYPE,
+                    clash: Clash::of(&mut self.names, symbol, section),
                     copy: subject.home_of(symbol).map(|at| first_copy as u32 + at),
                 });
             }
         }
+        self.drop_default_versions(first_global, &versioned);
+        self.bounds.note_sections(&mut self.names, subject, object, first_copy as u32);
         self.objects.push(Object {
             name: name.to_owned(),
             archive,
@@ -206,6 +223,21 @@ impl Inputs {
             globals: first_global..self.globals.len(),
             findings: 0..0,
         });
+    }
+
+    /// Lets `name@@VERSION` stand for `name`, unless its object defines that as well.
+    fn drop_default_versions(&mut self, first_global: usize, versioned: &[(usize, &[u8])]) {
+        if versioned.is_empty() {
+            return;
+        }
+        let defined = self.globals[first_global..].iter().filter(|global| global.is_defined);
+        let defined: Set<_> = defined.map(|global| global.name).collect();
+        for &(position, name) in versioned {
+            let name = self.names.number(name);
+            if !defined.contains(&name) {
+                self.globals[position].name = name;
+            }
+        }
     }
 
     /// The position in the list of globals of the symbol with this index, unless it is local.
@@ -270,18 +302,6 @@ impl Inputs {
             Quoted(start),
             if rest.is_empty() { "" } else { "..." }
         )
-    }
-}
-
-/// Common and unique symbols merge as weak ones do. So do those of `.gnu.linkonce` sections, which
-/// are the forerunners of groups.
-fn gives_way(symbol: &Symbol, section: Option<&Section>) -> bool {
-    match section {
-        Some(section) => {
-            symbol.sym.st_info.st_bind() != elf::STB_GLOBAL
-                || section.name.starts_with(b".gnu.linkonce.")
-        }
-        None => symbol.is_weak() || symbol.sym.st_shndx == elf::SHN_COMMON,
     }
 }
 

@@ -8,18 +8,21 @@
 //! The work has three steps:
 //!
 //! 1. `inputs` keeps what matters of each object, since the files themselves are not kept.
+//!    `symbols` and `bounds` know the symbols that linkers treat specially.
 //! 2. `load` replays the link for one linker: which objects it takes, and which groups it drops.
 //! 3. `failures` reports as errors what goes wrong in those replays. `hazards` then warns of what
 //!    would go wrong in another order. `flaws` decides which findings about invalid ELF are errors.
 //!
 //! `explain` shows the same replays for the copies of one group.
 
+mod bounds;
 mod explain;
 mod failures;
 mod flaws;
 mod hazards;
 mod inputs;
 mod load;
+mod symbols;
 
 pub use explain::Explanation;
 pub(super) use explain::Watch;
