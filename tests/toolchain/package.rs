@@ -57,13 +57,16 @@ fn it_installs_and_embeds() {
     assert_eq!(
         direct,
         [
+            "hashbrown",
             "indexmap",
             "itoa",
             "leb128",
             "md-5",
             "memchr",
             "miniz_oxide",
+            "multiversion",
             "object",
+            "rustix",
             "thiserror",
             "twox-hash"
         ]
