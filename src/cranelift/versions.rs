@@ -130,6 +130,7 @@ pub mod v0_135 {
     #[doc = include_str!("../../docs/debug-info.md")]
     #[doc = include_str!("../../docs/optimizing.md")]
     #[doc = include_str!("../../docs/profiles.md")]
+    #[allow(rustdoc::invalid_codeblock_attributes)]
     struct Manual;
 }
 
