@@ -225,3 +225,24 @@ fn an_exact_spec_has_extended_section_indices() {
     assert_eq!(String::from_utf8_lossy(&spec).matches("override").count(), 1);
     snapshot::assert_lifted(&original, &emitted(&spec, Format::Json), lifted.notes());
 }
+
+#[test]
+fn odd_headers_of_the_symbol_and_string_tables_are_kept() {
+    let merged_strings = 0x30;
+    for (table, field, value) in [
+        (2, "sh-flags", merged_strings),
+        (3, "sh-flags", merged_strings),
+        (3, "sh-link", 1),
+        (3, "sh-info", 1),
+    ] {
+        let mut spec = json!({"target": "x86_64", "exact": true, "item": [
+            {"kind": "section", "name": ".text", "bytes": "c3"},
+            {"kind": "section", "name": ".symtab", "symbols": [{"name": "f", "section": ".text", "size": 1}]},
+            {"kind": "section", "name": ".strtab"},
+        ]});
+        spec["item"][table - 1]["override"] = json!({field: value});
+        let object = emitted(spec.to_string().as_bytes(), Format::Json);
+        let copy = emitted(lifted(&object).as_bytes(), Format::Toml);
+        assert!(copy == object, "{field} of section {table}");
+    }
+}

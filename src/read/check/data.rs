@@ -20,12 +20,20 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
         // Those that do not refuse it give it a wrong address.
         report.add_for(Linker::ALL, Rule::TlsOutsideTlsSection, symbol, problem)?;
     }
-    for section in subject.sections.iter().filter(|section| section.has(elf::SHF_MERGE)) {
+    for section in subject.sections.iter().filter(|section| is_merged(section)) {
         if let Some((problem, linkers)) = merge_fault(subject, section)? {
             report.add_for(linkers, Rule::MalformedMergeable, section, problem)?;
         }
     }
     Ok(())
+}
+
+/// Linkers make their own tables, and so ignore `SHF_MERGE` on those of an input.
+fn is_merged(section: &Section) -> bool {
+    let tables = [elf::SHT_SYMTAB, elf::SHT_STRTAB, elf::SHT_SYMTAB_SHNDX, elf::SHT_GROUP];
+    section.has(elf::SHF_MERGE)
+        && !section.holds_relocations()
+        && !tables.contains(&section.header.sh_type)
 }
 
 fn merge_fault(

@@ -70,6 +70,12 @@ impl Survey<'_> {
                 "a first section that is not null",
             ),
             _ if !has_usual_shape => Some("a table with this address, alignment or entry size"),
+            elf::SHT_STRTAB | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX if header.sh_flags.0 != 0 => {
+                Some("a table with these flags")
+            }
+            elf::SHT_STRTAB if (header.sh_link, header.sh_info) != (0, 0) => {
+                Some("a string table with `sh_link` or `sh_info`")
+            }
             elf::SHT_STRTAB => unless(
                 (data.first(), data.last()) == (Some(&0), Some(&0)),
                 "a string table that does not start and end with a NUL",

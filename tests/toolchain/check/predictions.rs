@@ -21,6 +21,23 @@ fn lld_refuses_the_data_that_is_reported() {
 
 #[test]
 #[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn a_symbol_table_that_claims_to_be_mergeable_is_no_fault() {
+    let sandbox = Sandbox::new();
+    let spec = r#"
+        target = "x86_64"
+        exact = true
+        item = [
+          { kind = "section", name = ".symtab", symbols = [], override = { sh-flags = 0x31 } },
+          { kind = "section", name = ".strtab" },
+        ]"#;
+    sandbox.write("a.toml", spec);
+    sandbox.run("probelf emit a.toml -o a.o");
+    sandbox.run("ld.lld -shared a.o");
+    sandbox.run("probelf check a.o");
+}
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
 fn untied_probes_stay_when_their_code_is_collected() {
     let sandbox = with_broken("probes-outlive-code");
     for linker in ["ld.lld", "ld.bfd"] {
