@@ -1,5 +1,6 @@
 //! What no writer can avoid: hashing the names, and filling a buffer of the object's size.
 
+#[allow(dead_code, reason = "the limit makes its own batches")]
 #[path = "../../../src/format/probe/guids.rs"]
 mod guids;
 #[allow(dead_code, reason = "the limit has no growing vectors")]
