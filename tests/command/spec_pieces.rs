@@ -55,26 +55,45 @@ fn a_list_too_long_to_hold_means_the_same() {
 #[test]
 fn a_second_thread_gives_the_same_object_or_the_same_first_mistake() {
     use probelf::spec::{Format, Spec};
-    let item = |number| {
-        format!("[[item]]\nkind = 'function'\nname = 'f{number}'\ncode = [{{ jump = 'f0' }}]\n")
-    };
-    let good = format!("target = 'arm'\n{}", String::from_iter((0..3000).map(item)));
-    let (early, late) =
-        (good.replace("'f1500'", "'f1'"), |text: &str| text.replace("'f1501'", "]"));
-    for (text, line) in [
-        (late(&early), 6004),
-        (late(&good), 6008),
-        (good.replace("'f2000'", "'f'\nid = 'g'"), 0),
-        (good, 0),
+    // Each item takes four lines. Three of the specs have a top-level key after the items.
+    let with_headings = "[[item]]\nkind = 'function'\nname = 'f#'\ncode = [{ jump = 'f0' }]\n";
+    let inline = "{\nkind = 'function',\nname = 'f#',\ncode = [{ jump = 'f0' }] },\n";
+    let json = "{\n'kind': 'function',\n'name': 'f#',\n'code': [{ 'jump': 'f0' }] },\n";
+    let last = "{ 'kind': 'symbol', 'name': 's' }], 'e-flags': 0 }";
+    for (format, start, item, id, end) in [
+        (Format::Toml, "target = 'arm'\n", with_headings, "\nid = 'g'", ""),
+        (
+            Format::Toml,
+            "target = 'arm'\n",
+            with_headings,
+            "\nid = 'g'",
+            "[override]\ne-version = 2",
+        ),
+        (Format::Toml, "target = 'arm'\nitem = [", inline, ", id = 'g'", "]\ne-flags = 0"),
+        (Format::Toml, "target = 'arm'\nitem = [", inline, ", id = 'g'", "]"),
+        (Format::Json, "{ 'target': 'arm',\n'item': [", json, ", 'id': 'g'", last),
     ] {
-        let [one, two] = [1, 2].map(|threads| {
-            Spec::new(text.as_bytes(), Format::Toml)
-                .threads(threads.try_into().unwrap())
-                .build()
-                .map(|it| it.to_bytes().unwrap())
-        });
-        assert!(one == two);
-        assert_eq!(one.err().map_or(0, |error| error.line()), line);
+        let items = (0..3000).map(|number| item.replace('#', &number.to_string()));
+        let good = format!("{start}{}{end}", String::from_iter(items));
+        let early = good.replace("'f1500'", "'f1'");
+        let late = |text: &str| text.replace("'f1501'", "]");
+        let reads_twice = good.replace("'f2000'", &format!("'f'{id}"));
+        // A key after an inline list could excuse a bad item, so its syntax is checked first.
+        let first = if item == with_headings { 6004 } else { 6008 };
+        for (text, line) in
+            [(late(&early), first), (late(&good), 6008), (reads_twice, 0), (good, 0)]
+        {
+            let text = text.replace('\'', "\"");
+            let [one, two] = [1, 2].map(|threads| {
+                Spec::new(text.as_bytes(), format)
+                    .threads(threads.try_into().unwrap())
+                    .build()
+                    .map(|it| it.to_bytes().unwrap())
+            });
+            assert!(one == two);
+            let error = one.err();
+            assert_eq!(error.as_ref().map_or(0, |it| it.line()), line, "{error:?}");
+        }
     }
 }
 

@@ -2,9 +2,9 @@
 
 use super::table::Read;
 use crate::spec::fault::Fault;
-use crate::spec::pipeline;
 use crate::spec::render::{Render, Renderer};
 use crate::spec::syntax::{Mark, Reader, Source, Value};
+use crate::spec::{Format, pipeline};
 
 /// A list is held in memory if its text is at most this long. Its elements can take thirty times
 /// the room of their text.
@@ -95,6 +95,13 @@ impl<'a, T: Read<'a>> List<'a, T> {
         let (source, start) = **start;
         // In a spec of many objects the list may be short all the same, but a thread costs little.
         let is_long = source.text.len() - start.offset >= pipeline::LEAST_BYTES;
+        let may_spawn = source.reads_ahead && is_long;
+        // TOML's syntax is half of all the work, so the other thread does nothing else.
+        if may_spawn && source.format == Format::Toml {
+            return source.with_events_ahead(start, |reader| {
+                parse_each(reader, key, |place, element| visit(place, &element))
+            });
+        }
         let parse = |hand_over: &mut pipeline::Yield<(Place, T)>| {
             let mut previous = start.offset;
             parse_each(source.reader(start), key, |place, element| {
@@ -102,7 +109,7 @@ impl<'a, T: Read<'a>> List<'a, T> {
                 Ok(hand_over((place, element), offset - std::mem::replace(&mut previous, offset))?)
             })
         };
-        pipeline::run(source.reads_ahead && is_long, parse, |(place, element)| {
+        pipeline::run(may_spawn, parse, |(place, element)| {
             visit(*place, element).map_err(|fault| place.blame(key, fault))
         })
     }

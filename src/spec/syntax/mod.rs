@@ -10,6 +10,7 @@ mod toml;
 mod toml_events;
 
 use std::borrow::Cow;
+use std::thread;
 
 use super::Format;
 use super::fault::Fault;
@@ -118,6 +119,17 @@ impl<'a> Source<'a> {
             Format::Toml => Syntax::Toml(Box::new(TomlReader::new(self.text, mark))),
         };
         Reader { source: self, syntax }
+    }
+
+    /// Gives `read` such a reader. If the text is TOML, a second thread finds its events.
+    pub fn with_events_ahead<R>(self, mark: Mark, read: impl FnOnce(Reader<'a>) -> R) -> R {
+        thread::scope(|scope| {
+            let mut reader = self.reader(mark);
+            if let Syntax::Toml(toml) = &mut reader.syntax {
+                toml.events.parse_ahead(scope);
+            }
+            read(reader)
+        })
     }
 }
 

@@ -50,7 +50,7 @@ struct Heading {
 }
 
 pub(crate) struct TomlReader<'a> {
-    events: Events<'a>,
+    pub(super) events: Events<'a>,
     frames: Vec<Frame<'a>>,
     /// The keys that lead to the innermost frame that is made of sections.
     path: Vec<Cow<'a, str>>,

@@ -6,6 +6,8 @@
 //! brackets, and open them again in the next batch, and the events of those tokens are dropped.
 
 use std::cell::Cell;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread;
 
 use toml_parser::decoder::Encoding;
 use toml_parser::lexer::{Lexer, Token, TokenKind};
@@ -20,6 +22,10 @@ use crate::spec::fault::Fault;
 const BATCH: usize = 512;
 /// No valid spec goes on for this many tokens without such a chance.
 const LONGEST_BATCH: usize = 16 * BATCH;
+/// A thread that parses ahead hands over this many events at once, and is at most [`LEAD`] such
+/// parcels ahead.
+const PARCEL: usize = 4096;
+const LEAD: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -61,6 +67,8 @@ pub(super) struct Events<'a> {
     next: usize,
     /// What stopped the parser after the last of `events`.
     failure: Option<Fault>,
+    /// Where events and the failure come from, if another thread has taken over the parsing.
+    parcels: Option<Receiver<(Vec<Event>, Option<Fault>)>>,
 }
 
 impl<'a> Events<'a> {
@@ -78,7 +86,30 @@ impl<'a> Events<'a> {
             events,
             next: 0,
             failure: None,
+            parcels: None,
         }
+    }
+
+    /// Leaves the parsing to a new thread, if one can be started. No event may have been read yet.
+    /// The thread ends when `self` is dropped.
+    pub fn parse_ahead<'scope>(&mut self, scope: &'scope thread::Scope<'scope, '_>)
+    where
+        'a: 'scope,
+    {
+        let mut ahead = Self::new(self.text, self.base, self.is_one_value);
+        let (sender, parcels) = sync_channel(LEAD);
+        let parse = move || while sender.send(ahead.parcel()).is_ok() {};
+        self.parcels = thread::Builder::new().spawn_scoped(scope, parse).ok().map(|_| parcels);
+    }
+
+    fn parcel(&mut self) -> (Vec<Event>, Option<Fault>) {
+        let mut events = Vec::with_capacity(PARCEL + BATCH);
+        let has_ended = |events: &[Event]| events.last().is_some_and(|it| it.kind == Kind::End);
+        while events.len() < PARCEL && self.failure.is_none() && !has_ended(&events) {
+            self.parse_batch();
+            events.extend_from_slice(self.events.get(self.next..).unwrap_or_default());
+        }
+        (events, self.failure.clone())
     }
 
     #[inline]
@@ -107,7 +138,13 @@ impl<'a> Events<'a> {
             if let Some(failure) = &self.failure {
                 return Err(failure.clone());
             }
-            self.parse_batch();
+            match &self.parcels {
+                Some(parcels) => {
+                    (self.events, self.failure) = parcels.recv().expect("the parser panicked");
+                    self.next = 0;
+                }
+                None => self.parse_batch(),
+            }
         }
         Ok(self.events[self.next])
     }
