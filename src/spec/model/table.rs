@@ -208,6 +208,7 @@ macro_rules! table_of_kinds {
 
         impl $name<'_> {
             /// Each optional key, with the kinds that take it.
+            #[cfg(feature = "schema")]
             pub const KINDS_OF_KEYS: &'static [(&'static str, &'static [$kinds])] =
                 &[$(($key, &[$($kinds::$kind),+])),*];
 
