@@ -13,6 +13,7 @@ use crate::format::target::RelocationFormat;
 use crate::read::ReadError;
 use crate::read::elf::Section;
 use crate::spec::build::exact::usual_header;
+use crate::write::sections::SectionType;
 
 /// The fields of the file's header that no key sets, with the values that the writer gives them.
 pub(super) fn fixed_fields(class: Class) -> [(Field, u64); 8] {
@@ -26,6 +27,15 @@ pub(super) fn fixed_fields(class: Class) -> [(Field, u64); 8] {
         (Field::HeaderSize, class.size_of(Record::FileHeader) as u64),
         (Field::SectionHeaderSize, class.size_of(Record::SectionHeader) as u64),
     ]
+}
+
+fn has_usual_flags(table: &Section) -> bool {
+    let flags = table.header.sh_flags.0;
+    match table.header.sh_type {
+        elf::SHT_REL | elf::SHT_RELA => flags & !(elf::SHF_GROUP.0 | elf::SHF_INFO_LINK.0) == 0,
+        kind if kind.0 == SectionType::LLVM_ADDRSIG.0 => flags == elf::SHF_EXCLUDE.0,
+        _ => flags == 0,
+    }
 }
 
 impl Survey<'_> {
@@ -69,10 +79,8 @@ impl Survey<'_> {
                 kind == elf::SHT_NULL && (header.sh_flags.0, header.sh_info) == (0, 0),
                 "a first section that is not null",
             ),
+            _ if !has_usual_flags(section) => Some("a table with these flags"),
             _ if !has_usual_shape => Some("a table with this address, alignment or entry size"),
-            elf::SHT_STRTAB | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX if header.sh_flags.0 != 0 => {
-                Some("a table with these flags")
-            }
             elf::SHT_STRTAB if (header.sh_link, header.sh_info) != (0, 0) => {
                 Some("a string table with `sh_link` or `sh_info`")
             }

@@ -163,23 +163,15 @@ impl<'a> Survey<'a> {
         };
         let is_decoded = profile_data == ProfileData::Decoded;
         let refuse = |what| Err(unrepresentable(section, what));
-        let flags = header.sh_flags.0 & !(elf::SHF_GROUP.0 | elf::SHF_INFO_LINK.0);
         match header.sh_type {
             _ if section.index == 0 || section.index == symtab => Ok(Role::Table),
             elf::SHT_STRTAB if is_names() => Ok(Role::Table),
             elf::SHT_SYMTAB_SHNDX if links_symbols => Ok(Role::Table),
             elf::SHT_SYMTAB_SHNDX => refuse("section indices that are not those of `.symtab`"),
-            kind if kind.0 == SectionType::LLVM_ADDRSIG.0 && links_symbols => {
-                match header.sh_flags.0 == elf::SHF_EXCLUDE.0 {
-                    true => Ok(Role::Table),
-                    false => refuse("a table with these flags"),
-                }
-            }
+            kind if kind.0 == SectionType::LLVM_ADDRSIG.0 && links_symbols => Ok(Role::Table),
             elf::SHT_GROUP | elf::SHT_REL | elf::SHT_RELA if !links_symbols => {
                 refuse("a group or relocations that do not use `.symtab`")
             }
-            elf::SHT_GROUP if header.sh_flags.0 != 0 => refuse("a table with these flags"),
-            elf::SHT_REL | elf::SHT_RELA if flags != 0 => refuse("a table with these flags"),
             elf::SHT_GROUP => Ok(Role::Group),
             elf::SHT_REL | elf::SHT_RELA => Ok(Role::Relocations),
             elf::SHT_SYMTAB | elf::SHT_DYNSYM => refuse("a second symbol table"),
