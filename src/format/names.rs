@@ -8,6 +8,7 @@ pub(crate) const DESCRIPTORS: &str = ".pseudo_probe_desc";
 /// The signature of a descriptor's group is this followed by the function's name.
 pub(crate) const DESCRIPTOR_SIGNATURE_PREFIX: &str = ".pseudo_probe_desc_";
 pub(crate) const GNU_STACK: &str = ".note.GNU-stack";
+pub(crate) const ARM_ATTRIBUTES: &str = ".ARM.attributes";
 /// The name of each label by which probes follow relaxed code. LLVM gives this name, space
 /// included, to the labels that it makes up, and its tools leave them out of listings.
 pub(crate) const PROBE_LABEL: &str = ".L0 ";

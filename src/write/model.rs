@@ -6,6 +6,7 @@ use super::options::Options;
 use super::sections::{Referent, SectionManager};
 use super::symbols::SymbolTable;
 use crate::format::target::Target;
+use crate::util::hash::Set;
 
 /// Symbols that an object lists, apart from those its relocations refer to.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,8 @@ pub(crate) struct SymbolLists {
     pub address_significant: Option<Vec<Referent>>,
     /// Section symbols that are written even though nothing refers to them.
     pub kept: Vec<Referent>,
+    /// Symbols that were asked to have no type, whatever their relocations imply.
+    pub untyped: Set<SymbolIndex>,
 }
 
 /// Everything that the builder has gathered.

@@ -178,7 +178,8 @@ fn records_are_clangs_on_every_target() {
     for target in targets {
         sandbox.run(&format!("clang++ --target={target}-linux-gnu -fprofile-instr-generate -mllvm -enable-name-compression=false -c unit.cpp"));
         let item = "kind = 'function'\nname = 'shared'\ncomdat = true\ncode = '00000000'\ncfg-hash = 0\ncounters = 1";
-        sandbox.emit("ours", &format!("target = '{target}'\n[[item]]\n{item}"));
+        sandbox
+            .emit("ours", &format!("target = '{target}'\ncounter-key = 'name'\n[[item]]\n{item}"));
         let sections = |name: &str| {
             let snapshot =
                 snapshot::of(&sandbox.read(name), Identify::ByName).replace(".L__profd", "__profd");
@@ -192,4 +193,22 @@ fn records_are_clangs_on_every_target() {
         assert_eq!(ours.len(), 4);
         assert_eq!(clang, ours, "{target}");
     }
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and its profile runtime; run `cargo xtask test`"]
+fn by_default_a_larger_copy_counts_in_no_other_function() {
+    let sandbox = Sandbox::new();
+    let small = "[[item]]\nkind = 'function'\nname = 'f'\ncomdat = true\ncode = 'ret'\ncfg-hash = 3\ncounters = 1\n";
+    sandbox.emit("a", &format!("target = 'x86_64'\n{small}{}", counted("x86_64", "idle", "")));
+    // `inliner` holds a copy of the larger `f`.
+    let inliner =
+        counted("x86_64", "f", "").replace("'f'", "'inliner'").replace("counters = 2", "");
+    sandbox.emit(
+        "b",
+        &format!("target = 'x86_64'\n{}{inliner}", counted("x86_64", "f", "comdat = true")),
+    );
+    sandbox.write("main.c", "void inliner(void); int main(void) { inliner(); }");
+    sandbox.run("clang -c main.c");
+    assert_eq!(counts(&sandbox, "main.o a.o b.o"), ["f 0", "f 1 2", "idle 0 0"]);
 }

@@ -100,14 +100,26 @@ fn rustcs_triples() {
 
 #[test]
 #[ignore = "needs LLVM 22; run `cargo xtask test`"]
-fn a_spec_for_elf_v1_gets_clangs_header_and_check_reports_its_functions() {
+fn a_spec_for_elf_v1_must_write_its_own_function_descriptors() {
     let sandbox = Sandbox::new();
     let triple = "powerpc64-unknown-linux-gnu";
     sandbox.write("f.c", "void f(void) {}");
     sandbox.run(&format!("clang --target={triple} -c f.c"));
-    let item = "kind = 'function'\nname = 'g'\ncode = '4e800020'";
-    sandbox.emit("ours", &format!("target = '{triple}'\n[[item]]\n{item}"));
-    assert_eq!(abi(&sandbox.read("ours.o")), abi(&sandbox.read("f.o")));
     assert_eq!(sandbox.run("probelf check f.o"), "");
-    assert_contains(&sandbox.attempt("probelf check ours.o").stdout, "error[function-outside-opd]");
+    let function = |keys: &str| {
+        format!("target = '{triple}'\n[[item]]\nkind = 'function'\ncode = 'ret'\n{keys}\n")
+    };
+    for keys in ["", "binding = 'local'", "comdat = true", "visibility = 'hidden'"] {
+        sandbox.write("bad.toml", function(&format!("name = 'g'\n{keys}")));
+        assert_contains(&sandbox.refused("probelf emit bad.toml -o bad.o"), "ELFv1");
+    }
+    for (code, keys) in [(".g", ""), ("g_code", "binding = 'local'")] {
+        let entry = format!(
+            "[[item]]\nkind = 'data'\nname = 'g'\ntype = 'func'\nsection = '.opd'\nsize = 24\n\
+             bytes = [{{ address = '{code}' }}]"
+        );
+        sandbox.emit("ours", &(function(&format!("name = '{code}'\n{keys}")) + &entry));
+        assert_eq!(abi(&sandbox.read("ours.o")), abi(&sandbox.read("f.o")));
+        assert_eq!(sandbox.run("probelf check ours.o"), "");
+    }
 }

@@ -32,6 +32,9 @@ use std::fmt;
 
 use md5::{Digest, Md5};
 
+/// The largest index of a probe or call site that LLVM's profiles can hold.
+pub(crate) const LARGEST_PROFILE_INDEX: u32 = u16::MAX as u32;
+
 /// The bits of a probe's info byte.
 mod info {
     pub const KIND: u8 = 0x0f;

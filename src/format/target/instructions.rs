@@ -2,6 +2,7 @@
 
 use Instruction::*;
 
+use super::arm::ArmVersion;
 use super::{Architecture, ByteOrder, RelocationFormat, RelocationType, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,48 @@ pub(crate) struct EntryFrame {
 }
 
 impl Target {
+    /// Why the target's CPU cannot run `instruction`, if it cannot.
+    pub(crate) fn lacks(self, instruction: Instruction) -> Option<&'static str> {
+        use ArmVersion::*;
+        match (self.arm?.version, self.is_thumb) {
+            (V4, true) => Some("ARMv4 has no Thumb code"),
+            (version, false) if version.is_microcontroller() => {
+                Some("a microcontroller profile of ARM has only Thumb code")
+            }
+            (V4T | V5T | V5TE | V6 | V6M, true) if instruction == Jump => Some(
+                "the Thumb code of this version of ARM has no jump that a linker can extend; \
+                 use `call`, or write the jump in hex",
+            ),
+            _ => None,
+        }
+    }
+
+    /// Fills `gap` so that code can run through it. The bytes that no instruction fits in come
+    /// first, and are left as they are.
+    pub(crate) fn fill_with_nops(self, gap: &mut [u8]) {
+        const RISCV_COMPRESSED_NOP: [u8; 2] = [0x01, 0x00];
+        let mut nop = Vec::new();
+        self.encode(Nop, &mut nop);
+        let (rest, whole) = gap.split_at_mut(gap.len() % nop.len());
+        whole.chunks_mut(nop.len()).for_each(|place| place.copy_from_slice(&nop));
+        if let Some(place) =
+            rest.last_chunk_mut().filter(|_| self.machine() == object::elf::EM_RISCV)
+        {
+            *place = RISCV_COMPRESSED_NOP;
+        }
+    }
+
+    /// The alignment without which an instruction cannot run.
+    pub(crate) fn instruction_alignment(self) -> u64 {
+        use Architecture::*;
+        match self.architecture {
+            X86_64 | I686 => 1,
+            _ if self.is_thumb || self.has_compressed_instructions() => 2,
+            S390x => 2,
+            Aarch64 | Arm | Riscv32 | Riscv64 | LoongArch64 | Ppc | Ppc64 => 4,
+        }
+    }
+
     /// Appends an instruction to `out`. ARM code is Thumb if the target says so.
     pub(crate) fn encode(self, instruction: Instruction, out: &mut Vec<u8>) {
         use Architecture::*;
@@ -48,6 +91,12 @@ impl Target {
             X86_64 | I686 => (1, x86(instruction)),
             Aarch64 => (4, aarch64(instruction)),
             Arm if self.is_thumb => (2, thumb(instruction)),
+            // ARMv4 has no `bx`, and returns with `mov pc, lr`.
+            Arm if instruction == Return
+                && self.arm.is_some_and(|it| it.version == ArmVersion::V4) =>
+            {
+                (4, vec![0xe1a0_f00e])
+            }
             Arm => (4, arm(instruction)),
             Riscv32 | Riscv64 => (4, riscv(instruction)),
             S390x => (2, s390x(instruction)),

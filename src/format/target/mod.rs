@@ -1,7 +1,8 @@
 //! The machines that objects are written for.
 
+pub(crate) mod arm;
 mod common_relocations;
-#[cfg(feature = "spec")]
+#[cfg_attr(not(feature = "spec"), expect(dead_code, reason = "the builder needs only `nop`s"))]
 pub(crate) mod instructions;
 mod newer_names;
 mod relaxation;
@@ -12,7 +13,7 @@ mod xcoff;
 
 use object::elf;
 
-pub(crate) use relaxation::{DistancePair, Relaxation};
+pub(crate) use relaxation::{DistancePair, Relaxation, RelaxedPadding};
 pub use relocation::{RelocationFormat, RelocationType};
 #[cfg(feature = "spec")]
 pub(crate) use relocation::{RelocationNames, relocation_names};
@@ -75,6 +76,8 @@ pub struct Target {
     pub(crate) relocation_format: RelocationFormat,
     /// Whether ARM code is Thumb unless its function says otherwise.
     pub(crate) is_thumb: bool,
+    /// `None` unless a triple has said which ARM it is.
+    pub(crate) arm: Option<arm::ArmAttributes>,
 }
 
 impl Target {
@@ -125,6 +128,7 @@ impl Target {
             os_abi: None,
             relocation_format,
             is_thumb: false,
+            arm: None,
         }
     }
 

@@ -30,6 +30,17 @@ pub(crate) struct DistancePair {
     pub is_added: bool,
 }
 
+/// The `nop`s that keep what follows them aligned, however the code before them is shortened.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RelaxedPadding {
+    /// Their offset, which is the next one at which an instruction can start.
+    pub start: u64,
+    /// Their size, which is also the relocation's addend.
+    pub size: u64,
+    /// The relocation at `start` that asks the linker to trim them.
+    pub kind: RelocationType,
+}
+
 impl DistancePair {
     /// `None` for a machine whose linkers never move code within a section.
     #[inline]
@@ -49,6 +60,34 @@ impl Target {
     pub(crate) const fn has_relaxation(self) -> bool {
         use Architecture::*;
         matches!(self.architecture, Riscv32 | Riscv64 | LoongArch64)
+    }
+
+    /// Whether it is RISC-V with instructions of two bytes.
+    pub(crate) fn has_compressed_instructions(self) -> bool {
+        self.machine() == elf::EM_RISCV && self.flags & elf::EF_RISCV_RVC.0 != 0
+    }
+
+    /// The padding at `offset`, after code that may be shortened, for an alignment of `align`.
+    /// `None` if a fixed gap will do, because the linker deletes only multiples of `align`.
+    pub(crate) fn relaxed_padding(self, offset: u64, align: u64) -> Option<RelaxedPadding> {
+        // RISC-V's step is 2 even without compressed instructions, since `ld -r` may join the code
+        // to some that has them.
+        let (kind, step) = match self.architecture {
+            Architecture::LoongArch64 => (elf::R_LARCH_ALIGN, 4),
+            _ => (elf::R_RISCV_ALIGN, 2),
+        };
+        (align > step).then(|| RelaxedPadding {
+            start: offset.next_multiple_of(step),
+            size: align - step,
+            kind: RelocationType(kind.0),
+        })
+    }
+
+    /// Whether a relocation of this type lets the linker delete bytes.
+    #[inline]
+    pub(crate) fn permits_relaxation(self, kind: RelocationType) -> bool {
+        self.has_relaxation()
+            && self.relaxation(kind, false, 0).is_some_and(|part| part != Relaxation::Call)
     }
 
     /// The part that a relocation plays in relaxation, if any. The target must have relaxation.
@@ -93,6 +132,6 @@ impl Target {
             Architecture::Riscv64 => link_register == 0,
             _ => false,
         };
-        is_compressible && self.flags & elf::EF_RISCV_RVC.0 != 0
+        is_compressible && self.has_compressed_instructions()
     }
 }

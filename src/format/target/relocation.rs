@@ -92,6 +92,23 @@ impl Target {
         })
     }
 
+    /// For each relocation type below 1024, whether its symbol is a thread-local variable. Every
+    /// ABI says so in the type's name, and has only dynamic relocations above that number.
+    pub(crate) fn thread_local_relocations(self) -> &'static [bool; 1024] {
+        static TABLES: [OnceLock<[bool; 1024]>; 10] = [const { OnceLock::new() }; 10];
+        TABLES[self.architecture as usize].get_or_init(|| {
+            let newer = super::newer_names::of(self.architecture).iter().copied();
+            let mut table = [false; 1024];
+            for (name, number) in newer.chain(known_names(self.machine())) {
+                if let Some(entry) = table.get_mut(number as usize) {
+                    *entry |=
+                        ["TLS", "DTPMOD", "TPOFF", "TPREL"].iter().any(|it| name.contains(it));
+                }
+            }
+            table
+        })
+    }
+
     /// The relocation of a pointer: an absolute address, as wide as the target's pointers.
     ///
     /// With this, [`absolute32_relocation`](Self::absolute32_relocation) and

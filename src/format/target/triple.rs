@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use object::elf;
 
+use super::arm::{ArmAttributes, ArmVersion};
 use super::{Architecture, PPC64_ELF_V2, Target};
 use crate::format::ByteOrder;
 use crate::util::escape::Quoted;
@@ -39,10 +40,7 @@ impl FromStr for Target {
 
     fn from_str(name: &str) -> Result<Self, UnknownTarget> {
         let target = Self::of_any_abi(name)?;
-        if target.architecture == Architecture::Ppc64
-            && !target.is_xcoff()
-            && target.flags != PPC64_ELF_V2
-        {
+        if target.is_elf_v1() {
             let reason = "its ABI is ELFv1, where a function's symbol does not point to its code; \
                           for ELFv2, use `ppc64`";
             return Err(UnknownTarget { name: name.to_owned(), reason: reason.to_owned() });
@@ -52,8 +50,13 @@ impl FromStr for Target {
 }
 
 impl Target {
+    /// Whether it is PowerPC with the ABI in which a function's symbol names an entry of `.opd`.
+    pub(crate) fn is_elf_v1(self) -> bool {
+        self.architecture == Architecture::Ppc64 && !self.is_xcoff() && self.flags != PPC64_ELF_V2
+    }
+
     /// Like `from_str`, but accepts PowerPC's ELFv1 too. A spec may ask for that ABI, since it can
-    /// write the `.opd` section by hand, and `check` reports the functions that lack an entry.
+    /// write the `.opd` section by hand.
     pub(crate) fn of_any_abi(name: &str) -> Result<Self, UnknownTarget> {
         let refuse = |reason: String| UnknownTarget { name: name.to_owned(), reason };
         let triple = name.to_ascii_lowercase().replacen("x86-64", "x86_64", 1);
@@ -95,7 +98,13 @@ impl Target {
         ];
         self.os_abi = OS_ABIS.iter().find(|abi| system.is_one_of(abi.0)).map(|abi| abi.1.0);
         match self.architecture {
-            Architecture::Arm => self.is_thumb |= system.is_one_of(&["fuchsia", "vita"]),
+            Architecture::Arm => {
+                self.is_thumb |= system.is_one_of(&["fuchsia", "vita"]);
+                let named = self.arm.map(|arm| arm.version);
+                let version = named.or((!machine.contains('v')).then(|| system.usual_arm()));
+                let is_hard_float = system.is_hard_float_arm();
+                self.arm = version.map(|version| ArmAttributes { version, is_hard_float });
+            }
             // Without extensions in the name, clang assumes no floating point on bare metal.
             Architecture::Riscv32 | Architecture::Riscv64
                 if matches!(machine, "riscv32" | "riscv64") && !system.is_hosted() =>
@@ -136,6 +145,22 @@ impl System<'_> {
         SYSTEMS.split(' ').any(|name| self.is_one_of(&[name]))
     }
 
+    fn is_hard_float_arm(self) -> bool {
+        self.0.ends_with("eabihf") || self.is_one_of(&["fuchsia"])
+    }
+
+    /// The version that clang takes a plain `arm` or `thumb` for.
+    fn usual_arm(self) -> ArmVersion {
+        match () {
+            () if self.is_one_of(&["fuchsia"]) => ArmVersion::V8A,
+            () if self.is_one_of(&["haiku"]) => ArmVersion::V6,
+            () if self.is_one_of(&["netbsd"]) && !self.0.contains("eabi") => ArmVersion::V4,
+            () if self.is_one_of(&["netbsd"]) => ArmVersion::V5TE,
+            () if self.is_one_of(&["openbsd"]) || self.is_hard_float_arm() => ArmVersion::V7A,
+            () => ArmVersion::V5TE,
+        }
+    }
+
     /// Whether big-endian PowerPC uses ELFv2 here. FreeBSD has since version 13.
     fn has_elf_v2(self) -> bool {
         let is_new_freebsd = |part: &str| {
@@ -170,10 +195,12 @@ fn architecture(name: &str) -> Option<Target> {
     };
     let named = Target::NAMED.iter().find(|named| named.0 == plain).map(|named| named.1);
     let mut target = named.or_else(|| riscv(name))?;
-    // The microcontroller profiles, such as `armv7m` and `armv8m.main`, have only Thumb.
-    let is_microcontroller = name.split_once('v').is_some_and(|(_, version)| version.contains('m'));
-    target.is_thumb = target.architecture == Architecture::Arm
-        && (name.starts_with("thumb") || is_microcontroller);
+    if target.architecture == Architecture::Arm {
+        let version = ArmVersion::of_machine(name);
+        target.is_thumb =
+            name.starts_with("thumb") || version.is_some_and(ArmVersion::is_microcontroller);
+        target.arm = version.map(|version| ArmAttributes { version, is_hard_float: false });
+    }
     Some(target)
 }
 

@@ -1,9 +1,10 @@
 //! Assembles an item's contents: its pieces, and its lists of symbols and relocations.
 
 use super::Builder;
+use super::padding::{Growth, Padder};
 use super::patch::{Patch, Subject};
 use crate::format::target::instructions::Instruction;
-use crate::format::target::{Architecture, RelocationType, Target};
+use crate::format::target::{Architecture, RelaxedPadding, RelocationType, Target};
 use crate::spec::fault::Fault;
 use crate::spec::hex;
 use crate::spec::model::scalars::{NameOrNumber, Number, word};
@@ -31,7 +32,9 @@ impl ZeroBudget {
 /// The item that contents are being assembled for.
 pub(super) enum Holder<'a> {
     Function(&'a mut Function),
-    Other(&'a mut Contents),
+    /// A raw section that is executable.
+    Code(&'a mut Contents),
+    Data(&'a mut Contents),
 }
 
 /// How far an item's contents have got.
@@ -44,9 +47,12 @@ pub(super) struct Assembly<'a, 's> {
     /// The long runs of zeros, each with the number of other bytes before it, and their sum.
     runs: Vec<(usize, usize)>,
     zeros: usize,
-    /// The alignment that the pieces need.
-    align: u64,
-    /// On ARM and AArch64, whether the latest bytes of a function were data.
+    /// The alignment that suits its pointers or instructions, which the key `align` overrides.
+    natural_align: u64,
+    /// The alignment that its `align` pieces count on.
+    needed_align: u64,
+    padder: Padder,
+    /// Whether the latest bytes were data.
     is_in_data: bool,
     /// How many labels came before the latest instruction or datum.
     labels_passed: usize,
@@ -76,7 +82,9 @@ impl<'a, 's> Assembly<'a, 's> {
             target,
             runs,
             zeros,
-            align: 1,
+            natural_align: 1,
+            needed_align: 1,
+            padder: Padder::default(),
             is_in_data,
             labels_passed: 0,
             piece,
@@ -88,8 +96,12 @@ impl<'a, 's> Assembly<'a, 's> {
     fn contents(&mut self) -> &mut Contents {
         match &mut self.holder {
             Holder::Function(function) => function.contents_mut(),
-            Holder::Other(contents) => contents,
+            Holder::Code(contents) | Holder::Data(contents) => contents,
         }
+    }
+
+    fn is_executable(&self) -> bool {
+        !matches!(self.holder, Holder::Data(_))
     }
 
     /// Where the next piece goes.
@@ -98,16 +110,43 @@ impl<'a, 's> Assembly<'a, 's> {
         (self.contents().bytes.len() + self.zeros) as u64
     }
 
-    fn encode(&mut self, instruction: Instruction) {
+    fn encode(&mut self, instruction: Instruction) -> Result<(), Fault> {
+        self.target.lacks(instruction).map_or(Ok(()), |why| Err(Fault::new(why)))?;
+        if let Holder::Code(_) = self.holder {
+            self.natural_align = self.natural_align.max(self.target.instruction_alignment());
+        }
         self.target.encode(instruction, &mut self.contents().bytes);
+        Ok(())
+    }
+
+    /// Appends the padding of an `align` piece. In code it is `nop`s, so that it can run through.
+    fn pad(&mut self, align: u64, zeros: &mut ZeroBudget) -> Result<(), Cause> {
+        self.needed_align = self.needed_align.max(check_alignment(align)?);
+        let (target, offset) = (self.target, self.offset());
+        let (gap, trimmed) = self.padder.gap(self.item, target, offset, align);
+        let gap = zeros.spend(gap)?;
+        if trimmed.is_none() && (self.is_in_data || !self.is_executable()) {
+            self.push_zeros(gap);
+            return Ok(());
+        }
+        let Contents { bytes, relocations, .. } = self.contents();
+        let start = bytes.len();
+        bytes.resize(start + gap, 0);
+        target.fill_with_nops(&mut bytes[start..]);
+        if let Some(RelaxedPadding { start, size, kind }) = trimmed {
+            relocations.push(Relocation::new(start as u32, kind, Reference::None, size as i64));
+        }
+        Ok(())
     }
 
     /// Makes functions of the labels on the next instruction, with Thumb's bit in their value. A
-    /// linker would otherwise take a branch to one for a switch to ARM code.
+    /// linker would otherwise take a branch to one for a switch to ARM code. In a raw section,
+    /// as in assembly, only those that say they are functions count.
     fn make_labels_thumb(&mut self) {
-        let passed = self.labels_passed;
+        let (passed, is_in_function) = (self.labels_passed, self.item.kind == Kind::Function);
         for (offset, symbol) in &mut self.contents().labels[passed..] {
-            if *symbol.kind.get_or_insert(SymbolKind::Function) == SymbolKind::Function {
+            symbol.kind = symbol.kind.or(is_in_function.then_some(SymbolKind::Function));
+            if matches!(symbol.kind, Some(SymbolKind::Function | SymbolKind::IndirectFunction)) {
                 *offset |= 1;
             }
         }
@@ -156,7 +195,7 @@ impl<'s> Builder<'_, 's> {
                 Piece::Text(text) => {
                     self.mark_data(assembly, false)?;
                     match hex::instruction(text) {
-                        Some(instruction) => assembly.encode(instruction),
+                        Some(instruction) => assembly.encode(instruction)?,
                         None => hex::decode(text, &mut assembly.contents().bytes)?,
                     }
                 }
@@ -181,12 +220,12 @@ impl<'s> Builder<'_, 's> {
             let relocation = if kind == PieceKind::Address {
                 assembly.push_zeros(target.pointer_size());
                 if assembly.item.kind != Kind::Function {
-                    assembly.align = assembly.align.max(target.pointer_size() as u64);
+                    assembly.natural_align = target.pointer_size() as u64;
                 }
                 Relocation::new(narrow_offset, target.pointer_relocation(), symbol, addend)
             } else {
                 let is_call = kind == PieceKind::Call;
-                assembly.encode(if is_call { Instruction::Call } else { Instruction::Jump });
+                assembly.encode(if is_call { Instruction::Call } else { Instruction::Jump })?;
                 let branch = target.branch(is_call);
                 let addend = addend.wrapping_add(branch.addend);
                 Relocation::new(narrow_offset + branch.offset, branch.kind, symbol, addend)
@@ -196,6 +235,7 @@ impl<'s> Builder<'_, 's> {
             if piece.relax == Some(true)
                 && matches!(target.architecture(), Architecture::Riscv32 | Architecture::Riscv64)
             {
+                assembly.padder.follows_relaxable_piece = true;
                 let relax = RelocationType::RISCV_RELAX;
                 assembly.contents().relocations.push(Relocation::new(
                     narrow_offset,
@@ -211,8 +251,8 @@ impl<'s> Builder<'_, 's> {
                 return Err(Fault::at("return", format!("it must be between {least} and {most}")));
             };
             self.mark_data(assembly, false)?;
-            assembly.encode(Instruction::LoadResult(value));
-            assembly.encode(Instruction::Return);
+            assembly.encode(Instruction::LoadResult(value))?;
+            assembly.encode(Instruction::Return)?;
         } else if let Some(index) = piece.probe {
             let (Holder::Function(function), "code") = (&mut assembly.holder, assembly.piece.0)
             else {
@@ -222,7 +262,7 @@ impl<'s> Builder<'_, 's> {
                 return Err(super::xcoff::no_probes().under("probe"));
             }
             let probe = probe_of(piece, index, narrow_offset)?;
-            self.probes.add_to(function, &probe, assembly.item)?;
+            self.probes.add_to(function, &probe, narrow_offset, assembly.item)?;
             assembly.counts.probes += 1;
         } else if let Some(label) = piece.to_label(offset) {
             let symbol = self.label(&label, assembly.place, assembly.piece)?;
@@ -233,10 +273,7 @@ impl<'s> Builder<'_, 's> {
         } else if let Some(Number(count)) = piece.zeros {
             assembly.push_zeros(self.zeros.spend(count).map_err(blame)?);
         } else if let Some(Number(align)) = piece.align {
-            assembly.align = assembly.align.max(check_alignment(align).map_err(blame)?);
-            let gap = self.zeros.spend(offset.next_multiple_of(align) - offset).map_err(blame)?;
-            let is_code = assembly.item.kind == Kind::Function && !assembly.is_in_data;
-            pad(assembly, gap, is_code);
+            assembly.pad(align, &mut self.zeros).map_err(blame)?;
         }
         Ok(())
     }
@@ -244,7 +281,7 @@ impl<'s> Builder<'_, 's> {
     /// Adds or changes the symbols that tell whether the next bytes are code or data.
     #[inline]
     fn mark_data(&mut self, assembly: &mut Assembly, is_data: bool) -> Result<(), Fault> {
-        if assembly.target.is_thumb && assembly.item.kind == Kind::Function && !is_data {
+        if assembly.target.is_thumb && assembly.is_executable() && !is_data {
             assembly.make_labels_thumb();
         }
         self.add_mapping_symbol(assembly, is_data)?;
@@ -252,11 +289,11 @@ impl<'s> Builder<'_, 's> {
         Ok(())
     }
 
-    /// On ARM and AArch64, marks where a function changes between code and data.
+    /// On ARM and AArch64, marks where executable contents change between code and data.
     #[inline]
     fn add_mapping_symbol(&mut self, assembly: &mut Assembly, is_data: bool) -> Result<(), Fault> {
         if std::mem::replace(&mut assembly.is_in_data, is_data) == is_data
-            || assembly.item.kind != Kind::Function
+            || !assembly.is_executable()
             || self.document.mapping_symbols == Some(false)
         {
             return Ok(());
@@ -283,26 +320,30 @@ impl<'s> Builder<'_, 's> {
         if !assembly.runs.is_empty() {
             assembly.insert_runs();
         }
-        let Assembly { item, place, align, target, counts, .. } = assembly;
+        let Assembly { item, place, natural_align, needed_align, target, counts, .. } = assembly;
+        let growth = std::mem::take(&mut assembly.padder.growth);
         let usual = if item.kind == Kind::Function { target.function_alignment() } else { 1 };
         let contents = assembly.contents();
-        contents.align = item.align.map(|align| align.0).or((align > usual).then_some(align));
+        contents.align = item.align.map(|it| it.0).or(Some(natural_align).filter(|&it| it > usual));
+        if needed_align > contents.align.unwrap_or(if item.offset.is_some() { 1 } else { usual }) {
+            contents.align = Some(needed_align);
+        }
         let (relocations, labels) = (contents.relocations.len(), contents.labels.len());
 
         each(&item.symbols, "symbols", |position, label| {
             let symbol = self.label(label, place, ("symbols", position))?;
-            contents.labels.push((label.offset.unwrap_or_default().0, symbol));
+            contents.labels.push((growth.moved(label.offset.unwrap_or_default().0), symbol));
             Ok(())
         })?;
         let mut overridden = Vec::new();
         each(&item.relocations, "relocations", |position, relocation| {
-            contents.relocations.push(self.relocation(relocation)?);
+            contents.relocations.push(self.relocation(relocation, &growth)?);
             overridden.extend(relocation.overrides.clone().map(|it| (position, it)));
             Ok(())
         })?;
         let listed_relocations = contents.relocations.len() - relocations;
         let counts = PieceCounts { relocations, labels, ..counts };
-        Ok(Assembled { counts, listed_relocations, overridden })
+        Ok(Assembled { counts, growth, listed_relocations, overridden })
     }
 
     /// Notes the overrides of the relocations of the item that was just added to `section`.
@@ -320,18 +361,10 @@ impl<'s> Builder<'_, 's> {
 /// What is still needed of an item's contents once they are in the item.
 pub(super) struct Assembled {
     pub counts: PieceCounts,
+    pub growth: Growth,
     listed_relocations: usize,
     /// The overrides of the listed relocations, by their positions.
     overridden: Vec<(usize, model::Overrides)>,
-}
-
-/// Appends `gap` bytes. In code they are `nop`s as far as those fit, so that it can run through.
-fn pad(assembly: &mut Assembly, gap: usize, is_code: bool) {
-    let mut nop = Vec::new();
-    assembly.target.encode(Instruction::Nop, &mut nop);
-    let nops = if is_code { gap / nop.len() } else { 0 };
-    assembly.push_zeros(gap - nops * nop.len());
-    assembly.contents().bytes.extend(std::iter::repeat_n(&nop, nops).flatten());
 }
 
 fn probe_of<'s>(

@@ -10,7 +10,7 @@ use crate::spec::model::scalars::{Member, Number, Signature};
 use crate::spec::model::{Item, Kind, Place, each};
 use crate::spec::vocabulary;
 use crate::write::{
-    Data, Definition, Function, Group, Section, SectionRef, SectionType, Symbol, SymbolId,
+    Binding, Data, Definition, Function, Group, Section, SectionRef, SectionType, Symbol, SymbolId,
     SymbolKind,
 };
 
@@ -72,6 +72,9 @@ impl<'s> Builder<'_, 's> {
 
     fn add_function(&mut self, place: Place, item: &Item<'s>) -> Result<SymbolId, Fault> {
         item.code.as_ref().ok_or_else(|| Fault::missing("code"))?;
+        if self.is_elf_v1 {
+            self.check_is_only_code(item)?;
+        }
         let (id, symbol) = self.own_symbol(item)?;
         let mut function = self.spare_function.take().unwrap_or_else(|| Function::new(symbol));
         function.reset(symbol).contents_mut().group = self.group(item, Some(id))?;
@@ -94,7 +97,10 @@ impl<'s> Builder<'_, 's> {
             function.counters(self.names.counters(id, count, &mut self.object)?);
         }
         self.set_source(item, &mut function)?;
-        each(&item.probes, "probes", |_, probe| self.probes.add_to(&mut function, probe, item))?;
+        each(&item.probes, "probes", |_, probe| {
+            let offset = contents.growth.moved_u32(probe.offset.0);
+            self.probes.add_to(&mut function, probe, offset, item)
+        })?;
         let unwound = match item.unwind {
             Some(true) => Some(self.prepare_unwinding(id, code_size, &mut function)?),
             _ => None,
@@ -110,6 +116,21 @@ impl<'s> Builder<'_, 's> {
         self.patch_relocations(contents, place, SectionRef::of(id));
         self.spare_function = Some(function);
         Ok(id)
+    }
+
+    /// In ELFv1, a pointer to a function leads to an entry of `.opd`, which we do not write. So a
+    /// function item can only stand for the code that such an entry points to.
+    fn check_is_only_code(&mut self, item: &Item) -> Result<(), Fault> {
+        if item.name.starts_with('.')
+            || (item.binding == Some(Binding::Local)
+                && self.names.has_section(".opd", &mut self.object)?)
+        {
+            return Ok(());
+        }
+        let message = "the target's ABI is ELFv1, where a call through a pointer to this symbol \
+                       would crash; use `ppc64` for ELFv2, or put a dot before the name and write \
+                       its entry of `.opd` as a data item";
+        Err(Fault::at("name", message))
     }
 
     /// Applies the keys `source` and `cfg-hash`.
@@ -140,7 +161,7 @@ impl<'s> Builder<'_, 's> {
         let (id, symbol) = self.own_symbol(item)?;
         let mut data = Data::new(symbol);
         data.contents_mut().group = self.group(item, Some(id))?;
-        let holder = Holder::Other(data.contents_mut());
+        let holder = Holder::Data(data.contents_mut());
         let mut assembly = Assembly::new(holder, item, place, self.object.target());
         self.assemble(&mut assembly, "bytes", &item.bytes)?;
         let zeros = zeros_after(assembly.offset(), item.size)?;
@@ -164,8 +185,12 @@ impl<'s> Builder<'_, 's> {
             _ => self.set_group_table(item, handle.into(), &mut section)?,
         }
         let usual_align = section.id(handle).contents_mut().align;
+        if let Some(flags) = &item.flags {
+            section.flags(vocabulary::flags(flags)?);
+        }
 
-        let holder = Holder::Other(section.contents_mut());
+        let holder = if section.is_executable() { Holder::Code } else { Holder::Data };
+        let holder = holder(section.contents_mut());
         let mut assembly = Assembly::new(holder, item, place, target);
         self.assemble(&mut assembly, "bytes", &item.bytes)?;
         let contents = self.finish_contents(assembly)?;
@@ -176,9 +201,6 @@ impl<'s> Builder<'_, 's> {
 
         if let Some(kind) = &item.elf_type {
             section.kind(vocabulary::section_type(target.machine(), kind)?);
-        }
-        if let Some(flags) = &item.flags {
-            section.flags(vocabulary::flags(flags)?);
         }
         if let Some(size) = item.entry_size {
             section.entry_size(size.0);

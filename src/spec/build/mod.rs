@@ -12,6 +12,7 @@ pub(crate) mod exact;
 mod items;
 mod names;
 mod outline;
+mod padding;
 mod patch;
 pub(crate) mod probes;
 mod references;
@@ -23,7 +24,7 @@ use super::model::{Document, Item, Kind, Place, each};
 use crate::format::target::Target;
 use crate::spec::items::Items;
 use crate::util::hash::Set;
-use crate::write::{CounterKey, DescriptorPlacement, Function, Object, Options};
+use crate::write::{DescriptorPlacement, Function, Object, Options};
 use contents::ZeroBudget;
 use names::Names;
 use outline::Outline;
@@ -45,6 +46,9 @@ struct Builder<'b, 's> {
     names: Names<'b, 's>,
     probes: ProbeReader,
     zeros: ZeroBudget,
+    /// Whether the target is a triple of PowerPC's ELFv1. `e-flags` has no bearing on it, since
+    /// assemblers leave those 0 for ELFv2 too.
+    is_elf_v1: bool,
     /// The previous item's `Function`, kept so that the next can reuse its allocations.
     spare_function: Option<Function>,
     /// The positions of the section items that were added before their turn.
@@ -94,6 +98,7 @@ impl<'b, 's> Builder<'b, 's> {
         options.unit_name = options.unit_name.or_else(|| outline.as_ref()?.unit_name.clone());
         let mut object = Object::with_options(target(document)?, options);
         Ok(Self {
+            is_elf_v1: named_target(document)?.is_elf_v1(),
             names: Names::new(items, outline, &mut object)?,
             document,
             items,
@@ -178,12 +183,17 @@ fn only_exact(key: &'static str) -> Fault {
     Fault::at(key, format!("`{key}` needs `exact = true`; otherwise use `override`"))
 }
 
-fn target(document: &Document) -> Result<Target, Fault> {
+fn named_target(document: &Document) -> Result<Target, Fault> {
     let name = document.target.as_deref().ok_or_else(|| Fault::missing("target"))?;
     if exact::class_named(name).is_some() {
         return Err(Fault::at("target", "a target without a machine needs `exact = true`"));
     }
-    let mut target = Target::of_any_abi(name).map_err(|error| Fault::at("target", error))?;
+    Target::of_any_abi(name).map_err(|error| Fault::at("target", error))
+}
+
+/// The target, with the keys that change it.
+fn target(document: &Document) -> Result<Target, Fault> {
+    let mut target = named_target(document)?;
     if target.is_xcoff() {
         xcoff::check_document(document)?;
     }
@@ -209,7 +219,7 @@ fn options(document: &Document) -> Options {
         retain_descriptors: document.retain_descriptors.unwrap_or(default.retain_descriptors),
         gnu_stack: document.gnu_stack.unwrap_or(default.gnu_stack),
         counter_linkage: document.counter_linkage.unwrap_or(default.counter_linkage),
-        counter_key: document.counter_key.unwrap_or(CounterKey::Name),
+        counter_key: document.counter_key.unwrap_or(default.counter_key),
         mapping_symbols: document.mapping_symbols.unwrap_or(default.mapping_symbols),
         unit_name: document.unit_name.as_deref().map(str::to_owned),
     }

@@ -307,6 +307,11 @@ impl<'b, 's> Names<'b, 's> {
                 && self.sections(object)?.get(name).is_some()))
     }
 
+    /// Whether some item is, or is in, a section of this name.
+    pub fn has_section(&mut self, name: &str, object: &mut Object) -> Result<bool, Fault> {
+        Ok(self.sections(object)?.get(name).is_some())
+    }
+
     /// The section of the item with this id or name, or else the section with this name.
     pub fn section(&mut self, name: &str, object: &mut Object) -> Result<SectionRef, Fault> {
         match self.ids.get(name) {

@@ -38,12 +38,13 @@ impl ProbeReader {
             .unwrap_or_else(|| *self.guids.entry(name.into()).or_insert(Guid::of(name)))
     }
 
-    /// Adds a probe of `item` to its function.
+    /// Adds a probe of `item` to its function, at `offset` whatever its own key says.
     #[inline]
     pub(super) fn add_to(
         &mut self,
         function: &mut Function,
         probe: &model::Probe,
+        offset: u32,
         item: &Item,
     ) -> Result<(), Fault> {
         if probe.symbol.is_some() {
@@ -53,6 +54,7 @@ impl ProbeReader {
         let unnamed_source = item.source.as_deref().and_then(Guid::from_literal);
         let source_guid = || unnamed_source.unwrap_or_else(|| Guid::of(source));
         let (probe, root) = self.read(probe, source, source_guid)?;
+        let probe = Probe { offset, ..probe };
         match root.or(unnamed_source) {
             Some(root) => function.rooted_probe(root, probe, &self.stack),
             None => function.inlined_probe(probe, &self.stack),

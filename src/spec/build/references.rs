@@ -1,5 +1,6 @@
 //! Converts the parts of an item that name symbols: its group, labels and relocations.
 
+use super::padding::Growth;
 use super::patch::{Patch, Subject};
 use super::{Builder, only_exact};
 use crate::spec::fault::Fault;
@@ -71,6 +72,7 @@ impl Builder<'_, '_> {
     pub(super) fn relocation(
         &mut self,
         relocation: &model::Relocation,
+        growth: &Growth,
     ) -> Result<Relocation, Fault> {
         let model::Relocation { offset, symbol, section, addend, .. } = relocation;
         let target = self.object.target();
@@ -80,7 +82,8 @@ impl Builder<'_, '_> {
             return Err(Fault::new(message));
         }
         let to = self.reference(symbol.as_deref(), section.as_deref())?;
-        let made = Relocation::new(offset.0, kind, to, addend.map_or(0, |bits| bits.0 as i64));
+        let addend = addend.map_or(0, |bits| bits.0 as i64);
+        let made = Relocation::new(growth.moved_u32(offset.0), kind, to, addend);
         Ok(made.unchecked(relocation.unchecked == Some(true)))
     }
 

@@ -372,7 +372,7 @@ impl<'a> Cutter<'a, '_> {
         item.code =
             Some(self.bytes(range.start..code_end)?.unwrap_or_else(|| self.bytes.spell(&[], 0)));
         item.padding = self.bytes(code_end..range.end)?;
-        item.thumb = unless(false, symbol.sym.st_value != range.start);
+        item.thumb = unless(survey.target.is_thumb, symbol.sym.st_value != range.start);
         Ok(item)
     }
 

@@ -124,7 +124,7 @@ fn head<'a>(
             .collect()
     });
     Ok(Document {
-        target: Some(survey.target_name.into()),
+        target: Some(survey.target_name.clone().into()),
         version: Some(Number(VERSION)),
         e_flags: unless(survey.target.flags, header.e_flags.0).map(Number),
         os_abi: unless(defaults::os_abi(is_gnu).0, header.os_abi.0).map(Number),

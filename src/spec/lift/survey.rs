@@ -5,6 +5,8 @@ use object::elf;
 
 use super::unrepresentable;
 use crate::format::fields::Class;
+use crate::format::names::ARM_ATTRIBUTES;
+use crate::format::target::arm::ArmVersion;
 use crate::format::target::{RelocationFormat, Target};
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File, Rel, Section, Symbol};
@@ -48,7 +50,7 @@ pub(super) struct SurveyedGroup {
 pub(super) struct Survey<'a> {
     pub file: File<'a>,
     pub target: Target,
-    pub target_name: &'static str,
+    pub target_name: String,
     pub sections: Vec<Section<'a>>,
     /// The role of each section.
     pub roles: Vec<Role>,
@@ -64,6 +66,8 @@ pub(super) struct Survey<'a> {
     first_symbols: Vec<u32>,
     /// For each symbol, whether a relocation or `.llvm_addrsig` refers to it.
     pub is_referenced: Vec<bool>,
+    /// For each symbol, whether a relocation for thread-local variables refers to it.
+    pub is_used_as_tls: Vec<bool>,
     /// The symbol indices in `.llvm_addrsig`, if the object has that section.
     pub address_significant: Option<Vec<u32>>,
     pub distances: Distances,
@@ -105,6 +109,7 @@ impl<'a> Survey<'a> {
             relocations_of: vec![0; sections.len()],
             first_symbols: vec![0; sections.len()],
             is_referenced: vec![false; symbols.len()],
+            is_used_as_tls: vec![false; symbols.len()],
             address_significant: None,
             distances: match profile_data {
                 ProfileData::Decoded => Distances::read(&file)?,
@@ -161,10 +166,12 @@ impl<'a> Survey<'a> {
             section.index == self.file.section_names_index
                 || (symtab != 0 && section.index == self.sections[symtab as usize].header.sh_link)
         };
+        let is_last = section.index + 1 == self.file.section_count();
         let is_decoded = profile_data == ProfileData::Decoded;
         let refuse = |what| Err(unrepresentable(section, what));
         match header.sh_type {
             _ if section.index == 0 || section.index == symtab => Ok(Role::Table),
+            elf::SHT_ARM_ATTRIBUTES if self.target.arm.is_some() && is_last => Ok(Role::Table),
             elf::SHT_STRTAB if is_names() => Ok(Role::Table),
             elf::SHT_SYMTAB_SHNDX if links_symbols => Ok(Role::Table),
             elf::SHT_SYMTAB_SHNDX => refuse("section indices that are not those of `.symtab`"),
@@ -255,7 +262,17 @@ impl<'a> Survey<'a> {
                         ));
                     }
                 }
-                self.file.relocations(section)?.iter().map(|relocation| relocation.r_sym).collect()
+                let (relocations, is_tls) =
+                    (self.file.relocations(section)?, self.target.thread_local_relocations());
+                for it in
+                    relocations.iter().filter(|it| is_tls.get(it.r_type.0 as usize) == Some(&true))
+                {
+                    self.is_used_as_tls
+                        .get_mut(it.r_sym as usize)
+                        .into_iter()
+                        .for_each(|it| *it = true);
+                }
+                relocations.iter().map(|relocation| relocation.r_sym).collect()
             } else if section.header.sh_type.0 == SectionType::LLVM_ADDRSIG.0
                 && self.roles[section.index as usize] == Role::Table
             {
@@ -349,18 +366,40 @@ fn collect_exactly<T>(
 }
 
 /// The target that matches the file's machine, width and byte order, with its name.
-fn target(file: &File) -> Result<(&'static str, Target), ReadError> {
+fn target(file: &File) -> Result<(String, Target), ReadError> {
     let header = &file.header;
     let matches = |target: Target| {
         (target.machine(), target.is_64(), target.byte_order())
             == (header.e_machine, file.is_64(), file.byte_order())
     };
-    Target::NAMED.into_iter().find(|named| matches(named.1)).ok_or_else(|| {
+    let named = Target::NAMED.into_iter().find(|named| matches(named.1));
+    let named = named.map(|(name, target)| arm_triple(file, name).unwrap_or((name.into(), target)));
+    named.ok_or_else(|| {
         let bits = file.pointer_size() * 8;
         unrepresentable(
             "the ELF header",
             format_args!("the {bits}-bit target {:?}", header.e_machine),
         )
+    })
+}
+
+/// The triple of `machine` for which the writer would add the file's `.ARM.attributes` by itself.
+fn arm_triple(file: &File, machine: &str) -> Option<(String, Target)> {
+    let sections = (0..file.section_count()).filter_map(|index| file.section(index).ok());
+    let is_arm = file.header.e_machine == elf::EM_ARM;
+    let mut named =
+        sections.take_while(|_| is_arm).filter(|it| it.name == ARM_ATTRIBUTES.as_bytes());
+    let section = named.next().filter(|it| {
+        let header = &it.header;
+        it.index + 1 == file.section_count()
+            && (header.sh_type, header.sh_link, header.sh_info) == (elf::SHT_ARM_ATTRIBUTES, 0, 0)
+    })?;
+    let contents = file.data(&section).ok()?;
+    let triples = ArmVersion::all()
+        .flat_map(|it| ["eabi", "eabihf"].map(|abi| format!("{machine}{}-none-{abi}", it.name())));
+    triples.into_iter().find_map(|triple| {
+        let target: Target = triple.parse().ok()?;
+        (target.arm?.encode(target.byte_order()) == contents).then_some((triple, target))
     })
 }
 

@@ -75,7 +75,11 @@ pub(super) fn sectionless<'a>(
             continue;
         }
         let is_common = symbol.sym.st_shndx == elf::SHN_COMMON;
-        let default_kind = defaults::sectionless_kind(is_common);
+        let is_undefined = symbol.sym.st_shndx == elf::SHN_UNDEF;
+        let default_kind = match is_undefined && survey.is_used_as_tls[symbol.index as usize] {
+            true => SymbolKind::Tls,
+            false => defaults::sectionless_kind(is_common),
+        };
         let mut item =
             item(Kind::Symbol, label(symbol, keys, defaults::SECTIONLESS_BINDING, default_kind)?);
         match symbol.sym.st_shndx {

@@ -68,7 +68,7 @@ document! {
     comment "$comment": Text<'a>,
     /// An architecture, such as `x86_64`, or a triple. It may be left to `--target`.
     target "target": Text<'a>,
-/// Where an editor finds the JSON Schema. Ignored.
+    /// Where an editor finds the JSON Schema. Ignored.
     schema "$schema": Text<'a>,
     /// The version of the spec format. The default is 1.
     version "version": Number<u32>,
@@ -96,7 +96,8 @@ document! {
     /// Whether ARM and AArch64 code gets the mapping symbols that it lacks. The default is
     /// true.
     mapping_symbols "mapping-symbols": bool,
-    /// Which copies of a comdat function share their counters. The default is `name`.
+    /// Which copies of a comdat function share their counters. The default is
+    /// `name-hash-and-count`.
     counter_key "counter-key": CounterKey,
     /// Whether to define `__llvm_profile_counter_bias`, which code must add to the address of
     /// each counter in continuous mode. The default is false.

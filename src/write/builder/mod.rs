@@ -1,5 +1,6 @@
 //! The public builder: [`Object`], and the functions, data items and raw sections that it takes.
 
+mod alignment;
 mod contents;
 mod counters;
 mod data;
@@ -177,6 +178,9 @@ impl Object {
         self.symbols[index] = self
             .defined_entry(index, symbol, definition)
             .map_err(|cause| Error::new("symbol", self.symbols.name(index), cause))?;
+        if symbol.kind == Some(SymbolKind::NoType) {
+            self.lists.untyped.insert(index);
+        }
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use crate::format::names;
 use crate::format::probe::Guid;
 use crate::format::probe::encode::{OpenDelta, ProbeList, RelaxedFunction};
 use crate::format::probe::shrinkage::Shrinkage;
-use crate::format::target::{DistancePair, Relaxation};
+use crate::format::target::DistancePair;
 use crate::write::error::Cause;
 use crate::write::index::SymbolIndex;
 use crate::write::sections::{Destination, ProbeDistance};
@@ -32,11 +32,7 @@ impl Object {
     #[inline]
     pub(super) fn may_relax(&self, code: &Contents) -> bool {
         self.target.has_relaxation()
-            && code.relocations.iter().any(|it| {
-                self.target
-                    .relaxation(it.kind, false, 0)
-                    .is_some_and(|part| part != Relaxation::Call)
-            })
+            && code.relocations.iter().any(|it| self.target.permits_relaxation(it.kind))
     }
 
     /// Encodes `probes` into the store if the linker may shorten `code`, and returns whether it

@@ -14,9 +14,9 @@ use crate::write::symbols::SectionId;
 /// Its type, flags and entry size default to what assemblers give a section of its name. Nothing
 /// checks that they make sense, so this is also the way to write an odd or broken layout.
 ///
-/// Every raw section is a separate section in the file, even if another has the same name. In two
-/// cases it replaces a section that the object would have had anyway: `.note.GNU-stack`, and an
-/// ungrouped `.text` that is added before anything has gone into `.text`.
+/// Every raw section is a separate section in the file, even if another has the same name. In three
+/// cases it replaces a section that the object would have had anyway: `.note.GNU-stack`,
+/// `.ARM.attributes`, and an ungrouped `.text` that is added before anything has gone into `.text`.
 ///
 /// ```
 /// use probelf::{Object, Section, SectionFlags, Target};
@@ -33,7 +33,7 @@ pub struct Section {
     id: Option<SectionId>,
     header: Header,
     link: Option<SectionRef>,
-    pub(super) contents: Contents,
+    pub(in crate::write) contents: Contents,
     /// For a hand-written `SHT_GROUP` section, the group that it declares and its members.
     table: Option<(Group, Vec<SectionRef>)>,
 }
@@ -62,6 +62,12 @@ impl Section {
     pub fn flags(&mut self, flags: SectionFlags) -> &mut Self {
         self.header.flags = flags;
         self
+    }
+
+    /// Whether its flags, as they stand, make it executable.
+    #[cfg(feature = "spec")]
+    pub(crate) fn is_executable(&self) -> bool {
+        self.header.flags.contains(SectionFlags::EXECUTE)
     }
 
     /// Sets `sh_entsize`.

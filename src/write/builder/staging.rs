@@ -13,6 +13,7 @@
 //! Names that were interned along the way remain, but an unused name is never written.
 
 use super::Object;
+use super::alignment::section_too_large;
 use super::contents::{Contents, Placement};
 use super::mapping::Mapping;
 use crate::util::limits;
@@ -59,7 +60,7 @@ struct StagedSymbol {
 pub(super) struct Request<'a> {
     pub contents: &'a Contents,
     /// The exact offset that was asked for. `None` means the next aligned one.
-    offset: Option<u64>,
+    pub offset: Option<u64>,
     default_align: u64,
     pub retain: bool,
     /// The symbol of the function or data item. Raw contents have none.
@@ -206,23 +207,19 @@ impl Object {
         }
         let used = destination.existing.map_or(0, |index| self.sections.get(index).size);
         let align = check_alignment(contents.align.unwrap_or(request.default_align))?;
-        let too_large = || Cause::LimitExceeded { limit: u64::MAX, unit: "bytes in a section" };
-        let offset = match request.offset {
-            Some(offset) if offset < used => return Err(Cause::Overlap { offset, used }),
-            Some(offset) if offset % align != 0 => {
-                return Err(Cause::MisalignedOffset { offset, align });
-            }
-            Some(offset) => offset,
-            None => used.checked_next_multiple_of(align).ok_or_else(too_large)?,
+        let offset = match (used, request.offset) {
+            (0, None) => 0,
+            _ => self.stage_gap(&destination, request, used, align)?,
         };
-        let section_size = offset.checked_add(contents.size()).ok_or_else(too_large)?;
+        let section_size = offset.checked_add(contents.size()).ok_or_else(section_too_large)?;
         self.check_fits("section size", section_size)?;
 
-        self.stage_bytes(&destination.header, contents, offset - used, offset)?;
+        self.stage_bytes(&destination.header, contents, offset)?;
 
         let Request { retain, owner, .. } = *request;
         let end = self.sections.store.mark();
-        let addition = Addition { end, section_size, align, retain, owner };
+        let is_relaxable = self.may_relax(contents);
+        let addition = Addition { end, section_size, align, retain, is_relaxable, owner };
         self.stage.additions.push((destination, addition));
         if let Some(usual) = Mapping::usual(self.target) {
             let wanted = request.mapping.unwrap_or(usual);
@@ -235,14 +232,13 @@ impl Object {
         Ok(offset)
     }
 
-    /// Copies `gap` bytes of padding, then the contents and their relocations, to the store.
-    /// `offset` is where the contents start in their section.
+    /// Copies the contents and their relocations to the store. `offset` is where they start in
+    /// their section.
     #[inline(always)]
     fn stage_bytes(
         &mut self,
         header: &Header,
         contents: &Contents,
-        gap: u64,
         offset: u64,
     ) -> Result<(), Cause> {
         let store = &mut self.sections.store;
@@ -252,8 +248,6 @@ impl Object {
             }
             return store.check_room(0);
         }
-        let is_code = header.flags.contains(SectionFlags::EXECUTE);
-        store.fill(if is_code { self.target.code_fill() } else { 0 }, gap)?;
         let relocation_bytes = contents.relocations.len() * size_of::<StoredRelocation>();
         store.check_room((contents.bytes.len() + relocation_bytes) as u64)?;
         let start = store.bytes.len();

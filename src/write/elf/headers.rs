@@ -93,6 +93,14 @@ impl Layout<'_> {
                 &placed(Fixed::ExtendedIndices, areas.extended_indices, count * 4, header),
             );
         }
+        if let size @ 1.. = order.arm_attributes.len() as u64 {
+            let (sh_type, sh_addralign) = (elf::SHT_ARM_ATTRIBUTES, 1);
+            let header = SectionHeader { sh_type, sh_addralign, ..SectionHeader::default() };
+            encoder.section_header(
+                out,
+                &placed(Fixed::ArmAttributes, areas.arm_attributes, size, header),
+            );
+        }
     }
 }
 

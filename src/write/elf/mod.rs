@@ -112,6 +112,7 @@ struct Areas {
     shared_descriptors: u64,
     address_significance: u64,
     compact_relocations: u64,
+    arm_attributes: u64,
     strtab: u64,
     symtab: u64,
     relocations: u64,
@@ -188,7 +189,8 @@ impl<'a> Layout<'a> {
     }
 
     fn section_count(&self) -> u32 {
-        self.order.symtab + 1 + u32::from(self.symtab.needs_extended_indices)
+        let last = [self.symtab.needs_extended_indices, !self.order.arm_attributes.is_empty()];
+        self.order.symtab + 1 + last.into_iter().map(u32::from).sum::<u32>()
     }
 
     fn encoder<E: Endian>(&self, endian: E) -> Encoder<E> {
@@ -223,6 +225,7 @@ impl<'a> Layout<'a> {
             shared_descriptors: area(1, shared.sum()),
             address_significance: area(1, self.address_significance.len() as u64),
             compact_relocations: area(1, self.compact_relocations.bytes.len() as u64),
+            arm_attributes: area(1, order.arm_attributes.len() as u64),
             strtab: area(1, self.strings.size),
             symtab: area(word, symbols * sizes.sym_size()),
             relocations: area(word, relocation_bytes),
@@ -303,6 +306,7 @@ impl<'a> Layout<'a> {
         self.write_profile_data(&mut out);
         out.write_bytes(&self.address_significance);
         out.write_bytes(&self.compact_relocations.bytes);
+        out.write_bytes(&self.order.arm_attributes);
         self.strings.write(&self.model, &self.order, &mut out);
         out.write_zeros(symtab - (strtab + self.strings.size));
         in_byte_order!(self, encoder => {

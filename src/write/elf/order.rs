@@ -8,6 +8,9 @@
 //! 3. The probe sections, in the order of their code, each followed by any relocations.
 //! 4. `.llvm_addrsig`, `.symtab` and `.symtab_shndx`.
 //!
+//! An implied `.ARM.attributes` comes after all of those, so that the other sections have the same
+//! indices on every ARM target.
+//!
 //! Descriptor sections fall within step 2. An *explicit* descriptor, which was added by a call of
 //! its own, goes where it was added. The *implied* ones, which come from functions' CFG hashes,
 //! follow the last function or data item, and `.note.GNU-stack` follows them.
@@ -55,6 +58,9 @@ pub(super) struct Order {
     pub shared_descriptors: Vec<DescriptorIndex>,
     /// Whether we add `.note.GNU-stack`: the options ask for it, and the caller did not add one.
     pub implies_gnu_stack: bool,
+    /// The contents of the `.ARM.attributes` that we add. It is empty if the target has none, or the
+    /// caller added one.
+    pub arm_attributes: Vec<u8>,
     /// The contents of the `.group` sections, back to back: for each, a flag word and then its
     /// members' file indices. Descriptors' groups and hand-written groups are not included.
     pub group_words: Vec<u32>,
@@ -96,6 +102,7 @@ impl Order {
             grouped_descriptors: Vec::with_capacity(sections.descriptors.len()),
             shared_descriptors: Vec::new(),
             implies_gnu_stack: model.options.gnu_stack && !has_gnu_stack,
+            arm_attributes: implied_arm_attributes(model),
             group_words: vec![0; words as usize],
             group_ends: group_sizes,
             relocated_probes: Vec::new(),
@@ -151,6 +158,11 @@ impl Order {
         let start = group.get().checked_sub(1).map_or(0, |previous| self.group_ends[previous]);
         self.group_ends[group.get()] - start
     }
+}
+
+fn implied_arm_attributes(Model { target, sections, symbols, .. }: &Model) -> Vec<u8> {
+    let has_own = || sections.iter().any(|it| it.1.name().is(names::ARM_ATTRIBUTES, symbols));
+    target.arm.filter(|_| !has_own()).map_or_else(Vec::new, |it| it.encode(target.byte_order()))
 }
 
 /// The descriptors of the shared section, in the order that [`for_each_slot`] comes to them.

@@ -43,9 +43,10 @@ pub(super) enum Fixed {
     Descriptors,
     GnuStack,
     AddressSignificance,
+    ArmAttributes,
 }
 
-const FIXED_NAMES: [&str; 8] = [
+const FIXED_NAMES: [&str; 9] = [
     ".strtab",
     ".symtab",
     ".symtab_shndx",
@@ -54,6 +55,7 @@ const FIXED_NAMES: [&str; 8] = [
     names::DESCRIPTORS,
     names::GNU_STACK,
     ".llvm_addrsig",
+    names::ARM_ATTRIBUTES,
 ];
 
 /// The offset of each name in the table.
@@ -101,6 +103,7 @@ impl Strings {
             sections.descriptors.len() > 0,
             order.implies_gnu_stack,
             model.lists.address_significant.is_some(),
+            !order.arm_attributes.is_empty(),
         ];
         for position in (0..FIXED_NAMES.len()).filter(|&position| needed[position]) {
             this.size += this.fixed_prefix(position).len() as u64;

@@ -8,7 +8,7 @@ use super::Layout;
 use super::strtab::descriptor_signature_size;
 use super::symtab::Run;
 use crate::write::index::{DescriptorIndex, SymbolIndex};
-use crate::write::symbols::Place;
+use crate::write::symbols::{Place, SymbolKind};
 
 /// An entry of `.symtab`. Its numbers are the file indices of sections.
 enum Listed {
@@ -109,12 +109,14 @@ impl Layout<'_> {
         if let Some(group) = self.bare_group(index) {
             return local_symbol(st_name, elf::STT_NOTYPE, Some(group));
         }
+        let is_thread_local = entry.section.is_none() && self.symtab.thread_locals.contains(&index);
+        let kind = if is_thread_local { SymbolKind::Tls } else { entry.kind };
         Sym {
             section: entry.section.map(|section| self.order.contents[section.get()]),
             st_name,
             st_info: elf::SymbolInfo::new(
                 elf::SymbolBind(entry.binding as u8),
-                elf::SymbolType(entry.kind as u8),
+                elf::SymbolType(kind as u8),
             ),
             st_other: elf::SymbolOther(entry.other),
             st_shndx: match entry.place {

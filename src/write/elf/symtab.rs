@@ -20,7 +20,7 @@
 
 use super::Model;
 use super::order::Order;
-use crate::util::hash::Map;
+use crate::util::hash::{Map, Set};
 use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::{SectionIndex, SymbolIndex};
@@ -48,6 +48,9 @@ pub(super) struct SymbolOrder {
     /// The bare signatures that are also the name of a section in their group. As in assemblers,
     /// that section's symbol serves as the signature, so these are not in `bare_signatures`.
     section_signatures: Map<SymbolIndex, SectionIndex>,
+    /// The undefined symbols that only their relocations show to be thread-local. GNU ld refuses
+    /// such a symbol unless it has that type.
+    pub thread_locals: Set<SymbolIndex>,
     /// The number of symbols in [`Run::Files`].
     pub files: u32,
     pub first_local: u32,
@@ -110,6 +113,22 @@ fn visit_referent(
     Ok(())
 }
 
+fn thread_locals(model: &Model) -> Set<SymbolIndex> {
+    let Model { target, symbols, sections, lists, .. } = model;
+    let relocations = sections.store.relocations_among(target.thread_local_relocations());
+    let referred = relocations.filter_map(|it| match it.referent.unpack() {
+        Referred::Symbol(symbol) => Some(symbol),
+        _ => None,
+    });
+    let is_open = |&symbol: &SymbolIndex| {
+        let Entry { place, kind, .. } = symbols[symbol];
+        matches!(place, Place::Unclaimed | Place::Undefined)
+            && kind == SymbolKind::NoType
+            && !lists.untyped.contains(&symbol)
+    };
+    referred.filter(is_open).collect()
+}
+
 impl SymbolOrder {
     #[inline(never)]
     pub fn new(model: &Model, order: &Order) -> Result<Self, Error> {
@@ -118,6 +137,7 @@ impl SymbolOrder {
             section_symbols: vec![0; model.sections.len()],
             bare_signatures: Map::default(),
             section_signatures: Map::default(),
+            thread_locals: thread_locals(model),
             files: 0,
             first_local: 0,
             first_descriptor_signature: 0,

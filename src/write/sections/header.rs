@@ -30,6 +30,7 @@ impl SectionType {
     pub const X86_64_UNWIND: Self = Self(elf::SHT_X86_64_UNWIND.0);
 
     pub(crate) const GROUP: Self = Self(elf::SHT_GROUP.0);
+    const GNU_SFRAME: Self = Self(0x6fff_fff4);
     pub(crate) const LLVM_ADDRSIG: Self = Self(0x6fff_4c03);
 }
 
@@ -183,11 +184,17 @@ impl Header {
             DataKind::Constants { size }.header()
         } else if let Some(char_size @ (1 | 2 | 4)) = size_after(".rodata.str") {
             DataKind::Strings { char_size }.header()
-        } else if is(".text") {
+        } else if is(".text") || matches!(name, ".init" | ".fini") {
             Self::TEXT
-        } else if is(".rodata") || is(".gcc_except_table") || is(".eh_frame") {
+        } else if is(".rodata")
+            || is(".gcc_except_table")
+            || is(".eh_frame")
+            || matches!(name, ".rodata1" | ".llvm_stackmaps" | ".llvm_faultmaps")
+        {
             DataKind::ReadOnly.header()
-        } else if is(".data") || is(".sdata") {
+        } else if name == ".sframe" {
+            Self::new(SectionType::GNU_SFRAME, SectionFlags::ALLOC)
+        } else if is(".data") || is(".sdata") || name == ".data1" {
             DataKind::Writable.header()
         } else if is(".bss") || is(".sbss") {
             DataKind::ZeroFilled.header()
@@ -201,10 +208,31 @@ impl Header {
             pointers(SectionType::FINI_ARRAY)
         } else if is(".preinit_array") {
             pointers(SectionType::PREINIT_ARRAY)
-        } else if is(".note") && name != names::GNU_STACK {
+        } else if name.starts_with(".note") && name != names::GNU_STACK {
             Self::new(SectionType::NOTE, SectionFlags(0))
         } else {
+            return Self::unloaded(name);
+        })
+    }
+
+    /// The header of a well-known section that only tools read.
+    fn unloaded(name: &str) -> Option<Self> {
+        const PREFIXES: [&str; 4] = [".debug_", ".zdebug_", ".gnu.warning", ".gnu_debug"];
+        const NAMES: [&str; 7] =
+            [names::GNU_STACK, ".comment", ".debug", ".line", ".stab", ".stabstr", ".stack_sizes"];
+        if !PREFIXES.iter().any(|it| name.starts_with(it)) && !NAMES.contains(&name) {
             return None;
+        }
+        // Split debug info stays out of the program.
+        let (name, flags) = match name.strip_suffix(".dwo") {
+            Some(name) => (name, SectionFlags::EXCLUDE),
+            None => (name, SectionFlags(0)),
+        };
+        Some(if matches!(name, ".debug_str" | ".debug_line_str") {
+            let flags = flags | SectionFlags::MERGE | SectionFlags::STRINGS;
+            Self { entry_size: 1, ..Self::new(SectionType::PROGBITS, flags) }
+        } else {
+            Self::new(SectionType::PROGBITS, flags)
         })
     }
 }

@@ -33,7 +33,7 @@ pub(crate) use store::{Mark, Piece, Referent, Referred, Store, StoredRelocation}
 use crate::format::names;
 use crate::format::target::RelocationFormat;
 use crate::util::escape::Quoted;
-use crate::util::hash::Map;
+use crate::util::hash::{Map, Set};
 use crate::util::pages::Growth;
 use crate::write::defaults;
 use crate::write::error::Cause;
@@ -135,6 +135,8 @@ pub(crate) struct Addition {
     pub section_size: u64,
     pub align: u64,
     pub retain: bool,
+    /// Whether a linker may shorten it.
+    pub is_relaxable: bool,
     /// The function or data symbol that it defines.
     pub owner: Option<SymbolIndex>,
 }
@@ -170,6 +172,8 @@ pub(crate) struct SectionManager {
     pub descriptors: Descriptors,
     /// The deltas of probes that the linker must compute, each with the section of its code.
     pub probe_distances: Vec<(SectionIndex, ProbeDistance)>,
+    /// The sections that have code which a linker may shorten.
+    pub relaxable: Set<SectionIndex>,
     /// Where the latest function or data item ended. The implied descriptors and `.note.GNU-stack`
     /// go at that point in the file.
     pub after_last_item: Option<ItemEnd>,
@@ -190,6 +194,7 @@ impl SectionManager {
             store: Store::default(),
             descriptors: Descriptors::default(),
             probe_distances: Vec::new(),
+            relaxable: Set::default(),
             after_last_item: None,
             text_is_implied: true,
         };
@@ -361,6 +366,9 @@ impl SectionManager {
         section.probe_bytes += addition.end.probes - start.probes;
         section.align_log2 = section.align_log2.max(addition.align.trailing_zeros() as u8);
         section.retained |= addition.retain;
+        if addition.is_relaxable {
+            self.relaxable.insert(index);
+        }
         index
     }
 

@@ -187,6 +187,15 @@ impl Store {
         (RelocationType(rest as u32 & ((1 << bits) - 1)), (rest >> bits).into())
     }
 
+    /// The relocations whose types are marked in `types`.
+    #[inline]
+    pub fn relocations_among(
+        &self,
+        types: &[bool; 1 << StoredRelocation::TYPE_BITS],
+    ) -> impl Iterator<Item = &StoredRelocation> {
+        self.relocations.iter().filter(|it| types.get(self.detail(it).0.0 as usize) == Some(&true))
+    }
+
     pub fn supply(&mut self, growth: Growth) {
         growth.supply(&mut self.bytes);
         growth.supply(&mut self.relocations);

@@ -119,7 +119,7 @@ pub enum SymbolKind {
 /// | [`Data`](crate::Data) | weak in a COMDAT group, else global | object or TLS | of its bytes |
 /// | label | local | none, or TLS | 0 |
 /// | [`Definition::Alias`] | the original's | the original's | the original's |
-/// | any other [`Definition`] | global, or local for a file | none, or object if common | 0 |
+/// | any other [`Definition`] | global, or local for a file | none; object if common; TLS if undefined and a TLS relocation refers to it | 0 |
 #[derive(Clone, Copy, Debug)]
 pub struct Symbol {
     pub(crate) id: SymbolId,

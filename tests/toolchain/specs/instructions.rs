@@ -152,7 +152,7 @@ fn an_unwind_entry_follows_code_that_the_linker_shortens() {
     sandbox.run("ld.lld --image-base=0 -Ttext=0x1000 -e a a.o -o a");
     let dump = sandbox.run("llvm-dwarfdump --eh-frame a");
     assert_contains(&dump, "pc=00001000...00001002");
-    assert_contains(&dump, "pc=00001002...00001004");
+    assert_contains(&dump, "pc=00001004...00001006");
 }
 
 #[test]
