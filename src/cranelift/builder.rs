@@ -10,6 +10,7 @@ use super::error::{Problem, backend};
 use super::flags::{self, LOWERING_ONLY};
 use super::module::ModuleResult;
 use super::other_formats;
+use super::profile_names::LocalNames;
 use crate::format::target::{Architecture, Target};
 use crate::write::Options;
 
@@ -66,7 +67,7 @@ pub struct ObjectBuilder {
     pub(super) unwind_info: bool,
     pub(super) probes: bool,
     pub(super) counters: bool,
-    pub(super) unique_local_names: bool,
+    pub(super) local_names: LocalNames,
 }
 
 impl ObjectBuilder {
@@ -84,7 +85,7 @@ impl ObjectBuilder {
     /// let flags = settings::Flags::new(settings::builder());
     /// let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?.finish(flags)?;
     /// let mut builder = ObjectBuilder::new(isa, "unit.c", default_libcall_names())?;
-    /// builder.unique_local_names(true);
+    /// builder.counters(true);
     /// let module = ObjectModule::new(builder);
     /// assert_eq!(module.isa().pointer_bits(), 64);
     /// # anyhow::Ok(())
@@ -113,7 +114,7 @@ impl ObjectBuilder {
             unwind_info: is_elf,
             probes: is_elf,
             counters: false,
-            unique_local_names: false,
+            local_names: LocalNames::Both,
         })
     }
 
@@ -153,10 +154,14 @@ impl ObjectBuilder {
         self
     }
 
-    /// Whether a local function `f` is called `f.__uniq.<hash of the module's name>`, so that its
-    /// profile does not merge with that of another unit's `f`. Off by default, and only for ELF.
+    /// Gives a local function `f` only one symbol: `f.__uniq.<hash of the module's name>` if
+    /// `enable` is true, and else `f`, whose profile then merges with that of another unit's `f`.
+    ///
+    /// By default it is called `f`, and if it has probes, also `f.<hash>`, by which profiles know
+    /// it. This is only for ELF.
     pub fn unique_local_names(&mut self, enable: bool) -> &mut Self {
-        self.unique_local_names = enable && self.format == FileFormat::Elf;
+        let is_unique = enable && self.format == FileFormat::Elf;
+        self.local_names = if is_unique { LocalNames::Unique } else { LocalNames::Plain };
         self
     }
 
@@ -201,9 +206,6 @@ fn target_of(isa: &dyn TargetIsa) -> ModuleResult<Target> {
     }
     // RISC-V's `e_flags` cannot come from the triple: Cranelift always uses the double-precision
     // float ABI, and has its own setting for compressed instructions.
-    let flags = isa.isa_flags();
-    let compresses =
-        flags.iter().any(|flag| flag.name == "has_zca" && flag.as_bool() == Some(true));
-    let compressed = if compresses { elf::EF_RISCV_RVC.0 } else { 0 };
+    let compressed = if flags::is_set(isa, "has_zca") { elf::EF_RISCV_RVC.0 } else { 0 };
     Ok(target.with_flags(elf::EF_RISCV_FLOAT_ABI_DOUBLE.0 | compressed))
 }

@@ -7,7 +7,6 @@ use super::codegen::binemit::Reloc;
 use super::differences::custom_section;
 use super::error::{Problem, backend};
 use super::module::{DataDescription, DataId, FuncId, FuncOrDataId, Init, ModuleResult};
-
 use super::unwind::ExceptionTable;
 use crate::write::sections::SectionChoice;
 use crate::write::{Binding, Data, DataKind, Group, Symbol, SymbolId};
@@ -78,7 +77,7 @@ impl ObjectModule {
         self.config.format.require_elf("`define_exception_table` is")?;
         self.items.get(item)?;
         self.unwind.check_lacks_table(function).map_err(|it| self.items.blame(item, it))?;
-        let personality = self.reference(FuncOrDataId::Func(personality))?;
+        self.reference(FuncOrDataId::Func(personality))?;
 
         let name = format!(".Lexception{}", function.as_u32());
         let symbol = self.object.distinct_symbol(&name).map_err(backend)?;

@@ -25,6 +25,8 @@ pub(super) enum Problem {
     ComdatAfterDefinition,
     #[error("it is local, so it cannot give its name to a comdat group that other units share")]
     LocalComdat,
+    #[error("COFF cannot keep a `used` comdat whose name has a double quote")]
+    QuoteInKeptName,
     #[error("it refers to {}, which is not declared in this module", Quoted(.0))]
     UnknownReference(String),
     #[error("the relocation {kind:?} at offset {offset} does not exist in ELF for this target")]

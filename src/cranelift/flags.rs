@@ -28,3 +28,8 @@ pub(super) fn changed(isa: &dyn TargetIsa, changes: Changes) -> ModuleResult<Own
     }
     Ok(isa::Builder::from_target_isa(isa).finish(settings::Flags::new(flags))?)
 }
+
+/// Whether the target has a setting of this name that is particular to its architecture, and it is on.
+pub(super) fn is_set(isa: &dyn TargetIsa, name: &str) -> bool {
+    isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
+}

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use indexmap::IndexMap;
 
+use super::ObjectModule;
 use super::codegen::control::ControlPlane;
 use super::codegen::ir::{self, ExternalName};
 use super::codegen::isa::unwind::UnwindInfo;
@@ -15,7 +16,6 @@ use super::module::{FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, Module
 use super::other_formats::Step;
 use super::probes::ProbeSites;
 use super::sources::Numbered;
-use super::{ObjectModule, unwind};
 use crate::format::probe::CfgHash;
 use crate::write::sections::SectionChoice;
 use crate::write::{Function, Relocation};
@@ -36,14 +36,13 @@ pub(super) struct Compiled<'a> {
     relocations: Vec<ModuleReloc>,
     probes: ProbeSites,
     unwind_info: Option<UnwindInfo>,
+    breaks_branch_protection: bool,
 }
 
 impl Compiled<'_> {
     /// Lets go of the context that it was compiled in.
     pub fn into_owned(self) -> Compiled<'static> {
-        let Self { hash, alignment, code, relocations, probes, unwind_info } = self;
-        let code = Cow::Owned(code.into_owned());
-        Compiled { hash, alignment, code, relocations, probes, unwind_info }
+        Compiled { code: Cow::Owned(self.code.into_owned()), ..self }
     }
 }
 
@@ -108,10 +107,22 @@ impl ObjectModule {
     ) -> ModuleResult<Compiled<'a>> {
         let relocations = relocations_of(code, source, id)
             .map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
-        let unwind_info =
-            if self.config.unwind_info { unwind::info_of(code, &*self.config.isa)? } else { None };
+        let unwind_info = if self.config.unwind_info {
+            code.create_unwind_info(&*self.config.isa)?
+        } else {
+            None
+        };
+        let breaks_branch_protection = self.branch_protection.is_broken_by(source);
         let (alignment, code) = (alignment(code), Cow::Borrowed(code.code_buffer()));
-        Ok(Compiled { hash, alignment, code, relocations, probes, unwind_info })
+        Ok(Compiled {
+            hash,
+            alignment,
+            code,
+            relocations,
+            probes,
+            unwind_info,
+            breaks_branch_protection,
+        })
     }
 
     /// Compiles the body in `context`, whose marks these are. It changes nothing in the module, so
@@ -148,11 +159,17 @@ impl ObjectModule {
         compiled: Compiled,
         heat: Heat,
     ) -> ModuleResult<()> {
-        let Compiled { hash, alignment, code, relocations, probes, unwind_info } = compiled;
+        let Compiled { hash, alignment, code, relocations, probes, unwind_info, .. } = compiled;
         let mut function = self.start_function(id)?;
         self.place_by_heat(id, heat, &mut function);
         if self.config.is_profiled() {
             function.cfg_hash(hash);
+        }
+        if self.config.probes {
+            self.set_identity(id, code.len(), &mut function)?;
+        }
+        if compiled.breaks_branch_protection {
+            self.branch_protection.give_up_landing_pads();
         }
         if self.config.counters
             && let Some(counters) = self.counters_of(id)?
@@ -241,6 +258,7 @@ impl ObjectModule {
 
         let offset = self.object.add_function(&function).map_err(backend)?;
         self.spare_function = Some(function);
+        self.branch_protection.add_function(code);
         self.items.set_defined(item, offset, code.len())
     }
 }

@@ -5,7 +5,7 @@
 //! each definition into the object at once, with the linkage known at the time. So
 //! [`Items::finish`] corrects every symbol at the end, and adds the undefined ones.
 //!
-//! With `unique_local_names`, a change of linkage also changes a function's name, between `f` and
+//! With `unique_local_names(true)`, a change of linkage also changes a function's name, between `f` and
 //! `f.__uniq.<hash>`. It may then need both names, one as an alias of the other:
 //!
 //! - `f` is declared local, called, exported, and then defined. Its symbol is `f`, but the call

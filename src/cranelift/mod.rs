@@ -7,11 +7,11 @@
 #![allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
 
 mod batch;
+mod branch_protection;
 mod builder;
 mod counts;
 mod data;
 mod debug_info;
-
 mod error;
 mod flags;
 mod functions;
@@ -35,7 +35,6 @@ mod unwind;
 pub use builder::{FileFormat, ObjectBuilder};
 pub use counts::{Counts, Flow};
 pub use debug_info::{data_address, function_address};
-
 pub use numbering::Numbering;
 pub use object_module::ObjectModule;
 pub use product::ObjectProduct;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::branch_protection::BranchProtection;
 use super::codegen::control::ControlPlane;
 use super::codegen::isa::TargetIsa;
 use super::codegen::{Context, ir};
@@ -13,6 +14,7 @@ use super::module::{
     ModuleReloc, ModuleResult,
 };
 use super::other_formats::{Recording, Step};
+use super::profile_names::LocalNames;
 use super::sources::Sources;
 use super::unwind::UnwindTable;
 use super::{FileFormat, ObjectBuilder, ObjectProduct, profile_names};
@@ -29,6 +31,7 @@ pub struct ObjectModule {
     pub(super) sources: Sources,
     pub(super) custom_sections: CustomSections,
     pub(super) unwind: UnwindTable,
+    pub(super) branch_protection: BranchProtection,
     /// The last function defined, kept so that the next one can reuse its buffers.
     pub(super) spare_function: Option<Function>,
 }
@@ -42,6 +45,7 @@ impl ObjectModule {
             object: Object::with_options(builder.target, options),
             steps: (builder.format != FileFormat::Elf).then(Vec::new),
             unwind: UnwindTable::new(&*builder.isa),
+            branch_protection: BranchProtection::new(&*builder.isa),
             config: builder,
             items: Items::default(),
             sources: Sources::default(),
@@ -124,26 +128,34 @@ impl ObjectModule {
         self.object.add_symbol(file, Definition::Absolute(0)).map_err(backend)?;
         self.items.finish(&mut self.object)?;
         self.finish_counters()?;
-        self.unwind.add_to_elf(&self.items, &mut self.object)
+        if let Some(note) = self.branch_protection.note(self.config.target.byte_order()) {
+            self.object.add_section(&note).map_err(backend)?;
+        }
+        self.unwind.add_to_elf(&self.items, self.config.unit_name(), &mut self.object)
     }
 
     fn record_declaration(&mut self, item: FuncOrDataId) {
         self.steps.iter_mut().for_each(|steps| steps.push(Step::Declare(item)));
     }
 
-    /// What a function is called in the symbol table.
+    /// What relocations call a function.
     pub(super) fn symbol_name(&self, id: FuncId) -> Cow<'_, str> {
         let declaration = self.items.declarations.get_function_decl(id);
         match declaration.name {
             None if !self.config.is_profiled() => declaration.linkage_name(id),
-            _ => self.profiled_name(id),
+            _ if self.config.local_names == LocalNames::Unique => self.source_name(id),
+            _ => self.name_of(id, LocalNames::Plain),
         }
     }
 
-    /// What a function is called in a module with probes or counters, and so in a profile.
-    pub(super) fn profiled_name(&self, id: FuncId) -> Cow<'_, str> {
-        let is_unique = self.config.unique_local_names && self.items.is_local(id);
-        profile_names::of_symbol(&self.items.declarations, id, self.config.unit_name(), is_unique)
+    /// What a function's probes call it.
+    pub(super) fn source_name(&self, id: FuncId) -> Cow<'_, str> {
+        let is_local = self.items.is_local(id);
+        self.name_of(id, if is_local { self.config.local_names } else { LocalNames::Plain })
+    }
+
+    pub(super) fn name_of(&self, id: FuncId, naming: LocalNames) -> Cow<'_, str> {
+        profile_names::of_function(&self.items.declarations, id, self.config.unit_name(), naming)
     }
 
     /// Updates a function's symbol after a declaration, since with `unique_local_names` its name
@@ -180,13 +192,19 @@ impl Module for ObjectModule {
         linkage: Linkage,
         signature: &ir::Signature,
     ) -> ModuleResult<FuncId> {
+        // Symbols are written in the order of their first mention, and of two at one address,
+        // llvm-symbolizer shows the later.
+        if linkage == Linkage::Local && self.config.probes && !name.contains('\0') {
+            let suffix = self.config.local_names.suffix(self.config.unit_name());
+            self.object.symbol(&format!("{name}{suffix}")).map_err(backend)?;
+        }
         let symbol = self.object.symbol(name).map_err(backend)?;
         let (id, _) = self.items.declarations.declare_function(name, linkage, signature)?;
         if !self.items.functions.is_valid(id) {
             self.items.functions.push(Item::new(symbol));
             self.record_declaration(FuncOrDataId::Func(id));
         }
-        if self.config.unique_local_names {
+        if self.config.local_names == LocalNames::Unique {
             self.rename(id, symbol)?;
         }
         Ok(id)

@@ -8,40 +8,18 @@ use gimli::write::{CommonInformationEntry, FrameTable};
 use indexmap::{IndexMap, IndexSet};
 
 use super::codegen::isa::TargetIsa;
-use super::codegen::isa::unwind::systemv;
-use super::codegen::isa::unwind::{UnwindInfo, UnwindInst};
-use super::codegen::{CodegenResult, CompiledCode};
+use super::codegen::isa::unwind::{UnwindInfo, systemv};
 use super::debug_info::function_address;
-use super::differences::without_unwind_steps;
 use super::error::{Problem, backend};
 use super::items::Items;
 use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use super::profile_names::{self, LocalNames};
 use crate::write::dwarf::fallback::FallbackFrames;
 use crate::write::dwarf::{self, PC_RELATIVE};
 use crate::write::{Binding, Data, DataKind, Object, Relocation, Symbol, SymbolId};
 
 /// Like `PC_RELATIVE`, but it leads to a word that holds the real address.
 const INDIRECT: gimli::DwEhPe = gimli::DwEhPe(PC_RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
-
-/// A function's unwind info, without a mistake that Cranelift makes on RISC-V.
-///
-/// A function with a `try_call` of the `tail` convention saves every register, and so saves the
-/// frame pointer a second time, after setting it. Cranelift describes that copy as the caller's.
-/// An unwinder then finds the same frame again for ever.
-pub(super) fn info_of(
-    code: &CompiledCode,
-    isa: &dyn TargetIsa,
-) -> CodegenResult<Option<UnwindInfo>> {
-    const FRAME_POINTER: u16 = 8;
-    let saves_again = |step: &UnwindInst| match *step {
-        UnwindInst::SaveReg { reg, .. } => {
-            isa.map_regalloc_reg_to_dwarf(reg.into()) == Ok(FRAME_POINTER)
-        }
-        _ => false,
-    };
-    let corrected = (isa.name() == "riscv64").then(|| without_unwind_steps(code, saves_again));
-    corrected.flatten().as_ref().unwrap_or(code).create_unwind_info(isa)
-}
 
 pub(super) struct UnwindTable {
     /// What the entries of all functions have in common (the CIE). `None` if the target has none.
@@ -58,7 +36,7 @@ struct Entry {
 pub(super) struct ExceptionTable {
     pub table: SymbolId,
     /// The function that reads it.
-    pub personality: SymbolId,
+    pub personality: FuncId,
 }
 
 impl UnwindTable {
@@ -97,7 +75,7 @@ impl UnwindTable {
     }
 
     /// Gives the entries to an ELF object, which writes those that it then needs.
-    pub fn add_to_elf(&self, items: &Items, object: &mut Object) -> ModuleResult<()> {
+    pub fn add_to_elf(&self, items: &Items, unit: &str, object: &mut Object) -> ModuleResult<()> {
         let Some(mut plain) = self.common.clone() else { return Ok(()) };
         plain.fde_address_encoding = PC_RELATIVE;
 
@@ -111,7 +89,7 @@ impl UnwindTable {
             if let &Some(ExceptionTable { table, personality }) = exceptions {
                 let (number, is_new) = personalities.insert_full(personality);
                 if is_new {
-                    let pointer = add_pointer(personality, number, object)?;
+                    let pointer = add_pointer(personality, items, unit, object)?;
                     let mut entry = plain.clone();
                     entry.personality = Some((INDIRECT, dwarf::address(pointer, 0)));
                     entry.lsda_encoding = Some(PC_RELATIVE);
@@ -145,12 +123,19 @@ impl UnwindTable {
 
 /// Adds a data word that holds the address of a personality function. The function may be in a
 /// shared library, which a PC-relative pointer cannot reach, so `.eh_frame` points to this word.
+///
+/// gold takes two common entries for the same if the names of their words are. So the name must
+/// tell which function it is, in any unit.
 fn add_pointer(
-    personality: SymbolId,
-    number: usize,
+    personality: FuncId,
+    items: &Items,
+    unit: &str,
     object: &mut Object,
 ) -> ModuleResult<SymbolId> {
-    let symbol = object.distinct_symbol(&format!(".Lpersonality{number}")).map_err(backend)?;
+    let naming = if items.is_local(personality) { LocalNames::Unique } else { LocalNames::Plain };
+    let name = profile_names::of_function(&items.declarations, personality, unit, naming);
+    let symbol = object.distinct_symbol(&format!("DW.ref.{name}")).map_err(backend)?;
+    let personality = items.functions[personality].symbol;
     let mut pointer = Data::new(Symbol::new(symbol).binding(Binding::Local));
     pointer.kind(DataKind::RelocatedReadOnly).zeros(8).align(8);
     pointer.relocation(Relocation::new(0, object.target().pointer_relocation(), personality, 0));

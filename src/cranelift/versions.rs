@@ -43,29 +43,11 @@ macro_rules! difference {
         pub fn alignment(code: &super::codegen::CompiledCode) -> u64 {
             code.buffer.alignment.into()
         }
-        /// A copy of `code` without these unwind steps. `None` if it has none of them.
-        pub fn without_unwind_steps(
-            code: &super::codegen::CompiledCode,
-            is_unwanted: impl Fn(&super::codegen::isa::unwind::UnwindInst) -> bool,
-        ) -> Option<super::codegen::CompiledCode> {
-            code.buffer.unwind_info.iter().any(|it| is_unwanted(&it.1)).then(|| {
-                let mut copy = code.clone();
-                copy.buffer.unwind_info.retain(|it| !is_unwanted(&it.1));
-                copy
-            })
-        }
     };
     (plain_buffer) => {
         pub use super::codegen::RelocTarget as RelocationTarget;
         pub fn alignment(code: &super::codegen::CompiledCode) -> u64 {
             code.buffer.min_alignment.into()
-        }
-        /// This buffer keeps its unwind steps private, so they stay as they are.
-        pub fn without_unwind_steps(
-            _: &super::codegen::CompiledCode,
-            _: impl Fn(&super::codegen::isa::unwind::UnwindInst) -> bool,
-        ) -> Option<super::codegen::CompiledCode> {
-            None
         }
     };
     (bare_mach_o_flags) => {

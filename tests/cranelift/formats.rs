@@ -190,7 +190,8 @@ fn thread_local_and_used_comdats_link_twice() {
         // On Mach-O the system's library would define the function that sets up thread-locals.
         let options = match triple.contains("apple") {
             true => "-U __tlv_bootstrap -dead_strip -u _per_thread -u _per_thread_zeros",
-            false => "/debug:symtab",
+            false if triple.ends_with("gnu") => "/debug:symtab",
+            false => "/debug:symtab /opt:ref /include:per_thread /include:per_thread_zeros",
         };
         link_elsewhere(&sandbox, triple, &format!("{options} main.o other.o"));
         let symbols = sandbox.run("llvm-nm program");

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod branch_protection;
 mod case;
 mod comdat;
 mod counters;
@@ -14,6 +15,7 @@ mod errors;
 mod examples;
 mod formats;
 mod harness;
+mod identities;
 mod numbering;
 mod optimizer;
 mod own_frames;

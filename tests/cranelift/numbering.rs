@@ -207,7 +207,9 @@ fn listed_probes(module: ObjectModule) -> Vec<String> {
 #[ignore = "needs LLVM; run `cargo xtask test`"]
 fn inlined_probes_have_their_whole_stack_or_are_left_out() {
     let inlined = |numbered: &[&str]| {
-        let probes = listed_probes(nested(host_module("unit"), numbered).0);
+        let mut settings = builder(isa(HOST, &[]), "unit");
+        settings.unique_local_names(false);
+        let probes = listed_probes(nested(ObjectModule::new(settings), numbered).0);
         Vec::from_iter(probes.into_iter().filter(|probe| !probe.starts_with("sum")))
     };
     assert_eq!(

@@ -2,6 +2,7 @@
 
 use gimli::SectionId;
 use gimli::write::{EhFrame, EndianVec, FrameDescriptionEntry, FrameTable, RelocationTarget};
+use probelf::cranelift::codegen::isa::unwind::UnwindInfo;
 use probelf::cranelift::module::{DataDescription, FuncId, Linkage, Module};
 use probelf::cranelift::{ObjectModule, function_address};
 use probelf::dwarf::{PC_RELATIVE, gimli};
@@ -144,5 +145,93 @@ fn a_table_can_be_a_data_object() {
     for linker in LINKERS.into_iter().filter(|&linker| linker != "mold") {
         link_with(&sandbox, linker, "clang", "-no-pie main.o other.o");
         assert_one_entry_each(&sandbox, linker);
+    }
+}
+
+const PERSONALITIES: &str = r#"
+#include <cstdio>
+#include <unwind.h>
+#define PERSONALITY(unit) _Unwind_Reason_Code unit##_personality(int, _Unwind_Action actions) { \
+    if (actions & _UA_SEARCH_PHASE) std::puts(#unit); return _URC_CONTINUE_UNWIND; }
+extern "C" { int one(), two(); int fail() { throw 1; } PERSONALITY(one) PERSONALITY(two) }
+int main() { for (auto unit : (int (*[])()){one, two}) try { unit(); } catch (int) {} }
+"#;
+
+#[test]
+#[ignore = "needs clang and four linkers; run `cargo xtask test`"]
+fn each_unit_keeps_its_personality_through_a_partial_link() {
+    let sandbox = Sandbox::new();
+    for unit in ["one", "two"] {
+        let mut module = host_module(unit);
+        let function = declare_simple(&mut module, unit, Linkage::Export);
+        let [fail, personality] = ["fail", &format!("{unit}_personality")]
+            .map(|name| declare_simple(&mut module, name, Linkage::Import));
+        define_simple(&mut module, function, Some(fail), 0);
+        let mut table = DataDescription::new();
+        table.define([0xff, 0xff, 1, 0].into());
+        module.define_exception_table(function, personality, &table).unwrap();
+        sandbox.write(format!("{unit}.o"), module.finish().emit().unwrap());
+    }
+    sandbox.write("main.cpp", PERSONALITIES);
+    sandbox.run("clang++ -w -c main.cpp");
+    for first in ["lld", "bfd", "gold"] {
+        sandbox.run(&format!("ld.{first} -r one.o two.o -o {first}.o"));
+    }
+    for linker in LINKERS {
+        for objects in ["one.o two.o", "lld.o", "bfd.o", "gold.o"] {
+            link_with(&sandbox, linker, "clang++", &format!("-Wl,--gc-sections main.o {objects}"));
+            assert_eq!(run(&sandbox, HOST), "one\ntwo\n", "{linker}, {objects}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs lld; run `cargo xtask test`"]
+fn the_entries_of_a_plain_mach_o_object_link() {
+    for triple in ["x86_64-apple-darwin", "aarch64-apple-darwin"] {
+        let mut settings = builder(isa_for(triple), "unit");
+        settings.unwind_info(true);
+        let mut module = ObjectModule::new(settings);
+        let ids =
+            ["main", "other", "shared"].map(|it| declare_simple(&mut module, it, Linkage::Export));
+        ids.into_iter().for_each(|id| define_simple(&mut module, id, Some(ids[2]), 0));
+        let sandbox = Sandbox::new();
+        sandbox.write("unit.o", module.finish().emit().unwrap());
+        link_elsewhere(&sandbox, triple, "unit.o");
+        assert_one_entry_each(&sandbox, triple);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM; run `cargo xtask test`"]
+fn on_riscv_the_callers_frame_pointer_is_saved_once_in_any_table() {
+    let function = "function %f() tail {
+        sig0 = () tail
+        fn0 = colocated u0:0 sig0
+    block0: try_call fn0(), sig0, block1, [default: block1]
+    block1: return
+    }";
+    for is_front_ends in [false, true] {
+        let mut module = ObjectModule::new(builder(isa("riscv64", &[]), "unit"));
+        let id = declare(&mut module, Linkage::Export, &parse(function));
+        let context = define(&mut module, id, parse(function));
+        let info = context.compiled_code().unwrap().create_unwind_info(module.isa()).unwrap();
+        let Some(UnwindInfo::SystemV(info)) = info else { panic!("{info:?}") };
+        let mut table = FrameTable::default();
+        let mut common = module.isa().create_systemv_cie().unwrap();
+        common.fde_address_encoding = PC_RELATIVE;
+        let common = table.add_cie(common);
+        table.add_fde(common, info.to_fde(function_address(id, 0)));
+        let mut product = module.finish();
+        if is_front_ends {
+            product.add_frame_table(&table).unwrap();
+        }
+        let sandbox = Sandbox::new();
+        sandbox.write("unit.o", product.emit().unwrap());
+        let entries = sandbox.run("llvm-dwarfdump --eh-frame unit.o");
+        let last_row = entries.lines().rfind(|line| line.contains("CFA=")).unwrap();
+        ["X8=[CFA-16]", "X9=[CFA-", "X27=[CFA-"]
+            .iter()
+            .for_each(|it| assert_contains(last_row, it));
     }
 }

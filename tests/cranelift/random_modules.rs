@@ -173,8 +173,9 @@ fn both(triple: &str, seed: u64) -> [Vec<u8>; 2] {
     if is_elf {
         ours.probes(false).unwind_info(false);
     }
+    // On Mach-O, cranelift-object's unwind entries crash ld64.lld, and ours differ.
     #[cfg(not(any(cranelift = "0.130", cranelift = "0.131", cranelift = "0.132")))]
-    if !is_elf && seed.is_multiple_of(3) {
+    if triple.contains("windows") && seed.is_multiple_of(3) {
         ours.unwind_info(true);
         theirs.unwind_info(true);
     }

@@ -10,7 +10,8 @@ use super::module::{FuncId, Linkage, Module, ModuleDeclarations};
 pub use flow::Flow;
 pub(super) use flow::LARGEST_COUNT;
 
-use super::{Numbering, ObjectModule, profile_names};
+use super::profile_names::{self, LocalNames};
+use super::{Numbering, ObjectModule};
 use super::{codegen, root};
 use crate::profile::{FunctionProfile, Profile, ProfileKind, StaleProfile};
 
@@ -66,11 +67,8 @@ impl ObjectModule {
         if self.items.function(function).is_err() {
             return Ok(None);
         }
-        let mut name = self.profiled_name(function);
-        if profile.kind() == ProfileKind::Counters && self.items.is_local(function) {
-            name = profile_names::of_local_counters(self.config.unit_name(), &name).into();
-        }
-        Counts::new(&name, numbering, profile)
+        let unit = self.config.unit_name();
+        Counts::of_declared(&self.items.declarations, unit, function, numbering, profile)
     }
 }
 
@@ -127,9 +125,8 @@ impl<'a> Counts<'a> {
         profile: &'a Profile,
     ) -> Result<Option<Self>, StaleProfile> {
         let is_local = declarations.get_function_decl(function).linkage == Linkage::Local;
-        // The profiled build may or may not have had `unique_local_names`.
-        for &is_unique in if is_local { &[true, false][..] } else { &[false] } {
-            let mut name = profile_names::of_symbol(declarations, function, unit, is_unique);
+        for &naming in if is_local { &LocalNames::ALL[..] } else { &[LocalNames::Plain] } {
+            let mut name = profile_names::of_function(declarations, function, unit, naming);
             if is_local && profile.kind() == ProfileKind::Counters {
                 name = profile_names::of_local_counters(unit, &name).into();
             }

@@ -9,7 +9,17 @@ use super::root::items::Items;
 use super::symbol_of;
 use super::upstream::ObjectProduct;
 use super::upstream::object::write::{Comdat, Object, Symbol, SymbolId, SymbolSection};
-use super::upstream::object::{ComdatKind, SymbolFlags, SymbolScope, macho};
+use super::upstream::object::{ComdatKind, SectionKind, SymbolFlags, SymbolScope, macho};
+
+/// Asks Microsoft's linker and lld to keep these COFF comdats, which `/opt:ref` would drop if
+/// nothing refers to them. GNU ld does not know the request, and collects nothing by default.
+pub(super) fn keep(object: &mut Object, names: &[String]) {
+    if !names.is_empty() {
+        let section = object.add_section(Vec::new(), b".drectve".to_vec(), SectionKind::Linker);
+        let requests = String::from_iter(names.iter().map(|name| format!(" /INCLUDE:\"{name}\"")));
+        object.append_section_data(section, requests.as_bytes(), 1);
+    }
+}
 
 pub(super) fn apply(product: &mut ObjectProduct, items: &Items, format: FileFormat) {
     for (id, _) in

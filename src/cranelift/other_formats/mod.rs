@@ -140,11 +140,9 @@ impl Recording {
         if format == FileFormat::MachO && debug.iter().any(|it| it.id != SectionId::EhFrame) {
             self.steps.sort_by_key(|step| matches!(step, Step::DefineData(..)));
         }
-        // cranelift-object's entries hold absolute addresses, on which ld64.lld crashes. We keep them
-        // only for an object that cranelift-object could have written.
-        let is_plain = debug.is_empty() && items.iter().all(|(_, item)| item.group.is_none());
+        // ld64.lld crashes on the absolute addresses that cranelift-object writes.
         let encoding = match format {
-            FileFormat::MachO if !is_plain => PC_RELATIVE,
+            FileFormat::MachO => PC_RELATIVE,
             _ => gimli::DW_EH_PE_absptr,
         };
         let table =
@@ -152,13 +150,35 @@ impl Recording {
         let frames = Serialized::of_frames(&table, order);
         debug.push(frames.map_err(|error| blame(SectionId::EhFrame, Problem::Gimli(error)))?);
 
+        let kept = self.used_coff_comdats(items)?;
         // cranelift-object panics on a relocation that the format does not have.
         catching(|| {
             let mut product = self.play(items)?;
             debug_sections::add(&mut product, items, debug)?;
             comdat::apply(&mut product, items, format);
+            comdat::keep(&mut product.object, &kept);
             product.emit().map_err(backend)
         })
+    }
+
+    fn used_coff_comdats(&self, items: &Items) -> ModuleResult<Vec<String>> {
+        let is_gnu = self.config.isa.triple().environment.to_string() == "gnu";
+        let mut names = Vec::new();
+        for step in self.steps.iter().filter(|_| self.config.format == FileFormat::Coff && !is_gnu)
+        {
+            let Step::DefineData(id, description) = step else { continue };
+            let item = FuncOrDataId::Data(*id);
+            let is_comdat =
+                items.data[*id].group.is_some() && items.linkage(item) != Linkage::Local;
+            if description.used && is_comdat {
+                // A linker would read what follows a quote as further options.
+                if items.name(item).contains('"') {
+                    return Err(items.blame(item, Problem::QuoteInKeptName));
+                }
+                names.push(items.name(item).into_owned());
+            }
+        }
+        Ok(names)
     }
 
     fn play(self, items: &Items) -> ModuleResult<super::upstream::ObjectProduct> {

@@ -21,13 +21,14 @@ use super::codegen::entity::EntitySet;
 use super::codegen::ir;
 use super::error::backend;
 use super::marks::{Frame, Marks, Site};
-use super::module::{FuncId, ModuleResult};
+use super::module::{FuncId, FuncOrDataId, Linkage, ModuleResult};
 use super::numbering::callee;
+use super::profile_names::LocalNames;
 use super::{codegen, root};
-use crate::format::probe::{Guid, Inlinee, Probe, ProbeKind};
+use crate::format::probe::{Guid, Inlinee, LARGEST_PROFILE_INDEX, Probe, ProbeKind};
 use crate::format::target::Architecture;
 use crate::util::hash::Set;
-use crate::write::{Function, Symbol, Visibility};
+use crate::write::{Function, Symbol, SymbolKind, Visibility};
 use placement::Markers;
 
 /// Where the probes of a compiled function are.
@@ -68,7 +69,10 @@ impl ObjectModule {
                 Site::Call(call) if callee(&function.dfg, call).is_some() => ProbeKind::DirectCall,
                 Site::Call(_) => ProbeKind::IndirectCall,
             };
-            for stack in marks.stacks_at(site).filter(|stack| !partly_placed.contains(stack)) {
+            // llvm-profdata would reject a whole profile for one larger index.
+            let fits = |stack: &&[Frame]| stack.iter().all(|it| it.index <= LARGEST_PROFILE_INDEX);
+            for stack in marks.stacks_at(site).filter(fits).filter(|it| !partly_placed.contains(it))
+            {
                 let start = sites.frames.len();
                 sites.frames.extend(stack);
                 sites.probes.push((offset, kind, start..sites.frames.len()));
@@ -78,6 +82,37 @@ impl ObjectModule {
             sites.table_ends = markers.jump_table_ends(function, code);
         }
         Ok(sites)
+    }
+
+    /// Keeps the probes of `output`, which is the function `id` and has `size` bytes, from being
+    /// taken for those of another unit's function.
+    ///
+    /// Probes find their code by a symbol's name. Another unit may have a local function of the
+    /// same name, or the definition that replaces a weak one. So the probes of such a function count
+    /// from a further symbol, whose name is unique.
+    pub(super) fn set_identity(
+        &mut self,
+        id: FuncId,
+        size: usize,
+        output: &mut Function,
+    ) -> ModuleResult<()> {
+        let item = FuncOrDataId::Func(id);
+        let is_local = match self.items.linkage(item) {
+            Linkage::Local if self.symbol_name(id) != self.source_name(id) => true,
+            Linkage::Preemptible if self.items.get(item)?.group.is_none() => false,
+            _ => return Ok(()),
+        };
+        let name = self.name_of(id, LocalNames::Both).into_owned();
+        let anchor = self.object.symbol(&name).map_err(backend)?;
+        let label = Symbol::new(anchor);
+        if is_local {
+            // The profile knows it by this name too. llvm-profgen then needs it to be a function's.
+            output.source(anchor).label(0, label.kind(SymbolKind::Function).size(size as u64));
+        } else {
+            output.label(0, label.visibility(Visibility::Hidden));
+        }
+        output.count_probes_from(anchor);
+        Ok(())
     }
 
     /// Gives `output`, which is the function `id`, its probes.
@@ -125,7 +160,7 @@ impl ObjectModule {
         if let Some(guid) = self.sources.get(id).and_then(|source| source.guid) {
             return Ok(guid);
         }
-        let name = self.symbol_name(id).into_owned();
+        let name = self.source_name(id).into_owned();
         let source = self.sources.get_mut(id).expect("only numbered functions leave marks");
         self.object.add_descriptor(&name, source.hash).map_err(backend)?;
         Ok(*source.guid.insert(Guid::of(name)))

@@ -126,12 +126,12 @@ impl Link {
         }
     }
 
-    /// Records the definition of a function that is not local. `is_grouped` says whether it is in a
-    /// COMDAT group, and `is_probed` whether the file has probes for it.
-    pub fn define(&mut self, function: &Function, is_grouped: bool, is_probed: impl Fn() -> bool) {
+    /// Records the definition of a function that is not local. `is_tied` says whether its probes
+    /// cannot be taken for another copy's, and `is_probed` whether any count from its symbol.
+    pub fn define(&mut self, function: &Function, is_tied: bool, is_probed: impl Fn() -> bool) {
         let (file, symbol) = (self.current(), &function.symbol);
         self.definitions.push((function.guid, file, symbol.is_weak()));
-        if symbol.is_weak() && !is_grouped {
+        if symbol.is_weak() && !is_tied {
             let new = || Loose { name: symbol.name.into(), file, is_probed: is_probed() };
             self.loose.entry(function.guid).or_insert_with(new);
         }

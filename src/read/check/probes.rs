@@ -86,9 +86,17 @@ pub(super) fn check(
     }
     report_untied(subject, &survey.untied, report)?;
     let probed = LazyCell::new(|| Set::from_iter(survey.probed));
+    // Probes that count from a local symbol stay with their own copy, whichever weak one wins.
+    let place = |it: &Function| (it.section.index, it.symbol.sym.st_value);
+    let anchors = LazyCell::new(|| {
+        let local = functions.all.iter().filter(|it| it.symbol.is_local());
+        Set::from_iter(local.filter(|it| probed.contains(&it.guid)).map(place))
+    });
     for function in functions.all.iter().filter(|function| !function.symbol.is_local()) {
-        let is_grouped = subject.comdat_of(function.section).is_some();
-        link.define(function, is_grouped, || probed.contains(&function.guid));
+        let is_probed = || probed.contains(&function.guid);
+        let is_tied = subject.comdat_of(function.section).is_some()
+            || (function.symbol.is_weak() && anchors.contains(&place(function)) && !is_probed());
+        link.define(function, is_tied, is_probed);
     }
     Ok(())
 }

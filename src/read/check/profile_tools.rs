@@ -3,9 +3,10 @@
 use super::functions::Function;
 use super::subject::{Report, Subject};
 use super::{Rule, and_others};
-use crate::format::probe::Guid;
+use crate::format::probe::{Guid, LARGEST_PROFILE_INDEX};
 use crate::read::ReadError;
 use crate::util::escape::Quoted;
+use crate::util::hash::Set;
 
 /// Without debug info, llvm-profgen cuts each of these from a symbol's name, in this order, to get
 /// the name of the source function.
@@ -37,8 +38,9 @@ fn as_profgen_reads(symbol: &[u8]) -> &[u8] {
 /// What the probes of one file will lose.
 #[derive(Default)]
 pub(super) struct Losses<'s> {
-    /// For each tree, its symbol's index and name, and whether llvm-profgen expects its root there.
-    roots: Vec<(u32, &'s [u8], bool)>,
+    /// For each tree, its symbol's index and name, whether llvm-profgen expects its root there, and
+    /// that root.
+    roots: Vec<(u32, &'s [u8], bool, Guid)>,
     /// The first index that is too large, with its function, and how many there are.
     large_indices: Option<(Guid, u32, usize)>,
 }
@@ -46,7 +48,7 @@ pub(super) struct Losses<'s> {
 impl<'s> Losses<'s> {
     /// Takes the index of a probe or of a call site.
     pub fn note_index(&mut self, function: Guid, index: u32) {
-        if index > u16::MAX.into() {
+        if index > LARGEST_PROFILE_INDEX {
             self.large_indices.get_or_insert((function, index, 0)).2 += 1;
         }
     }
@@ -58,7 +60,7 @@ impl<'s> Losses<'s> {
             name if plain.is_none() && name.len() == symbol.name.len() => root == function.guid,
             name => root == Guid::of(name) || plain.is_some(),
         };
-        self.roots.push((symbol.index, symbol.name, is_expected));
+        self.roots.push((symbol.index, symbol.name, is_expected, root));
     }
 
     pub fn report(
@@ -80,6 +82,13 @@ impl<'s> Losses<'s> {
             || subject.sections.iter().any(|section| debug_info.contains(&section.name))
         {
             return Ok(());
+        }
+        // The probes of a weak function may count from a label in each copy. llvm-profgen reads only
+        // the copy that won, by the function's own symbol.
+        let named = functions.iter().filter(|it| it.symbol.is_function());
+        let named = Set::from_iter(named.map(|it| it.guid));
+        for (index, _, is_expected, root) in &mut self.roots {
+            *is_expected |= !subject.symbols[*index as usize].is_function() && named.contains(root);
         }
         self.roots.sort_unstable_by_key(|root| root.0);
         let by_symbol = self.roots.chunk_by(|a, b| a.0 == b.0);

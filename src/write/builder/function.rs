@@ -49,6 +49,8 @@ pub struct Function {
     pub(super) prepared: Option<Box<Prepared>>,
     attached: Vec<Section>,
     pub(super) source: Option<SymbolId>,
+    /// The label that the probes count from, in place of the function's own symbol.
+    pub(super) anchor: Option<SymbolId>,
     pub(super) cfg_hash: Option<CfgHash>,
     counters: Option<Counters>,
     /// `None` leaves the choice to the target.
@@ -65,6 +67,7 @@ impl Function {
             prepared: None,
             attached: Vec::new(),
             source: None,
+            anchor: None,
             cfg_hash: None,
             counters: None,
             thumb: None,
@@ -79,7 +82,8 @@ impl Function {
         self.probes.clear();
         self.prepared.iter_mut().for_each(|prepared| prepared.forget());
         self.attached.clear();
-        (self.source, self.cfg_hash, self.counters, self.thumb) = (None, None, None, None);
+        (self.source, self.anchor, self.cfg_hash) = (None, None, None);
+        (self.counters, self.thumb) = (None, None);
         self
     }
 
@@ -125,6 +129,14 @@ impl Function {
     /// ```
     pub fn source(&mut self, name: SymbolId) -> &mut Self {
         self.source = Some(name);
+        self
+    }
+
+    /// Makes the probes count from `label`, which must be at the function's start. That tells them
+    /// from the probes of another function whose symbol has the same name.
+    #[cfg(feature = "any-cranelift")]
+    pub(crate) fn count_probes_from(&mut self, label: SymbolId) -> &mut Self {
+        self.anchor = Some(label);
         self
     }
 

@@ -91,6 +91,7 @@ impl Object {
     ) -> Result<StagedProbes, Cause> {
         let Function { probes, contents, cfg_hash, .. } = function;
         let source = function.source.map_or(Ok(symbol), |source| self.symbols.resolve(source))?;
+        let symbol = function.anchor.map_or(Ok(symbol), |anchor| self.symbols.resolve(anchor))?;
         if self.target.is_xcoff() {
             // A CFG hash is then only for the record of the function's counters.
             return match probes.is_empty() {

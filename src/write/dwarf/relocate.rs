@@ -3,6 +3,7 @@
 use gimli::write::RelocationTarget;
 
 use super::failure;
+use super::frames::drop_second_frame_pointer_rules;
 use super::serialize::{Base, Serialized};
 use crate::format::target::{Architecture, RelocationType};
 use crate::util::escape::Quoted;
@@ -22,15 +23,14 @@ impl Object {
         {
             let mut section = Section::new(id.name());
             section.id(handle).bytes(&serialized.bytes);
+            if self.target().machine() == object::elf::EM_RISCV
+                && matches!(id, gimli::SectionId::EhFrame | gimli::SectionId::DebugFrame)
+            {
+                drop_second_frame_pointer_rules(&mut section.contents.bytes);
+            }
             let frames = serialized.frame_layout(self.target().byte_order());
-            match id {
-                gimli::SectionId::EhFrame => {
-                    section.align(self.target().pointer_size() as u64);
-                }
-                gimli::SectionId::DebugStr | gimli::SectionId::DebugLineStr => {
-                    section.flags(SectionFlags::MERGE | SectionFlags::STRINGS).entry_size(1);
-                }
-                _ => {}
+            if id == gimli::SectionId::EhFrame {
+                section.align(self.target().pointer_size() as u64);
             }
             for relocation in &serialized.relocations {
                 let is_personality = frames.is_personality(relocation.offset);
@@ -42,8 +42,9 @@ impl Object {
         self.add_sections_joining_unwind(&sections)
     }
 
-    /// A personality function goes by its symbol, since any copy of it will do and ours may be
-    /// dropped.
+    /// A personality function, or the word that points to it, goes by its symbol. Any copy of it
+    /// will do, and ours may be dropped. Linkers also tell common entries apart by that symbol
+    /// alone, so two that name one section, as they may after `ld -r`, would be merged.
     fn translate(
         &self,
         relocation: &gimli::write::Relocation,
@@ -78,7 +79,7 @@ impl Object {
                     self.sections.header(it).flags.contains(SectionFlags::EXECUTE)
                 });
                 let is_local = section.is_some() && entry.binding == Binding::Local;
-                if is_local || (is_code && !is_personality) {
+                if (is_local || is_code) && !is_personality {
                     (
                         SectionRef::of(symbol).into(),
                         entry.value & !u64::from(is_code && self.is_thumb_capable()),

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use probelf::cranelift::optimize::{Pass, Settings, Summary};
 use probelf::profile::Profile;
 
-use super::generator::{CLUSTER, generate, without_throws};
+use super::generator::{CLUSTER, generate};
 use super::unit::{Unit, settings};
 use crate::harness::*;
 use crate::support::Sandbox;
@@ -74,17 +74,10 @@ fn fired(summary: &Summary) -> [usize; 4] {
     [summary.inlined_calls, summary.promoted_calls, summary.threaded_jumps, summary.tested_cases]
 }
 
-/// Cranelift 0.137 offers no way to take out its wrong rule for the frame pointer.
-fn can_unwind_on_riscv64() -> bool {
-    !probelf::cranelift::codegen::VERSION.starts_with("0.137.")
-}
-
 fn optimizing_changes_nothing(architecture: &str) {
     let mut totals = [0; 4];
-    let throws = architecture != "riscv64" || can_unwind_on_riscv64();
     for seed in seeds() {
         let unit = generate(seed, CLUSTERS);
-        let unit = if throws { unit } else { without_throws(unit) };
         let (object, other) = (plain(&unit), generate(!seed, CLUSTERS));
         let expected = output(&object, HOST);
         let truth = record(&linked(&object, HOST));
@@ -122,7 +115,7 @@ fn optimizing_changes_nothing(architecture: &str) {
             totals.iter_mut().zip(fired(&summary)).for_each(|(total, more)| *total += more);
         }
         let (_, caught) = expected.trim_end().rsplit_once(' ').unwrap();
-        assert!(seed > 0 || (caught != "0") == throws, "{caught} handlers ran");
+        assert!(seed > 0 || caught != "0", "{caught} handlers ran");
     }
     assert!(totals.iter().all(|&total| total > 0), "a pass did nothing: {totals:?}");
 }
@@ -169,5 +162,5 @@ fn on_riscv64_the_caller_s_frame_pointer_is_saved_in_one_place() {
     sandbox.write("unit.o", unit.compile(builder, None, Settings::default()).0);
     let rules = sandbox.run("llvm-dwarfdump --eh-frame unit.o");
     let saves = ["X8", "X9"].map(|it| rules.matches(&format!("DW_CFA_offset: {it} ")).count());
-    assert_eq!(saves, [if can_unwind_on_riscv64() { 1 } else { 2 }, 1], "{rules}");
+    assert_eq!(saves, [1, 1], "{rules}");
 }

@@ -113,7 +113,7 @@ fn a_custom_numbering_steers_the_optimizer_and_survives_it() {
     let sum = profile.records().iter().find(|it| it.name() == "sum").unwrap();
     assert_eq!((sum.cfg_hash(), sum.count(30)), (Some(CfgHash(7)), Some(1)));
     let inlinees = sum.inlinees().map(|(call, it)| (call, it.name(), it.count(1)));
-    assert_eq!(Vec::from_iter(inlinees), [(9, "local_square", Some(10))]);
+    assert_eq!(Vec::from_iter(inlinees), [(9, "local_square.13285391336359648414", Some(10))]);
 }
 
 #[test]

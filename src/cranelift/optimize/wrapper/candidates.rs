@@ -10,7 +10,7 @@ use super::plan::{Node, Site};
 use super::root::numbering::calls_of;
 use super::root::optimize::passes::block_counts::scaled;
 use super::root::optimize::passes::{hazards, size};
-use super::root::profile_names;
+use super::root::profile_names::{self, LocalNames};
 use super::root::references::{declared_callee, item_named};
 use crate::format::probe::Guid;
 use crate::profile::guid_of_name;
@@ -65,12 +65,12 @@ impl<'a> Callees<'a> {
             if shared.settings.runs(Pass::Promotion)
                 && !callees.is_private_to_group(FuncOrDataId::Func(id))
             {
-                for is_unique in [false, true] {
-                    let name = profile_names::of_symbol(
+                for naming in LocalNames::ALL {
+                    let name = profile_names::of_function(
                         shared.declarations,
                         id,
                         shared.unit_name(),
-                        is_unique,
+                        naming,
                     );
                     callees.by_profile_name.insert(Guid::of(&*name), id);
                 }
