@@ -145,7 +145,7 @@ fn runtimes_that_misread_our_counters_are_reported() {
 #[ignore = "needs LLVM 22 and its profile runtime; run `cargo xtask test`"]
 fn bit_60_of_a_hash_does_not_hide_the_function() {
     let sandbox = with_main();
-    for (key, is_listed) in [("counter-key = 'name-hash-and-count'", true), ("", false)] {
+    for (key, is_listed) in [("", true), ("counter-key = 'name'", false)] {
         sandbox.emit("g", &spec(key, "0x1000000000000005", false));
         sandbox.run("clang -fprofile-generate main.c g.o -o program");
         succeed(sandbox.command("./program").env("LLVM_PROFILE_FILE", "raw"));
