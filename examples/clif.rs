@@ -24,7 +24,7 @@ use probelf::cranelift::codegen::{Context, verify_function};
 use probelf::cranelift::module::{
     FuncId, FuncOrDataId, Linkage, Module, ModuleError, default_libcall_names,
 };
-use probelf::cranelift::optimize::{OptimizingModule, Pass, Settings, Summary};
+use probelf::cranelift::optimize::{OptimizingModule, Pass, Settings, Summary, Treatment};
 use probelf::cranelift::{ObjectBuilder, ObjectModule};
 use probelf::profile::Profile;
 
@@ -46,6 +46,9 @@ struct Args {
     /// Let a link keep only one copy of this function
     #[arg(long, value_name = "NAME")]
     comdat: Vec<String>,
+    /// Let the linker or loader replace this function with another definition
+    #[arg(long, value_name = "NAME")]
+    preemptible: Vec<String>,
     /// Optimize by this profile: text, or a .profraw file
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
@@ -70,6 +73,18 @@ struct Args {
     /// Leave out this pass
     #[arg(long, value_name = "PASS", value_parser = pass_parser())]
     without: Vec<Pass>,
+    /// Do not inline this function
+    #[arg(long, value_name = "NAME")]
+    never_inline: Vec<String>,
+    /// Inline this function wherever that is safe
+    #[arg(long, value_name = "NAME")]
+    always_inline: Vec<String>,
+    /// Compile this function as it is, and do not inline it
+    #[arg(long, value_name = "NAME")]
+    leave_alone: Vec<String>,
+    /// Print this function after each pass
+    #[arg(long, value_name = "NAME")]
+    dump: Vec<String>,
 }
 
 fn pass_parser() -> impl TypedValueParser<Value = Pass> {
@@ -125,6 +140,7 @@ fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>>
     builder.counters(args.counters).probes(!args.no_probes);
     let mut settings = Settings::default();
     settings.guess_counts = args.guess;
+    settings.reorder_functions = true;
     settings.threads = args.threads;
     settings.growth_percent = args.growth;
     settings.skipped.clone_from(&args.without);
@@ -136,22 +152,18 @@ fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>>
     let mut functions = Vec::new();
     for (function, details) in file.functions {
         let place = format!("{input}: line {}: {}", details.location.line_number, function.name);
-        let id = declare(&mut module, &function).map_err(|error| anyhow!("{place}: {error}"))?;
+        let id =
+            declare(&mut module, &function, args).map_err(|error| anyhow!("{place}: {error}"))?;
         functions.push((id, function, place));
     }
-    for name in &args.comdat {
-        let name = name.strip_prefix('%').unwrap_or(name);
-        let Some(FuncOrDataId::Func(id)) = module.get_name(name) else {
-            bail!("--comdat: {input} does not define %{}", Escaped(name));
-        };
-        module.set_function_comdat(id, name)?;
-    }
+    apply_options(&mut module, args)?;
 
     let mut places = HashMap::new();
     for (id, mut function, place) in functions {
         // The module verifies each function on its threads, unless the file turns that off.
         let verify = !module.isa().flags().enable_verifier();
         let define = || {
+            fill_gaps(&mut function);
             if verify {
                 verify_function(&function, module.isa())
                     .map_err(|it| explain(CodegenError::from(it).into()))?;
@@ -167,6 +179,39 @@ fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>>
     let (module, summary) = guarded(finish)??;
     report(&summary, args);
     module.finish().emit().map_err(|error| anyhow!("{input}: {error}"))
+}
+
+/// Applies the options that name functions. The module has not yet imported any.
+fn apply_options(module: &mut OptimizingModule<ObjectModule>, args: &Args) -> Result<()> {
+    let find = |module: &ObjectModule, option: &str, names: &[String]| {
+        let find = |name: &String| {
+            let name = name.strip_prefix('%').unwrap_or(name);
+            match module.get_name(name) {
+                Some(FuncOrDataId::Func(id)) => Ok((id, name.to_owned())),
+                _ => bail!("--{option}: {} does not define %{}", shown(&args.input), Escaped(name)),
+            }
+        };
+        names.iter().map(find).collect::<Result<Vec<_>>>()
+    };
+    for (id, name) in find(module, "comdat", &args.comdat)? {
+        module.set_function_comdat(id, &name)?;
+    }
+    find(module, "preemptible", &args.preemptible)?;
+    find(module, "dump", &args.dump)?.into_iter().for_each(|(id, _)| module.dump_passes(id));
+    let mut treated = HashMap::new();
+    for (option, names, treatment) in [
+        ("never-inline", &args.never_inline, Treatment::NeverInline),
+        ("always-inline", &args.always_inline, Treatment::AlwaysInline),
+        ("leave-alone", &args.leave_alone, Treatment::LeaveAlone),
+    ] {
+        for (id, name) in find(module, option, names)? {
+            if let Some(other) = treated.insert(id, option).filter(|&other| other != option) {
+                bail!("%{} is given to both --{other} and --{option}", Escaped(&name));
+            }
+            module.set_treatment(id, treatment);
+        }
+    }
+    Ok(())
 }
 
 fn explain(error: ModuleError) -> anyhow::Error {
@@ -195,6 +240,7 @@ fn report(summary: &Summary, args: &Args) {
     {
         eprintln!("warning: {} has no counts for any function of {input}", shown(path));
     }
+    summary.snapshots.iter().for_each(|snapshot| eprintln!("{snapshot}"));
     if args.summary {
         eprintln!("{summary}");
     }
@@ -226,9 +272,30 @@ fn choose_isa(file: &TestFile, text: &str) -> Result<OwnedTargetIsa> {
     Ok(machine.finish(settings::Flags::new(flags))?)
 }
 
-fn declare(module: &mut ObjectModule, function: &ir::Function) -> Result<FuncId> {
+fn declare(module: &mut ObjectModule, function: &ir::Function, args: &Args) -> Result<FuncId> {
     let name = symbol(&function.name)?;
-    Ok(module.declare_function(&name, Linkage::Export, &function.signature)?)
+    let is_preemptible =
+        args.preemptible.iter().any(|it| it.strip_prefix('%').unwrap_or(it) == name);
+    let linkage = if is_preemptible { Linkage::Preemptible } else { Linkage::Export };
+    Ok(module.declare_function(&name, linkage, &function.signature)?)
+}
+
+/// For each `fn` or `gv` number that a function skips, the reader makes up an invalid entry without
+/// a name. Nothing uses those, so any valid entry will do.
+fn fill_gaps(function: &mut ir::Function) {
+    let (gap, filler) = (ExternalName::testcase(""), ExternalName::LibCall(ir::LibCall::Memcpy));
+    let dfg = &mut function.stencil.dfg;
+    for callee in dfg.ext_funcs.values_mut().filter(|it| it.name == gap) {
+        callee.signature = dfg.signatures.push(ir::Signature::new(isa::CallConv::SystemV));
+        callee.name = filler.clone();
+    }
+    for global in function.global_values.values_mut() {
+        if let GlobalValueData::Symbol { name, .. } = global
+            && *name == gap
+        {
+            *name = filler.clone();
+        }
+    }
 }
 
 /// Replaces each `%name` with the module's own kind of name, importing what is not defined.
@@ -242,21 +309,25 @@ fn link_names(module: &mut ObjectModule, function: &mut ir::Function) -> Result<
         let signature = &function.dfg.signatures[callee.signature];
         let id = match module.get_name(&name) {
             // An import such as `printf` may be called with several signatures.
-            Some(id) if !is_defined_here(module, id) => id,
+            Some(id) if linkage_of(module, id) == Linkage::Import => id,
             _ => FuncOrDataId::Func(module.declare_function(&name, Linkage::Import, signature)?),
         };
         function.dfg.ext_funcs[reference].name = user_name(function, id);
-        function.dfg.ext_funcs[reference].colocated |= is_defined_here(module, id);
+        let colocated = &mut function.dfg.ext_funcs[reference].colocated;
+        *colocated = is_colocated(module, id, *colocated);
     }
     for global in function.global_values.keys() {
         let mut value = function.global_values[global].clone();
-        if let GlobalValueData::Symbol { name: target, tls, .. } = &mut value {
+        if let GlobalValueData::Symbol { name: target, tls, colocated, .. } = &mut value
+            && !matches!(target, ExternalName::LibCall(_))
+        {
             let name = symbol(target.display(Some(&function.params)))?;
             let id = match module.get_name(&name) {
                 Some(id @ FuncOrDataId::Func(_)) => id,
                 _ => FuncOrDataId::Data(module.declare_data(&name, Linkage::Import, true, *tls)?),
             };
             *target = user_name(function, id);
+            *colocated = *colocated && is_colocated(module, id, true);
             function.global_values[global] = value;
         }
     }
@@ -269,9 +340,15 @@ fn symbol(name: impl ToString) -> Result<String> {
     symbol.with_context(|| format!("{name} names no symbol; write it as %name"))
 }
 
-fn is_defined_here(module: &ObjectModule, id: FuncOrDataId) -> bool {
-    let FuncOrDataId::Func(id) = id else { return false };
-    module.declarations().get_function_decl(id).linkage.is_definable()
+fn linkage_of(module: &ObjectModule, id: FuncOrDataId) -> Linkage {
+    let FuncOrDataId::Func(id) = id else { return Linkage::Import };
+    module.declarations().get_function_decl(id).linkage
+}
+
+/// Whether code may reach `id` directly. Only of an import does the file know more than we do.
+fn is_colocated(module: &ObjectModule, id: FuncOrDataId, as_written: bool) -> bool {
+    let linkage = linkage_of(module, id);
+    if linkage == Linkage::Import { as_written } else { linkage.is_final() }
 }
 
 fn user_name(function: &mut ir::Function, id: FuncOrDataId) -> ExternalName {

@@ -6,7 +6,7 @@ use super::codegen::Context;
 use super::codegen::control::ControlPlane;
 use super::error::catching;
 use super::functions::{Compiled, Heat};
-use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use super::module::{FuncId, ModuleResult};
 use super::{ObjectModule, parallel};
 
 /// How many functions are compiled before they are added. It bounds the memory that they wait in.
@@ -79,7 +79,7 @@ impl ObjectModule {
         context: &mut Context,
         build: &impl Fn(FuncId, &mut Context) -> ModuleResult<()>,
     ) -> ModuleResult<()> {
-        self.items.definable(FuncOrDataId::Func(id))?;
+        self.check_definable(id)?;
         context.clear();
         context.func.signature.call_conv = self.config.isa.default_call_conv();
         build(id, context)

@@ -185,14 +185,21 @@ impl ObjectBuilder {
 }
 
 fn format_of(isa: &OwnedTargetIsa) -> ModuleResult<FileFormat> {
-    Ok(match isa.triple().binary_format.to_string().as_str() {
-        // A triple that is only an architecture, as in `.clif` files, has the format "unknown".
-        "elf" | "unknown" => FileFormat::Elf,
-        other => {
-            other_formats::check_target(isa)?;
-            if other == "coff" { FileFormat::Coff } else { FileFormat::MachO }
+    // A triple that is only an architecture, as in `.clif` files, has the format "unknown".
+    if !["elf", "unknown"].contains(&&*isa.triple().binary_format.to_string()) {
+        other_formats::check_target(isa)?;
+    }
+    Ok(FileFormat::of(&**isa))
+}
+
+impl FileFormat {
+    pub(super) fn of(isa: &dyn TargetIsa) -> Self {
+        match &*isa.triple().binary_format.to_string() {
+            "macho" => Self::MachO,
+            "coff" => Self::Coff,
+            _ => Self::Elf,
         }
-    })
+    }
 }
 
 /// The ELF target. For other formats, and for ABIs with 32-bit pointers on a 64-bit machine, it is

@@ -21,6 +21,10 @@ pub(super) enum Problem {
     Uninitialized,
     #[error("it is declared both as thread-local and as not")]
     ThreadLocalMismatch,
+    #[error(
+        "it is defined in the inner module of an `OptimizingModule`, which would not see it; define it in the wrapper"
+    )]
+    RoundTheWrapper,
     #[error("its comdat group must be set before it is defined")]
     ComdatAfterDefinition,
     #[error("it is local, so it cannot give its name to a comdat group that other units share")]

@@ -33,3 +33,10 @@ pub(super) fn changed(isa: &dyn TargetIsa, changes: Changes) -> ModuleResult<Own
 pub(super) fn is_set(isa: &dyn TargetIsa, name: &str) -> bool {
     isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
 }
+
+/// The target with a setting turned off that [`is_set`].
+pub(super) fn without(isa: &dyn TargetIsa, name: &str) -> OwnedTargetIsa {
+    let mut builder = isa::Builder::from_target_isa(isa);
+    builder.set(name, "false").expect("the target has that setting");
+    builder.finish(isa.flags().clone()).expect("it was a valid target before")
+}

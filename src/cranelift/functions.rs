@@ -55,7 +55,7 @@ impl ObjectModule {
         context: &mut Context,
         control_plane: &mut ControlPlane,
     ) -> ModuleResult<()> {
-        self.items.definable(FuncOrDataId::Func(id))?;
+        self.check_definable(id)?;
         let numbered = self.number(id, context)?;
         // An unmarked function gives no probes where it is inlined, so only counters look it up.
         if let Some(numbered) = numbered.as_ref().filter(|_| self.config.counters) {
@@ -91,7 +91,7 @@ impl ObjectModule {
             None => (Marks::take(&mut context.func, id, |_| true), CfgHash(0)),
         };
         self.check_symbols(id, &context.func, &marks)?;
-        let probes = self.generate_code(context, control_plane, &marks, None)?;
+        let probes = self.generate_code(context, control_plane, &marks)?;
         let code = context.compiled_code().expect("it was just compiled");
         self.extract(id, hash, &context.func, code, probes)
     }
@@ -126,29 +126,33 @@ impl ObjectModule {
     }
 
     /// Compiles the body in `context`, whose marks these are. It changes nothing in the module, so
-    /// any thread can do it. `last_pass` runs after Cranelift's optimizer.
+    /// any thread can do it.
     pub(super) fn generate_code(
         &self,
         context: &mut Context,
         control_plane: &mut ControlPlane,
         marks: &Marks,
-        last_pass: Option<&dyn Fn(&mut ir::Function)>,
     ) -> ModuleResult<ProbeSites> {
-        let config = &self.config;
-        if config.counters {
-            config.format.require_elf("counters are")?;
-            self.insert_increments(&mut context.func, marks);
-        }
-        if !config.probes && last_pass.is_none() {
-            context.compile(&*config.isa, control_plane)?;
+        self.instrument(&mut context.func, marks)?;
+        if !self.config.probes {
+            context.compile(&*self.config.isa, control_plane)?;
             return Ok(ProbeSites::default());
         }
-        context.optimize(&*config.isa, control_plane)?;
-        last_pass.into_iter().for_each(|pass| pass(&mut context.func));
-        if config.probes {
+        context.optimize(&*self.config.isa, control_plane)?;
+        self.lower(context, control_plane, marks)
+    }
+
+    /// The end of [`generate_code`](Self::generate_code), for a function that is optimized already.
+    pub(super) fn lower(
+        &self,
+        context: &mut Context,
+        control_plane: &mut ControlPlane,
+        marks: &Marks,
+    ) -> ModuleResult<ProbeSites> {
+        if self.config.probes {
             return self.lower_with_probes(context, control_plane, marks);
         }
-        context.compile(&*config.lowering_isa, control_plane)?;
+        context.compile(&*self.config.lowering_isa, control_plane)?;
         Ok(ProbeSites::default())
     }
 

@@ -20,8 +20,16 @@ use crate::format::counters::COUNTER_SIZE;
 use crate::write::Counters;
 
 impl ObjectModule {
-    /// Inserts code at the start of each marked block that adds one to the block's counter.
-    pub(super) fn insert_increments(&self, function: &mut ir::Function, marks: &Marks) {
+    /// With counters on, inserts code at the start of each marked block that adds one to its counter.
+    pub(super) fn instrument(
+        &self,
+        function: &mut ir::Function,
+        marks: &Marks,
+    ) -> ModuleResult<()> {
+        if !self.config.counters {
+            return Ok(());
+        }
+        self.config.format.require_elf("counters are")?;
         let pointer = self.config.isa.pointer_type();
         let flags = MemoryFlags::trusted();
         // The runtime sets the bias once, at start-up, so one load can serve a whole function.
@@ -48,6 +56,7 @@ impl ObjectModule {
             let count = cursor.ins().iadd(count, one);
             cursor.ins().store(flags, count, counters, offset);
         }
+        Ok(())
     }
 
     /// The counters of a function, which are declared on first use. `None` if the function is not

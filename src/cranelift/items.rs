@@ -29,6 +29,8 @@ pub(super) struct Item {
     /// The function's second name, if a change of linkage left it needing two. Of its plain name
     /// and its unique name, this is the one that `symbol` is not.
     pub other_name: Option<SymbolId>,
+    /// A local name for the function's body, if some code needs one.
+    body_label: Option<SymbolId>,
     pub group: Option<Group>,
     /// Whether a relocation or an unwind entry refers to it.
     pub referenced: bool,
@@ -47,7 +49,14 @@ pub(super) struct Defined {
 
 impl Item {
     pub fn new(symbol: SymbolId) -> Self {
-        Self { symbol, other_name: None, group: None, referenced: false, definition: None }
+        Self {
+            symbol,
+            other_name: None,
+            body_label: None,
+            group: None,
+            referenced: false,
+            definition: None,
+        }
     }
 
     /// Translates a linkage to ELF. A comdat definition is weak, as in C++, so that it can also be
@@ -153,6 +162,16 @@ impl Items {
         Ok(())
     }
 
+    /// A symbol that is always the body of `id` in this object.
+    pub fn body_label(&mut self, id: FuncId, object: &mut Object) -> ModuleResult<SymbolId> {
+        let item = self.get_mut(FuncOrDataId::Func(id))?;
+        if let Some(label) = item.body_label {
+            return Ok(label);
+        }
+        let label = object.distinct_symbol(&format!(".Lbody{}", id.as_u32())).map_err(backend)?;
+        Ok(*item.body_label.insert(label))
+    }
+
     pub fn set_comdat(
         &mut self,
         id: FuncOrDataId,
@@ -208,20 +227,21 @@ impl Items {
         };
 
         let was_exported_late = defined.linkage == Linkage::Local && linkage != Linkage::Local;
+        // A name that serves only references has no type or size, so that profilers do not take it
+        // for a function.
+        let label = |id| item.with_linkage(id, Linkage::Local).kind(SymbolKind::NoType).size(0);
         let alias = match item.other_name {
             Some(plain) if was_exported_late => Some(item.with_linkage(plain, linkage)),
             former => {
                 let (binding, visibility) = item.binding_and_visibility(linkage);
                 object.set_linkage(item.symbol, binding, visibility).map_err(backend)?;
-                // The former name serves only the references made before the change. It has no type
-                // or size, so that profilers do not take it for a function.
-                former.map(|id| {
-                    item.with_linkage(id, Linkage::Local).kind(SymbolKind::NoType).size(0)
-                })
+                former.map(label)
             }
         };
-        let original = Definition::Alias(item.symbol);
-        alias.map_or(Ok(()), |alias| object.add_symbol(alias, original)).map_err(backend)
+        let mut aliases = alias.into_iter().chain(item.body_label.map(label));
+        aliases
+            .try_for_each(|it| object.add_symbol(it, Definition::Alias(item.symbol)))
+            .map_err(backend)
     }
 }
 

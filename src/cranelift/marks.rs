@@ -71,7 +71,7 @@ pub(super) fn write(function: &mut ir::Function, id: FuncId, numbering: &Numberi
 }
 
 /// The inline stacks of each site. A block has several if the front end has merged blocks.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Marks {
     /// Sorted by site.
     stacks: Vec<Stack>,
@@ -80,6 +80,7 @@ pub(super) struct Marks {
 }
 
 /// The calls through which a site was inlined, followed by the source block or call itself.
+#[derive(Clone)]
 struct Stack {
     site: Site,
     /// A range of `Marks::frames`, outermost first.

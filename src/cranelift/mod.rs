@@ -31,6 +31,7 @@ mod relocations;
 mod sources;
 mod symbol_check;
 mod unwind;
+mod wrapping;
 
 pub use builder::{FileFormat, ObjectBuilder};
 pub use counts::{Counts, Flow};

@@ -32,6 +32,8 @@ pub struct ObjectModule {
     pub(super) custom_sections: CustomSections,
     pub(super) unwind: UnwindTable,
     pub(super) branch_protection: BranchProtection,
+    /// Whether an `OptimizingModule` holds this module, and is collecting its functions.
+    pub(super) is_wrapped: bool,
     /// The last function defined, kept so that the next one can reuse its buffers.
     pub(super) spare_function: Option<Function>,
 }
@@ -50,6 +52,7 @@ impl ObjectModule {
             items: Items::default(),
             sources: Sources::default(),
             custom_sections: CustomSections::default(),
+            is_wrapped: false,
             spare_function: None,
         }
     }
@@ -192,6 +195,7 @@ impl Module for ObjectModule {
         linkage: Linkage,
         signature: &ir::Signature,
     ) -> ModuleResult<FuncId> {
+        self.answer(signature)?;
         // Symbols are written in the order of their first mention, and of two at one address,
         // llvm-symbolizer shows the later.
         if linkage == Linkage::Local && self.config.probes && !name.contains('\0') {

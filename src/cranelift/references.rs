@@ -12,6 +12,9 @@ pub(super) const DATA: u32 = 1;
 pub(super) const COUNTERS: u32 = u32::from_be_bytes(*b"\xffcnt");
 /// Another of our own. Its one name means the bias that is added to every counter's address.
 pub(super) const COUNTER_BIAS: u32 = u32::from_be_bytes(*b"\xffbia");
+/// Another. A name in it means this unit's body of the function with that `FuncId`, even if the
+/// loader binds the function's name to some other.
+pub(super) const BODIES: u32 = u32::from_be_bytes(*b"\xffbod");
 
 /// The item that a name stands for. The module may never have declared it.
 pub(super) fn item_named(name: &ir::UserExternalName) -> Option<FuncOrDataId> {

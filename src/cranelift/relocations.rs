@@ -5,7 +5,7 @@ use super::codegen::binemit::Reloc;
 use super::codegen::ir::KnownSymbol;
 use super::error::{Problem, backend};
 use super::module::{DataId, FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
-use super::references::{COUNTER_BIAS, COUNTERS, DATA, FUNCTIONS};
+use super::references::{BODIES, COUNTER_BIAS, COUNTERS, DATA, FUNCTIONS};
 use crate::format::target::{Architecture, RelocationType, Target};
 use crate::write::{Counters, Relocation, SymbolId};
 
@@ -25,6 +25,9 @@ impl ObjectModule {
             }
             ModuleRelocTarget::User { namespace: DATA, index } => {
                 declared(self, FuncOrDataId::Data(DataId::from_bits(index)))
+            }
+            ModuleRelocTarget::User { namespace: BODIES, index } => {
+                self.items.body_label(FuncId::from_bits(index), &mut self.object).ok()
             }
             ModuleRelocTarget::User { namespace: COUNTERS, index } => {
                 self.counters_of(FuncId::from_bits(index))?.map(Counters::symbol)

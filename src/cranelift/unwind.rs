@@ -11,6 +11,7 @@ use super::codegen::isa::TargetIsa;
 use super::codegen::isa::unwind::{UnwindInfo, systemv};
 use super::debug_info::function_address;
 use super::error::{Problem, backend};
+use super::flags;
 use super::items::Items;
 use super::module::{FuncId, FuncOrDataId, ModuleResult};
 use super::profile_names::{self, LocalNames};
@@ -21,9 +22,12 @@ use crate::write::{Binding, Data, DataKind, Object, Relocation, Symbol, SymbolId
 /// Like `PC_RELATIVE`, but it leads to a word that holds the real address.
 const INDIRECT: gimli::DwEhPe = gimli::DwEhPe(PC_RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
 
+const B_KEY: &str = "sign_return_address_with_bkey";
+
 pub(super) struct UnwindTable {
     /// What the entries of all functions have in common (the CIE). `None` if the target has none.
     common: Option<CommonInformationEntry>,
+    uses_b_key: bool,
     entries: IndexMap<FuncId, Entry>,
 }
 
@@ -41,7 +45,14 @@ pub(super) struct ExceptionTable {
 
 impl UnwindTable {
     pub fn new(isa: &dyn TargetIsa) -> Self {
-        Self { common: isa.create_systemv_cie(), entries: IndexMap::new() }
+        // Cranelift panics on making a common entry for the B key, which differs only by a letter.
+        let uses_b_key = flags::is_set(isa, "sign_return_address") && flags::is_set(isa, B_KEY);
+        let common = if uses_b_key {
+            flags::without(isa, B_KEY).create_systemv_cie()
+        } else {
+            isa.create_systemv_cie()
+        };
+        Self { common, uses_b_key, entries: IndexMap::new() }
     }
 
     pub fn add_function(&mut self, id: FuncId, info: UnwindInfo) {
@@ -81,7 +92,11 @@ impl UnwindTable {
 
         // A personality is named in the common entry. So there is one for each personality, and a
         // plain one for functions that have none.
-        let mut frames = FallbackFrames { common: vec![plain.clone()], entries: Vec::new() };
+        let mut frames = FallbackFrames {
+            common: vec![plain.clone()],
+            entries: Vec::new(),
+            uses_b_key: self.uses_b_key,
+        };
         let mut personalities = IndexSet::new();
         for (&id, Entry { info, exceptions }) in &self.entries {
             let symbol = items.functions[id].symbol;

@@ -12,8 +12,8 @@
 macro_rules! difference {
     (memory_flags_in_instructions) => {
         pub use ir::MemFlags as MemoryFlags;
-        pub fn memory_flags(dfg: &ir::DataFlowGraph, inst: ir::Inst) -> Option<MemoryFlags> {
-            dfg.insts[inst].memflags()
+        pub fn flags_of(_: &ir::DataFlowGraph, flags: ir::MemFlags) -> MemoryFlags {
+            flags
         }
         pub fn stored_flags(_: &mut ir::DataFlowGraph, flags: MemoryFlags) -> ir::MemFlags {
             flags
@@ -21,8 +21,8 @@ macro_rules! difference {
     };
     (memory_flags_in_a_table) => {
         pub use ir::MemFlagsData as MemoryFlags;
-        pub fn memory_flags(dfg: &ir::DataFlowGraph, inst: ir::Inst) -> Option<MemoryFlags> {
-            Some(dfg.mem_flags[dfg.insts[inst].memflags()?])
+        pub fn flags_of(dfg: &ir::DataFlowGraph, flags: ir::MemFlags) -> MemoryFlags {
+            dfg.mem_flags[flags]
         }
         pub fn stored_flags(dfg: &mut ir::DataFlowGraph, flags: MemoryFlags) -> ir::MemFlags {
             dfg.mem_flags.insert_unchecked(flags)

@@ -9,7 +9,9 @@
 //! 3. [`promote_call`] and [`inline_call`], for the calls that are worth it.
 //! 4. [`thread_jumps`] again, and [`test_dominant_cases`].
 //! 5. `Context::optimize` again, [`sink_to_rare_uses`] and [`lay_out`].
-//! 6. [`order_functions`].
+//! 6. [`order_functions`], if the settings allow.
+//!
+//! No pass changes a function that has anything which the passes do not list as understood.
 
 mod passes;
 mod wrapper;
@@ -18,6 +20,9 @@ pub use passes::{
     BlockCounts, CallGraphNode, Hazard, inline_call, lay_out, order_functions, promote_call,
     sink_to_rare_uses, test_dominant_cases, thread_jumps,
 };
-pub use wrapper::{FinishError, OptimizingModule, Pass, Settings, Summary};
+pub use wrapper::{
+    FinishError, LeftAlone, Obstacle, OptimizingModule, Pass, Settings, Snapshot, Summary,
+    Treatment,
+};
 
 use super::{codegen, module, root};

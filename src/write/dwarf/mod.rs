@@ -25,6 +25,7 @@
 //! symbol would have them describe that other copy.
 
 #[cfg(feature = "any-cranelift")]
+mod corrections;
 pub(crate) mod fallback;
 pub(crate) mod frames;
 mod relocate;
@@ -74,8 +75,12 @@ impl Object {
     ///
     /// As for [`add_dwarf`](Self::add_dwarf).
     pub fn add_frame_table(&mut self, table: &FrameTable) -> Result<(), Error> {
+        self.add_serialized(&[self.serialize_frames(table)?])
+    }
+
+    fn serialize_frames(&self, table: &FrameTable) -> Result<Serialized, Error> {
         let section = Serialized::of_frames(table, self.target().byte_order());
-        self.add_serialized(&[section.map_err(|error| failure(".eh_frame", error))?])
+        section.map_err(|error| failure(".eh_frame", error))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use gimli::write::RelocationTarget;
 
+use super::corrections::correct_rules;
 use super::failure;
-use super::frames::drop_second_frame_pointer_rules;
 use super::serialize::{Base, Serialized};
 use crate::format::target::{Architecture, RelocationType};
 use crate::util::escape::Quoted;
@@ -23,10 +23,8 @@ impl Object {
         {
             let mut section = Section::new(id.name());
             section.id(handle).bytes(&serialized.bytes);
-            if self.target().machine() == object::elf::EM_RISCV
-                && matches!(id, gimli::SectionId::EhFrame | gimli::SectionId::DebugFrame)
-            {
-                drop_second_frame_pointer_rules(&mut section.contents.bytes);
+            if matches!(id, gimli::SectionId::EhFrame | gimli::SectionId::DebugFrame) {
+                correct_rules(self.target(), &mut section.contents.bytes);
             }
             let frames = serialized.frame_layout(self.target().byte_order());
             if id == gimli::SectionId::EhFrame {

@@ -148,12 +148,11 @@ fn handlers_do_not_come_to_serve_another_convention() {
 }
 
 #[test]
-fn a_tag_does_not_come_under_the_callee_s_context() {
-    let call = "try_call fn0(), sig0, block1, [context v0, tag1: block1] \n block1:";
-    let mut unit = catching("sig0 = () tail", call);
-    assert_eq!(verdict(&unit), Ok(()));
-    unit.0[0] = parse(&unit.0[0].to_string().replace("context v0, ", ""));
-    assert_eq!(verdict(&unit), Err(Hazard::ExceptionConvention));
+fn one_frame_does_not_both_clean_up_and_catch() {
+    for handlers in ["context v0, tag1: block1", "tag1: block1", "default: block1"] {
+        let call = format!("try_call fn0(), sig0, block1, [{handlers}] \n block1:");
+        assert_eq!(verdict(&catching("sig0 = () tail", &call)), Err(Hazard::NestedHandlers));
+    }
 }
 
 /// Ten functions that each call `callee`, which has this stack slot and this many multiplications.
@@ -182,7 +181,8 @@ fn fan_in(slot: u32, length: u32) -> Unit {
 #[test]
 fn no_frame_grows_by_more_than_its_budget() {
     let unit = fan_in(200, 1);
-    for (budget, copies) in [(199, 0), (256, 1), (400, 2)] {
+    // With one copy, the frame would be many times as large during the other call.
+    for (budget, copies) in [(199, 0), (256, 0), (400, 2)] {
         let settings = settings(|it| it.frame_growth = budget);
         let module = unit.wrapped(host_module("unit"), Some(&unit.all_hot()), settings);
         let mut slots = Vec::new();

@@ -144,12 +144,12 @@ fn functions_are_placed_by_heat() {
         Vec::from_iter(table.split_whitespace().filter(|it| it.starts_with(".text."))).join(" ")
     };
     assert_eq!(
-        sections(true, Settings::default()),
+        sections(true, settings(|_| {})),
         ".text.hot.busy .text.hot.weak_helper .text.seldom .text.absent .text.unlikely.never"
     );
-    assert_eq!(sections(false, Settings::default()), ".text.hot. .text.unlikely.");
-    assert_eq!(
-        sections(true, settings(|it| it.skipped.push(Pass::Order))),
-        ".text.never .text.weak_helper .text.seldom .text.absent .text.busy"
-    );
+    assert_eq!(sections(false, settings(|_| {})), ".text.hot. .text.unlikely.");
+    for settings in [Settings::default(), settings(|it| it.skipped.push(Pass::Order))] {
+        let as_defined = ".text.never .text.weak_helper .text.seldom .text.absent .text.busy";
+        assert_eq!(sections(true, settings), as_defined);
+    }
 }

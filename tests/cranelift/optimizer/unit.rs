@@ -29,6 +29,7 @@ pub fn id_of(module: &impl Module, name: &str) -> FuncId {
 
 pub fn settings(change: impl FnOnce(&mut Settings)) -> Settings {
     let mut settings = Settings::default();
+    settings.reorder_functions = true;
     change(&mut settings);
     settings
 }
@@ -72,8 +73,9 @@ impl Unit {
         &self,
         inner: M,
         profile: Option<&Profile>,
-        settings: Settings,
+        mut settings: Settings,
     ) -> OptimizingModule<M> {
+        settings.verify_passes = true;
         let mut module = OptimizingModule::new(inner).with_settings(settings);
         if let Some(profile) = profile {
             module = module.with_profile(profile.clone());

@@ -11,6 +11,11 @@ pub(super) fn terminator(function: &ir::Function, block: Block) -> Inst {
     function.layout.last_inst(block).expect("a valid function has no empty block")
 }
 
+/// All instructions, in layout order.
+pub(super) fn instructions(function: &ir::Function) -> impl Iterator<Item = Inst> {
+    function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
+}
+
 pub(super) fn last_opcode(function: &ir::Function, block: Block) -> Option<Opcode> {
     function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
 }
@@ -61,6 +66,20 @@ pub(super) fn jump_block_after(
     let origin = terminator(function, earlier);
     cursor_like(function, origin).at_bottom(block).ins().jump(target, args);
     block
+}
+
+/// Moves what follows a plain `call` to a new block, whose parameters are what its results were.
+/// The call gets new results, and its block is left without an end.
+pub(super) fn split_after_call(function: &mut ir::Function, call: Inst) -> Block {
+    let next = function.layout.next_inst(call).expect("a plain call does not end its block");
+    let rest = function.dfg.make_block();
+    function.layout.split_block(rest, next);
+    for result in function.dfg.inst_results(call).to_vec() {
+        let kind = function.dfg.value_type(result);
+        function.dfg.replace_result(result, kind);
+        function.dfg.attach_block_param(rest, result);
+    }
+    rest
 }
 
 /// A cursor whose new instructions get the source location of `origin`.

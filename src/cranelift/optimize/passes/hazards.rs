@@ -2,14 +2,12 @@
 
 use std::fmt;
 
-use super::codegen::ir::{
-    self, ArgumentPurpose, ExceptionTableItem, GlobalValueData, Inst, InstructionData, Opcode,
-};
-use super::codegen::isa::CallConv;
+use super::codegen::ir::{self, ArgumentPurpose, GlobalValueData, Inst, Opcode};
 use super::module::{FuncId, Linkage, ModuleDeclarations};
-use super::root::differences::memory_flags;
+use super::root::differences::flags_of;
 use super::root::numbering::{callee, calls_of};
-use super::root::references::{declared_function, declared_name, item_named};
+use super::root::references::{declared_callee, declared_function, declared_name, item_named};
+use super::{copy, edit, understood};
 
 /// Why a call is not inlined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,9 +27,19 @@ pub enum Hazard {
     AliasRegions,
     /// The call is not a direct one with the callee's signature, or it is patchable.
     NotPlainCall,
-    /// An exception would pass between calling conventions that deliver it differently, or be
-    /// matched in another context.
+    /// An exception would pass between calling conventions that deliver it differently.
     ExceptionConvention,
+    /// The call has handlers, and so has the callee. An unwinder visits each frame once to find a
+    /// handler and once to run one, so one frame cannot both clean up and catch.
+    NestedHandlers,
+    /// The call has handlers, and the callee has stack maps. Some versions of Cranelift drop the
+    /// stack map of a `try_call`.
+    StackMapUnderHandlers,
+    /// The callee takes the address of a thread-local, and one of the two makes other calls.
+    /// Cranelift would keep the address across them, and a fiber may return on another thread.
+    ThreadLocal,
+    /// One of the two functions has something that the passes do not list as understood.
+    NotUnderstood,
 }
 
 impl fmt::Display for Hazard {
@@ -44,6 +52,10 @@ impl fmt::Display for Hazard {
             Self::AliasRegions => "alias regions hold only within one function",
             Self::NotPlainCall => "it is not a plain direct call with the callee's signature",
             Self::ExceptionConvention => "the two functions deliver exceptions differently",
+            Self::NestedHandlers => "the handlers of the two functions need a frame each",
+            Self::StackMapUnderHandlers => "a call with a stack map would become a `try_call`",
+            Self::ThreadLocal => "the address of a thread-local would be kept across a call",
+            Self::NotUnderstood => "it has something that the optimizer does not understand",
         })
     }
 }
@@ -68,9 +80,16 @@ pub(crate) fn as_caller(
     declarations: &ModuleDeclarations,
 ) -> Result<(), Hazard> {
     refuse_if(has_hidden_control_flow(function, declarations), Hazard::HiddenControlFlow)?;
-    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    let mut regions = insts.filter_map(|inst| memory_flags(&function.dfg, inst)?.alias_region());
-    refuse_if(regions.next().is_some(), Hazard::AliasRegions)
+    refuse_if(understood::check(function).is_err(), Hazard::NotUnderstood)?;
+    let dfg = &function.dfg;
+    let of_globals = function.global_values.values().filter_map(|global| match *global {
+        GlobalValueData::Load { flags, .. } => Some(flags),
+        _ => None,
+    });
+    let of_accesses = edit::instructions(function)
+        .filter_map(|inst| copy::flags_in(&mut { dfg.insts[inst] }).copied());
+    let mut flags = of_globals.chain(of_accesses);
+    refuse_if(flags.any(|it| flags_of(dfg, it).alias_region().is_some()), Hazard::AliasRegions)
 }
 
 /// What keeps the function `id`, whose body this is, from being inlined anywhere.
@@ -82,12 +101,12 @@ pub(crate) fn as_callee(
     use Opcode::{GetFramePointer, GetReturnAddress, GetStackPointer};
     let linkage = declared_function(declarations, id).ok_or(Hazard::NotPlainCall)?.linkage;
     refuse_if(linkage == Linkage::Preemptible, Hazard::Replaceable)?;
-    as_caller(function, declarations)?;
 
     let reads_frame = opcodes(function)
         .any(|it| matches!(it, GetFramePointer | GetStackPointer | GetReturnAddress));
     let has_odd_frame = function.stack_limit.is_some() || !function.dynamic_stack_slots.is_empty();
     refuse_if(reads_frame || has_odd_frame, Hazard::OwnFrame)?;
+    as_caller(function, declarations)?;
 
     let mut purposes = function.signature.params.iter().map(|it| it.purpose);
     let copies_structure = purposes.any(|it| matches!(it, ArgumentPurpose::StructArgument(_)));
@@ -96,45 +115,72 @@ pub(crate) fn as_callee(
     refuse_if(copies_structure || uses_context, Hazard::SpecialParameter)
 }
 
-/// What keeps `body` from being inlined at this one call.
+/// What the hazards of a single call depend on. It is worked out once for each function, so that
+/// judging a call does not take a walk through its callee.
+pub(crate) struct Facts {
+    has_handlers: bool,
+    has_stack_maps: bool,
+    /// Whether some call is patchable, or has another convention than the function itself.
+    has_odd_call: bool,
+    pub uses_thread_locals: bool,
+    /// The first two different functions that it calls. `None` stands for any unknown one.
+    callees: Vec<Option<FuncId>>,
+}
+
+impl Facts {
+    pub fn of(function: &ir::Function) -> Self {
+        let dfg = &function.dfg;
+        let is_odd = |call| {
+            let convention = dfg.call_signature(call).map(|it| dfg.signatures[it].call_conv);
+            convention != Some(function.signature.call_conv) || is_patchable(function, call)
+        };
+        let mut callees =
+            Vec::from_iter(calls_of(function).map(|it| declared_callee(function, it)));
+        callees.dedup();
+        Self {
+            has_handlers: calls_of(function).any(|call| catches(function, call)),
+            has_stack_maps: calls_of(function).any(|it| dfg.user_stack_map_entries(it).is_some()),
+            has_odd_call: calls_of(function).any(is_odd),
+            uses_thread_locals: opcodes(function).any(|it| it == Opcode::TlsValue),
+            callees: callees.into_iter().take(2).collect(),
+        }
+    }
+}
+
+/// What keeps the function `id` from being inlined at any call of this caller.
+pub(crate) fn between(caller: &Facts, id: FuncId, callee: &Facts) -> Result<(), Hazard> {
+    let may_change_thread = caller.callees != [Some(id)] || !callee.callees.is_empty();
+    refuse_if(callee.uses_thread_locals && may_change_thread, Hazard::ThreadLocal)
+}
+
+/// What keeps `body`, of which these are the `facts`, from being inlined at this one call.
 pub(crate) fn at_call(
     caller: &ir::Function,
     call: Inst,
     body: &ir::Function,
+    facts: &Facts,
 ) -> Result<(), Hazard> {
-    let is_patchable = |function: &ir::Function, call| {
-        callee(&function.dfg, call).is_some_and(|it| function.dfg.ext_funcs[it].patchable)
-    };
     let signature = caller.dfg.call_signature(call).map(|it| &caller.dfg.signatures[it]);
     refuse_if(
         signature != Some(&body.signature) || is_patchable(caller, call),
         Hazard::NotPlainCall,
     )?;
-
-    let own = body.signature.call_conv;
-    let convention = |call| -> Option<CallConv> {
-        Some(body.dfg.signatures[body.dfg.call_signature(call)?].call_conv)
-    };
     // The handlers of a `try_call` come to serve every call in the body.
-    let misses_handlers = catches(caller, call)
-        && calls_of(body).any(|it| convention(it) != Some(own) || is_patchable(body, it));
-    let moves_handlers =
-        caller.signature.call_conv != own && calls_of(body).any(|it| catches(body, it));
-    // The caller's tags go after the body's, and so would fall under the body's last context.
-    let is_context = |item: ExceptionTableItem| matches!(item, ExceptionTableItem::Context(_));
-    let changes_context = handlers(caller, call).next().is_some_and(|first| !is_context(first))
-        && calls_of(body).flat_map(|it| handlers(body, it)).any(is_context);
-    refuse_if(misses_handlers || moves_handlers || changes_context, Hazard::ExceptionConvention)
+    if catches(caller, call) {
+        refuse_if(facts.has_handlers, Hazard::NestedHandlers)?;
+        refuse_if(facts.has_stack_maps, Hazard::StackMapUnderHandlers)?;
+        refuse_if(facts.has_odd_call, Hazard::ExceptionConvention)?;
+    }
+    let changes_convention = caller.signature.call_conv != body.signature.call_conv;
+    refuse_if(facts.has_handlers && changes_convention, Hazard::ExceptionConvention)
 }
 
-fn handlers(function: &ir::Function, call: Inst) -> impl Iterator<Item = ExceptionTableItem> {
-    let table = function.dfg.insts[call].exception_table();
-    table.into_iter().flat_map(|it| function.dfg.exception_tables[it].items())
+fn is_patchable(function: &ir::Function, call: Inst) -> bool {
+    callee(&function.dfg, call).is_some_and(|it| function.dfg.ext_funcs[it].patchable)
 }
 
 fn catches(function: &ir::Function, call: Inst) -> bool {
-    use InstructionData::{TryCall, TryCallIndirect};
-    matches!(function.dfg.insts[call], TryCall { .. } | TryCallIndirect { .. })
+    function.dfg.insts[call].exception_table().is_some()
 }
 
 fn refuse_if(is_present: bool, hazard: Hazard) -> Result<(), Hazard> {
@@ -142,8 +188,7 @@ fn refuse_if(is_present: bool, hazard: Hazard) -> Result<(), Hazard> {
 }
 
 fn opcodes(function: &ir::Function) -> impl Iterator<Item = Opcode> {
-    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    insts.map(|inst| function.dfg.insts[inst].opcode())
+    edit::instructions(function).map(|inst| function.dfg.insts[inst].opcode())
 }
 
 /// Whether a C library function of this name can return a second time.

@@ -1,23 +1,31 @@
-//! Inlines calls with Cranelift's inliner, and puts right what that leaves wrong.
+//! Replaces a call with a copy of its callee.
 //!
-//! - It copies the callee's symbols by their number in the callee's own table of names. In the
-//!   caller that number means another symbol, or none.
-//! - It keeps a load `readonly`, which promises that the memory stays the same while the function
-//!   runs. That held for the callee, but the caller may write there between two calls.
-//! - It gives the copied code no source location.
-
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::mem;
+//! ```text
+//! block0: v1 = call fn0(v0)          block0: jump block2
+//!         store v1, v0          →    block2: v2 = bnot v0       the callee's blocks
+//!                                            jump block1(v2)
+//!                                    block1(v1): store v1, v0   the way back
+//! ```
+//!
+//! Under a `try_call`, each call of the copy becomes a `try_call` with the same handlers.
+//!
+//! We do not use Cranelift's inliner. It leaves the callee's symbols untranslated, keeps `readonly`,
+//! copies all that the callee declares, and takes quadratic time for the calls of one block.
 
 use super::block_counts::scaled;
-use super::codegen::inline::{Inline, InlineCommand};
-use super::codegen::ir::{self, Block, ExternalName, GlobalValue, GlobalValueData, Inst};
-use super::codegen::{CodegenResult, Context};
+use super::codegen::cursor::Cursor;
+use super::codegen::ir::instructions::InstructionMapper;
+use super::codegen::ir::{
+    self, Block, BlockArg, DebugTag, ExceptionTableItem, Inst, InstBuilder, InstructionData,
+    Opcode, UserStackMapEntry,
+};
+use super::copy::Copier;
+use super::hazards::{self, Facts};
 use super::module::{Module, ModuleResult};
-use super::root::differences::{MemoryFlags, memory_flags, stored_flags};
+use super::root::error::Problem;
 use super::root::references::declared_callee;
-use super::{BlockCounts, Hazard, edit, hazards};
+use super::{BlockCounts, Hazard, edit};
+use crate::util::hash::Map;
 
 /// Replaces the direct `call` in `caller` with `body`, which is that of the function that it calls.
 /// Unlike Cranelift's `Context::inline`, this refuses where the result would be wrong.
@@ -50,8 +58,8 @@ use super::{BlockCounts, Hazard, edit, hazards};
 ///
 /// # Errors
 ///
-/// The outer error is Cranelift's, if the result is too large for it. The inner one is why the call
-/// was left as it is.
+/// The inner error is why the call was left as it is. The outer one is for a `body` that has no
+/// block, and so is only a declaration.
 pub fn inline_call(
     module: &(impl Module + ?Sized),
     caller: &mut ir::Function,
@@ -59,141 +67,237 @@ pub fn inline_call(
     body: &ir::Function,
     counts: Option<(&mut BlockCounts, &BlockCounts)>,
 ) -> ModuleResult<Result<(), Hazard>> {
+    if body.layout.entry_block().is_none() {
+        return Err(Problem::NotDefined.in_item("function", &body.name.to_string()));
+    }
     let check = || {
         let id = declared_callee(caller, call).ok_or(Hazard::NotPlainCall)?;
         hazards::as_caller(caller, module.declarations())?;
         hazards::as_callee(id, body, module.declarations())?;
-        hazards::at_call(caller, call, body)
+        let facts = Facts::of(body);
+        hazards::between(&Facts::of(caller), id, &facts)?;
+        hazards::at_call(caller, call, body, &facts)
     };
     if let Err(hazard) = check() {
         return Ok(Err(hazard));
     }
-    let copies = inline_checked(caller, &BTreeMap::from([(call, body)]))?;
-    if let Some((counts, callee_counts)) = counts {
-        copies.iter().for_each(|copy| copy.count(caller, counts, body, callee_counts));
-    }
+    let copy = inline_checked(caller, call, body);
+    counts.into_iter().for_each(|(counts, body_counts)| copy.count(counts, body, body_counts));
     Ok(Ok(()))
 }
 
 /// An inlined copy of a function.
 pub(crate) struct Copy {
-    /// The call that it replaces, which is now a jump to the copy.
-    pub call: Inst,
-    /// The numbers of the blocks that were made for it: one for each of the callee's, in their
-    /// order, and then those that the inliner needed besides.
-    blocks: std::ops::Range<u32>,
-    first_global: u32,
-}
-
-/// Inlines each of these calls, which must have no hazard. Returns the copies in layout order.
-pub(crate) fn inline_checked(
-    caller: &mut ir::Function,
-    bodies: &BTreeMap<Inst, &ir::Function>,
-) -> CodegenResult<Vec<Copy>> {
-    let mut chooser = Chooser { bodies, copies: Vec::new() };
-    let mut context = Context::for_function(mem::replace(caller, ir::Function::new()));
-    let outcome = context.inline(&mut chooser);
-    *caller = context.func;
-    outcome?;
-
-    let mut end = caller.dfg.num_blocks() as u32;
-    for copy in chooser.copies.iter_mut().rev() {
-        copy.blocks.end = mem::replace(&mut end, copy.blocks.start);
-        copy.translate_symbols(caller, bodies[&copy.call]);
-        copy.adopt_instructions(caller);
-    }
-    Ok(chooser.copies)
-}
-
-struct Chooser<'a> {
-    bodies: &'a BTreeMap<Inst, &'a ir::Function>,
-    copies: Vec<Copy>,
-}
-
-impl Inline for Chooser<'_> {
-    fn inline(
-        &mut self,
-        caller: &ir::Function,
-        call: Inst,
-        _: ir::Opcode,
-        _: ir::FuncRef,
-        _: &[ir::Value],
-    ) -> InlineCommand<'_> {
-        let Some(body) = self.bodies.get(&call) else { return InlineCommand::KeepCall };
-        let first_block = caller.dfg.num_blocks() as u32;
-        let first_global = caller.global_values.len() as u32;
-        self.copies.push(Copy { call, blocks: first_block..first_block, first_global });
-        InlineCommand::Inline { callee: Cow::Borrowed(body), visit_callee: false }
-    }
+    /// The block that had the call.
+    pub origin: Block,
+    /// Where the copy returns to. `None` after a tail call, where it returns from the caller.
+    way_back: Option<Block>,
+    /// Each block of the copy, and the callee's block that it is made from.
+    blocks: Vec<(Block, Block)>,
+    /// For each call of the callee, its copy.
+    pub calls: Map<Inst, Inst>,
 }
 
 impl Copy {
-    fn translate_symbols(&self, caller: &mut ir::Function, body: &ir::Function) {
-        for (global, data) in &body.global_values {
-            let mut data = data.clone();
-            if let GlobalValueData::Symbol { name: ExternalName::User(name), .. } = &mut data {
-                let meant = body.params.user_named_funcs()[*name].clone();
-                *name = caller.declare_imported_user_function(meant);
-                caller.global_values[GlobalValue::from_u32(self.first_global + global.as_u32())] =
-                    data;
-            }
-        }
-    }
-
-    /// Gives the copied instructions the location of the call, and makes their loads ordinary.
-    fn adopt_instructions(&self, caller: &mut ir::Function) {
-        let location = caller.srcloc(self.call);
-        for block in self.blocks.clone().map(Block::from_u32) {
-            let mut next = caller.layout.first_inst(block);
-            while let Some(inst) = next {
-                next = caller.layout.next_inst(inst);
-                if !location.is_default() && caller.srcloc(inst).is_default() {
-                    caller.set_srcloc(inst, location);
-                }
-                forget_readonly(&mut caller.dfg, inst);
-            }
-        }
-    }
-
     /// Gives the copy its share of the counts of `body`.
-    pub fn count(
-        &self,
-        caller: &ir::Function,
-        counts: &mut BlockCounts,
-        body: &ir::Function,
-        body_counts: &BlockCounts,
-    ) {
-        let calls = caller.layout.inst_block(self.call).map_or(0, |block| counts[block]);
-        let all_calls = body_counts.entry(body);
-        for (number, block) in (0..).zip(self.blocks.clone().map(Block::from_u32)) {
-            counts[block] = if (number as usize) < body.dfg.num_blocks() {
-                scaled(body_counts[Block::from_u32(number)], calls, all_calls)
-            } else {
-                // Under a `try_call`, each copied call ends its block, and the rest comes next.
-                let before = caller.layout.prev_block(block);
-                let is_rest = |before: &Block| {
-                    let table =
-                        caller.dfg.insts[edit::terminator(caller, *before)].exception_table();
-                    let rest = table.map(|it| caller.dfg.exception_tables[it].normal_return());
-                    rest.is_some_and(|rest| rest.block(&caller.dfg.value_lists) == block)
-                };
-                before.filter(is_rest).map_or(calls, |before| counts[before])
-            };
+    pub fn count(&self, counts: &mut BlockCounts, body: &ir::Function, body_counts: &BlockCounts) {
+        let (calls, all_calls) = (counts[self.origin], body_counts.entry(body));
+        for &(block, source) in &self.blocks {
+            counts[block] = scaled(body_counts[source], calls, all_calls);
         }
+        self.way_back.into_iter().for_each(|block| counts[block] = calls);
     }
 }
 
-fn forget_readonly(dfg: &mut ir::DataFlowGraph, inst: Inst) {
-    let Some(old) = memory_flags(dfg, inst).filter(|it| it.readonly()) else { return };
-    let mut new = MemoryFlags::new().with_trap_code(old.trap_code());
-    if old.aligned() {
-        new.set_aligned();
+/// Inlines a call that has no hazard. It moves the rest of the call's block, so of several calls in
+/// one block, inline the last first.
+pub(crate) fn inline_checked(caller: &mut ir::Function, call: Inst, body: &ir::Function) -> Copy {
+    let origin = caller.layout.inst_block(call).expect("the call is in the function");
+    let arguments = caller.dfg.inst_args(call).to_vec();
+    let table = caller.dfg.insts[call].exception_table();
+    let way_back = match table {
+        Some(table) => Some(normal_return_as_block(caller, origin, table)),
+        None if caller.dfg.insts[call].opcode().is_return() => None,
+        None => Some(edit::split_after_call(caller, call)),
+    };
+    let mut inliner = Inliner {
+        handlers: table.map(|table| caller.dfg.exception_tables[table].items().collect()),
+        tags: caller.debug_tags.get(call).to_vec(),
+        stack_map: caller.dfg.user_stack_map_entries(call).unwrap_or_default().to_vec(),
+        location: caller.srcloc(call),
+        last_block: origin,
+        copy: Copy { origin, way_back, blocks: Vec::new(), calls: Map::default() },
+        copier: Copier::new(caller, body, &arguments),
+    };
+    while let Some((source, block)) = inliner.copier.pending.pop_first() {
+        inliner.start_block(block, source);
+        body.layout.block_insts(source).for_each(|inst| inliner.add(inst, source));
     }
-    old.explicit_endianness().into_iter().for_each(|order| new.set_endianness(order));
-    let new = stored_flags(dfg, new);
-    if let ir::InstructionData::Load { flags, .. }
-    | ir::InstructionData::LoadNoOffset { flags, .. } = &mut dfg.insts[inst]
-    {
-        *flags = new;
+    let copy = inliner.copy;
+    edit::cursor_like(caller, call).at_inst(call).ins().jump(copy.blocks[0].0, &[]);
+    caller.debug_tags.set(call, []);
+    caller.layout.remove_inst(call);
+    copy
+}
+
+/// Adds a block that takes the results of the `try_call` that ends `origin`, and goes on as that
+/// would have.
+fn normal_return_as_block(
+    function: &mut ir::Function,
+    origin: Block,
+    table: ir::ExceptionTable,
+) -> Block {
+    let table = &function.dfg.exception_tables[table];
+    let (signature, (target, args)) =
+        (table.signature(), edit::destination(function, *table.normal_return()));
+    let block = edit::block_after(function, origin);
+    let results = add_results_as_parameters(function, block, signature);
+    let args = Vec::from_iter(args.into_iter().map(|arg| match arg {
+        BlockArg::TryCallRet(position) => results[position as usize].into(),
+        other => other,
+    }));
+    let call = edit::terminator(function, origin);
+    edit::cursor_like(function, call).at_bottom(block).ins().jump(target, &args);
+    block
+}
+
+fn add_results_as_parameters(
+    function: &mut ir::Function,
+    block: Block,
+    of: ir::SigRef,
+) -> Vec<ir::Value> {
+    let types = Vec::from_iter(function.dfg.signatures[of].returns.iter().map(|it| it.value_type));
+    types.into_iter().map(|kind| function.dfg.append_block_param(block, kind)).collect()
+}
+
+/// A copy in the making, and what its instructions inherit from the call that it replaces.
+struct Inliner<'a> {
+    copier: Copier<'a>,
+    copy: Copy,
+    /// The block that instructions are being added to.
+    last_block: Block,
+    /// `None` unless it is a `try_call`.
+    handlers: Option<Vec<ExceptionTableItem>>,
+    tags: Vec<DebugTag>,
+    stack_map: Vec<UserStackMapEntry>,
+    location: ir::SourceLoc,
+}
+
+impl Inliner<'_> {
+    fn start_block(&mut self, block: Block, source: Block) {
+        let Copier { to, from, .. } = &mut self.copier;
+        to.layout.insert_block_after(block, self.last_block);
+        if from.layout.is_cold(source) {
+            to.layout.set_cold(block);
+        }
+        self.copy.blocks.push((block, source));
+        self.last_block = block;
+    }
+
+    /// Copies `inst`, which is in the callee's block `source`.
+    fn add(&mut self, inst: Inst, source: Block) {
+        let from = self.copier.from;
+        let mut data = self.copier.instruction(inst);
+        let way_back = self.copy.way_back.filter(|_| data.opcode().is_return());
+        match (&mut data, way_back) {
+            (InstructionData::Call { opcode, .. }, Some(_)) => *opcode = Opcode::Call,
+            (InstructionData::CallIndirect { opcode, .. }, Some(_)) => {
+                *opcode = Opcode::CallIndirect
+            }
+            (_, Some(way_back)) => {
+                let results = data.arguments(&self.copier.to.dfg.value_lists).to_vec();
+                return self.jump(way_back, &results);
+            }
+            (_, None) => {}
+        }
+        let onward = self.add_handlers(&mut data);
+        let new = self.append(data, from.dfg.ctrl_typevar(inst));
+        self.annotate(inst, new);
+        let results = match onward {
+            Some(onward) => {
+                self.start_block(onward, source);
+                self.copier.to.dfg.block_params(onward).to_vec()
+            }
+            None => self.copier.to.dfg.inst_results(new).to_vec(),
+        };
+        self.copier
+            .values
+            .extend(from.dfg.inst_results(inst).iter().copied().zip(results.iter().copied()));
+        way_back.into_iter().for_each(|way_back| self.jump(way_back, &results));
+    }
+
+    fn append(&mut self, data: InstructionData, kind: ir::Type) -> Inst {
+        let to = &mut *self.copier.to;
+        let inst = to.dfg.make_inst(data);
+        to.dfg.make_inst_results(inst, kind);
+        to.layout.append_inst(inst, self.last_block);
+        if !self.location.is_default() {
+            to.set_srcloc(inst, self.location);
+        }
+        inst
+    }
+
+    fn jump(&mut self, target: Block, values: &[ir::Value]) {
+        let args = Vec::from_iter(values.iter().map(|&value| BlockArg::from(value)));
+        let destination = self.copier.to.dfg.block_call(target, &args);
+        self.append(
+            InstructionData::Jump { opcode: Opcode::Jump, destination },
+            ir::types::INVALID,
+        );
+    }
+
+    /// Under a `try_call`, makes one of a plain call too. Returns the block that gets its results.
+    fn add_handlers(&mut self, data: &mut InstructionData) -> Option<Block> {
+        let (handlers, to) = (self.handlers.as_ref()?, &mut *self.copier.to);
+        let (args, callee, signature) = match *data {
+            InstructionData::Call { args, func_ref, .. } => {
+                (args, Some(func_ref), to.dfg.ext_funcs[func_ref].signature)
+            }
+            InstructionData::CallIndirect { args, sig_ref, .. } => (args, None, sig_ref),
+            _ => return None,
+        };
+        let onward = to.dfg.make_block();
+        let count = add_results_as_parameters(to, onward, signature).len() as u32;
+        let arm = to.dfg.block_call(onward, &Vec::from_iter((0..count).map(BlockArg::TryCallRet)));
+        let table = ir::ExceptionTableData::new(signature, arm, handlers.iter().cloned());
+        let table = table.deep_clone(&mut to.dfg.value_lists);
+        let exception = to.dfg.exception_tables.push(table);
+        *data = match callee {
+            Some(func_ref) => {
+                InstructionData::TryCall { opcode: Opcode::TryCall, args, func_ref, exception }
+            }
+            None => InstructionData::TryCallIndirect {
+                opcode: Opcode::TryCallIndirect,
+                args,
+                exception,
+            },
+        };
+        Some(onward)
+    }
+
+    /// Gives `new` the debug tags and stack map of the replaced call, and then those of `inst`.
+    fn annotate(&mut self, inst: Inst, new: Inst) {
+        let Self { copier, tags, stack_map, copy, .. } = self;
+        let from = copier.from;
+        if from.debug_tags.has(inst) {
+            let own = from.debug_tags.get(inst).iter().map(|tag| match *tag {
+                DebugTag::StackSlot(slot) => DebugTag::StackSlot(copier.map_stack_slot(slot)),
+                DebugTag::User(number) => DebugTag::User(number),
+            });
+            let all = Vec::from_iter(tags.iter().cloned().chain(own));
+            copier.to.debug_tags.set(new, all);
+        }
+        let opcode = copier.to.dfg.insts[new].opcode();
+        if opcode.is_call() {
+            copy.calls.insert(inst, new);
+        }
+        if opcode.is_safepoint() {
+            let own = from.dfg.user_stack_map_entries(inst).unwrap_or_default().iter();
+            let own =
+                own.map(|it| UserStackMapEntry { slot: copier.map_stack_slot(it.slot), ..*it });
+            for entry in Vec::from_iter(stack_map.iter().cloned().chain(own)) {
+                copier.to.dfg.append_user_stack_map_entry(new, entry);
+            }
+        }
     }
 }

@@ -17,7 +17,7 @@ use super::codegen::flowgraph::ControlFlowGraph;
 use super::codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use super::codegen::ir::{self, Block, InstBuilder, InstructionData, Opcode, Value};
 use super::root::numbering::successors;
-use super::{BlockCounts, edit};
+use super::{BlockCounts, edit, understood};
 
 /// What it is worth, each time an edge runs, that its target follows its source. For a branch that
 /// saves taking it. For a jump it also saves the instruction.
@@ -32,7 +32,7 @@ const COLD_COST: i128 = 1;
 /// Run it last, on a function that Cranelift has optimized.
 pub fn lay_out(function: &mut ir::Function, counts: &BlockCounts) {
     let blocks = Vec::from_iter(function.layout.blocks());
-    if blocks.iter().all(|&block| counts[block] == 0) {
+    if blocks.iter().all(|&block| counts[block] == 0) || understood::check(function).is_err() {
         return;
     }
     for &block in &blocks {

@@ -1,10 +1,12 @@
 //! The passes. Each is a plain function over a function's body and its [`BlockCounts`].
 //!
 //! They know nothing of probes. A numbered function carries those in debug tags, which the passes
-//! copy along with the instructions.
+//! copy along with the instructions. None changes a function that has anything not [`understood`].
 
 pub(super) mod block_counts;
+mod copy;
 mod edit;
+mod frontiers;
 pub(super) mod guess;
 pub(super) mod hazards;
 pub(super) mod inline;
@@ -12,12 +14,13 @@ mod known;
 mod layout;
 mod order;
 mod parameters;
-mod promote;
+pub(super) mod promote;
 mod sinking;
 pub(super) mod size;
 mod ssa;
 mod switch;
 mod threading;
+pub(super) mod understood;
 
 pub use block_counts::BlockCounts;
 pub use hazards::Hazard;

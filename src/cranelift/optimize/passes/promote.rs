@@ -3,18 +3,30 @@
 use super::codegen::cursor::Cursor;
 use super::codegen::ir::condcodes::IntCC;
 use super::codegen::ir::{self, Block, FuncRef, Inst, InstBuilder, InstructionData, Opcode};
-use super::{BlockCounts, edit};
+use super::{BlockCounts, edit, understood};
 
 /// Makes the indirect `call` call `target` directly when that is where it would go, which the
 /// profile saw `count` times. Returns the direct call, which can then be inlined. `call` stays, for
 /// other targets.
 ///
-/// The test compares with `func_addr` of `target`. If the program may know that function by another
-/// address, as it may an exported one in a shared library, import it as not `colocated`.
+/// The test compares with `func_addr` of `target`. In a shared library, that of an exported function
+/// may be the address of a function that replaces it. So do not inline the direct call there.
 ///
 /// Returns `None`, and changes nothing, unless `call` is an indirect call with the signature of
 /// `target`.
 pub fn promote_call(
+    function: &mut ir::Function,
+    counts: &mut BlockCounts,
+    call: Inst,
+    target: FuncRef,
+    count: u64,
+) -> Option<Inst> {
+    understood::check(function).ok()?;
+    promote_checked(function, counts, call, target, count)
+}
+
+/// [`promote_call`], for a function that is known to be understood.
+pub(crate) fn promote_checked(
     function: &mut ir::Function,
     counts: &mut BlockCounts,
     call: Inst,
@@ -32,7 +44,7 @@ pub fn promote_call(
     }
     let (pointer, args) = dfg.inst_args(call).split_first().map(|it| (*it.0, it.1.to_vec()))?;
 
-    let join = (opcode == CallIndirect).then(|| join_after(function, call));
+    let join = (opcode == CallIndirect).then(|| join_after(function, call, block));
     let otherwise = function.dfg.make_block();
     function.layout.split_block(otherwise, call);
     let likely = edit::block_after(function, block);
@@ -69,17 +81,9 @@ pub fn promote_call(
     Some(direct)
 }
 
-/// Moves what follows `call` to a new block, which takes the call's results as parameters.
-fn join_after(function: &mut ir::Function, call: Inst) -> Block {
-    let (block, next) = (function.layout.inst_block(call), function.layout.next_inst(call));
-    let (block, next) = block.zip(next).expect("a plain call does not end its block");
-    let join = function.dfg.make_block();
-    function.layout.split_block(join, next);
-    for result in function.dfg.inst_results(call).to_vec() {
-        let kind = function.dfg.value_type(result);
-        function.dfg.replace_result(result, kind);
-        function.dfg.attach_block_param(join, result);
-    }
+/// Makes `call` jump to a new block, which has what followed it.
+fn join_after(function: &mut ir::Function, call: Inst, block: Block) -> Block {
+    let join = edit::split_after_call(function, call);
     let results = results_of(function, call);
     edit::cursor_like(function, call).at_bottom(block).ins().jump(join, &results);
     join

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::codegen::entity::SecondaryMap;
 use super::codegen::ir::{self, Block, Inst, Opcode, Value};
-use super::{BlockCounts, edit};
+use super::{BlockCounts, edit, understood};
 
 /// The most blocks among which a value with an input is shared out.
 const MOST_COPIES: usize = 3;
@@ -18,6 +18,9 @@ const MOST_COPIES: usize = 3;
 ///
 /// Run it after Cranelift's optimizer, which would move them back.
 pub fn sink_to_rare_uses(function: &mut ir::Function, counts: &BlockCounts) -> usize {
+    if understood::check(function).is_err() {
+        return 0;
+    }
     // A use by way of an alias, or in a block that nothing reaches, would be overlooked.
     function.dfg.resolve_all_aliases();
     let dominators = edit::remove_unreachable(function);

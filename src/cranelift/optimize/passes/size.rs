@@ -7,8 +7,7 @@ use super::edit;
 /// The size of a function. It leaves out instructions whose results nothing needs, of which some
 /// front ends emit many.
 pub(crate) fn of_function(function: &ir::Function) -> u64 {
-    let (layout, dfg) = (&function.layout, &function.dfg);
-    let insts = layout.blocks().flat_map(|block| layout.block_insts(block));
+    let (dfg, insts) = (&function.dfg, edit::instructions(function));
     let mut pending = Vec::from_iter(insts.filter(|&inst| edit::has_effect(function, inst)));
     let mut seen = EntitySet::new();
     let mut size = 0;
@@ -19,6 +18,15 @@ pub(crate) fn of_function(function: &ir::Function) -> u64 {
         }
     }
     size
+}
+
+/// What a copy of a function counts for at least. It can make next to no code, and still be much
+/// for the compiler to go through.
+pub(crate) fn least_of_copy(function: &ir::Function) -> u64 {
+    /// How many instructions and operands a machine instruction may stand for.
+    const MOST_EACH: usize = 16;
+    let parts = edit::instructions(function).map(|inst| 1 + function.dfg.inst_values(inst).count());
+    ((parts.sum::<usize>() + function.sized_stack_slots.len()) / MOST_EACH) as u64
 }
 
 pub(crate) fn of_instruction(function: &ir::Function, inst: Inst) -> u64 {

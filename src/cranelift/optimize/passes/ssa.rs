@@ -2,27 +2,27 @@
 //!
 //! Once a block is copied, each value that it defines has two definitions, and a later use may be
 //! reached from either. So we treat the original value as a variable, which the block and each of
-//! its copies assign. [`Definitions::repair`] then finds the right definition for each use, by
-//! walking back from it and adding a block parameter wherever two paths join.
-//!
-//! Many of those parameters get the same value on every path. Cranelift's optimizer removes them.
+//! its copies assign. [`Definitions::repair`] then finds the right definition for each use. That is
+//! the nearest one that dominates it, once each block where two definitions meet has been given a
+//! parameter to stand for both.
 
-use std::collections::HashMap;
-
-use super::codegen::entity::{EntitySet, SecondaryMap};
+use super::codegen::entity::SecondaryMap;
 use super::codegen::flowgraph::ControlFlowGraph;
 use super::codegen::ir::{self, Block, Value};
 use super::codegen::packed_option::PackedOption;
 use super::edit;
+use super::frontiers::{Frontiers, Origins};
+use crate::util::hash::Map;
 
 /// The values that have been copied, and their copies.
 #[derive(Default)]
 pub(super) struct Definitions {
     /// For a copy, or a copy of a copy, the value that it all started from.
     originals: SecondaryMap<Value, PackedOption<Value>>,
-    copied: EntitySet<Value>,
+    /// For each original, the blocks that define it or a copy.
+    homes: Map<Value, Vec<Block>>,
     /// What an original value is at the end of a block.
-    at_end: HashMap<(Value, Block), Value>,
+    at_end: Map<(Value, Block), Value>,
 }
 
 impl Definitions {
@@ -35,40 +35,54 @@ impl Definitions {
     pub fn add_copy(&mut self, (value, from): (Value, Block), (copy, to): (Value, Block)) {
         let original = self.original(value);
         self.originals[copy] = original.into();
-        self.copied.insert(original);
+        self.homes.entry(original).or_insert_with(|| vec![from]).push(to);
         self.at_end.insert((original, from), value);
         self.at_end.insert((original, to), copy);
     }
 
     /// Makes each use of a copied value use the definition that reaches it. Every block must be
     /// reachable.
-    pub fn repair(mut self, function: &mut ir::Function) {
-        let cfg = ControlFlowGraph::with_function(function);
-        let mut new_parameters = Vec::new();
-        for block in Vec::from_iter(function.layout.blocks()) {
-            let mut next = function.layout.first_inst(block);
-            while let Some(inst) = next {
-                next = function.layout.next_inst(inst);
-                if !function.dfg.inst_values(inst).any(|value| self.copied.contains(value)) {
-                    continue;
-                }
-                // A block that defines a variable uses it only after that, so what holds at the
-                // block's end holds at the use.
-                let mut values = Vec::from_iter(function.dfg.inst_values(inst));
-                for value in &mut values {
-                    if self.copied.contains(*value) {
-                        *value = self.reaching(function, &cfg, *value, block, &mut new_parameters);
-                    }
-                }
-                function.dfg.overwrite_inst_values(inst, values.into_iter());
+    pub fn repair(self, function: &mut ir::Function) {
+        let (cfg, dominators) = edit::analyze(function);
+        let frontiers = Frontiers::of(function, &dominators);
+        let (origins, new_parameters) = Default::default();
+        Repair { definitions: self, frontiers, origins, new_parameters }.run(function, &cfg);
+    }
+}
+
+struct Repair<'a> {
+    definitions: Definitions,
+    frontiers: Frontiers<'a>,
+    /// Worked out for a variable when it is first used outside its own blocks.
+    origins: Map<Value, Origins>,
+    /// The parameters that were added, each as its variable and its block.
+    new_parameters: Vec<(Value, Block)>,
+}
+
+impl Repair<'_> {
+    fn run(&mut self, function: &mut ir::Function, cfg: &ControlFlowGraph) {
+        for inst in Vec::from_iter(edit::instructions(function)) {
+            let is_copied = |value| self.definitions.homes.contains_key(&value);
+            if !function.dfg.inst_values(inst).any(is_copied) {
+                continue;
             }
+            // A block that defines a variable uses it only after that, so what holds at the block's
+            // end holds at the use.
+            let block = function.layout.inst_block(inst).expect("it is in the layout");
+            let mut values = Vec::from_iter(function.dfg.inst_values(inst));
+            for value in &mut values {
+                if self.definitions.homes.contains_key(value) {
+                    *value = self.reaching(function, *value, block);
+                }
+            }
+            function.dfg.overwrite_inst_values(inst, values.into_iter());
         }
 
         // Arguments are added in the order of the parameters. They may need more parameters.
         let mut done = 0;
-        while let Some(&(variable, join)) = new_parameters.get(done) {
+        while let Some(&(variable, join)) = self.new_parameters.get(done) {
             for from in cfg.pred_iter(join).map(|it| it.block) {
-                let value = self.reaching(function, &cfg, variable, from, &mut new_parameters);
+                let value = self.reaching(function, variable, from);
                 pass_argument(function, from, join, value);
             }
             done += 1;
@@ -76,32 +90,20 @@ impl Definitions {
     }
 
     /// The definition of `variable` at the end of `block`. If that needs a parameter on a join, it
-    /// is added, and noted in `new_parameters` since it has no arguments yet.
-    fn reaching(
-        &mut self,
-        function: &mut ir::Function,
-        cfg: &ControlFlowGraph,
-        variable: Value,
-        mut block: Block,
-        new_parameters: &mut Vec<(Value, Block)>,
-    ) -> Value {
-        let mut passed = Vec::new();
-        let value = loop {
-            if let Some(&value) = self.at_end.get(&(variable, block)) {
-                break value;
-            }
-            passed.push(block);
-            let mut predecessors = cfg.pred_iter(block);
-            let first = predecessors.next().expect("a definition comes before each use");
-            if predecessors.next().is_some() {
-                new_parameters.push((variable, block));
-                let kind = function.dfg.value_type(variable);
-                break function.dfg.append_block_param(block, kind);
-            }
-            block = first.block;
-        };
-        self.at_end.extend(passed.into_iter().map(|block| ((variable, block), value)));
-        value
+    /// is added, without arguments so far.
+    fn reaching(&mut self, function: &mut ir::Function, variable: Value, block: Block) -> Value {
+        let Self { definitions, frontiers, origins, new_parameters } = self;
+        if let Some(&value) = definitions.at_end.get(&(variable, block)) {
+            return value;
+        }
+        let of_homes = || frontiers.origins(&definitions.homes[&variable]);
+        let origins = origins.entry(variable).or_insert_with(of_homes);
+        let origin = frontiers.nearest(origins, block).expect("a definition comes before each use");
+        *definitions.at_end.entry((variable, origin)).or_insert_with(|| {
+            new_parameters.push((variable, origin));
+            let kind = function.dfg.value_type(variable);
+            function.dfg.append_block_param(origin, kind)
+        })
     }
 }
 

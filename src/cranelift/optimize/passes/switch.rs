@@ -3,7 +3,7 @@
 use super::codegen::cursor::Cursor;
 use super::codegen::ir::condcodes::IntCC;
 use super::codegen::ir::{self, Block, InstBuilder, InstructionData};
-use super::{BlockCounts, edit};
+use super::{BlockCounts, edit, understood};
 
 /// At most this many cases of one table are tested before it.
 const MOST_TESTS: usize = 2;
@@ -11,6 +11,9 @@ const MOST_TESTS: usize = 2;
 /// Puts a comparison before each `br_table` that takes one case more than half the time, and returns
 /// how many it added. A comparison costs two instructions, and a table seven and an indirect jump.
 pub fn test_dominant_cases(function: &mut ir::Function, counts: &mut BlockCounts) -> usize {
+    if understood::check(function).is_err() {
+        return 0;
+    }
     let mut tests = 0;
     for mut block in Vec::from_iter(function.layout.blocks()) {
         for _ in 0..MOST_TESTS {

@@ -21,13 +21,15 @@ use super::codegen::ir::{self, Block, Inst, InstBuilder, Opcode, Value};
 use super::known::Known;
 use super::root::numbering::successors;
 use super::ssa::Definitions;
-use super::{BlockCounts, edit, parameters, size};
+use super::{BlockCounts, edit, frontiers, parameters, size, understood};
 
 /// The most instructions that are copied to save one branch on a path that runs.
 const COPY_LIMIT: u64 = 12;
 /// The same on a path that never ran. Threading those still pays, by shrinking the code and by
 /// leaving fewer values alive on the paths that do run.
 const COLD_COPY_LIMIT: u64 = 2;
+/// The most instructions of a block that is copied, counting those that make no code.
+const LONGEST_BLOCK: usize = 64;
 /// The most blocks that are copied to save one branch.
 const PATH_LIMIT: usize = 12;
 /// The most arms of a table that are searched each time a path skips it. Beyond that its counts get
@@ -58,13 +60,17 @@ const SEARCHED_ARMS: usize = 256;
 /// # anyhow::Ok(())
 /// ```
 pub fn thread_jumps(function: &mut ir::Function, counts: &mut BlockCounts) -> usize {
+    if understood::check(function).is_err() {
+        return 0;
+    }
     let dominators = edit::remove_unreachable(function);
     function.dfg.resolve_all_aliases();
+    let is_tangled = frontiers::are_too_large(function, &dominators);
     let mut threader = Threader::new(function, counts, &dominators);
     let mut threaded = 0;
     // Copies can be threaded in their turn. Tying the effort to the function's size ends that.
     let mut pending = Vec::from_iter(threader.function.layout.blocks());
-    let limit = pending.len();
+    let limit = if is_tangled { 0 } else { pending.len() };
     pending.reverse();
     while let Some(start) = pending.pop().filter(|_| threaded < limit) {
         if let Some(path) = threader.decided_path(start) {
@@ -150,8 +156,11 @@ impl<'a> Threader<'a> {
     /// since they fold away in the copy.
     fn cost_of_copying(&self, block: Block) -> Option<u64> {
         let insts = self.function.layout.block_insts(block);
+        if self.function.layout.block_insts(block).nth(LONGEST_BLOCK).is_some() {
+            return None;
+        }
         let cost = |inst: Inst| match self.function.dfg.insts[inst].opcode() {
-            opcode if opcode.is_call() || opcode == Opcode::StackSwitch => None,
+            opcode if opcode.is_call() => None,
             Opcode::Icmp | Opcode::Brif | Opcode::BrTable => Some(0),
             _ => Some(size::of_instruction(self.function, inst)),
         };

@@ -1,16 +1,19 @@
 //! What the stages of the pipeline hand to each other, and what they all read.
 
-use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
-use super::Settings;
 use super::codegen::ir::{self, Inst};
 use super::codegen::isa::{OwnedTargetIsa, TargetIsa};
 use super::module::{FuncId, Module, ModuleDeclarations, ModuleResult};
 use super::root::ObjectModule;
 use super::root::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
 use super::root::optimize::BlockCounts;
+use super::root::optimize::passes::hazards::Facts;
+use super::root::optimize::passes::size;
 use super::root::sources::Numbered;
+use super::settings::Wishes;
+use super::{Obstacle, Settings, Summary, host};
 use crate::profile::StaleProfile;
 
 /// A function and how often its blocks run.
@@ -24,44 +27,77 @@ pub(super) struct Body {
 pub(super) struct Prepared {
     pub id: FuncId,
     pub wants_disassembly: bool,
+    /// As the front end built it, without its marks.
+    pub original: ir::Function,
     pub numbered: Numbered,
     /// An estimate, in instructions.
     pub size: u64,
-    /// Whether the profile has counts that fit it.
-    pub is_in_profile: bool,
+    pub evidence: Evidence,
     pub state: State,
 }
 
-pub(super) enum State {
-    /// It is compiled as the front end built it.
-    Plain(ir::Function, Reason),
-    /// It ran, and so is optimized.
-    Warm(Warm),
-}
-
-/// Why a function is not optimized.
-pub(super) enum Reason {
-    NotInProfile,
+/// What is known of whether a function runs.
+pub(super) enum Evidence {
+    Counted,
+    Guessed,
     NeverRan,
+    NotInProfile,
     Stale(StaleProfile),
-    HiddenControlFlow,
 }
 
+pub(super) enum State {
+    /// There is no reason so far to optimize it.
+    Plain,
+    /// There is a reason, but something stands in the way.
+    LeftAlone(Obstacle),
+    Warm(Box<Warm>),
+}
+
+/// A function that is to be optimized.
 pub(super) struct Warm {
-    /// It has been optimized once, and its marks are in its debug tags.
+    /// It has been simplified, and its marks are in its debug tags.
     pub body: Body,
+    pub facts: Facts,
     /// The names of the functions that each indirect call reached, and how often.
     pub targets: BTreeMap<Inst, Vec<(String, u64)>>,
-    pub threaded_jumps: usize,
+    /// What has been done to it so far.
+    pub summary: Summary,
 }
 
 impl Prepared {
     pub fn warm(&self) -> Option<&Warm> {
         match &self.state {
             State::Warm(warm) => Some(warm),
-            State::Plain(..) => None,
+            State::Plain | State::LeftAlone(_) => None,
         }
     }
+
+    pub fn set_state(&mut self, state: State) {
+        self.state = state;
+        self.size = self.warm().map_or(self.size, |warm| size::of_function(&warm.body.function));
+    }
+
+    /// Whether its counts mean something. Otherwise it is warm only for the sake of a function that
+    /// is always inlined.
+    pub fn runs(&self) -> bool {
+        matches!(self.evidence, Evidence::Counted | Evidence::Guessed)
+    }
+}
+
+/// A warm function, for all that compile it or a copy of it.
+pub(super) struct Source {
+    pub id: FuncId,
+    pub original: ir::Function,
+    pub warm: Box<Warm>,
+    /// The bytes of stack that `original` compiles to, once someone has needed to know.
+    pub plain_frame: OnceLock<u64>,
+}
+
+/// What stays the same while the pipeline runs.
+pub(super) struct Setup<'a> {
+    pub settings: &'a Settings,
+    pub wishes: &'a Wishes,
+    pub targets: Targets,
 }
 
 /// The target, with the settings for each step.
@@ -86,24 +122,32 @@ impl Targets {
 #[derive(Clone, Copy)]
 pub(super) struct Shared<'a> {
     pub declarations: &'a ModuleDeclarations,
-    /// The inner module if it is probelf's, which has probes and comdat groups.
+    /// The inner module, if it is probelf's.
     pub own: Option<&'a ObjectModule>,
     pub settings: &'a Settings,
+    pub wishes: &'a Wishes,
     pub targets: &'a Targets,
 }
 
 impl<'a> Shared<'a> {
-    pub fn new(
-        module: &'a (impl Module + 'static),
-        settings: &'a Settings,
-        targets: &'a Targets,
-    ) -> Self {
-        let own = (module as &dyn Any).downcast_ref();
-        Self { declarations: module.declarations(), own, settings, targets }
+    pub fn new(module: &'a (impl Module + 'static), setup: &'a Setup) -> Self {
+        let Setup { settings, wishes, targets } = setup;
+        Self {
+            declarations: module.declarations(),
+            own: host::own(module),
+            settings,
+            wishes,
+            targets,
+        }
     }
 
     /// The name by which the profile knows this unit's local functions.
     pub fn unit_name(&self) -> &'a str {
         self.own.map_or(&self.settings.unit_name, |own| own.config.unit_name())
+    }
+
+    /// Whether the wrapper hands over machine code, rather than a function to compile.
+    pub fn generates_code(&self) -> bool {
+        self.own.is_some() || self.settings.define_as_bytes
     }
 }

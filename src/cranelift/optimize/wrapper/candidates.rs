@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::Pass;
 use super::body::{Body, Prepared, Shared, Warm};
 use super::codegen::ir::{self, Inst, Opcode};
+use super::guard::Guard;
 use super::module::{FuncId, FuncOrDataId, Linkage};
 use super::plan::{Node, Site};
 use super::root::numbering::calls_of;
@@ -12,6 +12,7 @@ use super::root::optimize::passes::block_counts::scaled;
 use super::root::optimize::passes::{hazards, size};
 use super::root::profile_names::{self, LocalNames};
 use super::root::references::{declared_callee, item_named};
+use super::{Pass, Treatment};
 use crate::format::probe::Guid;
 use crate::profile::guid_of_name;
 
@@ -32,38 +33,74 @@ pub(super) fn list(shared: Shared, functions: &[Prepared]) -> Vec<Node> {
             size: function.size,
             frame: size::of_stack_slots(&body.function),
             calls: body.counts.entry(&body.function),
-            sites: callees.sites(warm),
+            sites: callees.sites(warm, function.runs()),
         },
     };
     functions.iter().map(node).collect()
 }
 
-/// The functions that may be inlined, each with its position among all functions.
+impl Shared<'_> {
+    pub fn is_in_group(&self, item: FuncOrDataId) -> bool {
+        self.own.is_some_and(|own| own.items.get(item).is_ok_and(|it| it.group.is_some()))
+    }
+
+    /// Whether only code in the item's own group may refer to it. If the linker drops the group,
+    /// nothing takes the place of a local symbol in it.
+    fn is_private_to_group(&self, item: FuncOrDataId) -> bool {
+        self.is_in_group(item)
+            && self.own.is_some_and(|own| own.items.linkage(item) == Linkage::Local)
+    }
+
+    fn may_inline(&self, id: FuncId, function: &ir::Function) -> bool {
+        let mut mentioned = function.params.user_named_funcs().values().filter_map(item_named);
+        self.settings.runs(Pass::Inlining)
+            && self.wishes.treatment(id) != Treatment::NeverInline
+            && hazards::as_callee(id, function, self.declarations).is_ok()
+            && (self.settings.inline_comdats || !self.is_in_group(FuncOrDataId::Func(id)))
+            && !mentioned.any(|item| self.is_private_to_group(item))
+    }
+}
+
+/// The functions that may be inlined.
 struct Callees<'a> {
     shared: Shared<'a>,
     by_id: HashMap<FuncId, Callee<'a>>,
-    by_profile_name: HashMap<Guid, FuncId>,
+    by_profile_name: HashMap<Guid, (FuncId, Guard)>,
 }
 
-#[derive(Clone, Copy)]
 struct Callee<'a> {
+    /// Among all functions.
     position: usize,
     size: u64,
-    function: &'a ir::Function,
+    /// What a copy counts for, even where it replaces a call of its own size.
+    least_growth: u64,
+    warm: &'a Warm,
+}
+
+/// A call that is about to be judged.
+#[derive(Clone, Copy)]
+struct Call {
+    inst: Inst,
+    /// Among the calls of its function.
+    position: usize,
+    count: u64,
 }
 
 impl<'a> Callees<'a> {
     fn new(shared: Shared<'a>, functions: &'a [Prepared]) -> Self {
         let mut callees = Self { shared, by_id: HashMap::new(), by_profile_name: HashMap::new() };
         for (position, prepared @ &Prepared { id, size, .. }) in functions.iter().enumerate() {
-            let Some(Warm { body: Body { function, .. }, .. }) = prepared.warm() else { continue };
-            if !shared.settings.runs(Pass::Inlining) || !callees.may_inline(id, function) {
-                continue;
-            }
-            callees.by_id.insert(id, Callee { position, size, function });
+            let is_wanted =
+                prepared.runs() || shared.wishes.treatment(id) == Treatment::AlwaysInline;
+            let warm =
+                prepared.warm().filter(|it| is_wanted && shared.may_inline(id, &it.body.function));
+            let Some(warm) = warm else { continue };
+            let least_growth = size::least_of_copy(&warm.body.function);
+            callees.by_id.insert(id, Callee { position, size, least_growth, warm });
             // The test before a promoted call refers to the function.
             if shared.settings.runs(Pass::Promotion)
-                && !callees.is_private_to_group(FuncOrDataId::Func(id))
+                && !shared.is_private_to_group(FuncOrDataId::Func(id))
+                && let Some(guard) = Guard::of(shared, id)
             {
                 for naming in LocalNames::ALL {
                     let name = profile_names::of_function(
@@ -72,53 +109,38 @@ impl<'a> Callees<'a> {
                         shared.unit_name(),
                         naming,
                     );
-                    callees.by_profile_name.insert(Guid::of(&*name), id);
+                    callees.by_profile_name.insert(Guid::of(&*name), (id, guard));
                 }
             }
         }
         callees
     }
 
-    fn may_inline(&self, id: FuncId, function: &ir::Function) -> bool {
-        let mut mentioned = function.params.user_named_funcs().values().filter_map(item_named);
-        hazards::as_callee(id, function, self.shared.declarations).is_ok()
-            && (self.shared.settings.inline_comdats || !self.is_in_group(FuncOrDataId::Func(id)))
-            && !mentioned.any(|item| self.is_private_to_group(item))
-    }
-
-    fn is_in_group(&self, item: FuncOrDataId) -> bool {
-        self.shared.own.is_some_and(|own| own.items.get(item).is_ok_and(|it| it.group.is_some()))
-    }
-
-    /// Whether only code in the item's own group may refer to it. If the linker drops the group,
-    /// nothing takes the place of a local symbol in it.
-    fn is_private_to_group(&self, item: FuncOrDataId) -> bool {
-        self.is_in_group(item)
-            && self.shared.own.is_some_and(|own| own.items.linkage(item) == Linkage::Local)
-    }
-
-    fn sites(&self, warm: &Warm) -> Vec<Site> {
-        let Body { function, counts } = &warm.body;
+    /// Unless the caller `runs`, it has only the sites that are forced.
+    fn sites(&self, caller: &Warm, runs: bool) -> Vec<Site> {
+        let Body { function, counts } = &caller.body;
         if hazards::as_caller(function, self.shared.declarations).is_err() {
             return Vec::new();
         }
         let mut sites = Vec::new();
-        for call in calls_of(function) {
-            let count = function.layout.inst_block(call).map_or(0, |block| counts[block]);
-            if let Some(id) = declared_callee(function, call) {
-                sites.extend(self.site(function, call, id, count, None));
+        for (position, inst) in calls_of(function).enumerate() {
+            let count =
+                function.layout.inst_block(inst).filter(|_| runs).map_or(0, |it| counts[it]);
+            let call = Call { inst, position, count };
+            if let Some(id) = declared_callee(function, inst) {
+                sites.extend(self.site(caller, call, id, count, None));
             }
             // The targets' counts give their shares. The inferred count of the call is the surer.
-            let targets = warm.targets.get(&call).map_or(&[][..], Vec::as_slice);
+            let targets = caller.targets.get(&inst).map_or(&[][..], Vec::as_slice);
             let seen = targets.iter().fold(0, |sum: u64, it| sum.saturating_add(it.1));
             for (name, hits) in targets {
-                if let Some(&id) = self.by_profile_name.get(&guid_of_name(name)) {
+                if let Some(&(id, guard)) = self.by_profile_name.get(&guid_of_name(name)) {
                     sites.extend(self.site(
-                        function,
+                        caller,
                         call,
                         id,
                         scaled(count, *hits, seen),
-                        Some(count),
+                        Some(guard),
                     ));
                 }
             }
@@ -126,36 +148,43 @@ impl<'a> Callees<'a> {
         sites
     }
 
-    /// `guarded` is how often the test would run, if the call has to be promoted first.
+    /// `count` is how often the call goes to the function `id`.
     fn site(
         &self,
-        caller: &ir::Function,
-        call: Inst,
+        caller: &Warm,
+        call: Call,
         id: FuncId,
         count: u64,
-        guarded: Option<u64>,
+        guard: Option<Guard>,
     ) -> Option<Site> {
-        let callee = self.by_id.get(&id).filter(|_| count > 0)?;
-        hazards::at_call(caller, call, callee.function).ok()?;
-        let dfg = &caller.dfg;
+        let is_forced =
+            guard.is_none() && self.shared.wishes.treatment(id) == Treatment::AlwaysInline;
+        let callee = self.by_id.get(&id).filter(|_| count > 0 || is_forced)?;
+        let (function, Warm { body, facts, .. }) = (&caller.body.function, callee.warm);
+        hazards::between(&caller.facts, id, facts).ok()?;
+        hazards::at_call(function, call.inst, &body.function, facts).ok()?;
+        let dfg = &function.dfg;
         let is_constant = |&&arg: &&ir::Value| {
             dfg.value_def(arg).inst().is_some_and(|it| dfg.insts[it].opcode() == Opcode::Iconst)
         };
-        let args = dfg.inst_args(call);
+        let args = dfg.inst_args(call.inst);
         let constants = args.iter().filter(is_constant).count() as u64;
         let each_call = CALL_OVERHEAD + args.len() as u64 + CONSTANT_ARGUMENT * constants;
-        let saving = (count * each_call).checked_sub(GUARD * guarded.unwrap_or(0))?;
-        let growth = match guarded {
+        let saving =
+            count.saturating_mul(each_call).checked_sub(guard.map_or(0, |_| GUARD * call.count))?;
+        let growth = match guard {
             Some(_) => callee.size + GUARD,
-            None => callee.size.saturating_sub(size::of_instruction(caller, call)),
+            None => callee.size.saturating_sub(size::of_instruction(function, call.inst)),
         };
         Some(Site {
-            call,
+            call: call.inst,
+            position: call.position,
             callee: callee.position,
             count,
             saving,
-            growth,
-            is_indirect: guarded.is_some(),
+            growth: growth.max(callee.least_growth),
+            guard,
+            is_forced,
         })
     }
 }

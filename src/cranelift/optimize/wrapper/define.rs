@@ -1,23 +1,21 @@
 //! The last stage: hands a function to the inner module.
 
-use super::root::differences::alignment;
-use std::any::Any;
-
-use super::Callback;
 use super::codegen::Context;
-use super::generate::Generated;
+use super::generate::{Generated, Output};
 use super::module::{Module, ModuleResult};
-use super::root::ObjectModule;
+use super::root::differences::alignment;
 use super::root::error::catching;
 use super::root::functions::{Heat, relocations_of};
+use super::{Callback, host};
 
 pub(super) fn define<M: Module + 'static>(
     module: &mut M,
     context: &mut Context,
-    Generated { id, hash, wants_disassembly, function, code, probes, .. }: Generated,
+    Generated { id, hash, wants_disassembly, output, .. }: Generated,
     heat: Heat,
     defined: Callback<M>,
 ) -> ModuleResult<()> {
+    let Output { function, code, probes } = output;
     let Some(code) = code else {
         context.clear();
         context.func = function;
@@ -28,7 +26,7 @@ pub(super) fn define<M: Module + 'static>(
             .compiled_code()
             .map_or(Ok(()), |code| defined(module, id, &context.func, code));
     };
-    if let Some(own) = (module as &mut dyn Any).downcast_mut::<ObjectModule>() {
+    if let Some(own) = host::own_mut(module) {
         let compiled = own.extract(id, hash, &function, &code, probes)?;
         own.add_compiled(id, compiled, heat)?;
     } else {

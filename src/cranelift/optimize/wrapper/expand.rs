@@ -1,85 +1,80 @@
 //! Carries out the plan for one function.
+//!
+//! A callee is copied first, and then the calls that nest in it are inlined into the copy. So each
+//! instruction is copied once, and each hazard is judged at the call as it really is by then.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::sync::Arc;
 
 use super::Summary;
-use super::body::{Body, Shared};
-use super::codegen::CodegenResult;
-use super::codegen::ir::{self, Inst};
-use super::module::{FuncId, Linkage};
-use super::plan::{Choice, Site};
-use super::root::optimize::passes::{hazards, inline};
-use super::root::optimize::promote_call;
-use super::root::references::FUNCTIONS;
+use super::body::{Body, Source};
+use super::codegen::ir::Inst;
+use super::frames::PlainStack;
+use super::plan::Choice;
+use super::root::optimize::passes::block_counts::scaled;
+use super::root::optimize::passes::{hazards, inline, promote};
+use crate::util::hash::Map;
 
-/// Inlines into bodies, from the bodies of the functions that ran.
-pub(super) struct Expander<'a> {
-    pub shared: Shared<'a>,
-    /// By the positions that the plan uses.
-    pub bodies: &'a [Option<(FuncId, Body)>],
+/// The functions that one function is made from, by their positions in the plan.
+pub(super) type Sources = Map<usize, Arc<Source>>;
+
+pub(super) struct Expansion<'a> {
+    pub sources: &'a Sources,
+    pub choices: &'a [Choice],
+    pub stack: PlainStack<'a>,
 }
 
-impl Expander<'_> {
-    /// The body of the function at `position` with `choices` inlined. Each callee is first expanded
-    /// by the choices that nest in its own.
-    pub fn expand(
-        &self,
-        position: usize,
+/// The copy that calls are being inlined into.
+struct Within<'a> {
+    /// For each call of its source, the copy's. `None` for the function itself.
+    calls: Option<&'a Map<Inst, Inst>>,
+    /// How many calls it stands for, and how many its source's counts tell of.
+    share: (u64, u64),
+}
+
+impl Expansion<'_> {
+    pub fn carry_out(&mut self, body: &mut Body, summary: &mut Summary) {
+        self.inline(body, self.choices, &Within { calls: None, share: (1, 1) }, summary);
+    }
+
+    fn inline(
+        &mut self,
+        body: &mut Body,
         choices: &[Choice],
+        within: &Within,
         summary: &mut Summary,
-    ) -> CodegenResult<Cow<'_, Body>> {
-        let mut body = Cow::Borrowed(&self.source(position).1);
-        let mut callees = BTreeMap::new();
+    ) {
+        let mut choices = Vec::from_iter(choices);
+        choices.sort_by_key(|choice| Reverse(choice.site.position));
         for Choice { site, nested, .. } in choices {
-            let before = (summary.inlined_calls, summary.promoted_calls);
-            let callee = self.expand(site.callee, nested, summary)?;
-            // The plan judged the callee alone, and what it has taken in since may be in the way.
-            if hazards::at_call(&body.function, site.call, &callee.function).is_err() {
-                (summary.inlined_calls, summary.promoted_calls) = before;
+            let (source, Body { function, counts }) = (&*self.sources[&site.callee], &mut *body);
+            let (callee, facts) = (&source.warm.body, &source.warm.facts);
+            let Some(&planned) = within.calls.map_or(Some(&site.call), |it| it.get(&site.call))
+            else {
+                continue;
+            };
+            // The plan has judged this call only within its own function.
+            if hazards::at_call(function, planned, &callee.function, facts).is_err()
+                || facts.uses_thread_locals && within.calls.is_some()
+            {
                 continue;
             }
-            let call =
-                if site.is_indirect { self.promote(body.to_mut(), site) } else { Some(site.call) };
-            if let Some(call) = call {
-                callees.insert(call, callee);
-                summary.inlined_calls += 1;
-                summary.promoted_calls += usize::from(site.is_indirect);
-            }
+            let call = match &site.guard {
+                None => planned,
+                Some(address) => {
+                    let target = address.import(function, source.id, &callee.function.signature);
+                    let count = scaled(site.count, within.share.0, within.share.1);
+                    let direct = promote::promote_checked(function, counts, planned, target, count);
+                    summary.promoted_calls += 1;
+                    direct.expect("it is an indirect call with this signature")
+                }
+            };
+            let copy = inline::inline_checked(function, call, &callee.function);
+            copy.count(counts, &callee.function, &callee.counts);
+            self.stack.add_copy(planned, site.guard.is_some(), source, &copy.calls);
+            summary.inlined_calls += 1;
+            let share = (counts[copy.origin], callee.counts.entry(&callee.function));
+            self.inline(body, nested, &Within { calls: Some(&copy.calls), share }, summary);
         }
-        if !callees.is_empty() {
-            let Body { function, counts } = body.to_mut();
-            let functions =
-                callees.iter().map(|(&call, callee)| (call, &callee.function)).collect();
-            for copy in inline::inline_checked(function, &functions)? {
-                let callee = &callees[&copy.call];
-                copy.count(function, counts, &callee.function, &callee.counts);
-            }
-        }
-        Ok(body)
-    }
-
-    fn source(&self, position: usize) -> &(FuncId, Body) {
-        self.bodies[position].as_ref().expect("the plan names only functions that ran")
-    }
-
-    fn promote(&self, Body { function, counts }: &mut Body, site: &Site) -> Option<Inst> {
-        let (id, callee) = self.source(site.callee);
-        // A program may know a shared library's exported function by the address of a stub of its
-        // own. The global offset table has the address that everyone agrees on.
-        let is_exported =
-            self.shared.declarations.get_function_decl(*id).linkage == Linkage::Export;
-        let colocated = !(is_exported && self.shared.targets.whole.flags().is_pic());
-        let name = function
-            .declare_imported_user_function(ir::UserExternalName::new(FUNCTIONS, id.as_u32()));
-        let signature = function.import_signature(callee.function.signature.clone());
-        let name = ir::ExternalName::user(name);
-        let target = function.import_function(ir::ExtFuncData {
-            name,
-            signature,
-            colocated,
-            patchable: false,
-        });
-        promote_call(function, counts, site.call, target, site.count)
     }
 }

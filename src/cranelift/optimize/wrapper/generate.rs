@@ -1,18 +1,23 @@
 //! The stage that runs the remaining passes on one function, and generates its machine code.
 
-use super::body::{Body, Shared};
+use std::slice;
+
+use super::body::{Shared, Source};
 use super::codegen::control::ControlPlane;
 use super::codegen::{CompiledCode, Context, ir};
-use super::expand::Expander;
+use super::expand::{Expansion, Sources};
+use super::frames::PlainStack;
 use super::heat::Activity;
 use super::module::{FuncId, ModuleResult};
-use super::plan::Outline;
-use super::prepare::take_function;
+use super::plan::{self, Choice, Outline};
+use super::root::error::catching;
 use super::root::marks::Marks;
-use super::root::optimize::{lay_out, sink_to_rare_uses, test_dominant_cases, thread_jumps};
 use super::root::probes::ProbeSites;
-use super::{Pass, Summary};
+use super::steps::{Job, STEPS, take_function};
+use super::{Obstacle, Summary};
 use crate::format::probe::CfgHash;
+
+const FRONT_END: &str = "the front end";
 
 /// A function that is about to be compiled.
 pub(super) struct Task {
@@ -21,14 +26,23 @@ pub(super) struct Task {
     pub wants_disassembly: bool,
     /// Its size in instructions, once inlining is done.
     pub size: u64,
+    /// Those of the function as the front end built it.
+    pub marks: Marks,
     pub work: Work,
 }
 
 #[expect(clippy::large_enum_variant, reason = "most functions are plain")]
 pub(super) enum Work {
-    Plain(ir::Function, Marks),
-    /// The function's position in the plan, and its outline.
-    Optimize(usize, Outline),
+    /// With why it is not optimized, if it otherwise would be.
+    Plain(ir::Function, Option<Obstacle>),
+    Optimize {
+        /// The function's own position in the plan.
+        position: usize,
+        outline: Outline,
+        sources: Sources,
+        /// Whether its counts say how much it runs.
+        runs: bool,
+    },
 }
 
 /// A function that is ready to be defined.
@@ -36,81 +50,147 @@ pub(super) struct Generated {
     pub id: FuncId,
     pub hash: CfgHash,
     pub wants_disassembly: bool,
+    pub output: Output,
+    /// `None` if the function was not optimized by counts.
+    pub activity: Option<Activity>,
+    /// What the passes did to it.
+    pub summary: Box<Summary>,
+}
+
+pub(super) struct Output {
     pub function: ir::Function,
     /// `None` if the inner module is to compile the function.
     pub code: Option<CompiledCode>,
     pub probes: ProbeSites,
-    /// `None` if the function was not optimized.
-    pub activity: Option<Activity>,
-    /// What the passes did to it.
-    pub summary: Summary,
 }
 
-impl Expander<'_> {
-    pub fn generate(&self, context: &mut Context, task: Task) -> ModuleResult<Generated> {
-        let Task { id, hash, wants_disassembly, .. } = task;
-        let settings = self.shared.settings;
-        context.clear();
-        context.set_disasm(wants_disassembly);
-        let (mut summary, mut activity) = (Summary::default(), None);
-        let probes = match task.work {
-            Work::Plain(function, marks) => {
-                context.func = function;
-                self.shared.compile(context, &marks, None)?
-            }
-            Work::Optimize(position, outline) => {
-                let body = self.expand(position, &outline.choices, &mut summary)?;
-                let Body { mut function, mut counts } = body.into_owned();
-                if settings.runs(Pass::Threading) && summary.inlined_calls > 0 {
-                    summary.threaded_jumps = thread_jumps(&mut function, &mut counts);
-                }
-                if settings.runs(Pass::Cases) {
-                    summary.tested_cases = test_dominant_cases(&mut function, &mut counts);
-                }
-                activity = Some(Activity::of(id, &function, &counts, outline.calls));
-                let marks = Marks::take(&mut function, id, |_| true);
-                context.func = function;
-                let last_pass = |function: &mut ir::Function| {
-                    if settings.runs(Pass::Sinking) {
-                        sink_to_rare_uses(function, &counts);
-                    }
-                    if settings.runs(Pass::Layout) {
-                        lay_out(function, &counts);
-                    }
-                };
-                self.shared.compile(context, &marks, Some(&last_pass))?
-            }
-        };
-        let (function, code) = (take_function(context), context.take_compiled_code());
-        Ok(Generated { id, hash, wants_disassembly, function, code, probes, activity, summary })
-    }
+/// Compiles one function.
+struct Generator<'a> {
+    shared: Shared<'a>,
+    context: &'a mut Context,
+    wants_disassembly: bool,
 }
 
 impl Shared<'_> {
-    /// Takes the function in `context` as far towards machine code as the inner module allows.
-    /// `last_pass` runs after Cranelift's optimizer.
-    fn compile(
-        &self,
-        context: &mut Context,
-        marks: &Marks,
-        last_pass: Option<&dyn Fn(&mut ir::Function)>,
-    ) -> ModuleResult<ProbeSites> {
-        let control_plane = &mut ControlPlane::default();
-        if let Some(own) = self.own {
-            return own.generate_code(context, control_plane, marks, last_pass);
+    pub fn generate(&self, context: &mut Context, task: Task) -> ModuleResult<Generated> {
+        let Task { id, hash, wants_disassembly, marks, work, .. } = task;
+        let mut summary = Box::<Summary>::default();
+        let mut generator = Generator { shared: *self, context, wants_disassembly };
+        let (output, activity) = match work {
+            Work::Plain(function, obstacle) => {
+                self.snapshot(id, FRONT_END, &function, &mut summary);
+                obstacle.into_iter().for_each(|it| summary.leave_alone(self.declarations, id, it));
+                (generator.plain(function, &marks)?, None)
+            }
+            Work::Optimize { position, outline, sources, runs } => {
+                let root = &*sources[&position];
+                self.snapshot(id, FRONT_END, &root.original, &mut summary);
+                match generator.optimized(root, outline, &sources, &mut summary)? {
+                    Ok((output, activity)) => (output, runs.then_some(activity)),
+                    Err(obstacle) => {
+                        summary.leave_alone(self.declarations, id, obstacle);
+                        (generator.plain(root.original.clone(), &marks)?, None)
+                    }
+                }
+            }
+        };
+        Ok(Generated { id, hash, wants_disassembly, output, activity, summary })
+    }
+}
+
+impl Generator<'_> {
+    fn plain(&mut self, function: ir::Function, marks: &Marks) -> ModuleResult<Output> {
+        let (shared, mut probes) = (self.shared, ProbeSites::default());
+        let (context, control_plane) = (self.start(function), &mut ControlPlane::default());
+        match shared.own {
+            Some(own) => probes = own.generate_code(context, control_plane, marks)?,
+            None if shared.generates_code() => {
+                _ = context.compile(&*shared.targets.whole, control_plane)?
+            }
+            None => {}
         }
-        let (targets, as_bytes) = (self.targets, self.settings.define_as_bytes);
-        if let Some(pass) = last_pass {
-            context.optimize(
-                if as_bytes { &*targets.whole } else { &*targets.early },
-                control_plane,
-            )?;
-            pass(&mut context.func);
+        Ok(Output { function: take_function(context), code: context.take_compiled_code(), probes })
+    }
+
+    /// Inlines less and less, until the frame is small enough.
+    fn optimized(
+        &mut self,
+        root: &Source,
+        Outline { mut choices, calls }: Outline,
+        sources: &Sources,
+        summary: &mut Summary,
+    ) -> ModuleResult<Result<(Output, Activity), Obstacle>> {
+        loop {
+            let mut expansion =
+                Expansion { sources, choices: &choices, stack: PlainStack::new(root) };
+            let mut done = Summary { optimized: 1, ..root.warm.summary.clone() };
+            match catching(|| self.attempt(root, &mut expansion, calls, &mut done)) {
+                Ok(Some(result)) => {
+                    summary.add(&mut done);
+                    return Ok(Ok(result));
+                }
+                Ok(None) if choices.is_empty() => return Ok(Err(Obstacle::FrameTooLarge)),
+                Ok(None) => self.drop_heavier_half(&mut choices, sources),
+                Err(error) if self.shared.settings.verify_passes => return Err(error),
+                // Cranelift does not support every shape on every target. If the function itself is
+                // at fault, the plain compile will say so.
+                Err(error) => {
+                    *self.context = Context::new();
+                    return Ok(Err(Obstacle::Failed(error.to_string())));
+                }
+            }
         }
-        if as_bytes {
-            let isa = if last_pass.is_some() { &targets.lowering } else { &targets.whole };
-            context.compile(&**isa, control_plane)?;
+    }
+
+    /// `None` if the frame has grown too much.
+    fn attempt(
+        &mut self,
+        root: &Source,
+        expansion: &mut Expansion,
+        calls: u64,
+        summary: &mut Summary,
+    ) -> ModuleResult<Option<(Output, Activity)>> {
+        let (shared, id, marks) = (self.shared, root.id, Marks::default());
+        let (context, body) = (&mut *self.context, root.warm.body.clone());
+        let job = Job { shared, context, id, body, marks, expansion: Some(expansion), summary };
+        let (body, marks) = job.run(STEPS[1])?;
+        let activity = Activity::of(id, &body.function, &body.counts, calls);
+
+        // If the inner module is to compile the function, we do so too, only to see its frame.
+        let for_module = (!shared.generates_code()).then(|| body.function.clone());
+        let (context, control_plane) = (self.start(body.function), &mut ControlPlane::default());
+        let mut probes = ProbeSites::default();
+        match shared.own {
+            Some(own) => probes = own.lower(context, control_plane, &marks)?,
+            None if for_module.is_some() => {
+                _ = context.compile(&*shared.targets.whole, control_plane)?
+            }
+            None => _ = context.compile(&*shared.targets.lowering, control_plane)?,
         }
-        Ok(ProbeSites::default())
+        let code = context.take_compiled_code().expect("it was just compiled");
+        if !expansion.stack.allows(shared, &context.func, &code) {
+            return Ok(None);
+        }
+        let code = for_module.is_none().then_some(code);
+        let function = for_module.unwrap_or_else(|| take_function(context));
+        Ok(Some((Output { function, code, probes }, activity)))
+    }
+
+    /// Keeps the calls whose callees have the smallest frames. Among equals, the best come first.
+    fn drop_heavier_half(&self, choices: &mut Vec<Choice>, sources: &Sources) {
+        choices.sort_by_cached_key(|choice| {
+            let copies = plan::flatten(slice::from_ref(choice));
+            let frames =
+                copies.map(|it| self.shared.plain_frame(&sources[&it.site.callee], u64::MAX));
+            (!choice.site.is_forced, frames.max())
+        });
+        choices.truncate(choices.len() / 2);
+    }
+
+    fn start(&mut self, function: ir::Function) -> &mut Context {
+        self.context.clear();
+        self.context.func = function;
+        self.context.set_disasm(self.wants_disassembly);
+        self.context
     }
 }

@@ -40,12 +40,9 @@ impl Activity {
     }
 }
 
-/// The functions in the order in which to define them: the hot ones, the ordinary ones and the
-/// unlikely ones. Those in `never_ran` are unlikely, and so is one that now runs only inlined.
-pub(super) fn arrange(
-    functions: Vec<Generated>,
-    never_ran: &HashSet<FuncId>,
-) -> Vec<(Generated, Heat)> {
+/// Sorts the functions into the hot ones, the ordinary ones and the unlikely ones, and says which
+/// each is. Those in `never_ran` are unlikely, and so is one that now runs only inlined.
+pub(super) fn arrange(functions: &mut [Generated], never_ran: &HashSet<FuncId>) -> Vec<Heat> {
     let mut nodes =
         Vec::from_iter(functions.iter().filter_map(|it| Some(it.activity.as_ref()?.0.clone())));
     nodes.sort_by_key(|node| Reverse(node.work));
@@ -64,8 +61,6 @@ pub(super) fn arrange(
         _ if never_ran.contains(&function.id) => Heat::Unlikely,
         _ => Heat::Ordinary,
     };
-    let heats = Vec::from_iter(functions.iter().map(heat));
-    let mut arranged = Vec::from_iter(functions.into_iter().zip(heats));
-    arranged.sort_by_cached_key(|(function, heat)| (*heat, ranks.get(&function.id).copied()));
-    arranged
+    functions.sort_by_cached_key(|function| (heat(function), ranks.get(&function.id).copied()));
+    functions.iter().map(heat).collect()
 }

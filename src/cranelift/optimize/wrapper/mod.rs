@@ -5,33 +5,32 @@ mod candidates;
 mod define;
 mod error;
 mod expand;
+mod frames;
 mod generate;
+mod guard;
 mod heat;
+mod host;
 mod pipeline;
 mod plan;
 mod prepare;
+mod queue;
 mod settings;
+mod steps;
 mod summary;
 mod unsampled;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
-use super::codegen::control::ControlPlane;
-use super::codegen::isa::TargetIsa;
-use super::codegen::{CompiledCode, Context, ir};
-use super::module::{
-    DataDescription, DataId, FuncId, Linkage, Module, ModuleDeclarations, ModuleError, ModuleReloc,
-    ModuleResult,
-};
+use super::codegen::{CompiledCode, ir};
+use super::module::{FuncId, Module, ModuleResult};
 
 pub use error::FinishError;
-pub use settings::{Pass, Settings};
-pub use summary::Summary;
+pub use settings::{Pass, Settings, Treatment};
+pub use summary::{LeftAlone, Obstacle, Snapshot, Summary};
 
-use super::root::references::declared_function;
+use self::queue::Queue;
+use self::settings::Wishes;
 use super::{codegen, module, root};
 use crate::profile::Profile;
 
@@ -39,7 +38,8 @@ use crate::profile::Profile;
 ///
 /// `define_function` only keeps a copy of the body. [`finish`](Self::finish) then optimizes and
 /// compiles them all, and defines them in the inner module. Everything else goes straight there,
-/// and the inner module's own methods can be called on the wrapper.
+/// and the inner module's own methods can be called on the wrapper. Functions stay in the order in
+/// which they were defined, unless [`Settings::reorder_functions`] is on.
 ///
 /// ```
 /// use probelf::cranelift::module::{Linkage, Module};
@@ -65,14 +65,8 @@ pub struct OptimizingModule<M> {
     inner: M,
     profile: Option<Arc<Profile>>,
     settings: Settings,
-    /// In the order in which they were defined.
-    pending: IndexMap<FuncId, Pending>,
-}
-
-/// A function that the front end has defined, and that is not yet compiled.
-struct Pending {
-    function: ir::Function,
-    wants_disassembly: bool,
+    wishes: Wishes,
+    queue: Queue,
 }
 
 /// What is called after each function is defined.
@@ -81,12 +75,14 @@ type Callback<'a, M> =
 
 impl<M: Module + 'static> OptimizingModule<M> {
     /// Wraps `module`. Until it is given a profile, the wrapper only compiles.
-    pub fn new(module: M) -> Self {
+    pub fn new(mut module: M) -> Self {
+        host::own_mut(&mut module).into_iter().for_each(|own| own.is_wrapped = true);
         Self {
             inner: module,
             profile: None,
             settings: Settings::default(),
-            pending: IndexMap::new(),
+            wishes: Wishes::default(),
+            queue: Queue::default(),
         }
     }
 
@@ -102,12 +98,25 @@ impl<M: Module + 'static> OptimizingModule<M> {
         Self { settings, ..self }
     }
 
+    /// Says what may be done to one function. Call it at any time before `finish`.
+    pub fn set_treatment(&mut self, function: FuncId, treatment: Treatment) {
+        self.wishes.treatments.insert(function, treatment);
+    }
+
+    /// Asks for a copy of a function after each pass. The copies come in [`Summary::snapshots`].
+    pub fn dump_passes(&mut self, function: FuncId) {
+        self.wishes.dumped.insert(function);
+    }
+
     /// Optimizes, compiles and defines every function, and gives back the inner module.
     ///
     /// # Errors
     ///
     /// If a function cannot be compiled or defined. Without the wrapper, `define_function` would
     /// have said so. If several fail, the error is the same with any number of threads.
+    ///
+    /// Also if there is something to optimize, and the inner module hides one of probelf's that has
+    /// probes, counters or comdat groups.
     pub fn finish(self) -> Result<(M, Summary), FinishError> {
         self.finish_with(|_, _, _, _| Ok(()))
     }
@@ -121,28 +130,14 @@ impl<M: Module + 'static> OptimizingModule<M> {
     ///
     /// As for `finish`, and if `defined` fails.
     pub fn finish_with(
-        mut self,
+        self,
         mut defined: impl FnMut(&mut M, FuncId, &ir::Function, &CompiledCode) -> ModuleResult<()>,
     ) -> Result<(M, Summary), FinishError> {
-        let functions = Vec::from_iter(self.pending);
-        let profile = self.profile.as_deref();
+        let Self { mut inner, profile, settings, wishes, queue } = self;
+        host::own_mut(&mut inner).into_iter().for_each(|own| own.is_wrapped = false);
         let summary =
-            pipeline::run(&mut self.inner, functions, profile, &self.settings, &mut defined)?;
-        Ok((self.inner, summary))
-    }
-
-    /// Fails as the inner module would if `id` cannot be defined, as far as the wrapper can tell.
-    fn check_definable(&self, id: FuncId) -> ModuleResult<()> {
-        let declaration = declared_function(self.declarations(), id)
-            .ok_or_else(|| ModuleError::Undeclared(id.to_string()))?;
-        let name = || declaration.linkage_name(id).into_owned();
-        if !declaration.linkage.is_definable() {
-            Err(ModuleError::InvalidImportDefinition(name()))
-        } else if self.pending.contains_key(&id) {
-            Err(ModuleError::DuplicateDefinition(name()))
-        } else {
-            Ok(())
-        }
+            pipeline::run(&mut inner, queue, profile.as_deref(), &settings, &wishes, &mut defined)?;
+        Ok((inner, summary))
     }
 }
 
@@ -157,77 +152,5 @@ impl<M> Deref for OptimizingModule<M> {
 impl<M> DerefMut for OptimizingModule<M> {
     fn deref_mut(&mut self) -> &mut M {
         &mut self.inner
-    }
-}
-
-impl<M: Module + 'static> Module for OptimizingModule<M> {
-    fn isa(&self) -> &dyn TargetIsa {
-        self.inner.isa()
-    }
-
-    fn declarations(&self) -> &ModuleDeclarations {
-        self.inner.declarations()
-    }
-
-    fn declare_function(
-        &mut self,
-        name: &str,
-        linkage: Linkage,
-        signature: &ir::Signature,
-    ) -> ModuleResult<FuncId> {
-        self.inner.declare_function(name, linkage, signature)
-    }
-
-    fn declare_anonymous_function(&mut self, signature: &ir::Signature) -> ModuleResult<FuncId> {
-        self.inner.declare_anonymous_function(signature)
-    }
-
-    fn declare_data(
-        &mut self,
-        name: &str,
-        linkage: Linkage,
-        writable: bool,
-        tls: bool,
-    ) -> ModuleResult<DataId> {
-        self.inner.declare_data(name, linkage, writable, tls)
-    }
-
-    fn declare_anonymous_data(&mut self, writable: bool, tls: bool) -> ModuleResult<DataId> {
-        self.inner.declare_anonymous_data(writable, tls)
-    }
-
-    fn declare_func_in_func(&mut self, id: FuncId, function: &mut ir::Function) -> ir::FuncRef {
-        self.inner.declare_func_in_func(id, function)
-    }
-
-    fn declare_data_in_func(&self, id: DataId, function: &mut ir::Function) -> ir::GlobalValue {
-        self.inner.declare_data_in_func(id, function)
-    }
-
-    fn define_function_with_control_plane(
-        &mut self,
-        id: FuncId,
-        context: &mut Context,
-        _: &mut ControlPlane,
-    ) -> ModuleResult<()> {
-        self.check_definable(id)?;
-        let (function, wants_disassembly) = (context.func.clone(), context.want_disasm);
-        self.pending.insert(id, Pending { function, wants_disassembly });
-        Ok(())
-    }
-
-    fn define_function_bytes(
-        &mut self,
-        id: FuncId,
-        alignment: u64,
-        bytes: &[u8],
-        relocations: &[ModuleReloc],
-    ) -> ModuleResult<()> {
-        self.check_definable(id)?;
-        self.inner.define_function_bytes(id, alignment, bytes, relocations)
-    }
-
-    fn define_data(&mut self, id: DataId, description: &DataDescription) -> ModuleResult<()> {
-        self.inner.define_data(id, description)
     }
 }

@@ -4,26 +4,28 @@
 //! |---|---|---|
 //! | Find counts, simplify | all | `prepare`, `unsampled` |
 //! | Decide what to inline | one | `candidates`, `plan` |
-//! | Inline, lay out, generate code | all | `expand`, `generate` |
+//! | Inline, lay out, generate code | all | `generate`, `expand`, `frames` |
 //! | Order and define | one | `heat`, `define` |
+//!
+//! `steps` lists the passes of both parallel stages.
 //!
 //! In a parallel stage, what becomes of a function depends only on the stages before. So the number
 //! of threads cannot change the result.
 
-use std::any::Any;
 use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 
-use super::body::{Prepared, Reason, Shared, State, Targets};
+use super::body::{Evidence, Prepared, Setup, Shared, Source, State, Targets};
 use super::codegen::Context;
-use super::expand::Expander;
 use super::generate::{Generated, Task, Work};
 use super::module::{FuncId, Module, ModuleResult};
 use super::plan::{self, Budget, Outline};
-use super::root::ObjectModule;
+use super::queue::{Bytes, Queue};
 use super::root::error::catching;
 use super::root::functions::Heat;
 use super::root::{parallel, profile_names};
-use super::{Callback, FinishError, Pass, Pending, Settings, Summary, candidates, define, heat};
+use super::settings::Wishes;
+use super::{Callback, FinishError, Pass, Settings, Summary, candidates, define, heat, host};
 use crate::profile::Profile;
 
 /// How many instructions any module may grow by. A percentage of a small one would allow nothing.
@@ -35,46 +37,65 @@ const NEGLIGIBLE: f64 = 1e6;
 
 pub(super) fn run<M: Module + 'static>(
     module: &mut M,
-    functions: Vec<(FuncId, Pending)>,
+    Queue { bodies, bytes }: Queue,
     profile: Option<&Profile>,
     settings: &Settings,
+    wishes: &Wishes,
     defined: Callback<M>,
 ) -> Result<Summary, FinishError> {
-    let mut summary = Summary { functions: functions.len(), ..Summary::default() };
-    let Some(&(first, _)) = functions.first() else { return Ok(summary) };
+    let mut summary = Summary { functions: bodies.len(), ..Summary::default() };
+    let Some((&first, _)) = bodies.first() else { return Ok(summary) };
     let blame = |module: &M, id, cause| FinishError::new(module.declarations(), id, cause);
     let targets = Targets::new(module.isa()).map_err(|cause| blame(module, first, cause))?;
+    if profile.is_some()
+        || settings.guess_counts
+        || settings.define_as_bytes
+        || wishes.has_always_inlined()
+    {
+        host::check_in_reach(module).map_err(|cause| blame(module, first, cause))?;
+    }
 
-    let shared = Shared::new(module, settings, &targets);
-    let prepared = shared.for_each(
-        functions,
+    let setup = Setup { settings, wishes, targets };
+    let shared = Shared::new(module, &setup);
+    let mut prepared = shared.for_each(
+        Vec::from_iter(bodies),
         |(id, pending)| (*id, pending.function.dfg.num_insts() as u64),
         |context, (id, pending)| shared.prepare(context, id, pending, profile),
     )?;
-    let prepared = shared.guess_unsampled(prepared)?;
+    shared.guess_unsampled(&mut prepared)?;
+    shared.warm_for_wishes(&mut prepared)?;
     let own_prefix = profile_names::of_local_counters(shared.unit_name(), "");
     let namesakes = profile.into_iter().flat_map(Profile::namesakes);
     summary
         .namesakes
         .extend(namesakes.filter(|name| name.starts_with(&own_prefix)).map(String::from));
     let plan = plan_inlining(shared, &prepared, profile);
-    let never_ran = summary.count_states(&prepared);
+    let never_ran = summary.count_evidence(&prepared);
     for function in &prepared {
         remember_numbering(module, function).map_err(|cause| blame(module, function.id, cause))?;
     }
 
-    let generated = generate_all(Shared::new(module, settings, &targets), prepared, plan)?;
-    let arranged = if settings.runs(Pass::Order) {
-        heat::arrange(generated, &never_ran)
+    let mut generated = generate_all(Shared::new(module, &setup), prepared, plan)?;
+    let heats = if settings.runs(Pass::Order) {
+        heat::arrange(&mut generated, &never_ran)
     } else {
-        generated.into_iter().map(|function| (function, Heat::Ordinary)).collect()
+        vec![Heat::Ordinary; generated.len()]
     };
-    let mut context = Context::new();
-    for (function, heat) in arranged {
-        summary.count_passes(&function.summary, heat);
+    let (mut context, mut bytes) = (Context::new(), bytes.into_iter().peekable());
+    for (position, (mut function, heat)) in (1..).zip(generated.into_iter().zip(heats)) {
+        summary.add(&mut function.summary);
+        summary.hot += usize::from(heat == Heat::Hot);
+        summary.unlikely += usize::from(heat == Heat::Unlikely);
         let id = function.id;
         define::define(module, &mut context, function, heat, defined)
             .map_err(|cause| blame(module, id, cause))?;
+        while let Some((id, Bytes { alignment, code, relocations, .. })) =
+            bytes.next_if(|it| it.1.position == position)
+        {
+            module
+                .define_function_bytes(id, alignment, &code, &relocations)
+                .map_err(|cause| blame(module, id, cause))?;
+        }
     }
     Ok(summary)
 }
@@ -98,8 +119,11 @@ fn plan_inlining(
 
 /// Tells probelf's module of a function's numbering, which it needs for the function's counters
 /// and to describe inlined copies.
-fn remember_numbering(module: &mut dyn Any, function: &Prepared) -> ModuleResult<()> {
-    match module.downcast_mut::<ObjectModule>() {
+fn remember_numbering(
+    module: &mut (impl Module + 'static),
+    function: &Prepared,
+) -> ModuleResult<()> {
+    match host::own_mut(module) {
         Some(own) if own.config.counters || function.warm().is_some() => {
             own.remember(function.id, &function.numbered)
         }
@@ -107,27 +131,42 @@ fn remember_numbering(module: &mut dyn Any, function: &Prepared) -> ModuleResult
     }
 }
 
+/// Each task shares in the functions that it copies, so that those are freed after their last use.
 fn generate_all(
     shared: Shared,
     functions: Vec<Prepared>,
     plan: Vec<Outline>,
 ) -> Result<Vec<Generated>, FinishError> {
-    let (mut tasks, mut bodies) = (Vec::new(), Vec::new());
+    let (mut tasks, mut all_sources) = (Vec::with_capacity(functions.len()), Vec::new());
     for (position, (function, outline)) in functions.into_iter().zip(plan).enumerate() {
-        let Prepared { id, wants_disassembly, numbered, size, state, .. } = function;
+        let runs = function.runs();
+        let Prepared { id, wants_disassembly, original, numbered, size, state, .. } = function;
         let (hash, size) = (numbered.numbering.cfg_hash(), size + plan::growth(&outline.choices));
-        let (work, body) = match state {
-            State::Plain(function, _) => (Work::Plain(function, numbered.marks), None),
-            State::Warm(warm) => (Work::Optimize(position, outline), Some((id, warm.body))),
+        let (work, source) = match state {
+            State::Plain => (Work::Plain(original, None), None),
+            State::LeftAlone(obstacle) => (Work::Plain(original, Some(obstacle)), None),
+            State::Warm(warm) => {
+                let source = Arc::new(Source { id, original, warm, plain_frame: OnceLock::new() });
+                (
+                    Work::Optimize { position, outline, sources: Default::default(), runs },
+                    Some(source),
+                )
+            }
         };
-        tasks.push(Task { id, hash, wants_disassembly, size, work });
-        bodies.push(body);
+        tasks.push(Task { id, hash, wants_disassembly, size, marks: numbered.marks, work });
+        all_sources.push(source);
     }
-    let expander = Expander { shared, bodies: &bodies };
+    for task in &mut tasks {
+        if let Work::Optimize { position, outline, sources, .. } = &mut task.work {
+            let used = plan::flatten(&outline.choices).map(|it| it.site.callee).chain([*position]);
+            sources.extend(used.filter_map(|it| Some((it, all_sources[it].clone()?))));
+        }
+    }
+    drop(all_sources);
     shared.for_each(
         tasks,
         |task| (task.id, task.size),
-        |context, task| expander.generate(context, task),
+        |context, task| shared.generate(context, task),
     )
 }
 
@@ -153,29 +192,17 @@ impl Shared<'_> {
 
 impl Summary {
     /// Counts the functions by what the profile says of them, and returns those that never ran.
-    fn count_states(&mut self, functions: &[Prepared]) -> HashSet<FuncId> {
+    fn count_evidence(&mut self, functions: &[Prepared]) -> HashSet<FuncId> {
         let mut never_ran = HashSet::new();
-        for function in functions {
-            self.profiled += usize::from(function.is_in_profile);
-            match &function.state {
-                State::Plain(_, Reason::Stale(stale)) => self.stale.push(stale.clone()),
-                State::Plain(_, Reason::NeverRan) => _ = never_ran.insert(function.id),
-                State::Plain(_, Reason::NotInProfile | Reason::HiddenControlFlow) => {}
-                State::Warm(warm) => {
-                    self.optimized += 1;
-                    self.threaded_jumps += warm.threaded_jumps;
-                }
+        for Prepared { id, evidence, .. } in functions {
+            self.profiled +=
+                usize::from(matches!(evidence, Evidence::Counted | Evidence::NeverRan));
+            match evidence {
+                Evidence::Stale(stale) => self.stale.push(stale.clone()),
+                Evidence::NeverRan => _ = never_ran.insert(*id),
+                Evidence::Counted | Evidence::Guessed | Evidence::NotInProfile => {}
             }
         }
         never_ran
-    }
-
-    fn count_passes(&mut self, function: &Self, heat: Heat) {
-        self.inlined_calls += function.inlined_calls;
-        self.promoted_calls += function.promoted_calls;
-        self.threaded_jumps += function.threaded_jumps;
-        self.tested_cases += function.tested_cases;
-        self.hot += usize::from(heat == Heat::Hot);
-        self.unlikely += usize::from(heat == Heat::Unlikely);
     }
 }

@@ -11,7 +11,10 @@
 //!
 //! The bar is the lowest at which the whole plan fits the budget, found by bisection.
 
+use std::cell::Cell;
+
 use super::codegen::ir::Inst;
+use super::guard::Guard;
 use super::root::optimize::passes::block_counts::scaled;
 
 /// How deeply copies nest.
@@ -19,6 +22,10 @@ const DEPTH_LIMIT: usize = 12;
 /// How many instructions one function takes in. Compile time rises faster than size.
 const FUNCTION_GROWTH_LIMIT: u64 = 8000;
 const BISECTIONS: usize = 24;
+/// How many copies one try at a plan may consider, for each instruction that the module may come to
+/// have. At a low bar the copies multiply at each level of calls, and such a plan never fits.
+const EFFORT: u64 = 4;
+const LEAST_EFFORT: u64 = 4096;
 
 /// A function.
 #[derive(Default)]
@@ -35,6 +42,8 @@ pub(super) struct Node {
 #[derive(Clone, Copy)]
 pub(super) struct Site {
     pub call: Inst,
+    /// How many calls come before it in its function.
+    pub position: usize,
     /// The position of its node.
     pub callee: usize,
     pub count: u64,
@@ -42,7 +51,10 @@ pub(super) struct Site {
     pub saving: u64,
     /// How many instructions the caller would gain.
     pub growth: u64,
-    pub is_indirect: bool,
+    /// For an indirect call, what its target is tested against.
+    pub guard: Option<Guard>,
+    /// Whether the front end wants it inlined. It is then above any bar, and outside the budget.
+    pub is_forced: bool,
 }
 
 /// A call to inline, and the calls to inline into that copy.
@@ -73,11 +85,16 @@ pub(super) struct Budget {
 
 /// An outline for each node.
 pub(super) fn make(nodes: &[Node], budget: &Budget) -> Vec<Outline> {
-    let at = |bar| Planner { nodes, budget, bar }.plan();
-    let fits =
-        |plan: &[Outline]| plan.iter().map(|it| growth(&it.choices)).sum::<u64>() <= budget.growth;
-    let generous = at(budget.lowest_bar);
-    if fits(&generous) {
+    let size = nodes.iter().map(|node| node.size).sum::<u64>();
+    let effort = LEAST_EFFORT + EFFORT * (size + budget.growth);
+    let at = |bar, effort| Planner { nodes, budget, bar, effort_left: Cell::new(effort) }.plan();
+    let fitting = |bar| {
+        at(bar, effort).filter(|plan| {
+            let sites = plan.iter().flat_map(|it| flatten(&it.choices)).map(|it| &it.site);
+            sites.filter(|it| !it.is_forced).map(|it| it.growth).sum::<u64>() <= budget.growth
+        })
+    };
+    if let Some(generous) = fitting(budget.lowest_bar) {
         return generous;
     }
     // At the upper end, only calls that add nothing are inlined.
@@ -86,9 +103,9 @@ pub(super) fn make(nodes: &[Node], budget: &Budget) -> Vec<Outline> {
         (budget.lowest_bar.max(1e-6), 2.0 * savings.max().unwrap_or(1) as f64);
     for _ in 0..BISECTIONS {
         let middle = (low * high).sqrt();
-        *if fits(&at(middle)) { &mut high } else { &mut low } = middle;
+        *if fitting(middle).is_some() { &mut high } else { &mut low } = middle;
     }
-    at(high)
+    at(high, u64::MAX).expect("the effort has no limit")
 }
 
 /// The choices and all that nest in them.
@@ -105,15 +122,20 @@ struct Planner<'a> {
     nodes: &'a [Node],
     budget: &'a Budget,
     bar: f64,
+    effort_left: Cell<u64>,
 }
 
 impl Planner<'_> {
-    fn plan(&self) -> Vec<Outline> {
+    /// `None` if it takes too much effort.
+    fn plan(&self) -> Option<Vec<Outline>> {
         let order = self.callees_first();
         let outline = |node: &Node| Outline { choices: Vec::new(), calls: node.calls };
         let mut plan = Vec::from_iter(self.nodes.iter().map(outline));
         for &function in &order {
             plan[function].choices = self.choose(function, &plan);
+            if self.effort_left.get() == 0 {
+                return None;
+            }
         }
         for &function in order.iter().rev() {
             let (left, all) = (plan[function].calls, self.nodes[function].calls);
@@ -126,11 +148,14 @@ impl Planner<'_> {
                 *calls = calls.saturating_sub(choice.count);
             }
         }
-        plan
+        Some(plan)
     }
 
     /// What `count` of a site's calls save, for each instruction that the site adds.
     fn merit(&self, site: &Site, count: u64) -> f64 {
+        if site.is_forced {
+            return f64::INFINITY;
+        }
         // Without a slight difference between equal sites, a bar would let in all or none of them.
         let tie_break = 1.0 + f64::from((site.call.as_u32() + site.callee as u32) % 256) / 1e4;
         tie_break * scaled(site.saving, count, site.count) as f64 / site.growth as f64
@@ -151,8 +176,8 @@ impl Planner<'_> {
         let mut take_room = |choice: &Choice| {
             let copies = || flatten(std::slice::from_ref(choice)).map(|it| it.site);
             let left = room.checked_sub(copies().map(|site| site.growth.max(1)).sum())?;
-            frame_room =
-                frame_room.checked_sub(copies().map(|site| self.nodes[site.callee].frame).sum())?;
+            let frames = copies().filter(|it| !it.is_forced).map(|it| self.nodes[it.callee].frame);
+            frame_room = frame_room.checked_sub(frames.sum())?;
             room = left;
             Some(())
         };
@@ -163,12 +188,13 @@ impl Planner<'_> {
                 [nested, Vec::new()].map(|nested| Choice { site, count: site.count, nested });
             with_and_without.into_iter().find(|choice| take_room(choice).is_some())
         };
-        sites.into_iter().filter_map(choose).collect()
+        sites.into_iter().take_while(|_| self.effort_left.get() > 0).filter_map(choose).collect()
     }
 
     /// The choices that are still worthwhile in a copy that gets `part` of `whole` calls.
     fn share(&self, choices: &[Choice], part: u64, whole: u64, depth: usize) -> Vec<Choice> {
         let share = |choice: &Choice| {
+            self.effort_left.update(|it| it.saturating_sub((!choice.site.is_forced).into()));
             let count = scaled(choice.count, part, whole);
             (depth > 0 && self.is_worthwhile(&choice.site, count)).then(|| Choice {
                 site: choice.site,

@@ -1,6 +1,9 @@
-//! [`Settings`]: how hard the optimizer works.
+//! [`Settings`] and [`Treatment`]: how hard the optimizer works, and on what.
 
 use std::num::NonZeroUsize;
+
+use super::module::FuncId;
+use crate::util::hash::{Map, Set};
 
 /// The settings of an [`OptimizingModule`](super::OptimizingModule). Start from the default, and
 /// change its fields.
@@ -13,7 +16,8 @@ pub struct Settings {
     /// By how many percent inlining may grow the module's code. A small module may grow by 128
     /// instructions regardless, unless this is 0. The default is 20.
     pub growth_percent: u32,
-    /// How many bytes of stack slots inlining may add to one function. The default is 256.
+    /// How many bytes of stack slots inlining may add to one function. The default is 256. Whatever
+    /// this is, a function's frame at most doubles the stack that is in use during any of its calls.
     pub frame_growth: u32,
     /// Whether a function in a comdat group may be inlined. Turn it on if all definitions of such a
     /// function do the same, as in C++ and Rust. Off by default, since the linker may pick another.
@@ -21,6 +25,13 @@ pub struct Settings {
     /// Whether to optimize every function that the profile lacks, or all of them if there is no
     /// profile, by guessing its counts from its shape. Off by default.
     pub guess_counts: bool,
+    /// Whether functions may get other addresses than the order of their definitions gives: hot ones
+    /// together, and unlikely ones apart. Off by default, since a runtime may search a table of
+    /// functions that it takes to be sorted by address.
+    pub reorder_functions: bool,
+    /// Whether to run Cranelift's verifier after each pass, and to fail if the optimized function
+    /// does not compile. Off by default, and such a function is then compiled as it came.
+    pub verify_passes: bool,
     /// The passes not to run.
     pub skipped: Vec<Pass>,
     /// For a module that is not probelf's: the name that the profiled build gave its
@@ -40,6 +51,8 @@ impl Default for Settings {
             frame_growth: 256,
             inline_comdats: false,
             guess_counts: false,
+            reorder_functions: false,
+            verify_passes: false,
             skipped: Vec::new(),
             unit_name: String::new(),
             define_as_bytes: false,
@@ -49,7 +62,40 @@ impl Default for Settings {
 
 impl Settings {
     pub(super) fn runs(&self, pass: Pass) -> bool {
-        !self.skipped.contains(&pass)
+        !self.skipped.contains(&pass) && (pass != Pass::Order || self.reorder_functions)
+    }
+}
+
+/// What the optimizer may do to one function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Treatment {
+    /// Whatever the profile suggests.
+    #[default]
+    ByProfile,
+    /// It is optimized, but not copied into any caller.
+    NeverInline,
+    /// It is copied to each direct call where that is safe, with or without a profile, and beyond
+    /// the budget for growth.
+    AlwaysInline,
+    /// It is compiled as it came, and not copied into any caller.
+    LeaveAlone,
+}
+
+/// What the front end has asked for single functions.
+#[derive(Default)]
+pub(super) struct Wishes {
+    pub treatments: Map<FuncId, Treatment>,
+    pub dumped: Set<FuncId>,
+}
+
+impl Wishes {
+    pub fn treatment(&self, id: FuncId) -> Treatment {
+        self.treatments.get(&id).copied().unwrap_or_default()
+    }
+
+    pub fn has_always_inlined(&self) -> bool {
+        self.treatments.values().any(|&it| it == Treatment::AlwaysInline)
     }
 }
 
@@ -71,7 +117,7 @@ pub enum Pass {
     /// [`lay_out`](super::root::optimize::lay_out).
     Layout,
     /// [`order_functions`](super::root::optimize::order_functions), and the sections for hot
-    /// and unlikely code.
+    /// and unlikely code. It needs [`Settings::reorder_functions`].
     Order,
 }
 

@@ -1,12 +1,12 @@
-//! Optimizes, by guessed counts, functions that must have run although the profile lacks them.
+//! Optimizes, by guessed counts, the functions that need it although the profile has none for them.
 
 use std::collections::HashMap;
 
-use super::FinishError;
-use super::body::{Prepared, Reason, Shared, State};
+use super::body::{Evidence, Prepared, Shared, State};
 use super::module::FuncId;
 use super::root::numbering::calls_of;
 use super::root::references::declared_callee;
+use super::{FinishError, Pass, Treatment};
 
 /// How many levels of calls below a sampled function are followed.
 const ROUNDS: usize = 3;
@@ -14,32 +14,51 @@ const ROUNDS: usize = 3;
 const NOMINAL_CALLS: u64 = 1 << 16;
 
 impl Shared<'_> {
-    pub fn guess_unsampled(
-        &self,
-        mut functions: Vec<Prepared>,
-    ) -> Result<Vec<Prepared>, FinishError> {
+    /// Warms the functions that must have run, since one that ran calls them.
+    pub fn guess_unsampled(&self, functions: &mut [Prepared]) -> Result<(), FinishError> {
         for _ in 0..ROUNDS {
-            let calls = calls_from_warm(&functions);
-            let guess = |function: &Prepared| match function.state {
-                State::Plain(_, Reason::NotInProfile) => calls
-                    .get(&function.id)
-                    .copied()
-                    .or(self.settings.guess_counts.then_some(NOMINAL_CALLS)),
-                _ => None,
-            };
-            if functions.iter().all(|function| guess(function).is_none()) {
-                break;
-            }
-            functions = self.for_each(
-                functions,
-                |it| (it.id, it.size),
-                |context, function| match guess(&function) {
-                    Some(calls) => self.prepare_by_guess(context, function, calls),
-                    None => Ok(function),
-                },
-            )?;
+            let calls = calls_from_warm(functions);
+            self.warm_some(functions, |function| {
+                let Evidence::NotInProfile = function.evidence else { return None };
+                let calls = calls.get(&function.id).copied();
+                let calls = calls.or(self.settings.guess_counts.then_some(NOMINAL_CALLS))?;
+                function.evidence = Evidence::Guessed;
+                Some(calls)
+            })?;
         }
-        Ok(functions)
+        Ok(())
+    }
+
+    /// Warms the functions that are always inlined, and their callers.
+    pub fn warm_for_wishes(&self, functions: &mut [Prepared]) -> Result<(), FinishError> {
+        if !self.wishes.has_always_inlined() || !self.settings.runs(Pass::Inlining) {
+            return Ok(());
+        }
+        self.warm_some(functions, |Prepared { id, original, .. }| {
+            let callees = calls_of(original).filter_map(|call| declared_callee(original, call));
+            let mut involved = callees.chain([*id]);
+            involved
+                .any(|it| self.wishes.treatment(it) == Treatment::AlwaysInline)
+                .then_some(NOMINAL_CALLS)
+        })
+    }
+
+    /// Warms each plain function for which `calls` says how often it is called.
+    fn warm_some(
+        &self,
+        functions: &mut [Prepared],
+        calls: impl Fn(&mut Prepared) -> Option<u64>,
+    ) -> Result<(), FinishError> {
+        let plain = functions.iter_mut().filter(|it| matches!(it.state, State::Plain));
+        let chosen = plain.filter_map(|function| Some((calls(function)?, function))).collect();
+        self.for_each(
+            chosen,
+            |(_, function)| (function.id, function.size),
+            |context, (calls, function)| {
+                self.warm_by_guess(context, function, calls).map(|it| function.set_state(it))
+            },
+        )?;
+        Ok(())
     }
 }
 

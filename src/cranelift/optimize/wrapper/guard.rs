@@ -1,0 +1,52 @@
+//! The address that the test before a promoted call compares with.
+//!
+//! It must be that of the very body that is inlined. In an ELF shared library, an exported name may
+//! instead lead to a function that the program or `LD_PRELOAD` has put in its place.
+
+use super::body::Shared;
+use super::codegen::ir;
+use super::module::{FuncId, FuncOrDataId, Linkage};
+use super::root::FileFormat;
+use super::root::references::{BODIES, FUNCTIONS};
+
+#[derive(Clone, Copy)]
+pub(super) enum Guard {
+    /// The function's own symbol, which nothing can replace.
+    Symbol,
+    /// A local name for the body.
+    Body,
+    /// What the global offset table says. This is for a comdat function, whose definitions the front
+    /// end has promised to be all alike, and whose body here the linker may drop.
+    AnyDefinition,
+}
+
+impl Guard {
+    /// `None` if the module has no way to name the body.
+    pub fn of(shared: Shared, id: FuncId) -> Option<Self> {
+        let isa = &shared.targets.whole;
+        let is_exported = shared.declarations.get_function_decl(id).linkage == Linkage::Export;
+        if !is_exported || !isa.flags().is_pic() {
+            Some(Self::Symbol)
+        } else if shared.is_in_group(FuncOrDataId::Func(id)) {
+            Some(Self::AnyDefinition)
+        } else if FileFormat::of(&**isa) == FileFormat::Elf {
+            shared.own.map(|_| Self::Body)
+        } else {
+            Some(Self::Symbol)
+        }
+    }
+
+    pub fn import(
+        self,
+        function: &mut ir::Function,
+        id: FuncId,
+        signature: &ir::Signature,
+    ) -> ir::FuncRef {
+        let namespace = if matches!(self, Self::Body) { BODIES } else { FUNCTIONS };
+        let name = ir::UserExternalName::new(namespace, id.as_u32());
+        let name = ir::ExternalName::user(function.declare_imported_user_function(name));
+        let signature = function.import_signature(signature.clone());
+        let colocated = !matches!(self, Self::AnyDefinition);
+        function.import_function(ir::ExtFuncData { name, signature, colocated, patchable: false })
+    }
+}

@@ -1,0 +1,151 @@
+//! The one list of what is done to an optimized function, and the loop that does it.
+
+use std::mem;
+
+use super::body::{Body, Shared};
+use super::codegen::control::ControlPlane;
+use super::codegen::isa::TargetIsa;
+use super::codegen::{Context, ir, verify_function};
+use super::expand::Expansion;
+use super::module::{FuncId, ModuleResult};
+use super::root::error::backend;
+use super::root::marks::Marks;
+use super::root::optimize::{lay_out, sink_to_rare_uses, test_dominant_cases, thread_jumps};
+use super::{Pass, Snapshot, Summary};
+
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    /// Cranelift's own optimizer, so that the function's size can be judged.
+    FirstSimplification,
+    Run(Pass),
+    /// Cranelift's own optimizer again, on all that inlining has brought together.
+    LastSimplification,
+}
+
+/// Every function goes through the first part before any inlining is planned.
+pub(super) const STEPS: [&[Step]; 2] = [
+    &[Step::FirstSimplification, Step::Run(Pass::Threading)],
+    &[
+        Step::Run(Pass::Inlining),
+        Step::Run(Pass::Threading),
+        Step::Run(Pass::Cases),
+        Step::LastSimplification,
+        Step::Run(Pass::Sinking),
+        Step::Run(Pass::Layout),
+    ],
+];
+
+impl Step {
+    fn name(self) -> &'static str {
+        match self {
+            Self::FirstSimplification | Self::LastSimplification => "simplification",
+            Self::Run(pass) => pass.name(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} has left it invalid: {1}")]
+struct Broken(&'static str, String);
+
+/// A function on its way through the steps.
+pub(super) struct Job<'a, 'plan> {
+    pub shared: Shared<'a>,
+    pub context: &'a mut Context,
+    pub id: FuncId,
+    pub body: Body,
+    /// Cranelift's optimizer must not see marks. They are here until the first simplification is
+    /// done, then in the function, and here again from the last one on.
+    pub marks: Marks,
+    pub expansion: Option<&'a mut Expansion<'plan>>,
+    pub summary: &'a mut Summary,
+}
+
+impl Job<'_, '_> {
+    pub fn run(mut self, steps: &[Step]) -> ModuleResult<(Body, Marks)> {
+        for &step in steps {
+            if matches!(step, Step::Run(pass) if !self.shared.settings.runs(pass)) {
+                continue;
+            }
+            self.take(step)?;
+            self.shared.snapshot(self.id, step.name(), &self.body.function, self.summary);
+            if self.shared.settings.verify_passes {
+                verify_function(&self.body.function, &*self.shared.targets.whole)
+                    .map_err(|errors| backend(Broken(step.name(), errors.to_string())))?;
+            }
+        }
+        Ok((self.body, self.marks))
+    }
+
+    fn take(&mut self, step: Step) -> ModuleResult<()> {
+        let Shared { own, targets, .. } = self.shared;
+        let Body { function, counts } = &mut self.body;
+        match step {
+            Step::FirstSimplification => {
+                simplify(self.context, function, &*targets.early)?;
+                if own.is_some_and(|own| own.config.is_profiled()) {
+                    self.marks.put_back(function, self.id);
+                }
+            }
+            Step::LastSimplification => {
+                self.marks = Marks::take(function, self.id, |_| true);
+                own.map_or(Ok(()), |own| own.instrument(function, &self.marks))?;
+                // A module that generates the code will optimize once more.
+                let isa =
+                    if self.shared.generates_code() { &targets.whole } else { &targets.early };
+                simplify(self.context, function, &**isa)?;
+            }
+            Step::Run(Pass::Inlining) => {
+                if let Some(expansion) = &mut self.expansion {
+                    expansion.carry_out(&mut self.body, self.summary);
+                }
+            }
+            // Only inlining gives a second round of threading something new to find.
+            Step::Run(Pass::Threading)
+                if self.expansion.is_some() && self.summary.inlined_calls == 0 => {}
+            Step::Run(Pass::Threading) => {
+                self.summary.threaded_jumps += thread_jumps(function, counts)
+            }
+            Step::Run(Pass::Cases) => {
+                self.summary.tested_cases += test_dominant_cases(function, counts)
+            }
+            Step::Run(Pass::Sinking) => _ = sink_to_rare_uses(function, counts),
+            Step::Run(Pass::Layout) => lay_out(function, counts),
+            Step::Run(Pass::Promotion | Pass::Order) => {
+                unreachable!("one is part of inlining, and the other works on the whole module")
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Shared<'_> {
+    /// Keeps a copy of `function`, if the front end has asked for that.
+    pub fn snapshot(
+        &self,
+        id: FuncId,
+        after: &'static str,
+        function: &ir::Function,
+        summary: &mut Summary,
+    ) {
+        if self.wishes.dumped.contains(&id) {
+            summary.snapshots.push(Snapshot { function: id, after, body: function.clone() });
+        }
+    }
+}
+
+fn simplify(
+    context: &mut Context,
+    function: &mut ir::Function,
+    isa: &dyn TargetIsa,
+) -> ModuleResult<()> {
+    context.clear();
+    mem::swap(&mut context.func, function);
+    context.optimize(isa, &mut ControlPlane::default())?;
+    *function = take_function(context);
+    Ok(())
+}
+
+pub(super) fn take_function(context: &mut Context) -> ir::Function {
+    mem::replace(&mut context.func, ir::Function::new())
+}
