@@ -36,8 +36,8 @@ impl ParseError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a profile of {added} cannot be merged into one of {existing}")]
 pub struct MergeError {
-    pub(super) existing: &'static str,
-    pub(super) added: &'static str,
+    pub(super) existing: String,
+    pub(super) added: String,
 }
 
 /// A profile that describes another version of a function.

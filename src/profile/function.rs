@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use crate::format::probe::CfgHash;
 
@@ -160,6 +161,21 @@ impl FunctionProfile {
         let own = self.sites.iter().map(|site| site.count);
         let inlined = self.inlinees.iter().map(|(_, inlinee)| inlinee.total);
         self.total = own.chain(inlined).fold(0, u64::saturating_add);
+    }
+
+    /// Multiplies every count by `numerator / denominator`. None becomes 0 that was not.
+    pub(super) fn scale(&mut self, numerator: NonZeroU64, denominator: NonZeroU64) {
+        let scale = |count: &mut u64| {
+            let product = u128::from(*count) * u128::from(numerator.get());
+            *count = product.div_ceil(denominator.get().into()).try_into().unwrap_or(u64::MAX);
+        };
+        scale(&mut self.head);
+        for site in &mut self.sites {
+            scale(&mut site.count);
+            site.targets.iter_mut().for_each(|(_, count)| scale(count));
+        }
+        self.inlinees.iter_mut().for_each(|(_, inlinee)| inlinee.scale(numerator, denominator));
+        self.sum_up();
     }
 
     /// The call that this inlined copy would have been, if its entry count is known.

@@ -27,25 +27,31 @@ mod merge;
 mod raw;
 #[cfg(feature = "recordings")]
 mod recording;
+mod share;
 mod text;
 mod totals;
+mod unit;
 
 use std::collections::BTreeSet;
 use std::io;
+use std::num::NonZeroU64;
 use std::sync::OnceLock;
 
 pub use error::{MergeError, ParseError, StaleProfile};
 pub use function::FunctionProfile;
 use instrumentation::Instrumentation;
+use merge::Records;
 #[cfg(feature = "recordings")]
 pub use recording::{
     CallgrindCounts, Caveat, CaveatKind, Coverage, Profiler, RecordingError, RecordingErrorKind,
     RecordingKind,
 };
+pub use share::Share;
 pub use text::{Omission, OmissionKind};
 use totals::Totals;
 #[cfg(feature = "any-cranelift")]
 pub(crate) use totals::guid_of_name;
+pub use unit::Unit;
 
 use crate::format::counters::CONTEXT_SENSITIVE;
 use crate::format::probe::CfgHash;
@@ -64,20 +70,23 @@ pub enum ProfileKind {
 #[derive(Clone, Debug)]
 pub struct Profile {
     kind: ProfileKind,
-    records: Vec<FunctionProfile>,
+    unit: Option<Unit>,
+    period: Option<NonZeroU64>,
+    records: Records,
     instrumentation: Instrumentation,
     /// Whether the counters came with value profiles or coverage bitmaps, which are not kept.
     has_unread_data: bool,
-    /// Worked out on first use, since a profile that is only written needs none.
     /// See [`Self::namesakes`].
     namesakes: BTreeSet<String>,
+    /// Worked out on first use, since a profile that is only written needs none.
     totals: OnceLock<Totals>,
 }
 
 impl Profile {
     fn new(kind: ProfileKind, records: Vec<FunctionProfile>) -> Self {
         let (instrumentation, has_unread_data, namesakes, totals) = Default::default();
-        Self { kind, records, instrumentation, has_unread_data, namesakes, totals }
+        let (unit, period, records) = (None, None, Records::new(records));
+        Self { kind, unit, period, records, instrumentation, has_unread_data, namesakes, totals }
     }
 
     /// Reads the text of either kind of profile, or a `.profraw` file of raw version 10.
@@ -90,7 +99,7 @@ impl Profile {
         let bytes = bytes.as_ref();
         let profile =
             if raw::recognize(bytes).is_some() { raw::parse(bytes)? } else { text::parse(bytes)? };
-        if profile.records.is_empty() {
+        if profile.records().is_empty() {
             let cause = "the profile is empty; the run may have been killed before it was written";
             return Err(ParseError::of_whole_file(cause));
         }
@@ -120,24 +129,35 @@ impl Profile {
     }
 
     /// Adds the counts of another profile. Records of one function with different checksums stay
-    /// apart.
+    /// apart. Samples with another [period](Self::period) are converted to this one's.
+    ///
+    /// Merging any number of profiles in turn takes time in proportion to their total size.
     ///
     /// # Errors
     ///
-    /// If one has samples and the other counters, or their counters were placed in different ways.
-    pub fn merge(&mut self, mut other: Self) -> Result<(), MergeError> {
-        let [existing, added] = [&*self, &other].map(|profile| match profile.kind {
-            ProfileKind::Samples => "samples",
-            ProfileKind::Counters => profile.instrumentation.description(),
-        });
+    /// If one has samples and the other counters, their counters were placed in different ways, or
+    /// they state different [units](Self::unit).
+    pub fn merge(&mut self, other: Self) -> Result<(), MergeError> {
+        let have_units = self.unit.is_some() && other.unit.is_some();
+        let [existing, added] =
+            [&*self, &other].map(|profile| match (profile.kind, &profile.unit) {
+                (ProfileKind::Samples, Some(unit)) if have_units => unit.to_string(),
+                (ProfileKind::Samples, _) => "samples".into(),
+                (ProfileKind::Counters, _) => profile.instrumentation.description().into(),
+            });
         if existing != added {
             return Err(MergeError { existing, added });
         }
-        self.records.append(&mut other.records);
-        self.records = merge::records(std::mem::take(&mut self.records));
+        self.unit = self.unit.take().or(other.unit);
+        let mut records = other.records.into_list();
+        if let Some((own, theirs)) = self.period.zip(other.period).filter(|it| it.0 != it.1) {
+            records.iter_mut().for_each(|record| record.scale(theirs, own));
+        }
+        self.period = self.period.or(other.period);
+        self.records.add(records);
         self.instrumentation = self.instrumentation.union(other.instrumentation);
         self.has_unread_data |= other.has_unread_data;
-        self.namesakes.append(&mut other.namesakes);
+        self.namesakes.extend(other.namesakes);
         self.totals.take();
         Ok(())
     }
@@ -147,9 +167,21 @@ impl Profile {
         self.kind
     }
 
+    /// What its counts stand for, if it says. probelf states that in a comment of each profile that
+    /// it makes from recordings. LLVM's tools neither read nor keep the comment.
+    pub fn unit(&self) -> Option<&Unit> {
+        self.unit.as_ref()
+    }
+
+    /// In a profile of plain samples, how many events each sample stands for: nanoseconds, for a
+    /// timer. If the text of a timer's samples leaves that out, it is perf's default.
+    pub fn period(&self) -> Option<NonZeroU64> {
+        self.period
+    }
+
     /// The outermost records as the file has them, each with the functions inlined into it.
     pub fn records(&self) -> &[FunctionProfile] {
-        &self.records
+        self.records.merged()
     }
 
     /// The counts of a source function, summed over all its copies, inlined or not. `None` if the
@@ -194,6 +226,6 @@ impl Profile {
     }
 
     fn totals(&self) -> &Totals {
-        self.totals.get_or_init(|| Totals::of(&self.records))
+        self.totals.get_or_init(|| Totals::of(self.records()))
     }
 }

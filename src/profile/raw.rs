@@ -17,6 +17,7 @@
 use super::error::ParseError;
 use super::function::{FunctionProfile, Site};
 use super::instrumentation::Instrumentation;
+use super::merge::Records;
 use super::{Profile, ProfileKind};
 use crate::format::ByteOrder;
 use crate::format::counters::{COUNTER_SIZE, NAME_SEPARATOR, Record, StoredRecord};
@@ -42,16 +43,17 @@ pub(super) fn recognize(data: &[u8]) -> Option<(ByteOrder, usize)> {
 
 pub(super) fn parse(data: &[u8]) -> Result<Profile, ParseError> {
     let mut profile = Profile::new(ProfileKind::Counters, Vec::new());
+    let mut functions = Vec::new();
     let (mut offset, mut budget) = (0, Budget::for_size(data.len()));
     while offset < data.len() {
         let (order, pointer_size) = recognize(&data[offset..])
             .ok_or_else(|| ParseError::at_offset(offset, "expected the start of a raw profile"))?;
         let mut dump = Dump { data, offset, order, pointer_size, budget: &mut budget };
-        dump.read(&mut profile)?;
+        dump.read(&mut profile, &mut functions)?;
         let padding = data[dump.offset..].iter().take_while(|&&byte| byte == 0).count();
         offset = dump.offset + padding;
     }
-    Ok(profile)
+    Ok(Profile { records: Records::new(functions), ..profile })
 }
 
 /// Reads the dump of one executable or library.
@@ -65,7 +67,11 @@ struct Dump<'a> {
 }
 
 impl<'a> Dump<'a> {
-    fn read(&mut self, profile: &mut Profile) -> Result<(), ParseError> {
+    fn read(
+        &mut self,
+        profile: &mut Profile,
+        functions: &mut Vec<FunctionProfile>,
+    ) -> Result<(), ParseError> {
         let [_magic, version] = self.words()?;
         profile.instrumentation = profile.instrumentation.union(self.check_version(version)?);
         let [build_ids, record_count, before_counters, counter_count, after_counters] =
@@ -122,7 +128,7 @@ impl<'a> Dump<'a> {
             function.sites.extend(counts.zip(1..).map(|(count, index)| Site::new(index, count)));
             function.cfg_hash = Some(hash);
             function.sum_up();
-            profile.records.push(function);
+            functions.push(function);
             profile.has_unread_data |= stored.has_values || stored.has_bitmap;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use crate::support::synthetic::program::{DEMO, Demo};
-use crate::support::synthetic::raw;
+use crate::support::synthetic::{raw, without_unit};
 use crate::support::{Sandbox, assert_contains, succeed};
 
 pub fn sandbox() -> Sandbox {
@@ -27,7 +27,37 @@ fn it_adds_up_recordings_and_notes_the_unused_share_of_each() {
 
     let mut piped = sandbox.command("probelf profile demo - -o -");
     sandbox.write("half", succeed(piped.stdin(File::open(sandbox.path("demo.counts")).unwrap())));
-    assert_eq!(sandbox.run("probelf profile --merge half half -o -"), sandbox.read_text("out"));
+    let merged = sandbox.run("probelf profile --merge half half -o -");
+    assert_eq!(without_unit(&merged), without_unit(&sandbox.read_text("out")));
+}
+
+#[test]
+fn different_units_are_refused_and_a_conversion_or_an_assumption_is_told() {
+    let sandbox = sandbox();
+    sandbox.write("slow.script", sandbox.read_text("plain.script").replace("250000", "500000"));
+    for (recording, name) in
+        [("demo.callgrind", "exact"), ("plain.script", "timer"), ("slow.script", "slow")]
+    {
+        sandbox.run(&format!("probelf profile demo {recording} -o {name}"));
+    }
+    for (inputs, code, message) in [
+        (
+            "--merge exact timer",
+            2,
+            "timer: a profile of timer samples cannot be merged into one of exact",
+        ),
+        ("demo plain.script demo.callgrind", 2, "demo.callgrind: its exact counts cannot be added"),
+        (
+            "--merge timer slow",
+            0,
+            "note: slow: scaled its counts from a period of 500000 to one of 250000",
+        ),
+        ("--merge samples.profile exact", 0, "warning: samples.profile: it states no unit"),
+    ] {
+        let outcome = sandbox.attempt(&format!("probelf profile {inputs} -o out"));
+        assert_contains(&outcome.stderr, message);
+        assert_eq!((outcome.code, sandbox.path("out").exists()), (Some(code), code == 0));
+    }
 }
 
 #[test]
@@ -88,6 +118,10 @@ Hottest calls, inlined or not
     assert_eq!(sandbox.run("probelf profile --show profile"), expected);
     let top = sandbox.run("probelf profile --show profile --top 1");
     assert_contains(&top, "75  f()\n  25.0%  in 1 more\n");
+
+    sandbox.write("uneven", "f:99999:0\n 1: 99999\ng:1:0\n 1: 1\n");
+    let top = sandbox.run("probelf profile --show uneven --top 1");
+    assert_contains(&top, " >99.9%  ████████████████████  99999  f\n  <0.1%  in 1 more\n");
 
     sandbox.write("raw", raw::profile(10, false, &[("main", &[1, 20]), ("leaf", &[7])]));
     let shown = sandbox.run("probelf profile --show raw");

@@ -117,3 +117,54 @@ fn ctrl_c_ends_the_run_and_keeps_its_profile() {
     assert_eq!(child.wait().unwrap().code(), Some(1));
     assert_eq!(sandbox.read_text("out"), profile_of(&sandbox, "demo.callgrind"));
 }
+
+/// Starts a run whose tool gives its recording, and then runs `script`, which prints a line.
+fn start(script: &str, wrapper: &str) -> (Sandbox, std::process::Child, String) {
+    let sandbox = with_tool("valgrind", &format!("{VALGRIND}\n{script}"));
+    let plain = record(&sandbox, "-o out --exact ./demo");
+    let mut command = sandbox.command("/bin/sh -c");
+    command
+        .arg(format!("{wrapper} exec \"$@\""))
+        .arg("sh")
+        .arg(plain.get_program())
+        .args(plain.get_args());
+    command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut child =
+        command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+    (sandbox, child, line.trim().into())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_to_the_command_alone_stops_every_process_and_leaves_only_the_profile() {
+    let sleep = "echo $$; exec /bin/sleep 600";
+    let daemon = "(/usr/bin/setsid /bin/sleep 600 & echo $!); exec /bin/sleep 600";
+    let stubborn = &format!("trap '' TERM; {sleep}");
+    for (signal, script) in [("INT", sleep), ("HUP", sleep), ("TERM", daemon), ("TERM", stubborn)] {
+        let (sandbox, mut child, pid) = start(script, "");
+        sandbox.run_with("sh -c", [format!("kill -{signal} {}", child.id())]);
+        assert_eq!(child.wait().unwrap().code(), Some(1), "{script}");
+        let state = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+        assert!(state.is_empty() || state.contains(") Z "), "{state}");
+        assert_eq!(sandbox.read_text("out"), profile_of(&sandbox, "demo.callgrind"));
+        assert_eq!(sandbox.path("temporary").read_dir().unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn a_hang_up_that_is_ignored_stays_so() {
+    let (sandbox, mut child, _) = start("echo ready; /bin/sleep 1", "trap '' HUP;");
+    sandbox.run_with("sh -c", [format!("kill -HUP -{}", child.id())]);
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn a_file_that_a_killed_process_left_unfinished_is_a_loss_and_no_error() {
+    let script = format!("{VALGRIND}; /usr/bin/head -n 9 demo.callgrind > \"${{out%\\%p}}8\"");
+    let sandbox = with_tool("valgrind", &script);
+    let Outcome { code, stderr, .. } = outcome(&mut record(&sandbox, "-o out --exact ./demo"));
+    assert_contains(&stderr, "warning: ./demo: counts are lost: 1 of its processes");
+    assert_eq!((code, sandbox.read_text("out")), (Some(0), profile_of(&sandbox, "demo.callgrind")));
+}

@@ -6,21 +6,21 @@ use probelf::{CfgHash, limits};
 
 use crate::profile_recordings::{profile, text};
 use crate::support::assert_contains;
-use crate::support::synthetic::perf_data::{ANY_BRANCH, CALL_STACK, PerfData};
+use crate::support::synthetic::perf_data::{ANY_BRANCH, CALL_STACK, INDEXED, PerfData};
 use crate::support::synthetic::program::{CODE, DEMO, Demo, PIE};
 
 const PLAIN: &str = include_str!("../programs/profiles/plain.script");
 const CHAINS: &str = include_str!("../programs/profiles/chains.script");
 const BRANCHES: &str = include_str!("../programs/profiles/branches.script");
 
-const PATH: &str = "/absent/demo";
+pub const PATH: &str = "/absent/demo";
 
-fn loaded_at(address: u64) -> [u64; 3] {
+pub fn loaded_at(address: u64) -> [u64; 3] {
     [address, 0x1000, 0x1000]
 }
 
 /// The profile of plain samples at these offsets in the code.
-fn of_samples(demo: Demo, offsets: &[u64]) -> String {
+pub fn of_samples(demo: Demo, offsets: &[u64]) -> String {
     let lines = offsets.iter().map(|offset| format!("{:16x}\n", CODE + offset));
     text(Demo { is_pie: false, ..demo }, String::from_iter(lines))
 }
@@ -109,8 +109,10 @@ fn branch_stacks_count_the_code_between_their_branches() {
                     !CFGChecksum: 3\n !CFGChecksum: 1\nleaf:1:1\n 1: 1\n 2: 0\n !CFGChecksum: 2\n";
     let (call, back, again) = ((0x7014, 0x7040), (0x7047, 0x7019), (0x702e, 0x7010));
     let stacks = [[back, call, again], [call, again, back], [again, call, (0x9000, 0x9010)]];
-    let files = [false, true].map(|has_extras| {
-        let mut run = PerfData { has_extras, ..PerfData::with_branches(ANY_BRANCH) };
+    // The last is as `perf inject --itrace` writes it.
+    let forms = [(ANY_BRANCH, false), (ANY_BRANCH, true), (INDEXED, false)];
+    let files = forms.map(|(kinds, has_extras)| {
+        let mut run = PerfData { has_extras, ..PerfData::with_branches(kinds) };
         run.map([7, 1], loaded_at(0x7000), PATH);
         for stack in stacks {
             run.sample([7, 2], stack[0].1, &stack);
@@ -141,6 +143,65 @@ fn a_stack_of_calls_alone_is_not_read_as_ranges() {
 }
 
 #[test]
+fn a_repeat_count_stands_for_that_many_samples() {
+    let stack = "0x401047/0x401019/P/-/-/0  0x401014/0x401040/P/-/-/0  0x40102e/0x401010/P/-/-/0";
+    let samples = [
+        format!("          401019 {stack}\n"),
+        format!("{stack}\n"),
+        format!("\t          401047\n\t          401019\n {stack}\n\n"),
+        format!("          401047\n          401019\n {stack}\n\n"),
+        "          401047\n".into(),
+        "demo 7 1.5: 250000 cpu-clock:u: \n\t            1047 leaf+0x7 (/absent/demo)\n\n".into(),
+    ];
+    for sample in samples {
+        let aggregated = format!("7\n{sample}{sample}1200\n{sample}");
+        assert_eq!(text(DEMO, aggregated), text(DEMO, sample.repeat(1208)), "{sample}");
+    }
+    let huge = format!("{}\n {stack}\n", u64::MAX).repeat(2);
+    assert_contains(&text(DEMO, huge), &format!("leaf:{}\n", u64::MAX));
+}
+
+#[test]
+fn a_lone_address_or_id_is_no_repeat_count() {
+    assert_eq!(
+        text(DEMO, "401004\n555555555004\n401047\n401010"),
+        of_samples(DEMO, &[4, 0x47, 0x10])
+    );
+    let chain = "\t          401047\n 0x401047/0x401019/P/-/-/0  0x401014/0x401040/P/-/-/0\n";
+    assert_eq!(text(DEMO, format!("12345 \n{chain}")), text(DEMO, chain));
+}
+
+#[test]
+fn time_stamps_may_be_of_any_clock() {
+    for clock in 0..16 {
+        let mut run = PerfData { clock: Some(clock), ..PerfData::default() };
+        run.map([7, 1], loaded_at(0x7000), PATH).sample([7, 2], 0x7004, &[]);
+        for recording in [run.as_file(), run.as_pipe()] {
+            assert_eq!(text(PIE, recording), of_samples(DEMO, &[4]));
+        }
+    }
+}
+
+#[test]
+fn lost_and_throttled_samples_are_reported() {
+    let [lost, throttle, unthrottle, lost_samples] = [2, 5, 6, 13];
+    let mut run = PerfData::default();
+    run.map([7, 1], loaded_at(0x7000), PATH).sample([7, 2], 0x7004, &[]);
+    run.notice([7, 3], lost, &[0, 900]).notice([7, 4], lost_samples, &[20]);
+    run.notice([7, 5], throttle, &[5, 0, 0]).notice([7, 6], unthrottle, &[6, 0, 0]);
+    // At the end, perf gives the first loss again.
+    run.notice([0, 0], lost_samples, &[900]);
+    let script = format!("{PLAIN}demo 7 10.1: PERF_RECORD_LOST lost 920\nPERF_RECORD_THROTTLE\n");
+    for recording in [run.as_file(), script.into()] {
+        let note = profile(PIE, recording).unwrap().1.to_string();
+        assert_contains(
+            &note,
+            "; perf lost 920 more samples; the kernel throttled the sampling 1 time",
+        );
+    }
+}
+
+#[test]
 fn a_build_id_decides_which_file_is_the_program() {
     let run = |path: &str, id| {
         let mut run = PerfData { build_ids: vec![(path.into(), [id; 20])], ..PerfData::default() };
@@ -162,7 +223,7 @@ fn each_refusal_has_its_kind_and_cause() {
     let unfinished = run.as_file();
     let idle = run.map([7, 1], loaded_at(0x7000), PATH).as_file();
     for time in 0..limits::LOADS_PER_PROCESS as u64 {
-        run.map([7, time], loaded_at(0x7000), PATH);
+        run.map([7, time], loaded_at(0x8000 + 0x1000 * time), PATH);
     }
     let moved = PLAIN.replace("leaf+0x7", "leaf+0x17");
     let compressed = [&PerfData::default().as_pipe()[..], &[81, 0, 0, 0, 0, 0, 8, 0]].concat();

@@ -8,6 +8,7 @@ use probelf::{CfgHash, limits};
 
 use crate::support::assert_contains;
 use crate::support::synthetic::program::{DEMO, Demo, PIE};
+use crate::support::synthetic::without_unit;
 
 const CALLGRIND: &str = include_str!("../programs/profiles/demo.callgrind");
 const COUNTS: &str = include_str!("../programs/profiles/demo.counts");
@@ -39,11 +40,12 @@ pub fn profile(
     Ok((profiler.finish()?.0, coverage))
 }
 
+/// The counts of a recording's profile, as text.
 #[track_caller]
 pub fn text(demo: Demo, recording: impl AsRef<[u8]>) -> String {
     let mut text = Vec::new();
     profile(demo, recording).unwrap().0.write(&mut text).unwrap();
-    String::from_utf8(text).unwrap()
+    without_unit(str::from_utf8(&text).unwrap()).into()
 }
 
 #[test]
@@ -62,6 +64,35 @@ fn the_turns_of_a_rep_instruction_are_not_executions() {
     for turns in ["jcnd=90/100 * 0\n* 0", "cfn=(9) leaf'2\ncalls=90 * 0\n* 0 500"] {
         let run = CALLGRIND.replace("0x401040 0 10\n", &format!("0x401040 0 100\n{turns}\n"));
         assert_eq!(text(DEMO, run), EXPECTED);
+    }
+}
+
+#[test]
+fn code_that_callgrind_lists_under_the_wrong_function_or_object_is_placed_by_its_source() {
+    // `leaf` is listed under `puts`, partly in a header. The library's code is under `main`, at an
+    // address that the program has too. Sources 3 and 4 are not explained until later.
+    let run = "\
+positions: instr line\nevents: Ir
+ob=(1) /absent/libc.so.6\nfl=(1) puts.c\nfn=(1) puts
+fi=(3) demo.c\n0x401040 0 4\nfi=(2) inline.h\n0x401040 0 6\n+7 0 10\nfe=(1)\n0x401010 0 33
+ob=(2) /absent/demo\nfl=(3)\nfn=(2) main
+0x401000 0 1\nfi=(2)\n+4 0 1\nfe=(3)\n+12 0 10\n+4 0 10
+cfn=(3) leaf\ncalls=10 0x401040 0\n* 0 20\n+28 0 1\n+8 0 1
+fi=(1)\n0x401010 0 5\nfi=(4) vfork.S\n0x401048 0 5\nfe=(3)
+ob=(1)\nfl=(4)\nfn=(4) vfork\n0x401044 0 1
+totals: 88\n";
+    assert_eq!(text(PIE, run), EXPECTED);
+    assert_eq!(profile(PIE, run).unwrap().1.outside_program, 44);
+}
+
+#[test]
+fn a_share_is_never_rounded_to_all_or_nothing() {
+    for (library, message) in [
+        ("4000000", ">99.9% of them unused: >99.9% outside the program, <0.1% in code"),
+        ("0", "11.7% of them unused: 11.7% in code"),
+    ] {
+        let run = CALLGRIND.replace("0x401000 0 40", &format!("0x401000 0 {library}"));
+        assert_contains(&profile(PIE, run).unwrap().1.to_string(), message);
     }
 }
 

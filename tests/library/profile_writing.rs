@@ -44,6 +44,23 @@ fn merging_adds_counts_targets_and_inlined_copies() {
     assert!(written(&counters.unwrap()).0.ends_with(":ir\nf\n9\n2\n11\n18446744073709551615\n\n"));
 }
 
+/// Each sum would take hours if every merge went over all that came before.
+#[test]
+fn merging_takes_time_in_proportion_to_what_is_merged() {
+    const PROFILES: usize = 50_000;
+    let sum = |text: fn(usize) -> String| {
+        let mut sum = Profile::parse(text(0)).unwrap();
+        (1..PROFILES).for_each(|number| sum.merge(Profile::parse(text(number)).unwrap()).unwrap());
+        sum
+    };
+    assert_eq!(sum(|number| format!("f{number}:1:1\n 1: 1\n")).records().len(), PROFILES);
+
+    let one = sum(|number| format!("f:2:0\n 1: 1 g{number}:1\n 2: h{number}:1\n  1: 1\n"));
+    let [record] = one.records() else { panic!("one function has several records") };
+    assert_eq!(record.count(1), Some(PROFILES as u64));
+    assert_eq!([record.call_targets(1).len(), record.inlinees().count()], [PROFILES; 2]);
+}
+
 #[test]
 fn counts_that_mean_different_things_are_not_added() {
     let refusal = |texts| merged(texts).unwrap_err();

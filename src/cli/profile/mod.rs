@@ -22,8 +22,8 @@ probelf profile PROGRAM RECORDING... -o OUT [--debug-file FILE]
        probelf profile --merge PROFILE... -o OUT
        probelf profile --show PROFILE [--top N]",
     after_help = "\
-A recording is a callgrind file, perf.data, the output of `perf script`, or llvm-profgen's
-unsymbolized counts. A profile is LLVM's text, or a .profraw file.
+A recording is a callgrind file, perf.data, perf's text, or llvm-profgen's unsymbolized counts.
+A profile is LLVM's text, or a .profraw file. Counts in different units are not added up.
 
 Example:
   perf record -e cpu-clock:u ./server
@@ -150,7 +150,7 @@ pub fn add_recording(
 }
 
 fn merged(paths: &[PathBuf]) -> anyhow::Result<Profile> {
-    let mut sum = None::<Profile>;
+    let (mut sum, mut without_unit) = (None::<Profile>, Vec::new());
     for path in paths {
         let input = Input::open(path)?;
         let profile = Profile::parse(&*input).with_context(|| input.to_string())?;
@@ -163,12 +163,28 @@ fn merged(paths: &[PathBuf]) -> anyhow::Result<Profile> {
                 ),
             );
         }
+        without_unit.extend(profile.unit().is_none().then(|| input.to_string()));
+        let periods =
+            sum.as_ref().filter(|sum| sum.unit() == profile.unit()).and_then(Profile::period);
+        if let Some((first, own)) = periods.zip(profile.period()).filter(|it| it.0 != it.1) {
+            let change = format_args!("scaled its counts from a period of {own} to one of {first}");
+            diagnose("note", format_args!("{input}: {change}, to give them the same unit"));
+        }
         match &mut sum {
             Some(sum) => sum.merge(profile).with_context(|| input.to_string())?,
             None => sum = Some(profile),
         }
     }
-    sum.context("name a PROFILE")
+    let sum = sum.context("name a PROFILE")?;
+    if let Some(unit) = sum.unit() {
+        for name in without_unit {
+            diagnose(
+                "warning",
+                format_args!("{name}: it states no unit, and was taken for {unit}"),
+            );
+        }
+    }
+    Ok(sum)
 }
 
 fn write(profile: &Profile, output: &Path) -> anyhow::Result<()> {

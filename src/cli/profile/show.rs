@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anstyle::AnsiColor::Red;
-use probelf::profile::{FunctionProfile, Profile};
+use probelf::profile::{FunctionProfile, Profile, Share};
 
 use crate::cli::colour;
 use crate::cli::demangle::demangled;
@@ -49,7 +49,8 @@ fn table(title: &str, mut rows: Vec<Row>, top: usize, out: &mut dyn Write) -> io
     const BAR_WIDTH: usize = 20;
     rows.retain(|&(_, count)| count > 0);
     rows.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
-    let total: f64 = rows.iter().map(|&(_, count)| count as f64).sum();
+    let sum = |rows: &[Row]| rows.iter().map(|&(_, count)| u128::from(count)).sum();
+    let total = sum(&rows);
     let highest = rows.first().map_or(0, |&(_, count)| count);
     let (width, [colour]) = (highest.to_string().len(), colour::styles([Red]));
 
@@ -59,12 +60,13 @@ fn table(title: &str, mut rows: Vec<Row>, top: usize, out: &mut dyn Write) -> io
         let bar = "█".repeat((*count as f64 / highest as f64 * BAR_WIDTH as f64).ceil() as usize);
         let names =
             names.iter().map(|&name| Escaped(demangled(name).unwrap_or(name.into())).to_string());
-        let (share, names) = (100.0 * *count as f64 / total, Vec::from_iter(names).join(" -> "));
-        writeln!(out, "{share:6.1}%  {colour}{bar:BAR_WIDTH$}{colour:#}  {count:width$}  {names}")?;
+        let (share, names) =
+            (Share::new((*count).into(), total), Vec::from_iter(names).join(" -> "));
+        writeln!(out, "{share:>7}  {colour}{bar:BAR_WIDTH$}{colour:#}  {count:width$}  {names}")?;
     }
     if !rest.is_empty() {
-        let share = 100.0 * rest.iter().map(|&(_, count)| count as f64).sum::<f64>() / total;
-        writeln!(out, "{share:6.1}%  in {} more", rest.len())?;
+        let share = Share::new(sum(rest), total);
+        writeln!(out, "{share:>7}  in {} more", rest.len())?;
     }
     Ok(())
 }

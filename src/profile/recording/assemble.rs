@@ -38,6 +38,11 @@ pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>,
     assembler.finish()
 }
 
+/// With `-enable-fs-discriminator`, the bits above these tell apart the copies that code generation
+/// made of a block. The text format cannot announce them, so clang would look for the block's count
+/// under the base bits alone, and find only one copy's. The copies are added up instead.
+const BASE_DISCRIMINATOR: u32 = 0xff;
+
 /// A quick map by one number, for look-ups only.
 type Table<T> = HashMap<u64, T, BuildHasherDefault<GuidHasher>>;
 
@@ -146,7 +151,8 @@ impl<'a> Assembler<'a> {
     fn site(&mut self, probe: &DecodedProbe, symbol: &ProbedSymbol) -> Option<Site> {
         let point = self.point_of(probe, symbol)?;
         let mut site = Site::new(probe.index(), self.counts[point]);
-        site.location.discriminator = probe.discriminator();
+        let kept = if self.program.is_flow_sensitive { BASE_DISCRIMINATOR } else { u32::MAX };
+        site.location.discriminator = probe.discriminator() & kept;
         if probe.kind() != ProbeKind::Block {
             let mut next = self.calls.partition_point(|call| call.0 < point);
             while let Some(&(_, callee, count)) =

@@ -18,20 +18,28 @@ use crate::util::escape::{Escaped, Quoted};
 use crate::util::hash::Map;
 use crate::util::limits;
 
+/// What perf calls the kernel, in place of a path.
+pub(super) const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
+
 /// What the program is known by.
 pub(super) struct Identity {
     /// Its file's name: as given, behind any symbolic link, and without the ending of a debug file.
     names: Vec<OsString>,
     build_id: Option<Vec<u8>>,
+    pub is_kernel: bool,
 }
 
 impl Identity {
-    pub fn new(path: &Path, image: &Image) -> Self {
+    pub fn new(path: &Path, image: &Image, is_kernel: bool) -> Self {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let is_debug_file = image.code.iter().any(|segment| segment.offset.is_none());
         let stem = path.file_stem().filter(|_| is_debug_file);
         let names = [path.file_name(), real.file_name(), stem].into_iter().flatten();
-        Self { names: names.map(Into::into).collect(), build_id: image.build_id.map(Into::into) }
+        Self {
+            names: names.map(Into::into).collect(),
+            build_id: image.build_id.map(Into::into),
+            is_kernel,
+        }
     }
 }
 
@@ -73,7 +81,8 @@ impl<'a> Recognizer<'a> {
 
     fn judge(&mut self, path: &[u8], recorded_id: Option<&[u8]>) -> bool {
         let file = path.to_path_lossy();
-        let has_name = self.identity.names.iter().any(|name| file.file_name() == Some(name));
+        let has_name = self.identity.names.iter().any(|name| file.file_name() == Some(name))
+            || (self.identity.is_kernel && path == KERNEL_NAME);
         let own_id = self.identity.build_id.as_deref();
         let id =
             recorded_id.map(Into::into).or_else(|| own_id.and_then(|_| build_id_on_disk(&file)));

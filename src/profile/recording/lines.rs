@@ -24,14 +24,21 @@ pub(super) fn for_each(
             )),
             // A file may end its lines with carriage returns alone.
             _ if memchr::memchr(b'\r', &line).is_some() => {
-                let mut parts = line.trim_ascii_end().split(|&byte| byte == b'\r');
-                parts.try_for_each(|part| visit(part.trim_ascii_end()))
+                let mut parts = without_break(&line).split(|&byte| byte == b'\r');
+                parts.try_for_each(&mut visit)
             }
-            _ => visit(line.trim_ascii_end()),
+            _ => visit(without_break(&line)),
         };
         outcome.map_err(|error| error.at(format_args!("line {number}")))?;
     }
     Ok(())
+}
+
+fn without_break(mut line: &[u8]) -> &[u8] {
+    while let [rest @ .., b'\r' | b'\n'] = line {
+        line = rest;
+    }
+    line
 }
 
 /// The error for finding the text `found` in place of `what`.

@@ -30,7 +30,7 @@ pub use report::{Caveat, CaveatKind, Coverage, RecordingKind};
 use sniff::TextFormat;
 use tally::{Recorder, Tally};
 
-use super::{Profile, ProfileKind};
+use super::{Profile, ProfileKind, Unit};
 use crate::read::ReadError;
 
 /// Makes a sample profile of one program or shared library, from recordings of its runs.
@@ -56,6 +56,8 @@ use crate::read::ReadError;
 pub struct Profiler<'a> {
     program: Program<'a>,
     tally: Tally,
+    /// The unit of all that was added so far.
+    unit: Option<RecordedUnit>,
 }
 
 impl<'a> Profiler<'a> {
@@ -66,7 +68,7 @@ impl<'a> Profiler<'a> {
     ///
     /// If it is not a linked ELF file, is stripped, or has no probes.
     pub fn new(path: &Path, data: &'a [u8]) -> Result<Self, ReadError> {
-        Ok(Self { program: Program::read(path, data, None)?, tally: Tally::default() })
+        Ok(Self { program: Program::read(path, data, None)?, tally: Tally::default(), unit: None })
     }
 
     /// Like [`new`](Self::new), for a stripped file whose symbols are in `debug`. The probes may be
@@ -80,7 +82,11 @@ impl<'a> Profiler<'a> {
         data: &'a [u8],
         debug: &'a [u8],
     ) -> Result<Self, ReadError> {
-        Ok(Self { program: Program::read(path, data, Some(debug))?, tally: Tally::default() })
+        Ok(Self {
+            program: Program::read(path, data, Some(debug))?,
+            tally: Tally::default(),
+            unit: None,
+        })
     }
 
     /// The separate debug file of the linked file `data` at `path`, if one is where debuggers look:
@@ -97,12 +103,12 @@ impl<'a> Profiler<'a> {
     ///
     /// # Errors
     ///
-    /// If it cannot be read, is of another build, or has no sample in code that has probes. Nothing
-    /// of it is added then.
+    /// If it cannot be read, is of another build, has no sample in code that has probes, or counts
+    /// in another [`Unit`] than those before it. Nothing of it is added then.
     pub fn add(&mut self, mut recording: impl Read + Seek) -> Result<Coverage, RecordingError> {
         let (program, mut recognizer) = (&self.program, Recognizer::new(&self.program.identity));
         let (magic, whole) = sniff::peek(&mut recording, 8)?;
-        let Recorder { tally, coverage, .. } = match perf::data::recognize(&magic) {
+        let Recorder { tally, coverage, states_unit, .. } = match perf::data::recognize(&magic) {
             Some(endianness) => {
                 drop(whole);
                 perf::data::read(program, &mut recording, endianness, &mut recognizer)?
@@ -117,6 +123,11 @@ impl<'a> Profiler<'a> {
                 RecordingError::new(RecordingErrorKind::NoSamples, cause)
             }));
         }
+        let unit = match states_unit {
+            true => RecordedUnit::Stated(coverage.unit.clone()),
+            false => RecordedUnit::Runs,
+        };
+        self.unit = Some(self.unit.as_ref().unwrap_or(&unit).of_sum_with(&unit)?);
         self.tally.merge(tally);
         Ok(coverage)
     }
@@ -127,12 +138,48 @@ impl<'a> Profiler<'a> {
     ///
     /// If no probe of any function that has a name was seen to run.
     pub fn finish(self) -> Result<(Profile, Vec<Caveat>), RecordingError> {
+        let unit = self.unit.as_ref().map(RecordedUnit::unit);
+        let period = self.tally.mean_period().or_else(|| unit.as_ref()?.usual_period());
         let (records, caveats) = assemble::records(&self.program, self.tally);
         if records.is_empty() {
             let cause = "no sample is on a probe of any function that has a name";
             return Err(RecordingError::new(RecordingErrorKind::NoSamples, cause));
         }
-        Ok((Profile::new(ProfileKind::Samples, records), caveats))
+        Ok((Profile { unit, period, ..Profile::new(ProfileKind::Samples, records) }, caveats))
+    }
+}
+
+/// What a recording says about the unit of its counts.
+#[derive(Clone, PartialEq, Eq)]
+enum RecordedUnit {
+    Stated(Unit),
+    /// They count runs of code. llvm-profgen's format does not say whether exactly or by samples.
+    Runs,
+}
+
+impl RecordedUnit {
+    fn unit(&self) -> Unit {
+        match self {
+            Self::Stated(unit) => unit.clone(),
+            Self::Runs => Unit::BranchStacks,
+        }
+    }
+
+    fn of_sum_with(&self, added: &Self) -> Result<Self, RecordingError> {
+        match (self, added) {
+            _ if self == added => Ok(self.clone()),
+            (Self::Runs, stated @ Self::Stated(Unit::Exact | Unit::BranchStacks))
+            | (stated @ Self::Stated(Unit::Exact | Unit::BranchStacks), Self::Runs) => {
+                Ok(stated.clone())
+            }
+            _ => {
+                let (earlier, added) = (self.unit(), added.unit());
+                let cause = format_args!(
+                    "its {added} cannot be added to the {earlier} before it, since their units differ"
+                );
+                Err(RecordingError::new(RecordingErrorKind::OtherUnit, cause))
+            }
+        }
     }
 }
 

@@ -21,6 +21,13 @@ pub(super) struct Program<'a> {
     pub functions: Vec<CodeRange<'a>>,
     /// The addresses that have probes, ascending.
     pub points: Vec<Point>,
+    /// Whether it is a program, which stays in memory for as long as its process runs it. A
+    /// library can be unloaded.
+    pub is_executable: bool,
+    /// Whether clang has marked it as built with `-enable-fs-discriminator`.
+    pub is_flow_sensitive: bool,
+    /// The names and addresses of those symbols that perf may place a kernel by.
+    pub kernel_symbols: Vec<(&'a [u8], u64)>,
     function_index: AddressIndex,
     point_index: AddressIndex,
 }
@@ -59,12 +66,30 @@ impl<'a> Program<'a> {
                 "it has no probes; clang adds them with -fpseudo-probe-for-profiling",
             );
         }
-        let functions = functions(&File::parse(debug.unwrap_or(data))?)?;
-        let (identity, points) = (Identity::new(path, &image), points(&probes));
+        let symbols = File::parse(debug.unwrap_or(data))?;
+        let (functions, kernel_symbols) = (functions(&symbols)?, kernel_symbols(&symbols));
+        let is_executable = !image.is_position_independent
+            || functions.iter().any(|function| function.name == b"_start");
+        let is_flow_sensitive =
+            symbols.symbols().flatten().any(|it| it.name == b"__llvm_fs_discriminator__");
+        // A kernel is linked above the addresses of all programs.
+        let is_high = |address: u64| address >> (8 * symbols.pointer_size() - 1) != 0;
+        let is_kernel = kernel_symbols.iter().any(|&(_, address)| is_high(address));
+        let (identity, points) = (Identity::new(path, &image, is_kernel), points(&probes));
         let (function_index, point_index) =
             (AddressIndex::default(), AddressIndex::new(&points, |point| point.address));
-        let mut program =
-            Self { identity, image, probes, functions, points, function_index, point_index };
+        let mut program = Self {
+            identity,
+            image,
+            probes,
+            functions,
+            points,
+            is_executable,
+            is_flow_sensitive,
+            kernel_symbols,
+            function_index,
+            point_index,
+        };
         program.mark_probed_functions();
         program.function_index = AddressIndex::new(&program.functions, |it| it.addresses.start);
         Ok(program)
@@ -142,6 +167,11 @@ fn functions<'a>(file: &File<'a>) -> Result<Vec<CodeRange<'a>>, ReadError> {
         }
     }
     Ok(functions)
+}
+
+fn kernel_symbols<'a>(file: &File<'a>) -> Vec<(&'a [u8], u64)> {
+    let named = file.symbols().flatten().filter(|it| matches!(it.name, b"_text" | b"_stext"));
+    named.map(|symbol| (symbol.name, file.address_of(&symbol))).collect()
 }
 
 fn points(probes: &Probes) -> Vec<Point> {

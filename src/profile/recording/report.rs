@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::profile::{Share, Unit};
 use crate::util::escape::Quoted;
 
 /// What a recording holds, which decides how good its counts are.
@@ -24,6 +25,8 @@ pub enum RecordingKind {
 pub struct Coverage {
     /// What was counted.
     pub kind: RecordingKind,
+    /// What one count in its profile stands for.
+    pub unit: Unit,
     /// Those in functions that have probes. Only these make the profile.
     pub used: u64,
     /// Those in the kernel, in other programs or in other libraries.
@@ -34,12 +37,36 @@ pub struct Coverage {
     pub impossible: u64,
     /// The lines of a text file that were neither samples nor comments.
     pub skipped_lines: u64,
+    /// The samples that were left out for being in another unit, as those of a second event are.
+    /// They are not in the total.
+    pub other_samples: u64,
+    /// The samples that perf says it lost. They are not in the total either.
+    pub lost: u64,
+    /// How often the kernel paused the sampling, since that took too much time.
+    pub throttled: u64,
 }
 
 impl Coverage {
     pub(super) fn new(kind: RecordingKind) -> Self {
         let (used, outside_program, without_probes, impossible, skipped_lines) = Default::default();
-        Self { kind, used, outside_program, without_probes, impossible, skipped_lines }
+        let (other_samples, lost, throttled) = Default::default();
+        let unit = match kind {
+            RecordingKind::Instructions => Unit::Exact,
+            RecordingKind::Ranges => Unit::BranchStacks,
+            RecordingKind::Addresses => Unit::Timer,
+        };
+        Self {
+            kind,
+            unit,
+            used,
+            outside_program,
+            without_probes,
+            impossible,
+            skipped_lines,
+            other_samples,
+            lost,
+            throttled,
+        }
     }
 
     /// All that the recording holds, used or not.
@@ -56,6 +83,9 @@ impl Coverage {
         self.without_probes = self.without_probes.saturating_add(other.without_probes);
         self.impossible = self.impossible.saturating_add(other.impossible);
         self.skipped_lines = self.skipped_lines.saturating_add(other.skipped_lines);
+        self.other_samples = self.other_samples.saturating_add(other.other_samples);
+        self.lost = self.lost.saturating_add(other.lost);
+        self.throttled = self.throttled.saturating_add(other.throttled);
     }
 }
 
@@ -67,8 +97,8 @@ impl fmt::Display for Coverage {
             RecordingKind::Addresses => "samples",
         };
         let total = self.total();
-        let percent = |part: u64| 100.0 * part as f64 / total.max(1) as f64;
-        write!(f, "{total} {unit}, {:.1}% of them unused", percent(total - self.used))?;
+        let share = |part: u64| Share::new(part.into(), total.into());
+        write!(f, "{total} {unit}, {} of them unused", share(total - self.used))?;
         let reasons = [
             (self.outside_program, "outside the program"),
             (self.without_probes, "in code without probes"),
@@ -76,13 +106,24 @@ impl fmt::Display for Coverage {
         ];
         let mut separator = ":";
         for (part, reason) in reasons.into_iter().filter(|reason| reason.0 > 0) {
-            write!(f, "{separator} {:.1}% {reason}", percent(part))?;
+            write!(f, "{separator} {} {reason}", share(part))?;
             separator = ",";
         }
-        match self.skipped_lines {
-            0 => Ok(()),
-            lines => write!(f, "; skipped {lines} lines that are not samples"),
+        if self.skipped_lines > 0 {
+            write!(f, "; skipped {} lines that are not samples", self.skipped_lines)?;
         }
+        if self.other_samples > 0 {
+            let (unit, others) = (&self.unit, self.other_samples);
+            write!(f, "; used only the {unit}, and left out {others} samples in other units")?;
+        }
+        if self.lost > 0 {
+            write!(f, "; perf lost {} more samples", self.lost)?;
+        }
+        if self.throttled > 0 {
+            let plural = if self.throttled == 1 { "" } else { "s" };
+            write!(f, "; the kernel throttled the sampling {} time{plural}", self.throttled)?;
+        }
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::BuildHasherDefault;
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use super::program::Program;
@@ -17,6 +18,10 @@ pub(super) struct Tally {
     steps: Vec<i128>,
     /// The plain samples in each block, at the block's first point. Empty until it is needed.
     samples: Vec<u64>,
+    /// Likewise the periods of the samples that give one, which are not in `samples`.
+    periods: Vec<u64>,
+    /// How many samples gave a period.
+    with_period: u64,
     /// How often the call at a point reached a function. A key has the point's position in its high
     /// half and the function's in its low half, since one number is quickest to hash.
     calls: HashMap<u64, u64, BuildHasherDefault<GuidHasher>>,
@@ -34,6 +39,9 @@ impl Tally {
         }
         self.steps.resize(self.steps.len().max(other.steps.len()), 0);
         self.samples.resize(self.samples.len().max(other.samples.len()), 0);
+        self.periods.resize(self.samples.len(), 0);
+        self.periods.iter_mut().zip(other.periods).for_each(|(sum, more)| add(sum, more));
+        add(&mut self.with_period, other.with_period);
         self.steps.iter_mut().zip(other.steps).for_each(|(step, more)| *step += more);
         self.samples.iter_mut().zip(other.samples).for_each(|(count, more)| add(count, more));
         for (call, count) in other.calls {
@@ -49,6 +57,16 @@ impl Tally {
         calls
     }
 
+    /// That of the samples that gave one. The counts are as if every sample had it.
+    pub fn mean_period(&self) -> Option<NonZeroU64> {
+        let mean = self.all_periods().checked_div(self.with_period.into())?;
+        NonZeroU64::new(mean.try_into().unwrap_or(u64::MAX))
+    }
+
+    fn all_periods(&self) -> u128 {
+        self.periods.iter().copied().map(u128::from).sum()
+    }
+
     /// How often each point ran.
     pub fn counts(&self, program: &Program) -> Vec<u64> {
         let mut counts = vec![0; program.points.len()];
@@ -58,9 +76,16 @@ impl Tally {
             *count = level.clamp(0, u64::MAX.into()) as u64;
         }
         // A block collects samples in proportion to both how often it runs and how long it is.
-        for (first, &samples) in self.samples.iter().enumerate().filter(|entry| *entry.1 > 0) {
+        let all_periods = self.all_periods().max(1);
+        let sampled = self.samples.iter().zip(&self.periods).enumerate();
+        for (first, (&samples, &periods)) in sampled.filter(|entry| entry.1 != (&0, &0)) {
             let Some(block) = block_at(program, program.points[first].address) else { continue };
-            let estimate = (u128::from(samples) * SAMPLE_WEIGHT).div_ceil(block.size.max(1).into());
+            // A sample weighs as much as its period, and one with the mean period as one with none.
+            let by_period = (u128::from(periods) * SAMPLE_WEIGHT)
+                .saturating_mul(self.with_period.into())
+                .div_ceil(all_periods);
+            let weight = by_period.saturating_add(u128::from(samples) * SAMPLE_WEIGHT);
+            let estimate = weight.div_ceil(block.size.max(1).into());
             let estimate = estimate.try_into().unwrap_or(u64::MAX);
             counts[block.points].iter_mut().for_each(|count| add(count, estimate));
         }
@@ -93,11 +118,13 @@ pub(super) struct Recorder<'a> {
     pub program: &'a Program<'a>,
     pub tally: Tally,
     pub coverage: Coverage,
+    /// Whether the recording's format settles the unit in `coverage`.
+    pub states_unit: bool,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(program: &'a Program<'a>, kind: RecordingKind) -> Self {
-        Self { program, tally: Tally::default(), coverage: Coverage::new(kind) }
+        Self { program, tally: Tally::default(), coverage: Coverage::new(kind), states_unit: true }
     }
 
     pub fn outside_program(&mut self, count: u64) {
@@ -133,27 +160,27 @@ impl<'a> Recorder<'a> {
     /// A branch went to `start`. The code ran on from there to `from`, which branched to `to`. This
     /// does the work of `range` and `branch` with half the look-ups.
     #[inline]
-    pub fn range_and_branch(&mut self, start: u64, from: u64, to: u64) {
+    pub fn range_and_branch(&mut self, start: u64, from: u64, to: u64, count: u64) {
         let program = self.program;
         let function = program.function_at(start).map(|at| &program.functions[at]);
         let Some(function) = function.filter(|it| start <= from && from < it.addresses.end) else {
             // Code does not run on from one function into the next. A PLT has no symbols.
             match function.is_none() && program.function_at(from).is_none() {
-                true => self.range(start, from, 1),
-                false => self.impossible(1),
+                true => self.range(start, from, count),
+                false => self.impossible(count),
             }
-            return self.branch(from, to, 1);
+            return self.branch(from, to, count);
         };
         if !function.has_probes {
-            return add(&mut self.coverage.without_probes, 1);
+            return add(&mut self.coverage.without_probes, count);
         }
-        self.coverage.used += 1;
+        add(&mut self.coverage.used, count);
         let (first, after) = (program.first_point_from(start), program.first_point_from(from + 1));
         self.tally.steps.resize(program.points.len() + 1, 0);
-        self.tally.steps[first] += 1;
-        self.tally.steps[after] -= 1;
+        self.tally.steps[first] += i128::from(count);
+        self.tally.steps[after] -= i128::from(count);
         if program.points[first..after].last().is_some_and(|it| it.has_call && it.address == from) {
-            self.call(after - 1, to, 1);
+            self.call(after - 1, to, count);
         }
     }
 
@@ -173,7 +200,7 @@ impl<'a> Recorder<'a> {
     /// start.
     pub fn branch(&mut self, from: u64, to: u64, count: u64) {
         let program = self.program;
-        let call = program.point_at(from).filter(|&at| program.points[at].has_call && count > 0);
+        let call = program.point_at(from).filter(|&at| program.points[at].has_call);
         if let Some(call) = call {
             self.call(call, to, count);
         }
@@ -183,18 +210,26 @@ impl<'a> Recorder<'a> {
         let program = self.program;
         let callee =
             program.function_at(to).filter(|&at| program.functions[at].addresses.start == to);
-        if let Some(callee) = callee {
+        if let Some(callee) = callee.filter(|_| count > 0) {
             add(self.tally.calls.entry((call as u64) << 32 | callee as u64).or_default(), count);
         }
     }
 
     /// The program was interrupted at `address`, `count` times.
-    pub fn sample(&mut self, address: u64, count: u64) {
+    pub fn sample(&mut self, address: u64, period: Option<u64>, count: u64) {
         if self.cover(address, count)
             && let Some(block) = block_at(self.program, address)
         {
-            self.tally.samples.resize(self.program.points.len(), 0);
-            add(&mut self.tally.samples[block.points.start], count);
+            let (tally, at) = (&mut self.tally, block.points.start);
+            tally.samples.resize(self.program.points.len(), 0);
+            tally.periods.resize(self.program.points.len(), 0);
+            match period.filter(|&period| period > 0) {
+                Some(period) => {
+                    add(&mut tally.periods[at], period.saturating_mul(count));
+                    add(&mut tally.with_period, count);
+                }
+                None => add(&mut tally.samples[at], count),
+            }
         }
     }
 }

@@ -82,7 +82,7 @@ pub(super) fn read<'a>(
     let first_page = program.image.code.first().map_or(0, |it| it.addresses.start / PAGE * PAGE);
     let mut readings = [0, first_page].map(|base| Reading {
         base,
-        recorder: Recorder::new(program, RecordingKind::Ranges),
+        recorder: Recorder { states_unit: false, ..Recorder::new(program, RecordingKind::Ranges) },
         hits: 0,
     });
 

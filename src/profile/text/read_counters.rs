@@ -9,6 +9,7 @@ use super::lines::{Line, is_number, lines};
 use crate::format::probe::CfgHash;
 use crate::profile::error::ParseError;
 use crate::profile::function::{FunctionProfile, Site};
+use crate::profile::merge::Records;
 use crate::profile::{Profile, ProfileKind};
 use crate::util::escape::Quoted;
 
@@ -29,12 +30,13 @@ pub(super) fn parse(text: &str) -> Result<Profile, ParseError> {
         profile.instrumentation =
             profile.instrumentation.with_flag(flag.text).ok_or_else(unknown)?;
     }
+    let mut functions = Vec::new();
     while let Some(name) = lines.next() {
         let mut record = RecordReader { name, lines: &mut lines };
-        profile.records.push(record.read_counts()?);
+        functions.push(record.read_counts()?);
         profile.has_unread_data |= record.skip_the_rest()?;
     }
-    Ok(profile)
+    Ok(Profile { records: Records::new(functions), ..profile })
 }
 
 /// Reads the lines that follow a function's name.

@@ -11,7 +11,7 @@ pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<Omiss
     if profile.has_unread_data {
         omissions.note(OmissionKind::ValuesAndBitmaps, "");
     }
-    let mut records = merge::records(profile.records.clone());
+    let mut records = merge::records(profile.records().to_vec());
     records.retain(|record| {
         // A reader would take these for a flag, a bitmap or a value profile.
         let name = record.name();

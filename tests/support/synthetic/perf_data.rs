@@ -9,12 +9,18 @@ pub struct PerfData {
     pub branch_kinds: u64,
     /// Whether samples have a counter's value and a call chain before their branch stack.
     pub has_extras: bool,
+    /// The number of the kernel's software event. 0 is the timer.
+    pub event: u64,
+    /// The clock of the time stamps, unless it is perf's own.
+    pub clock: Option<u64>,
     pub build_ids: Vec<(String, [u8; 20])>,
     pub records: Vec<u8>,
 }
 
 pub const ANY_BRANCH: u64 = 1 << 3;
 pub const CALL_STACK: u64 = 1 << 11;
+/// Says that each stack has the hardware's index, and nothing about its branches.
+pub const INDEXED: u64 = 1 << 17;
 
 fn words(words: &[u64]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
@@ -32,7 +38,7 @@ fn record(kind: u64, misc: u64, body: &[u8]) -> Vec<u8> {
 
 /// A process's ID, and the same as its thread's.
 fn ids(pid: u64) -> u64 {
-    pid | pid << 32
+    pid & 0xffff_ffff | pid << 32
 }
 
 impl PerfData {
@@ -78,6 +84,11 @@ impl PerfData {
         self.report(3, 1 << 13, who, &[words(&[ids(who[0])]), padded("other")])
     }
 
+    /// Any other record, by its type and the words of its body.
+    pub fn notice(&mut self, who: [u64; 2], kind: u64, body: &[u64]) -> &mut Self {
+        self.report(kind, 0, who, &[words(body)])
+    }
+
     /// `stack` has the latest branch first.
     pub fn sample(
         &mut self,
@@ -91,6 +102,7 @@ impl PerfData {
         }
         if self.branch_kinds != 0 {
             body.push(stack.len() as u64);
+            body.extend((self.branch_kinds & INDEXED != 0).then_some(u64::MAX));
             body.extend(stack.iter().flat_map(|&(from, to)| [from, to, 2]));
         }
         self.records.extend(record(9, Self::USER, &words(&body)));
@@ -105,8 +117,12 @@ impl PerfData {
         const SAMPLE_ID_ALL: u64 = 1 << 18;
         let extras = if self.has_extras { READ_AND_CALLCHAIN } else { 0 };
         let fields = IP_TID_TIME | extras | if self.branch_kinds != 0 { BRANCH_STACK } else { 0 };
-        let mut attribute = vec![128 << 32, 0, 1000, fields, LOST, SAMPLE_ID_ALL, 0, 0, 0];
-        attribute.push(self.branch_kinds);
+        const SOFTWARE: u64 = 1;
+        const HAS_CLOCK: u64 = 1 << 25;
+        let flags = SAMPLE_ID_ALL | self.clock.map_or(0, |_| HAS_CLOCK);
+        let mut attribute =
+            vec![SOFTWARE | 128 << 32, self.event, 1000, fields, LOST, flags, 0, 0, 0];
+        attribute.extend([self.branch_kinds, 0, self.clock.unwrap_or(0) << 32]);
         attribute.resize(16, 0);
         words(&attribute)
     }

@@ -1,7 +1,7 @@
 //! Branch stacks, synthesised from an emulated run since test machines cannot record them.
 
 use super::trace::Trace;
-use super::{build, profile, through_profdata};
+use super::{build, profile, recipes, through_profdata};
 use crate::support::Sandbox;
 use crate::support::synthetic::perf_data::{ANY_BRANCH, PerfData};
 
@@ -61,6 +61,10 @@ fn branch_stacks_and_their_counts_give_llvm_profgen_s_profile() {
                 expected,
                 "{recording}"
             );
+        }
+        for recipe in recipes() {
+            sandbox.write("script", sandbox.run(&recipe));
+            assert_eq!(profile(&sandbox, "program script"), profile(&sandbox, "program data"));
         }
     }
 }

@@ -173,3 +173,17 @@ fn code_outside_the_text_section_is_counted() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs LLVM 22 and valgrind; run `cargo xtask test`"]
+fn flow_sensitive_discriminators_do_not_change_the_profile() {
+    let sandbox = build("flow.c", "-funroll-loops");
+    callgrind(&sandbox, "./program");
+    let expected = profile(&sandbox, "program callgrind");
+    sandbox
+        .run(&format!("{CLANG} -funroll-loops -mllvm -enable-fs-discriminator flow.c -o program"));
+    let program = sandbox.read("program");
+    assert!(Probes::decode(&program).unwrap().iter().any(|probe| probe.discriminator() > 0xff));
+    callgrind(&sandbox, "./program");
+    similar_asserts::assert_eq!(profile(&sandbox, "program callgrind"), expected);
+}

@@ -3,14 +3,17 @@
 mod branches;
 mod exact;
 mod files;
+mod memory;
 mod names;
 mod perf;
+mod processes;
 mod raw;
 mod trace;
 
 use probelf::profile::{FunctionProfile, Profile};
 
-use crate::support::Sandbox;
+use crate::support::synthetic::without_unit;
+use crate::support::{Sandbox, repository};
 
 const LINKERS: [&str; 4] = ["lld", "bfd", "gold", "mold"];
 /// Valgrind 3.19 cannot read clang's DWARF 5.
@@ -30,11 +33,21 @@ fn callgrind(sandbox: &Sandbox, command: &str) {
     sandbox.run(&format!("valgrind --tool=callgrind {options} {command}"));
 }
 
-/// The text that `probelf profile` writes, which it also saves as `profile`.
+/// The counts that `probelf profile` writes. It saves the profile as `profile`.
 #[track_caller]
 fn profile(sandbox: &Sandbox, arguments: &str) -> String {
     sandbox.run(&format!("probelf profile {arguments} -o profile"));
-    sandbox.read_text("profile")
+    without_unit(&sandbox.read_text("profile")).into()
+}
+
+/// Each `perf script` command of the manual.
+fn recipes() -> Vec<String> {
+    let manual = std::fs::read_to_string(repository("docs/profiles.md")).unwrap();
+    let options = manual.split("perf script").skip(1);
+    let options = options.map(|rest| rest.split(['`', '>', '\n']).next().unwrap());
+    let recipes = Vec::from_iter(options.map(|options| format!("perf script -i data {options}")));
+    assert!(!recipes.is_empty());
+    recipes
 }
 
 /// A sample profile as llvm-profdata understands it.

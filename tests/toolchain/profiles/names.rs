@@ -4,6 +4,7 @@ use probelf::profile::Profile;
 
 use super::{function, through_profdata};
 use crate::support::synthetic::program::{DEMO, Demo};
+use crate::support::synthetic::without_unit;
 use crate::support::{Sandbox, assert_contains};
 
 /// Returns the profile and the messages.
@@ -13,7 +14,10 @@ fn checked_profile(sandbox: &Sandbox, demo: Demo) -> (String, String) {
     sandbox.write("demo", demo.bytes());
     let outcome = sandbox.attempt("probelf profile demo demo.counts -o profile");
     assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
-    let (ours, theirs) = (sandbox.read_text("profile"), through_profdata(sandbox, "profile"));
+    let (ours, theirs) = (
+        without_unit(&sandbox.read_text("profile")).to_owned(),
+        through_profdata(sandbox, "profile"),
+    );
     assert_eq!(ours, theirs);
     assert_eq!(
         Profile::parse(&ours).unwrap().records().len(),

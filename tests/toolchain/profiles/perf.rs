@@ -1,6 +1,6 @@
 //! Plain samples, really recorded by perf.
 
-use super::{CLANG, LINKERS, build, function, profile, through_profdata};
+use super::{CLANG, LINKERS, build, function, profile, recipes, through_profdata};
 use crate::support::{Sandbox, assert_contains};
 
 /// Those of `processes.c`.
@@ -9,7 +9,7 @@ pub const WORKERS: [&str; 7] =
 
 /// Enough work for dozens of samples in each worker.
 const TURNS: u32 = 10_000_000;
-const RECORD: &str = "perf record --no-buildid-cache --no-bpf-event -e cpu-clock:u -c 100000";
+pub const RECORD: &str = "perf record --no-buildid-cache --no-bpf-event -e cpu-clock:u -c 100000";
 
 /// Each worker has samples, and as many are used as perf itself finds in code that has probes.
 #[track_caller]
@@ -33,7 +33,7 @@ fn assert_is_whole(sandbox: &Sandbox, file: &str) -> String {
 #[ignore = "needs clang and perf; run `cargo xtask test`"]
 fn perf_data_and_each_form_of_perf_script_give_one_profile() {
     let sandbox = build("processes.c", "");
-    for options in ["", "-g", "--buildid-mmap --sample-cpu -d"] {
+    for options in ["", "-g", "--buildid-mmap --sample-cpu -d -k tai"] {
         sandbox.run(&format!("{RECORD} {options} -o data ./program {TURNS}"));
         let expected = assert_is_whole(&sandbox, "program");
         for fields in [
@@ -50,6 +50,24 @@ fn perf_data_and_each_form_of_perf_script_give_one_profile() {
     }
     sandbox.run_with("sh -c", [format!("{RECORD} -o - ./program {TURNS} > data")]);
     assert_is_whole(&sandbox, "program");
+}
+
+#[test]
+#[ignore = "needs clang and perf; run `cargo xtask test`"]
+fn of_two_events_only_the_timer_counts() {
+    let sandbox = build("processes.c", "");
+    let record = "perf record --no-buildid-cache -g -e page-faults/period=1/u -e task-clock:u";
+    sandbox.run(&format!("{record} -o data ./program {TURNS}"));
+    let all = sandbox.run(&recipes()[0]);
+    sandbox.write("all", &all);
+    let timer = all.split_inclusive('\n').filter(|line| !line.contains("page-faults"));
+    sandbox.write("timer", String::from_iter(timer));
+    let faults = all.matches("page-faults").count();
+    for recording in ["data", "all"] {
+        let outcome = sandbox.attempt(&format!("probelf profile program {recording} -o -"));
+        assert_eq!(outcome.stdout, sandbox.run("probelf profile program timer -o -"));
+        assert_contains(&outcome.stderr, &format!("timer samples, and left out {faults} samples"));
+    }
 }
 
 #[test]

@@ -1,28 +1,28 @@
 //! Exact counts, from `valgrind --tool=callgrind`.
 
 mod counts;
+mod names;
+mod owners;
 mod parse;
 
 use std::io::Read;
 use std::ops::Range;
 
 pub use counts::CallgrindCounts;
+use names::NameCheck;
 
-use super::error::{RecordingError, RecordingErrorKind};
+use super::error::RecordingError;
 use super::identity::Recognizer;
 use super::program::Program;
 use super::report::RecordingKind;
 use super::tally::Recorder;
-use crate::util::escape::Quoted;
-use crate::util::hash::{Map, Set};
+use crate::util::hash::Map;
 
 pub(super) fn read<'a>(
     program: &'a Program<'a>,
     text: &mut dyn Read,
     recognizer: &mut Recognizer,
 ) -> Result<Recorder<'a>, RecordingError> {
-    let probed = program.functions.iter().filter(|function| function.has_probes);
-    let stems = probed.map(|function| stem(function.name)).collect();
     let mut by_name = Map::default();
     for function in program.functions.iter().filter(|function| function.has_probes) {
         by_name
@@ -30,11 +30,10 @@ pub(super) fn read<'a>(
             .and_modify(|it| *it = None)
             .or_insert(Some(&function.addresses));
     }
-    let names = NameCheck { stems, current: None, checked: 0, misfits: 0, example: &[] };
     let mut listener = Listener {
         recorder: Recorder::new(program, RecordingKind::Instructions),
         recognizer,
-        names,
+        names: NameCheck::new(program),
         by_name,
         bias: None,
     };
@@ -62,21 +61,31 @@ impl parse::Listener for Listener<'_, '_, '_> {
         self.recognizer.is_program(path, None)
     }
 
-    /// A function is first mentioned by its start, and a loader moves it by whole pages.
+    /// A loader moves code by whole pages. A function is first mentioned by its start, unless it was
+    /// running when the counts began; then only one of a page or less shows how far it was moved.
     fn locate(&mut self, function: &[u8], address: u64) -> Option<u64> {
         const PAGE: u64 = 4096;
-        let addresses = (*self.by_name.get(function)?)?;
-        let distance = Some(address.wrapping_sub(addresses.start));
-        self.bias = self.bias.or(distance.filter(|distance| distance.is_multiple_of(PAGE)));
-        Some(address.wrapping_sub(self.bias?)).filter(|linked| addresses.contains(linked))
+        self.bias = self.bias.or_else(|| {
+            let addresses = (*self.by_name.get(function)?)?;
+            let (distance, size) =
+                (address.wrapping_sub(addresses.start), addresses.end - addresses.start);
+            let offset = distance % PAGE;
+            (offset == 0 || (offset < size && size <= PAGE)).then_some(distance - offset)
+        });
+        let (linked, program) = (address.wrapping_sub(self.bias?), self.recorder.program);
+        program.function_at(linked).filter(|&at| program.functions[at].has_probes).map(|_| linked)
     }
 
     fn function(&mut self, name: &[u8]) {
-        self.names.current = self.names.stems.get(stem(name)).copied();
+        self.names.function(name);
+    }
+
+    fn called(&mut self, function: &[u8], address: u64) {
+        self.names.called(function, address);
     }
 
     fn instruction(&mut self, address: u64, count: u64) {
-        self.names.check(self.recorder.program, address);
+        self.names.instruction(address);
         self.recorder.range(address, address, count);
     }
 
@@ -97,45 +106,5 @@ impl parse::Listener for Listener<'_, '_, '_> {
 
     fn elsewhere(&mut self, count: u64) {
         self.recorder.outside_program(count);
-    }
-}
-
-/// Callgrind records no build ID, so a program that was rebuilt in place looks like the one that
-/// ran. But it does record which function each instruction was in, and that shows if code has
-/// moved.
-struct NameCheck<'a> {
-    /// Those of the functions that have probes.
-    stems: Set<&'a [u8]>,
-    /// That of the function that callgrind is listing, if the program has it under that name.
-    current: Option<&'a [u8]>,
-    checked: u64,
-    misfits: u64,
-    example: &'a [u8],
-}
-
-/// `foo` for `foo.cold`. After a jump between the two, callgrind goes on under the name it had.
-fn stem(name: &[u8]) -> &[u8] {
-    name.split(|byte| b".@".contains(byte)).next().unwrap_or(name)
-}
-
-impl NameCheck<'_> {
-    fn check(&mut self, program: &Program, address: u64) {
-        let Some(current) = self.current else { return };
-        let mut names = program.function_at(address).into_iter().flat_map(|at| program.aliases(at));
-        self.checked += 1;
-        if !names.any(|name| stem(name) == current) {
-            (self.misfits, self.example) = (self.misfits + 1, current);
-        }
-    }
-
-    /// A few misfits are allowed, since hand-written code may jump into the middle of other code.
-    fn verdict(&self) -> Result<(), RecordingError> {
-        if self.misfits <= self.checked / 100 {
-            return Ok(());
-        }
-        let name = Quoted(self.example);
-        let cause =
-            format_args!("it is a recording of another build: {name} was at other addresses");
-        Err(RecordingError::new(RecordingErrorKind::OtherBuild, cause))
     }
 }

@@ -4,6 +4,7 @@
 //! positions: instr line    what the first columns of a cost line are
 //! events: Ir               what the other columns count; Ir is instructions
 //! ob=(1) /bin/program      the file that the code below is in; `(1)` alone names it again
+//! fl=(1) main.c            the source file of the function below; `fi=` and `fe=` change it midway
 //! fn=(2) main
 //! 0x1130 7 40              a cost line: the instruction at 0x1130, on source line 7, ran 40 times
 //! +4 * 40                  a position can be relative to the one before
@@ -23,6 +24,7 @@ use std::io::Read;
 
 use bstr::ByteSlice;
 
+use super::owners::{Object, Owners, Source};
 use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
 use crate::profile::recording::lines::{self, decimal, expected, hex, words};
 use crate::util::hash::Map;
@@ -37,12 +39,15 @@ pub(super) trait Listener {
     fn command(&mut self, _line: &[u8]) {}
     /// Whether the file at this path is the one to listen to. It is asked once for each.
     fn chooses(&mut self, path: &[u8]) -> Result<bool, RecordingError>;
-    /// The linker's address for one under `???`, if the function of this name is the chosen file's.
+    /// The linker's address for one under `???`, if it is in the chosen file. `function` is the
+    /// name that it is listed under, or empty.
     fn locate(&mut self, _function: &[u8], _address: u64) -> Option<u64> {
         None
     }
-    /// The instructions that follow are in the function with this name.
+    /// The instructions that follow are listed under the function with this name.
     fn function(&mut self, _name: &[u8]) {}
+    /// A call from any object reached this function.
+    fn called(&mut self, _function: &[u8], _address: u64) {}
     fn instruction(&mut self, address: u64, count: u64);
     fn jump(&mut self, from: u64, to: u64, count: u64);
     /// A call within the object.
@@ -57,8 +62,9 @@ pub(super) fn read(
     listener: &mut impl Listener,
 ) -> Result<bool, RecordingError> {
     let mut parser = Parser { listener, state: State::default() };
-    lines::for_each(text, |line| parser.line(line.trim_ascii_start()))?;
-    parser.settle_suspect(false);
+    lines::for_each(text, |line| parser.line(line.trim_ascii()))?;
+    parser.settle_suspect(false)?;
+    parser.report_waiting();
     if !parser.state.is_complete {
         return Err(RecordingError::malformed(
             "it is cut off: its last line, `totals:`, is missing",
@@ -80,9 +86,16 @@ struct State {
     instruction_column: Option<usize>,
     objects: Map<u64, Object>,
     function_names: Map<u64, Vec<u8>>,
-    /// The memory that those two take.
+    owners: Owners,
+    /// What ran in source files whose objects were not known yet, and the objects that listed it.
+    waiting: Vec<(Source, Object, u64, Fact)>,
+    /// The memory that those four take.
     name_bytes: usize,
+    /// That of the current function.
     object: Object,
+    /// The source file of the current function, and that of the code if it is another.
+    own_source: Option<Source>,
+    other_source: Option<Source>,
     /// Set if the next call says which object it goes to.
     callee_object: Option<Object>,
     /// The names of the current function and of the next call's target.
@@ -96,18 +109,48 @@ struct State {
     follows_call: bool,
     /// The address of a call, and a cost there right after it. That is a PLT stub's cost, unless
     /// another call follows. Then it is the call's own, from a block that holds nothing else.
-    suspect: Option<(u64, u64)>,
+    suspect: Option<(Origin, u64, u64)>,
     has_jumps: bool,
     is_complete: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-enum Object {
-    Chosen,
-    /// `???`.
-    Unknown,
-    #[default]
-    Other,
+/// The object that an address is in, or the source file that will show it.
+#[derive(Clone, Copy)]
+enum Origin {
+    Known(Object),
+    Awaited(Source),
+}
+
+/// What a cost line says of the instruction at its address.
+#[derive(Clone, Copy)]
+enum Fact {
+    Ran {
+        count: u64,
+    },
+    Jumped {
+        distance: u64,
+        count: u64,
+    },
+    /// `to` is a linker's address in the chosen file.
+    Called {
+        to: u64,
+        count: u64,
+    },
+}
+
+impl Fact {
+    /// `address` is `None` if it is not in the chosen file.
+    fn report(self, listener: &mut impl Listener, address: Option<u64>) {
+        match (self, address) {
+            (Self::Ran { count }, Some(at)) => listener.instruction(at, count),
+            (Self::Ran { count }, None) => listener.elsewhere(count),
+            (Self::Jumped { distance, count }, Some(at)) => {
+                listener.jump(at, at.wrapping_add(distance), count)
+            }
+            (Self::Called { to, count }, Some(at)) => listener.call(at, to, count),
+            (_, None) => {}
+        }
+    }
 }
 
 impl Object {
@@ -144,12 +187,23 @@ impl<L: Listener> Parser<'_, L> {
             b"events:" => state.instruction_column = words(value).position(|event| event == b"Ir"),
             b"totals:" => state.is_complete = true,
             b"ob=" => {
-                self.leave_code();
+                self.leave_code()?;
                 self.state.object = self.object(value)?;
             }
             b"cob=" => self.state.callee_object = Some(self.object(value)?),
+            b"fl=" => {
+                state.own_source = numbered(value).0;
+                self.define_source(value, self.state.object)?;
+            }
+            b"cfi=" | b"cfl=" => {
+                let object = state.callee_object.unwrap_or(state.object);
+                self.define_source(value, object)?;
+            }
+            b"fi=" | b"fe=" => {
+                state.other_source = numbered(value).0.filter(|&it| Some(it) != state.own_source);
+            }
             b"fn=" => {
-                self.leave_code();
+                self.leave_code()?;
                 self.function(value, true)?;
             }
             b"cfn=" | b"jfn=" => self.function(value, false)?,
@@ -160,9 +214,17 @@ impl<L: Listener> Parser<'_, L> {
         Ok(())
     }
 
-    fn leave_code(&mut self) {
-        self.settle_suspect(false);
-        self.state.follows_call = false;
+    fn leave_code(&mut self) -> Result<(), RecordingError> {
+        (self.state.follows_call, self.state.other_source) = (false, None);
+        self.state.owners.pass(0, None);
+        self.settle_suspect(false)
+    }
+
+    fn define_source(&mut self, value: &[u8], object: Object) -> Result<(), RecordingError> {
+        match numbered(value).0 {
+            Some(source) if self.state.owners.define(source, object) => self.spend(0),
+            _ => Ok(()),
+        }
     }
 
     fn object(&mut self, value: &[u8]) -> Result<Object, RecordingError> {
@@ -237,37 +299,75 @@ impl<L: Listener> Parser<'_, L> {
 
         let transfer = self.state.transfer.take();
         let is_same_place = address == self.state.address;
-        self.settle_suspect(is_same_place && transfer.is_some());
+        self.settle_suspect(is_same_place && transfer.is_some())?;
+        let origin = self.origin(address)?;
         let (state, listener) = (&mut self.state, &mut *self.listener);
         let is_call = matches!(transfer, Some((Transfer::Call, ..)));
-        let callee_object = state.callee_object.take_if(|_| is_call).unwrap_or(state.object);
-        match (state.object.locate(listener, &state.function, address), transfer) {
-            (None, None) => listener.elsewhere(cost),
-            (None, Some(_)) => {}
-            (Some(at), None) if state.follows_call && is_same_place => {
-                state.suspect = Some((at, cost))
+        let fact = match transfer {
+            None if state.follows_call && is_same_place => {
+                state.suspect = Some((origin, address, cost));
+                None
             }
-            (Some(at), None) => listener.instruction(at, cost),
-            (Some(from), Some((Transfer::Call, to, count))) => {
-                if let Some(to) = callee_object.locate(listener, &state.callee, to) {
-                    listener.call(from, to, count);
-                }
+            None => Some(Fact::Ran { count: cost }),
+            Some((Transfer::Jump, to, count)) => {
+                Some(Fact::Jumped { distance: to.wrapping_sub(address), count })
             }
-            (Some(from), Some((Transfer::Jump, to, count))) => {
-                listener.jump(from, from.wrapping_add(to.wrapping_sub(address)), count)
+            Some((Transfer::Call, to, count)) => {
+                let object = state.callee_object.take().unwrap_or(state.object);
+                let to = object.locate(listener, &state.callee, to).filter(|_| count > 0);
+                to.inspect(|&to| listener.called(&state.callee, to))
+                    .map(|to| Fact::Called { to, count })
             }
-        }
+        };
         state.follows_call = is_call || (is_same_place && state.follows_call && transfer.is_some());
         (state.address, state.is_complete) = (address, false);
-        Ok(())
+        fact.map_or(Ok(()), |fact| self.report(origin, address, fact))
     }
 
-    fn settle_suspect(&mut self, is_own: bool) {
-        match self.state.suspect.take() {
-            Some((address, cost)) if is_own => self.listener.instruction(address, cost),
-            Some((_, cost)) => self.listener.elsewhere(cost),
-            None => {}
+    fn origin(&mut self, address: u64) -> Result<Origin, RecordingError> {
+        let State { owners, object, other_source, .. } = &mut self.state;
+        let Some(source) = *other_source else {
+            owners.pass(address, Some(*object));
+            return Ok(Origin::Known(*object));
+        };
+        let owner = owners.of(source).or_else(|| owners.of_neighbour(address));
+        owners.pass(address, owner);
+        if owner.is_some_and(|owner| owners.define(source, owner)) {
+            self.spend(0)?;
         }
+        Ok(owner.map_or(Origin::Awaited(source), Origin::Known))
+    }
+
+    fn report(&mut self, origin: Origin, address: u64, fact: Fact) -> Result<(), RecordingError> {
+        let (state, listener) = (&mut self.state, &mut *self.listener);
+        match origin {
+            Origin::Known(object) => {
+                let function = if object == state.object { &state.function[..] } else { &[] };
+                let linked = object.locate(listener, function, address);
+                fact.report(listener, linked);
+                Ok(())
+            }
+            Origin::Awaited(source) => {
+                state.waiting.push((source, state.object, address, fact));
+                self.spend(0)
+            }
+        }
+    }
+
+    /// Where nothing has shown the object of a source file, callgrind is believed.
+    fn report_waiting(&mut self) {
+        self.listener.function(&[]);
+        for (source, listed_under, address, fact) in self.state.waiting.drain(..) {
+            let object = self.state.owners.of(source).unwrap_or(listed_under);
+            let linked = object.locate(self.listener, &[], address);
+            fact.report(self.listener, linked);
+        }
+    }
+
+    fn settle_suspect(&mut self, is_own: bool) -> Result<(), RecordingError> {
+        let Some((origin, address, count)) = self.state.suspect.take() else { return Ok(()) };
+        let origin = if is_own { origin } else { Origin::Known(Object::Other) };
+        self.report(origin, address, Fact::Ran { count })
     }
 
     fn position(&self, word: &[u8]) -> Option<u64> {

@@ -13,10 +13,11 @@ use std::ops::Range;
 use byteorder::ByteOrder;
 use linux_perf_event_reader::{
     Endianness, PerfEventAttr, PerfEventHeader, RawData, RawEventRecord, ReadFormat,
-    RecordParseInfo, RecordType,
+    RecordParseInfo, RecordType, SamplingPolicy,
 };
 
 use super::processes::too_many;
+use super::script::RECIPE;
 use crate::profile::recording::error::RecordingError;
 use crate::util::hash::Map;
 use crate::util::limits;
@@ -36,14 +37,25 @@ mod kind {
 const PIPE_HEADER_SIZE: u64 = 16;
 const RECORD_HEADER_SIZE: u64 = PerfEventHeader::STRUCT_SIZE as u64;
 
+/// What the file says of an event that was sampled.
+#[derive(Clone, Copy)]
+pub(super) struct Attribute {
+    layout: RecordParseInfo,
+    /// The kernel's type of event, and its number among that type.
+    pub kind: u32,
+    pub config: u64,
+    /// That of all its samples, unless it varies.
+    pub period: Option<u64>,
+}
+
 pub(super) struct Container<'a, Order> {
     file: BufReader<&'a mut dyn Source>,
     size: u64,
     endianness: Endianness,
     records: Range<u64>,
-    /// How the records of the first event are laid out, and those of each event by its IDs.
-    first_layout: Option<RecordParseInfo>,
-    layouts: Map<u64, RecordParseInfo>,
+    /// The first event, and each event by its IDs.
+    first_attribute: Option<Attribute>,
+    attributes: Map<u64, Attribute>,
     /// By path.
     pub build_ids: Map<Vec<u8>, Vec<u8>>,
     /// How much of the tables has been read. Entries can share a list of IDs.
@@ -72,8 +84,8 @@ impl<'a, Order: ByteOrder> Container<'a, Order> {
             size,
             endianness,
             records: PIPE_HEADER_SIZE..size,
-            first_layout: None,
-            layouts: Map::default(),
+            first_attribute: None,
+            attributes: Map::default(),
             build_ids: Map::default(),
             table_bytes: 0,
             order: PhantomData,
@@ -119,16 +131,32 @@ impl<'a, Order: ByteOrder> Container<'a, Order> {
     }
 
     /// Without `ids`, they follow the description.
-    fn add_event(&mut self, mut bytes: &[u8], ids: Option<&[u8]>) -> Result<(), RecordingError> {
+    fn add_event(&mut self, bytes: &[u8], ids: Option<&[u8]>) -> Result<(), RecordingError> {
+        const KIND: Range<usize> = 0..4;
+        const CONFIG: Range<usize> = 8..16;
         const READ_FORMAT: Range<usize> = 32..40;
-        let read_format = bytes.get(READ_FORMAT).map_or(0, Order::read_u64);
-        let (mut attribute, _) = PerfEventAttr::parse::<_, Order>(&mut bytes).map_err(damaged)?;
-        // The parser drops the bits that it does not know, and those change the size of a sample.
-        attribute.read_format = ReadFormat::from_bits_retain(read_format);
-        let layout = RecordParseInfo::new(&attribute, self.endianness);
-        self.first_layout.get_or_insert(layout);
-        self.layouts
-            .extend(ids.unwrap_or(bytes).chunks_exact(8).map(|id| (Order::read_u64(id), layout)));
+        const CLOCK: Range<usize> = 92..96;
+        let kind = bytes.get(KIND).map_or(0, Order::read_u32);
+        let [config, read_format] =
+            [CONFIG, READ_FORMAT].map(|field| bytes.get(field).map_or(0, Order::read_u64));
+        // The parser refuses the events and clocks that it does not know, though neither changes
+        // how a record is laid out.
+        let mut plain = bytes.to_vec();
+        for field in [KIND, CONFIG, CLOCK] {
+            plain.get_mut(field).unwrap_or_default().fill(0);
+        }
+        let (mut parsed, size) = PerfEventAttr::parse::<_, Order>(&plain[..]).map_err(damaged)?;
+        // It drops the bits that it does not know, and those change the size of a sample.
+        parsed.read_format = ReadFormat::from_bits_retain(read_format);
+        let period = match parsed.sampling_policy {
+            SamplingPolicy::Period(period) => Some(period.get()),
+            _ => None,
+        };
+        let layout = RecordParseInfo::new(&parsed, self.endianness);
+        let attribute = Attribute { layout, kind, config, period };
+        self.first_attribute.get_or_insert(attribute);
+        let ids = ids.or(bytes.get(size as usize..)).unwrap_or_default();
+        self.attributes.extend(ids.chunks_exact(8).map(|id| (Order::read_u64(id), attribute)));
         Ok(())
     }
 
@@ -148,15 +176,15 @@ impl<'a, Order: ByteOrder> Container<'a, Order> {
         Ok(())
     }
 
-    /// Gives `visit` each of the kernel's records in file order, with its offset.
+    /// Gives `visit` each of the kernel's records in file order, with its offset and its event.
     pub fn for_each_record(
         &mut self,
-        mut visit: impl FnMut(u64, RawEventRecord) -> Result<(), RecordingError>,
+        mut visit: impl FnMut(u64, RawEventRecord, Attribute) -> Result<(), RecordingError>,
     ) -> Result<(), RecordingError> {
         let (mut offset, mut body) = (self.records.start, Vec::new());
         self.file.seek(SeekFrom::Start(offset)).map_err(damaged)?;
         while offset < self.records.end {
-            let size = self.next_record(&mut body, |record| visit(offset, record));
+            let size = self.next_record(&mut body, |record, event| visit(offset, record, event));
             offset += size.map_err(|error| error.at(format_args!("offset {offset:#x}")))?;
         }
         Ok(())
@@ -166,7 +194,7 @@ impl<'a, Order: ByteOrder> Container<'a, Order> {
     fn next_record(
         &mut self,
         body: &mut Vec<u8>,
-        visit: impl FnOnce(RawEventRecord) -> Result<(), RecordingError>,
+        visit: impl FnOnce(RawEventRecord, Attribute) -> Result<(), RecordingError>,
     ) -> Result<u64, RecordingError> {
         let header = PerfEventHeader::parse::<_, Order>(&mut self.file).map_err(damaged)?;
         let size = u64::from(header.size).checked_sub(RECORD_HEADER_SIZE);
@@ -183,18 +211,20 @@ impl<'a, Order: ByteOrder> Container<'a, Order> {
             kind::AUX_TRACE => data.read_u64::<Order>().map_err(damaged)?,
             kind::ATTRIBUTE => self.add_event(body, None).map(|()| 0)?,
             other if kind::COMPRESSED.contains(&other) => {
-                let cause =
-                    "it is compressed; record without -z, or give the output of `perf script`";
+                let cause = format_args!(
+                    "it is compressed; record without -z, or print it with `{RECIPE}`"
+                );
                 return Err(RecordingError::unsupported(cause));
             }
             other if RecordType(other).is_builtin_type() => {
                 let first = self
-                    .first_layout
+                    .first_attribute
                     .ok_or_else(|| RecordingError::malformed("it describes no event"))?;
-                let mut record = RawEventRecord::new(RecordType(other), header.misc, data, first);
-                record.parse_info =
-                    record.id().and_then(|id| self.layouts.get(&id)).copied().unwrap_or(first);
-                visit(record).map(|()| 0)?
+                let mut record =
+                    RawEventRecord::new(RecordType(other), header.misc, data, first.layout);
+                let own = record.id().and_then(|id| self.attributes.get(&id)).unwrap_or(&first);
+                record.parse_info = own.layout;
+                visit(record, *own).map(|()| 0)?
             }
             _ => 0,
         };

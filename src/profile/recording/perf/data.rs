@@ -14,8 +14,10 @@ use linux_perf_event_reader::{
 };
 
 use super::container::{Container, Source, damaged};
-use super::processes::{Event, Pid, Processes, bias, too_many};
-use super::samples::{Branch, OUTSIDE, Samples};
+use super::contents::{Contents, Mapped, file_name};
+use super::events;
+use super::processes::{Event, Pid, Processes, too_many};
+use super::samples::{Branch, Cause, Gap, OUTSIDE, Samples};
 use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::identity::Recognizer;
 use crate::profile::recording::program::Program;
@@ -53,7 +55,7 @@ fn read_as<'a, Order: ByteOrder>(
     let mut container = Container::<Order>::open(file, endianness)?;
     let build_ids = std::mem::take(&mut container.build_ids);
     let mut events = Vec::new();
-    container.for_each_record(|offset, record| {
+    container.for_each_record(|offset, record, _| {
         let event = process_event(&record, program, &build_ids, recognizer)?;
         events.extend(event.map(|(pid, event)| (record.timestamp().unwrap_or(offset), pid, event)));
         match events.len() > limits::PROCESS_EVENTS {
@@ -62,23 +64,29 @@ fn read_as<'a, Order: ByteOrder>(
         }
     })?;
     events.sort_by_key(|&(time, ..)| time);
-    let mut processes = Processes::default();
+    let mut processes = Processes::new(program);
     events.into_iter().try_for_each(|(time, pid, event)| processes.apply(pid, time, event))?;
 
     let (mut samples, mut stack) = (Samples::new(program), Vec::new());
-    container.for_each_record(|offset, record| {
+    container.for_each_record(|offset, record, attribute| {
         if record.record_type != RecordType::SAMPLE {
+            let gap = parse_gap::<Order>(&record).map_err(damaged)?;
+            gap.into_iter().for_each(|gap| samples.add_gap(gap));
             return Ok(());
         }
-        let (pid, address) = parse_sample::<Order>(&record, &mut stack).map_err(damaged)?;
+        let Sample { pid, address, period } =
+            parse_sample::<Order>(&record, &mut stack).map_err(damaged)?;
         // Without time stamps on the other records, they all count as earlier than any sample.
-        let mappings = processes.mappings(pid, record.timestamp().unwrap_or(offset));
-        let translate =
-            |address| mappings.clone().find_map(|it| it.translate(address)).unwrap_or(OUTSIDE);
+        let translator = processes.translator(pid, record.timestamp().unwrap_or(offset));
+        let translate = |address| translator(address).unwrap_or(OUTSIDE);
         stack.iter_mut().for_each(|(from, to)| (*from, *to) = (translate(*from), translate(*to)));
         match address {
-            Some(address) if stack.is_empty() => samples.add_address(translate(address)),
-            _ => samples.add_stack(&stack),
+            Some(address) if stack.is_empty() => {
+                let event = samples.event(&events::of_numbers(attribute.kind, attribute.config));
+                let cause = Cause { event, period: period.or(attribute.period) };
+                samples.add_address(translate(address), cause, 1);
+            }
+            _ => samples.add_stack(&stack, 1),
         }
         Ok(())
     })?;
@@ -93,29 +101,35 @@ fn process_event(
     recognizer: &mut Recognizer,
 ) -> Result<Option<(Pid, Event)>, RecordingError> {
     const PROT_EXEC: u32 = 0x4;
+    const MAP_HUGETLB: u32 = 0x4_0000;
     let kinds = [RecordType::MMAP, RecordType::MMAP2, RecordType::FORK, RecordType::COMM];
     if !kinds.contains(&record.record_type) {
         return Ok(None);
     } else if has_overlong_build_id(record) {
         return Err(RecordingError::malformed("a build ID is too long"));
     }
-    let mut map = |pid: i32, start: u64, length, offset, path: RawData, id: Option<&[u8]>| {
-        let (addresses, path) = (start..start.saturating_add(length), path.as_slice());
-        let is_program =
-            recognizer.is_program(&path, id.or(build_ids.get(&*path).map(Vec::as_slice)))?;
-        let bias = bias(&program.image, &addresses, offset).filter(|_| is_program);
-        Ok(Some((pid.into(), Event::Map { addresses, bias })))
-    };
+    let mut map =
+        |pid: i32, [start, length, offset]: [u64; 3], path: RawData, id: Option<Vec<u8>>, flags| {
+            let (addresses, path) = (start..start.saturating_add(length), &*path.as_slice());
+            let build_id = id.or_else(|| build_ids.get(file_name(path)).cloned());
+            let mapped = Mapped { addresses, offset, path, build_id };
+            let contents = match mapped.contents(program, recognizer)? {
+                Contents::Other if flags & MAP_HUGETLB != 0 => Contents::Anonymous,
+                contents => contents,
+            };
+            Ok(Some((pid.into(), Event::Map { addresses: mapped.addresses, contents })))
+        };
     match record.parse().map_err(damaged)? {
         EventRecord::Mmap(it) if it.is_executable => {
-            map(it.pid, it.address, it.length, it.page_offset, it.path, None)
+            map(it.pid, [it.address, it.length, it.page_offset], it.path, None, 0)
         }
-        EventRecord::Mmap2(it) if it.protection & PROT_EXEC != 0 => {
-            let id = match &it.file_id {
-                Mmap2FileId::BuildId(id) if !id.is_empty() => Some(&id[..]),
+        // perf gives the kernel's own mapping no protection.
+        EventRecord::Mmap2(it) if it.protection & PROT_EXEC != 0 || it.pid == -1 => {
+            let id = match it.file_id {
+                Mmap2FileId::BuildId(id) if !id.is_empty() => Some(id),
                 _ => None,
             };
-            map(it.pid, it.address, it.length, it.page_offset, it.path, id)
+            map(it.pid, [it.address, it.length, it.page_offset], it.path, id, it.flags)
         }
         // A new thread shares its process's memory.
         EventRecord::Fork(it) if it.pid != it.ppid => {
@@ -134,12 +148,54 @@ fn has_overlong_build_id(record: &RawEventRecord) -> bool {
         && record.data.as_slice().get(LENGTH_OFFSET).is_some_and(|&length| length > 20)
 }
 
-/// Returns a sample's process and address, and puts its branch stack in `stack`. The record
-/// parser skips branch stacks, so this walks the fields up to that one.
+/// What a record says about samples that are missing, if anything.
+fn parse_gap<Order: ByteOrder>(record: &RawEventRecord) -> io::Result<Option<Gap>> {
+    /// Marks the samples that the user's own filter dropped.
+    const FILTERED: u16 = 1 << 15;
+    let mut data = record.data;
+    Ok(match record.record_type {
+        RecordType::LOST => {
+            let _id = data.read_u64::<Order>()?;
+            Some(Gap::Overflow(data.read_u64::<Order>()?))
+        }
+        RecordType::LOST_SAMPLES if record.misc & FILTERED == 0 => {
+            // The records that perf makes up itself have no time.
+            let gap = if record.timestamp() == Some(0) { Gap::OverflowTotal } else { Gap::Dropped };
+            Some(gap(data.read_u64::<Order>()?))
+        }
+        RecordType::THROTTLE => Some(Gap::Throttle),
+        _ => None,
+    })
+}
+
+/// Whether a stack has every branch that was taken. One of calls alone, as from `--call-graph lbr`,
+/// does not show what ran between them. `perf inject --itrace` names no kind of branch at all.
+fn has_every_branch(kinds: BranchSampleFormat) -> bool {
+    use BranchSampleFormat as Kind;
+    let filters = Kind::ANY_CALL
+        | Kind::ANY_RETURN
+        | Kind::IND_CALL
+        | Kind::ABORT_TX
+        | Kind::IN_TX
+        | Kind::COND
+        | Kind::CALL_STACK
+        | Kind::IND_JUMP
+        | Kind::CALL;
+    kinds.contains(Kind::ANY) || !kinds.intersects(filters)
+}
+
+struct Sample {
+    pid: Option<Pid>,
+    address: Option<u64>,
+    period: Option<u64>,
+}
+
+/// Puts the sample's branch stack in `stack`. The record parser skips branch stacks, so this walks
+/// the fields up to that one.
 fn parse_sample<Order: ByteOrder>(
     record: &RawEventRecord,
     stack: &mut Vec<Branch>,
-) -> io::Result<(Option<Pid>, Option<u64>)> {
+) -> io::Result<Sample> {
     use SampleFormat as Field;
     const LOST: ReadFormat = ReadFormat::from_bits_retain(1 << 4);
     let (mut data, layout) = (record.data, record.parse_info);
@@ -153,15 +209,15 @@ fn parse_sample<Order: ByteOrder>(
     skip_words(&mut data, count(Field::IDENTIFIER))?;
     let address = has(Field::IP).then(|| data.read_u64::<Order>()).transpose()?;
     let pid = has(Field::TID).then(|| data.split_off_prefix(8)?.read_i32::<Order>()).transpose()?;
+    let words = Field::TIME | Field::ADDR | Field::ID | Field::STREAM_ID | Field::CPU;
+    skip_words(&mut data, count(words))?;
+    let period = has(Field::PERIOD).then(|| data.read_u64::<Order>()).transpose()?;
+    let sample = Sample { pid: pid.map(Into::into), address, period };
     stack.clear();
-    // A stack of calls alone, as from `--call-graph lbr`, does not show what ran between them.
-    if !has(Field::BRANCH_STACK) || !layout.branch_sample_format.contains(BranchSampleFormat::ANY) {
-        return Ok((pid.map(Into::into), address));
+    if !has(Field::BRANCH_STACK) || !has_every_branch(layout.branch_sample_format) {
+        return Ok(sample);
     }
 
-    let words =
-        Field::TIME | Field::ADDR | Field::ID | Field::STREAM_ID | Field::CPU | Field::PERIOD;
-    skip_words(&mut data, count(words))?;
     if has(Field::READ) {
         let count =
             |fields: ReadFormat| u64::from((layout.read_format & fields).bits().count_ones());
@@ -193,5 +249,5 @@ fn parse_sample<Order: ByteOrder>(
         stack.push((data.read_u64::<Order>()?, data.read_u64::<Order>()?));
         let _flags = data.read_u64::<Order>()?;
     }
-    Ok((pid.map(Into::into), address))
+    Ok(sample)
 }

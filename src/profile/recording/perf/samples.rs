@@ -2,50 +2,145 @@
 //!
 //! A *branch stack* is the CPU's list of the last branches that it took, the latest first. Between
 //! the target of one branch and the source of the next, every instruction ran once.
+//!
+//! One recording can hold branch stacks and the plain samples of several events. Their counts do
+//! not mean the same, so each sort is counted apart, and the best one makes the profile.
 
+use super::events::{CYCLES, TIMER};
+use crate::profile::Unit;
+use crate::profile::function::add;
 use crate::profile::recording::program::Program;
 use crate::profile::recording::report::RecordingKind;
 use crate::profile::recording::tally::Recorder;
+use crate::util::hash::Map;
 
 /// A taken branch, from one address to another.
 pub(super) type Branch = (u64, u64);
 
-pub(super) struct Samples<'a> {
-    /// A recording with branch stacks has some samples without one. Those are not used.
-    plain: Recorder<'a>,
-    stacks: Recorder<'a>,
-}
-
 /// Stands for any address outside the program.
 pub(super) const OUTSIDE: u64 = u64::MAX;
 
+/// What is known of a plain sample besides its address.
+#[derive(Clone, Copy)]
+pub(super) struct Cause {
+    /// From [`Samples::event`].
+    pub event: usize,
+    /// How many times the event happened since its last sample.
+    pub period: Option<u64>,
+}
+
+/// A gap in the samples that perf reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Gap {
+    /// perf's buffer was full for this many records.
+    Overflow(u64),
+    /// The hardware dropped this many.
+    Dropped(u64),
+    /// perf's own count of an event's overflows, at the end of the recording.
+    OverflowTotal(u64),
+    /// The kernel stopped sampling for a while, since that took too much time.
+    Throttle,
+}
+
+pub(super) struct Samples<'a> {
+    program: &'a Program<'a>,
+    /// By the name of their event.
+    plain: Map<Vec<u8>, Recorder<'a>>,
+    stacks: Recorder<'a>,
+    plain_samples: u64,
+    stack_samples: u64,
+    overflows: u64,
+    overflow_totals: u64,
+    dropped: u64,
+    throttles: u64,
+}
+
 impl<'a> Samples<'a> {
+    /// Each takes memory for every probe, so the samples of further events are only counted.
+    const EVENTS: usize = 32;
+
     pub fn new(program: &'a Program<'a>) -> Self {
-        let [plain, stacks] = [RecordingKind::Addresses, RecordingKind::Ranges]
-            .map(|kind| Recorder::new(program, kind));
-        Self { plain, stacks }
+        let mut samples = Self {
+            program,
+            plain: Map::default(),
+            stacks: Recorder::new(program, RecordingKind::Ranges),
+            plain_samples: 0,
+            stack_samples: 0,
+            overflows: 0,
+            overflow_totals: 0,
+            dropped: 0,
+            throttles: 0,
+        };
+        samples.event(TIMER);
+        samples
     }
 
-    pub fn add_address(&mut self, address: u64) {
-        self.plain.sample(address, 1);
+    /// The number of the event that `events` has given this name.
+    pub fn event(&mut self, name: &[u8]) -> usize {
+        self.plain.get_index_of(name).unwrap_or_else(|| {
+            let number = self.plain.len();
+            if number < Self::EVENTS {
+                let mut recorder = Recorder::new(self.program, RecordingKind::Addresses);
+                if name != TIMER {
+                    recorder.coverage.unit = Unit::Event(name.escape_ascii().to_string());
+                }
+                self.plain.insert(name.to_vec(), recorder);
+            }
+            number
+        })
     }
 
-    pub fn add_stack(&mut self, stack: &[Branch]) {
+    pub fn add_address(&mut self, address: u64, cause: Cause, repeats: u64) {
+        add(&mut self.plain_samples, repeats);
+        if let Some((_, recorder)) = self.plain.get_index_mut(cause.event) {
+            recorder.sample(address, cause.period, repeats);
+        }
+    }
+
+    pub fn add_stack(&mut self, stack: &[Branch], repeats: u64) {
+        add(&mut self.stack_samples, repeats);
         for (&(from, to), &(_, start)) in stack.iter().zip(stack.iter().skip(1)) {
             if start == OUTSIDE || from == OUTSIDE {
-                self.stacks.outside_program(1);
-                self.stacks.branch(from, to, 1);
+                self.stacks.outside_program(repeats);
+                self.stacks.branch(from, to, repeats);
             } else {
-                self.stacks.range_and_branch(start, from, to);
+                self.stacks.range_and_branch(start, from, to, repeats);
             }
         }
         // What ran before the oldest branch is unknown.
         if let Some(&(from, to)) = stack.last() {
-            self.stacks.branch(from, to, 1);
+            self.stacks.branch(from, to, repeats);
         }
     }
 
+    pub fn add_gap(&mut self, gap: Gap) {
+        match gap {
+            Gap::Overflow(count) => add(&mut self.overflows, count),
+            Gap::OverflowTotal(count) => add(&mut self.overflow_totals, count),
+            Gap::Dropped(count) => add(&mut self.dropped, count),
+            Gap::Throttle => self.throttles += 1,
+        }
+    }
+
+    /// Branch stacks say the most. After them come the events that follow time.
     pub fn finish(self) -> Recorder<'a> {
-        if self.stacks.coverage.total() > 0 { self.stacks } else { self.plain }
+        let rank = |recorder: &Recorder, merit: u8| {
+            let coverage = &recorder.coverage;
+            (coverage.used > 0, coverage.total() > 0, merit, coverage.used)
+        };
+        let mut best = (rank(&self.stacks, 3), self.stack_samples, self.stacks);
+        for (name, recorder) in self.plain {
+            let merit = 2 * u8::from(name == TIMER) + u8::from(name == CYCLES);
+            let rank = rank(&recorder, merit);
+            if rank > best.0 || best.2.coverage.total() == 0 {
+                best = (rank, recorder.coverage.total(), recorder);
+            }
+        }
+        let (_, samples, mut recorder) = best;
+        let coverage = &mut recorder.coverage;
+        coverage.other_samples = self.plain_samples.saturating_add(self.stack_samples) - samples;
+        coverage.lost = self.overflows.max(self.overflow_totals).saturating_add(self.dropped);
+        coverage.throttled = self.throttles;
+        recorder
     }
 }

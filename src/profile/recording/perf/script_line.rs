@@ -10,12 +10,11 @@
 //! PERF_RECORD_MMAP2 30405/30405: [0x561e90fd2000(0x74000) @ 0x5000 fe:00 102 244]: r-xp /bin/lua
 //! ```
 
-use std::ops::Range;
-
 use bstr::ByteSlice;
 
+use super::contents::Mapped;
 use super::processes::Pid;
-use super::samples::Branch;
+use super::samples::{Branch, Gap};
 use super::symbols::Symbol;
 use crate::profile::recording::lines::{decimal, hex, leading_hex, words};
 
@@ -26,6 +25,8 @@ pub(super) struct Fields<'a> {
     pub id: Option<Pid>,
     /// Whether it has a time stamp, as only the first line of a sample can.
     pub has_time: bool,
+    pub period: Option<u64>,
+    pub event: Option<&'a [u8]>,
     pub address: Option<u64>,
     pub symbol: Option<Symbol<'a>>,
     pub file: Option<&'a [u8]>,
@@ -47,9 +48,19 @@ impl<'a> Fields<'a> {
         // A command's name may end in a number, and without a heading a period may follow the ID.
         let before = &line[..address.map_or(line.len(), |word| end_of(word, line) - word.len())];
         let mut ids = words(before).take_while(|word| !ends_heading(word)).filter_map(id);
+        // The event follows the time, with at most the period between them.
+        let mut heading = words(&line[..heading_end.unwrap_or(0)]);
+        let has_time = heading.clone().any(is_time);
+        if has_time {
+            heading.find(|word| is_time(word));
+        }
+        let period = heading.clone().next().filter(|_| has_time).and_then(decimal);
+        let event = if has_time { heading.find(ends_heading) } else { heading.last() };
         Self {
             id: if heading_end.is_some() { ids.last() } else { ids.next() },
-            has_time: words(line).any(is_time),
+            has_time,
+            period,
+            event: event.and_then(|word| word.strip_suffix(b":")),
             address: address.and_then(hex),
             symbol: address.and_then(|word| symbol(&line[end_of(word, line)..])),
             file,
@@ -162,11 +173,9 @@ fn branch(text: &[u8]) -> Option<(Branch, &[u8])> {
 pub(super) enum Report<'a> {
     Map {
         pid: Pid,
-        addresses: Range<u64>,
-        offset: u64,
-        build_id: Option<Vec<u8>>,
-        path: &'a [u8],
+        mapped: Mapped<'a>,
     },
+    Gap(Gap),
     Fork {
         pid: Pid,
         parent: Pid,
@@ -190,6 +199,13 @@ impl<'a> Report<'a> {
             Some(if pid == parent { Self::Other } else { Self::Fork { pid, parent } })
         } else if text.starts_with(b"COMM exec") {
             Some(Self::Exec { pid: id(text.rsplit_str(":").next()?)? })
+        } else if text.starts_with(b"LOST") {
+            // `LOST lost 9`, or `LOST_SAMPLES: id:1: lost samples :9`
+            let count = decimal(words(text).last()?.rsplit_str(":").next()?)?;
+            let gap = if text.starts_with(b"LOST_SAMPLES") { Gap::Dropped } else { Gap::Overflow };
+            Some(Self::Gap(gap(count)))
+        } else if text.starts_with(b"THROTTLE") {
+            Some(Self::Gap(Gap::Throttle))
         } else {
             Some(Self::Other)
         }
@@ -201,21 +217,23 @@ impl<'a> Report<'a> {
         let (length, rest) = rest.split_once_str(") @ ")?;
         let (details, rest) = rest.split_once_str("]: ")?;
         let (protection, path) = rest.trim_ascii_start().split_once_str(" ")?;
-        if !protection.contains(&b'x') {
+        // perf gives the kernel's own mapping no protection.
+        let pid = id(words(ids).last()?)?;
+        if !protection.contains(&b'x') && pid != -1 {
             return Some(Self::Other);
         }
         let mut details = words(details);
         let (start, offset) = (hex(start)?, details.next().and_then(hex)?);
         let build_id = details.next().and_then(|word| word.strip_prefix(b"<")?.strip_suffix(b">"));
-        Some(Self::Map {
-            pid: id(words(ids).last()?)?,
+        let mapped = Mapped {
             addresses: start..start.saturating_add(hex(length)?),
             offset,
             build_id: build_id
                 .and_then(|id| const_hex::decode(id).ok())
                 .filter(|id| !id.is_empty()),
             path: path.trim_ascii(),
-        })
+        };
+        Some(Self::Map { pid, mapped })
     }
 }
 
@@ -260,16 +278,8 @@ mod tests {
     fn reports_give_their_processes() {
         let map = Report::parse(b"MMAP2 7/8: [0x1000(0x2000) @ 0x3000 <00ff>]: r-xp /a b");
         let build_id = Some(vec![0, 0xff]);
-        assert_eq!(
-            map,
-            Some(Report::Map {
-                pid: 7,
-                addresses: 0x1000..0x3000,
-                offset: 0x3000,
-                build_id,
-                path: b"/a b"
-            })
-        );
+        let mapped = Mapped { addresses: 0x1000..0x3000, offset: 0x3000, build_id, path: b"/a b" };
+        assert_eq!(map, Some(Report::Map { pid: 7, mapped }));
         assert_eq!(Report::parse(b"FORK(9:9):(7:8)"), Some(Report::Fork { pid: 9, parent: 7 }));
         assert_eq!(Report::parse(b"FORK(7:9):(7:8)"), Some(Report::Other));
         assert_eq!(Report::parse(b"COMM exec: a:b:7/7"), Some(Report::Exec { pid: 7 }));

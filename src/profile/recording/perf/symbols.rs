@@ -51,6 +51,12 @@ impl<'a> Symbols<'a> {
         Some(address.wrapping_sub(bias))
     }
 
+    /// The linker's address for one that has no symbol, if some process had the program there.
+    pub fn translate_nameless(&self, address: u64) -> Option<u64> {
+        let mut linked = self.biases.iter().rev().map(|&bias| address.wrapping_sub(bias));
+        linked.find(|&linked| self.program.image.has_code_at(linked))
+    }
+
     /// Refuses a sample that shows one of the program's functions where it has none. `linked` is
     /// `None` if the sample's address could not be translated.
     pub fn check(

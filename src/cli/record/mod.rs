@@ -1,17 +1,22 @@
 //! `probelf record`: runs a program under perf or callgrind, and writes its profile.
 
+mod callgrind;
+mod family;
+mod signals;
+mod supervise;
+
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-use std::{env, fs, io, thread};
+use std::process::{Command, ExitCode, Stdio};
+use std::{env, fs, io};
 
 use anyhow::{Context, anyhow, bail};
 use probelf::profile::{Coverage, Profiler, RecordingErrorKind};
-use signal_hook::consts::SIGINT;
 
+use self::callgrind::Callgrind;
+use self::signals::Signals;
+use self::supervise::Ending;
 use super::diagnose;
 use super::escape::{Escaped, shown};
 use super::files;
@@ -20,8 +25,8 @@ use super::profile::{ProgramFiles, add_recording};
 /// Run a program under perf or callgrind, and write its profile
 #[derive(clap::Args)]
 #[command(after_help = "\
-Ctrl-C stops the program, and the profile is still written. The exit status is 1 if the program
-failed but gave a profile.
+Ctrl-C or SIGTERM stops the program, and the profile is still written. The exit status is 1 if the
+program failed but gave a profile.
 
 Example:
   probelf record -o lua.profile -- ./lua train.lua")]
@@ -63,15 +68,22 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         files::check_differ(input, &args.output)?;
     }
     files::check_writable(&args.output)?;
+    // No signal may end the command while the folder exists.
+    let signals = Signals::catch()?;
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    // The program may change its working folder.
+    let path = std::path::absolute(folder.path())?;
 
-    let mut tool =
-        if args.exact { callgrind(folder.path())? } else { perf(folder.path(), args.frequency)? };
-    let status = run_to_its_end(tool.arg("--").args(&args.command), |child| match args.exact {
-        true => wait_keeping_dumps(child, folder.path()),
-        false => child.wait(),
-    })?;
-    let coverage = add_recordings(&mut profiler, folder.path(), args.exact);
+    let mut callgrind = args.exact.then(|| Callgrind::new(&path)).transpose()?;
+    let tool = callgrind.as_ref().map_or_else(|| perf(&path, args.frequency), Callgrind::command);
+    signals.check()?;
+    let Ending { status, running } =
+        supervise::run(tool?.arg("--").args(&args.command), callgrind.as_mut(), &signals)?;
+    let mut lost = callgrind.map_or(Ok(0), |callgrind| callgrind.finish(&running))?;
+    let coverage = add_recordings(&mut profiler, &path, args.exact, &signals, &mut lost);
+    drop((folder, signals));
+
+    warn_of_losses(&name, lost, running.len());
     let coverage =
         coverage.with_context(|| format!("the run of {name}, which ended with {status}"))?;
     diagnose("note", format_args!("{name}: {coverage}"));
@@ -86,35 +98,22 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::FAILURE)
 }
 
-/// What the names of a tool's recordings start with. Its log is in the same folder.
-const RECORDING: &str = "recording";
-
-fn callgrind(folder: &Path) -> anyhow::Result<Command> {
-    let advice =
-        "valgrind is not installed, or not on the PATH; on Debian, run `apt install valgrind`";
-    let mut valgrind = Command::new(which::which("valgrind").map_err(|_| anyhow!(advice))?);
-    // Valgrind reads `%p` as the process's ID, and `%%` as `%`.
-    let folder =
-        folder.to_str().context("the temporary folder's name is not UTF-8")?.replace('%', "%%");
-    valgrind.args([
-        "--tool=callgrind",
-        "--dump-instr=yes",
-        "--collect-jumps=yes",
-        "--demangle=no",
-        "--trace-children=yes",
-        "--quiet",
-    ]);
-    valgrind.args([
-        format!("--callgrind-out-file={folder}/{RECORDING}.%p"),
-        format!("--log-file={folder}/log.%p"),
-    ]);
-    // A child starts with a copy of its parent's counts, and loses its own when it runs another
-    // program. Writing them out first counts each instruction once.
-    for function in ["fork", "vfork", "posix_spawn*", "execve", "execveat", "fexecve"] {
-        valgrind.arg(format!("--dump-before={function}"));
+fn warn_of_losses(name: &impl Display, lost: usize, running: usize) {
+    let losses = [
+        (lost, "were killed, or ran another program by a raw system call, before writing them"),
+        (running, "outlived it and are still running; have the command wait for them"),
+    ];
+    for (count, cause) in losses.into_iter().filter(|&(count, _)| count > 0) {
+        diagnose(
+            "warning",
+            format_args!("{name}: counts are lost: {count} of its processes {cause}"),
+        );
     }
-    Ok(valgrind)
 }
+
+/// What the names of a tool's recordings start with, and those of its logs in the same folder.
+const RECORDING: &str = "recording";
+const LOG: &str = "log";
 
 /// Chooses branch stacks if the CPU has them, and else the timer that every machine has.
 fn perf(folder: &Path, frequency: u32) -> anyhow::Result<Command> {
@@ -154,43 +153,14 @@ fn indented(text: &[u8]) -> String {
     lines.take(8).map(|line| format!("\n  {}", Escaped(line))).collect()
 }
 
-/// Ctrl-C reaches the tool as well, which then completes its recording. So we wait for that.
-fn run_to_its_end(
-    tool: &mut Command,
-    wait: impl FnOnce(&mut Child) -> io::Result<ExitStatus>,
-) -> anyhow::Result<ExitStatus> {
-    let is_over = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register_conditional_default(SIGINT, is_over.clone())?;
-    let status = tool.spawn().and_then(|mut child| wait(&mut child));
-    is_over.store(true, Ordering::SeqCst);
-    status.with_context(|| format!("cannot run {}", shown(tool.get_program().as_ref())))
-}
-
-/// Callgrind names the dumps of a process `recording.PID.1` and so on, and counts from 1 again
-/// after an `exec`. Each is renamed before it can be overwritten, for which there is as much time
-/// as valgrind takes to start.
-fn wait_keeping_dumps(valgrind: &mut Child, folder: &Path) -> io::Result<ExitStatus> {
-    let mut kept = 0_u64;
-    loop {
-        if let Some(status) = valgrind.try_wait()? {
-            return Ok(status);
-        }
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            if entry.file_name().to_string_lossy().split('.').count() == 3 {
-                kept += 1;
-                // One that stays under its name is read from there.
-                _ = fs::rename(entry.path(), folder.join(format!("{RECORDING}.dump-{kept}")));
-            }
-        }
-        thread::sleep(Duration::from_millis(10));
-    }
-}
-
-/// Callgrind writes a file for each process, and not every process runs the program.
+/// Callgrind writes a file for each process, and not every process runs the program. `lost` goes up
+/// for each that was killed while it wrote.
 fn add_recordings(
     profiler: &mut Profiler,
     folder: &Path,
     is_exact: bool,
+    signals: &Signals,
+    lost: &mut usize,
 ) -> anyhow::Result<Coverage> {
     let mut paths =
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
@@ -202,11 +172,15 @@ fn add_recordings(
     let (mut total, mut refusal) = (None::<Coverage>, None);
     // A process that was killed outright leaves an empty file.
     for path in starting(RECORDING).filter(|path| path.metadata().is_ok_and(|it| it.len() > 0)) {
+        signals.check()?;
         match (add_recording(profiler, path)?.1, &mut total) {
             (Ok(coverage), Some(total)) => total.add(&coverage),
             (Ok(coverage), None) => total = Some(coverage),
             (Err(error), _) if error.kind() == RecordingErrorKind::NoSamples => {
                 refusal = Some(error)
+            }
+            (Err(error), _) if is_exact && error.kind() == RecordingErrorKind::Malformed => {
+                (*lost, refusal) = (*lost + 1, Some(error))
             }
             (Err(error), _) => return Err(error.into()),
         }
@@ -215,8 +189,8 @@ fn add_recordings(
         Some(error) if is_exact => error.into(),
         Some(error) => anyhow!("{error}; a run that is too short to sample needs --exact"),
         None => {
-            let logs =
-                Vec::from_iter(starting("log").flat_map(|log| fs::read(log).unwrap_or_default()));
+            let logs = starting(LOG).map(|log| fs::read(log).unwrap_or_default());
+            let logs = Vec::from_iter(logs.flat_map(|log| callgrind::without_greetings(&log)));
             anyhow!("nothing was recorded{}", indented(&logs))
         }
     })
