@@ -14,7 +14,7 @@ use std::{fs, io, thread};
 
 use anyhow::{Context, anyhow, ensure};
 
-use super::family::{Family, Pid};
+use super::family::{Family, Pid, has_ended};
 use super::{LOG, RECORDING};
 
 pub struct Callgrind {
@@ -136,7 +136,7 @@ impl Callgrind {
     /// Gives commands to the callgrind in a process, and returns whether it obeyed.
     fn tell(&self, pid: Pid, commands: &str) -> anyhow::Result<bool> {
         // vgdb would wait for ever on the pipes of a process that has been killed.
-        const PATIENCE: Duration = Duration::from_secs(5);
+        let patience = || Duration::from_millis(if has_ended(pid) { 200 } else { 5000 });
         let mut vgdb = Command::new("vgdb");
         vgdb.arg(self.pipe_option()).arg(format!("--pid={pid}")).args(commands.split(' '));
         // Ctrl-C must not stop it halfway.
@@ -145,7 +145,7 @@ impl Callgrind {
         let vgdb = vgdb.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         let mut vgdb = vgdb.context("cannot run vgdb, which comes with valgrind")?;
         let start = Instant::now();
-        while vgdb.try_wait()?.is_none() && start.elapsed() < PATIENCE {
+        while vgdb.try_wait()?.is_none() && start.elapsed() < patience() {
             thread::sleep(Duration::from_millis(1));
         }
         vgdb.kill()?;

@@ -104,6 +104,10 @@ fn stat(pid: Pid) -> Option<Stat> {
     })
 }
 
+pub fn has_ended(pid: Pid) -> bool {
+    stat(pid).is_none_or(|stat| stat.has_ended)
+}
+
 /// Whether Ctrl-C at a terminal reaches the command, and with it the run.
 pub fn is_in_foreground() -> bool {
     stat(process::id()).is_some_and(|stat| stat.is_in_foreground)
