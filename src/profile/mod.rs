@@ -80,13 +80,24 @@ pub struct Profile {
     namesakes: BTreeSet<String>,
     /// Worked out on first use, since a profile that is only written needs none.
     totals: OnceLock<Totals>,
+    suffixes: OnceLock<BTreeSet<String>>,
 }
 
 impl Profile {
     fn new(kind: ProfileKind, records: Vec<FunctionProfile>) -> Self {
-        let (instrumentation, has_unread_data, namesakes, totals) = Default::default();
+        let (instrumentation, has_unread_data, namesakes, totals, suffixes) = Default::default();
         let (unit, period, records) = (None, None, Records::new(records));
-        Self { kind, unit, period, records, instrumentation, has_unread_data, namesakes, totals }
+        Self {
+            kind,
+            unit,
+            period,
+            records,
+            instrumentation,
+            has_unread_data,
+            namesakes,
+            totals,
+            suffixes,
+        }
     }
 
     /// Reads the text of either kind of profile, or a `.profraw` file of raw version 10.
@@ -159,6 +170,7 @@ impl Profile {
         self.has_unread_data |= other.has_unread_data;
         self.namesakes.extend(other.namesakes);
         self.totals.take();
+        self.suffixes.take();
         Ok(())
     }
 
@@ -223,6 +235,17 @@ impl Profile {
     /// of a program were given the same name.
     pub fn namesakes(&self) -> impl Iterator<Item = &str> {
         self.namesakes.iter().map(String::as_str)
+    }
+
+    /// Whether some function's name is `suffix` from its last dot on. The number in one of clang's
+    /// unique names does not count.
+    #[allow(dead_code, reason = "only the Cranelift features need it")]
+    pub(crate) fn has_suffix(&self, suffix: &str) -> bool {
+        let of = |function: &FunctionProfile| {
+            let (stem, last) = function.name().rsplit_once('.')?;
+            (!stem.ends_with(".__uniq")).then(|| format!(".{last}"))
+        };
+        self.suffixes.get_or_init(|| self.functions().filter_map(of).collect()).contains(suffix)
     }
 
     fn totals(&self) -> &Totals {

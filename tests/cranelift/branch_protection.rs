@@ -72,3 +72,31 @@ fn the_note_lists_the_features_that_the_code_keeps_to() {
     sandbox.write("unit.o", module.finish().emit().unwrap());
     assert_contains(&sandbox.run("llvm-readelf -n unit.o"), "feature: BTI, PAC");
 }
+
+#[test]
+#[ignore = "needs LLVM, a cross compiler and qemu; run `cargo xtask test`"]
+fn an_unwinder_passes_a_signed_return_address_under_either_key() {
+    for (b_key, letters) in [("false", "\"zR\""), ("true", "\"zRB\"")] {
+        let settings = [("sign_return_address", "true"), ("sign_return_address_with_bkey", b_key)];
+        let mut module = ObjectModule::new(builder(isa("aarch64", &settings), "unit"));
+        import(&mut module, "inner", "() system_v");
+        let outer =
+            "function %outer() system_v { fn0 = u0:0() system_v \n block0: call fn0() \n return }";
+        add(&mut module, Linkage::Export, outer);
+        let sandbox = Sandbox::new();
+        sandbox.write("unit.o", module.finish().emit().unwrap());
+        let frames = sandbox.run("llvm-dwarfdump --eh-frame unit.o");
+        assert_contains(&frames, letters);
+        assert_contains(&frames, "DW_CFA_AARCH64_negate_ra_state");
+        assert!(!frames.contains("expression"), "{frames}");
+
+        let main = r#"#include <execinfo.h>
+            #include <stdio.h>
+            void outer(void), *frames[8];
+            void inner(void) { backtrace(frames, 8); }
+            int main(void) { outer(); printf("%d", frames[3] == __builtin_return_address(0)); }"#;
+        sandbox.write("main.c", main);
+        link(&sandbox, "aarch64", "gcc", "main.c unit.o");
+        assert_eq!(sandbox.run(&format!("{} -cpu max ./program", emulator("aarch64"))), "1");
+    }
+}

@@ -59,6 +59,21 @@ fn profiles(sandbox: &Sandbox) -> [Profile; 2] {
 }
 
 #[test]
+fn a_plain_name_serves_a_local_function_only_in_an_older_profile() {
+    let hash = Numbering::of(&parse(HELPER)).cfg_hash().0;
+    let record = |name: &str| format!("{name}:9:9\n 1: 9\n !CFGChecksum: {hash}\n");
+    let mut module = host_module("first");
+    add(&mut module, Linkage::Local, "function %other() { block0: return }");
+    let object = module.finish().emit().unwrap();
+    let probes = Probes::decode(&object).unwrap();
+    let other = str::from_utf8(probes.descriptors()[0].name).unwrap();
+    for (text, expected) in [(record("helper"), Some(9)), (record("helper") + &record(other), None)]
+    {
+        assert_eq!(calls(&Profile::parse(text).unwrap(), "first", Linkage::Local), expected);
+    }
+}
+
+#[test]
 #[ignore = "needs LLVM, four linkers and valgrind; run `cargo xtask test`"]
 fn local_functions_of_one_name_count_apart() {
     let sandbox = units([Linkage::Local; 2]);

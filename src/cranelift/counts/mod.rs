@@ -126,6 +126,13 @@ impl<'a> Counts<'a> {
     ) -> Result<Option<Self>, StaleProfile> {
         let is_local = declarations.get_function_decl(function).linkage == Linkage::Local;
         for &naming in if is_local { &LocalNames::ALL[..] } else { &[LocalNames::Plain] } {
+            // If the profile tells this unit's locals apart, the plain name is another function's.
+            if is_local
+                && naming == LocalNames::Plain
+                && profile.has_suffix(&LocalNames::Both.suffix(unit))
+            {
+                break;
+            }
             let mut name = profile_names::of_function(declarations, function, unit, naming);
             if is_local && profile.kind() == ProfileKind::Counters {
                 name = profile_names::of_local_counters(unit, &name).into();

@@ -8,11 +8,10 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::omission::{OmissionKind, Omissions, fits_on_a_line, nothing_left};
+use crate::format::probe::LARGEST_PROFILE_INDEX;
 use crate::profile::function::{ENTRY, FunctionProfile, Location};
 use crate::profile::merge;
 use crate::util::hash::Set;
-
-const LARGEST_INDEX: u32 = u16::MAX as u32;
 
 pub(super) fn write(records: &[FunctionProfile], out: &mut impl Write) -> io::Result<Omissions> {
     let mut omissions = Omissions::default();
@@ -88,7 +87,7 @@ fn can_head(record: &FunctionProfile) -> bool {
 fn can_nest(location: Location, inlinee: &FunctionProfile) -> bool {
     let name = inlinee.name();
     let is_misread = name.starts_with(|c: char| c.is_ascii_digit()) || name.starts_with("vtables ");
-    location.index <= LARGEST_INDEX && fits_on_a_line(name) && !is_misread
+    location.index <= LARGEST_PROFILE_INDEX && fits_on_a_line(name) && !is_misread
 }
 
 /// A call target ends at the first colon that has a whole word of digits after it.
@@ -104,7 +103,8 @@ fn is_writable(function: &FunctionProfile) -> bool {
     let mut sites = function.sites.iter();
     let mut inlinees = function.inlinees.iter();
     sites.all(|site| {
-        site.location.index <= LARGEST_INDEX && site.targets.iter().all(|it| can_be_target(&it.0))
+        site.location.index <= LARGEST_PROFILE_INDEX
+            && site.targets.iter().all(|it| can_be_target(&it.0))
     }) && inlinees.all(|(location, inlinee)| can_nest(*location, inlinee) && is_writable(inlinee))
 }
 
@@ -134,10 +134,10 @@ fn trim(
     let FunctionProfile { name, sites, inlinees, .. } = function;
     for (location, inlinee) in inlinees.extract_if(.., |(at, inlinee)| !can_nest(*at, inlinee)) {
         omissions.note(OmissionKind::InlineContext, inlinee.name());
-        sites.extend(inlinee.as_call(location).filter(|_| location.index <= LARGEST_INDEX));
+        sites.extend(inlinee.as_call(location).filter(|_| location.index <= LARGEST_PROFILE_INDEX));
         records.extend(outlined(inlinee));
     }
-    for _ in sites.extract_if(.., |site| site.location.index > LARGEST_INDEX) {
+    for _ in sites.extract_if(.., |site| site.location.index > LARGEST_PROFILE_INDEX) {
         omissions.note(OmissionKind::LargeIndex, name);
     }
     for site in sites {

@@ -49,6 +49,11 @@ fn the_summary_shows_what_each_option_does() {
         (" --guess --growth 0", "inlined calls: 0 "),
         (" --guess --without inlining", "inlined calls: 0 "),
         (" --guess --without layout --without order", "placed: 0 hot, 0 unlikely"),
+        (" --guess --never-inline mix", "2 optimized, 0 stale)\ninlined calls: 0 "),
+        (" --guess --preemptible %mix", "2 optimized, 0 stale)\ninlined calls: 0 "),
+        (" --always-inline mix", "inlined calls: 1 "),
+        (" --guess --leave-alone sum", "left `sum` alone: the front end asked for that"),
+        (" --guess --dump sum", "; after layout\nfunction %sum("),
     ] {
         assert_contains(&summary(&sandbox, options), line);
     }
@@ -66,11 +71,29 @@ fn threads_do_not_change_the_object_and_probes_can_be_left_out() {
 }
 
 #[test]
+fn gaps_in_the_numbers_of_a_preamble_change_nothing() {
+    let sandbox = Sandbox::new();
+    let objects = [0, 5].map(|number| {
+        let global = format!("gv{number} = symbol %x\nblock0(v0: i64):\nv9 = symbol_value.i64 gv{number}\nstore v0, v9");
+        let text = PROGRAM.replace("fn0", &format!("fn{number}"));
+        sandbox.write("in.clif", text.replace("block0(v0: i64):", &global));
+        compile(&sandbox, "in.clif -o out.o --guess");
+        sandbox.read("out.o")
+    });
+    assert!(objects[0] == objects[1]);
+}
+
+#[test]
 fn a_bad_option_is_refused() {
     let sandbox = with_program();
-    for (option, message) in
-        [("--threads 0", "--threads"), ("--growth x", "--growth"), ("--without all", "inlining")]
-    {
+    for (option, message) in [
+        ("--threads 0", "--threads"),
+        ("--growth x", "--growth"),
+        ("--without all", "inlining"),
+        ("--never-inline nix", "does not define %nix"),
+        ("--preemptible nix", "does not define %nix"),
+        ("--never-inline mix --always-inline mix", "both"),
+    ] {
         let Outcome { code, stderr, .. } = clif(&sandbox, &format!("in.clif -o out.o {option}"));
         assert_contains(&stderr, message);
         assert!(code == Some(2) && !sandbox.path("out.o").exists());

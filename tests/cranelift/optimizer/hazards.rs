@@ -155,6 +155,24 @@ fn one_frame_does_not_both_clean_up_and_catch() {
     }
 }
 
+#[test]
+fn a_stack_map_does_not_come_under_a_handler() {
+    let call = "call fn0(), stack_map=[i64 @ ss0+0]";
+    let unit = catching("ss0 = explicit_slot 8 \n sig0 = () tail", call);
+    assert_eq!(verdict(&unit), Err(Hazard::StackMapUnderHandlers));
+}
+
+#[test]
+fn the_address_of_a_thread_local_is_not_kept_across_a_call() {
+    let getter = "gv0 = symbol tls userextname0 \n fn0 = u1:2()
+        block0(v0: i64): v1 = tls_value.i64 gv0 \n return v1";
+    let mut unit = calling("getter", getter);
+    assert_eq!(verdict(&unit), Ok(()));
+    let text = unit.0[0].to_string().replace("return v1", "call fn1(v1) \n return v1");
+    unit.0[0] = parse(&text.replace("block0", "fn1 = u0:3(i64) system_v \n block0"));
+    assert_eq!(verdict(&unit), Err(Hazard::ThreadLocal));
+}
+
 /// Ten functions that each call `callee`, which has this stack slot and this many multiplications.
 fn fan_in(slot: u32, length: u32) -> Unit {
     let steps = (0..length).map(|at| format!("v{} = imul v{at}, v{at}\n", at + 1));

@@ -2,7 +2,7 @@
 
 use probelf::cranelift::optimize::{Settings, Summary};
 
-use super::unit::Unit;
+use super::unit::{Unit, id_of};
 use crate::harness::*;
 
 /// How many of each thing there are. `PROBELF_LARGE=20000` shows how the time grows.
@@ -98,4 +98,20 @@ fn a_table_whose_every_case_decides_another_table() {
         table(count + 1).join(", ")
     );
     assert!(optimize(&clif, 1000).threaded_jumps >= count);
+}
+
+#[test]
+fn a_callee_s_unreachable_blocks_are_not_copied() {
+    let dead = repeated(|at| format!("block{at}(v{}: i64): return v{0}\n", at + 1));
+    let unit = Unit::parse(&format!(
+        "{} {dead} }}
+        function %g(i64) -> i64 {{ fn0 = colocated u0:0(i64) -> i64
+        block0(v0: i64): v1 = call fn0(v0) \n v2 = call fn0(v1) \n return v2 }}",
+        LEAF.replace('}', "\n")
+    ));
+    let mut module = unit.wrapped(host_module("unit"), Some(&unit.all_hot()), Settings::default());
+    module.dump_passes(id_of(&module, "g"));
+    let summary = module.finish().unwrap().1;
+    assert_eq!(summary.inlined_calls, 2);
+    assert!(summary.snapshots.iter().all(|it| it.body.dfg.num_blocks() < 10));
 }

@@ -4,15 +4,18 @@
 
 mod clif;
 mod comdats;
+mod control;
 mod generated;
 mod generator;
 mod hazards;
 mod inference;
+mod interposition;
 mod jit;
 mod large;
 mod modules;
 mod passes;
 mod profiling;
 mod random_function;
+mod stack;
 mod symbols;
 mod unit;
