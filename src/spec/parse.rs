@@ -50,13 +50,14 @@ fn read(source: Source, stops_at_items: bool) -> Result<Head, Fault> {
         return Err(root.instead_of("a table"));
     }
     let mut head = Head { document: Document::default(), stopped_at: None, has_late_keys: false };
+    let (mut seen, mut has_seen_items) = (0, false);
     while let Some(key) = reader.key()? {
         head.has_late_keys = head.document.item.is_some();
         if key != "item" {
-            head.document.read_key(&key, &mut reader, &mut 0)?;
+            head.document.read_key(&key, &mut reader, &mut seen)?;
             check_version(head.document.version)?;
             continue;
-        } else if head.has_late_keys {
+        } else if std::mem::replace(&mut has_seen_items, true) {
             return Err(duplicate(&key, source.format, reader.key_offset()));
         }
         match reader.value()? {

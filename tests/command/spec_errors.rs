@@ -160,3 +160,31 @@ fn mistakes_in_the_whole() {
         "invalid JSON",
     );
 }
+
+#[test]
+fn nothing_may_be_defined_twice() {
+    let long = format!("probes = [{}]\n", "{ index = 1, offset = 0 },".repeat(1000));
+    for (keys, line, key) in [
+        ("[item.override]\nsh-info = 1\n[item.override]\nsh-link = 1", 8, "override"),
+        ("[item.override]\nsh-info = 1\n[[item.override]]\nsh-link = 1", 8, "override"),
+        ("override.sh-info = 1\n[item.override]\nsh-link = 1", 7, "override"),
+        ("override = { sh-info = 1 }\noverride.sh-link = 1", 7, "override"),
+        ("override = { group = {}, group.sh-link = 1 }", 6, "group"),
+        ("[override.symtab]\n[[item.symbols]]\nname = 's'\n[override.'symtab']", 9, "symtab"),
+        (&format!("{long}[override]\n[[item.symbols]]\nname = 's'\n[[override]]"), 10, "override"),
+    ] {
+        let message = message("a.toml", format!("{FUNCTION}{keys}"));
+        assert!(message.starts_with(&format!("{line}:")), "{message}");
+        assert_contains(&message, &format!("invalid TOML: duplicate key `{key}`"));
+    }
+    for (keys, key) in [
+        (r#""e-flags": 1, "e-flags": null"#, "e-flags"),
+        (r#""e-flags": null, "e-flags": 1"#, "e-flags"),
+        (r#""item": null, "item": []"#, "item"),
+        (r#""override": {"e-flags": 1}, "override": {"e-entry": 1}"#, "override"),
+        (r#""override": {"symtab": {}, "symtab": {}}"#, "symtab"),
+    ] {
+        let message = message("a.json", format!(r#"{{"target": "x86_64", {keys}}}"#));
+        assert_contains(&message, &format!("duplicate key `{key}`"));
+    }
+}

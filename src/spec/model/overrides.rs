@@ -3,6 +3,7 @@
 use super::scalars::Bits;
 use super::table::{Duplicate, Read, duplicate, unknown_key};
 use crate::format::fields::Field;
+use crate::spec::Format;
 use crate::spec::fault::Fault;
 use crate::spec::render::{Render, Renderer};
 use crate::spec::syntax::{Reader, Value};
@@ -80,9 +81,14 @@ impl Overrides {
     /// Reads the fields of a table. Only the outer table, whose `part` is `None`, may hold parts.
     fn read_part(&mut self, part: Option<Part>, reader: &mut Reader) -> Result<(), Fault> {
         let parts = if part.is_none() { &Part::ALL[..] } else { &[] };
+        let mut is_given = [false; Part::ALL.len()];
         while let Some(key) = reader.key()? {
             let key_offset = reader.key_offset();
             if let Some(&(inner, name)) = parts.iter().find(|part| part.1 == key) {
+                let is_repeated = std::mem::replace(&mut is_given[inner as usize], true);
+                if is_repeated && reader.source().format == Format::Json {
+                    return Err(duplicate(name, Format::Json, key_offset));
+                }
                 match reader.value()? {
                     Value::Table => self.read_part(Some(inner), reader),
                     other => Err(other.instead_of("a table")),

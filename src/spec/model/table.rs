@@ -27,8 +27,9 @@ pub(crate) trait Table<'a>: Default {
     const KEYS: &'static [&'static str];
     const REQUIRED: usize;
 
-    /// Reads the value of `key`. Bit `n` of `seen` says whether the `n`th required key was read.
-    fn read_key(&mut self, key: &str, reader: &mut Reader<'a>, seen: &mut u8) -> Result<(), Fault>;
+    /// Reads the value of `key`. Bit `n` of `seen` says whether the `n`th key was read.
+    fn read_key(&mut self, key: &str, reader: &mut Reader<'a>, seen: &mut u64)
+    -> Result<(), Fault>;
 
     /// Writes the keys that are set.
     fn render_keys(&self, out: &mut Renderer);
@@ -57,8 +58,8 @@ pub(crate) fn read_table<'a, T: Table<'a>>(
 pub(crate) fn read_required<'a, T: Read<'a>>(
     key: &'static str,
     reader: &mut Reader<'a>,
-    seen: &mut u8,
-    bit: u8,
+    seen: &mut u64,
+    bit: u64,
 ) -> Result<T, Fault> {
     if *seen & bit != 0 {
         return Err(duplicate(key, reader.source().format, reader.key_offset()));
@@ -72,7 +73,14 @@ pub(crate) fn read_optional<'a, T: Read<'a>>(
     key: &'static str,
     reader: &mut Reader<'a>,
     slot: &mut Option<T>,
+    seen: &mut u64,
+    bit: u64,
 ) -> Result<(), Fault> {
+    // In TOML a table's key comes once for each of its dotted keys.
+    if *seen & bit != 0 && reader.source().format == Format::Json {
+        return Err(duplicate(key, Format::Json, reader.key_offset()));
+    }
+    *seen |= bit;
     let repeated_at = slot.is_some().then(|| reader.key_offset());
     let new = match reader.value()? {
         Value::Null => return Ok(()),
@@ -145,18 +153,20 @@ macro_rules! table {
                     &mut self,
                     key: &str,
                     reader: &mut Reader<'a>,
-                    _seen: &mut u8,
+                    seen: &mut u64,
                 ) -> Result<(), Fault> {
-                    let _bit = 1_u8;
-                    $(
-                        if key == $required_key {
-                            self.$required = read_required($required_key, reader, _seen, _bit)?;
-                            return Ok(());
-                        }
-                        let _bit = _bit << 1;
-                    )*
+                    /// Numbers the keys.
+                    #[allow(non_camel_case_types)]
+                    enum Key { $($required,)* $($optional,)* }
                     match key {
-                        $($optional_key => read_optional($optional_key, reader, &mut self.$optional),)*
+                        $($required_key => {
+                            let bit = 1 << Key::$required as u32;
+                            read_required($required_key, reader, seen, bit).map(|it| self.$required = it)
+                        })*
+                        $($optional_key => {
+                            let bit = 1 << Key::$optional as u32;
+                            read_optional($optional_key, reader, &mut self.$optional, seen, bit)
+                        })*
                         _ => Err(unknown_key(key, Self::KEYS.iter().copied())),
                     }
                 }

@@ -71,7 +71,9 @@ impl<'a> JsonReader<'a> {
     }
 
     pub fn has_read_last_value(&self) -> bool {
-        self.text[self.next..].trim_matches([' ', '\t', '\r', '\n']) == "}"
+        let blank = [' ', '\t', '\r', '\n'];
+        let rest = self.text[self.next..].trim_start_matches(blank).strip_prefix('}');
+        rest.is_some_and(|rest| rest.trim_start_matches(blank).is_empty())
     }
 
     /// Moves past white space, and returns the byte after it.

@@ -7,6 +7,7 @@
 
 mod json;
 mod toml;
+mod toml_definitions;
 mod toml_events;
 
 use std::borrow::Cow;
@@ -183,6 +184,11 @@ impl<'a> Reader<'a> {
 
     /// Reads past the contents of `value`, if it is a list or a table.
     pub fn skip(&mut self, value: &Value) -> Result<(), Fault> {
+        if let (Value::List | Value::Table, Syntax::Toml(toml)) = (value, &mut self.syntax)
+            && toml.is_in_sections()
+        {
+            return toml.skip_sections();
+        }
         self.skip_within(value, DEEPEST)
     }
 

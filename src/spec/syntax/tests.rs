@@ -8,7 +8,10 @@ use super::*;
 /// Reads the value that is due. With `from_marks`, each table or list is read by a new reader.
 fn tree(reader: &mut Reader, from_marks: bool) -> Result<Json, Fault> {
     let value = reader.value()?;
-    if from_marks && matches!(value, Value::List | Value::Table) {
+    // The table of a dotted key has no start of its own.
+    let (mark, text) = (reader.mark(), reader.source().text);
+    let is_dotted = mark.opening == Opening::Inline && !text[mark.offset..].starts_with(['[', '{']);
+    if from_marks && matches!(value, Value::List | Value::Table) && !is_dotted {
         let mut again = reader.source().reader(reader.mark());
         reader.skip(&value)?;
         let value = again.value()?;
@@ -33,13 +36,22 @@ fn contents(value: Value, reader: &mut Reader, from_marks: bool) -> Result<Json,
         Value::Table => {
             let mut table = Map::new();
             while let Some(key) = reader.key()? {
-                if table.insert(key.into(), tree(reader, from_marks)?).is_some() {
-                    return Err(Fault::new("a key came twice"));
-                }
+                merge(&mut table, key.into(), tree(reader, from_marks)?);
             }
             table.into()
         }
     })
+}
+
+/// A table's key comes once for each of its dotted keys. This refuses nothing, so that any refusal
+/// is the reader's.
+fn merge(table: &mut Map<String, Json>, key: String, value: Json) {
+    match (table.get_mut(&key), value) {
+        (Some(Json::Object(old)), Json::Object(new)) => {
+            new.into_iter().for_each(|(key, value)| merge(old, key, value))
+        }
+        (_, value) => _ = table.insert(key, value),
+    }
 }
 
 fn read(text: &str, from_marks: bool) -> Result<Json, Fault> {
@@ -100,6 +112,67 @@ fn any_valid_document_reads_as_the_toml_crate_reads_it() {
         }
     }
     assert!(valid > 150, "{valid}");
+}
+
+/// Headings and keys made of so few names that they often clash.
+fn clashing_document(random: &mut Rng) -> String {
+    fn path(random: &mut Rng) -> String {
+        const NAMES: [&str; 6] = ["a", "a", "b", "c", "'a'", r#""\u0062""#];
+        let names = (0..random.usize(1..4)).map(|_| NAMES[random.usize(..NAMES.len())]);
+        Vec::from_iter(names).join(".")
+    }
+    fn value(random: &mut Rng, depth: u8) -> String {
+        let pair = |random: &mut Rng| format!("{} = {}", path(random), value(random, depth + 1));
+        match random.u8(..if depth < 2 { 8 } else { 1 }) {
+            1 => format!("{{ {} }}", pair(random)),
+            2 => format!("{{ {}, {} }}", pair(random), pair(random)),
+            3 => format!("[{}, {}]", value(random, depth + 1), value(random, depth + 1)),
+            // This fills a batch, so that going back to a heading means parsing again.
+            4 if random.u8(..8) == 0 => format!("[{}]", "1,".repeat(300)),
+            _ => random.u8(..).to_string(),
+        }
+    }
+    let line = |_| match random.u8(..3) {
+        0 => format!("[{}]\n", path(random)),
+        1 => format!("[[{}]]\n", path(random)),
+        _ => format!("{} = {}\n", path(random), value(random, 0)),
+    };
+    (0..6).map(line).collect()
+}
+
+#[test]
+fn what_is_defined_twice_is_refused_as_the_toml_crate_refuses_it() {
+    let (mut valid, mut stricter) = (0, 0);
+    for seed in 0..10_000 {
+        let text = clashing_document(&mut Rng::with_seed(seed));
+        let (expected, ours) = (read_by_toml_crate(&text), read(&text, seed % 2 == 0).ok());
+        valid += usize::from(ours.is_some());
+        // The crate lets a dotted key add to the last table of a `[[list]]`, which TOML forbids.
+        match ours.is_none() && expected.is_some() && text.contains("[[") {
+            true => stricter += 1,
+            false => assert_eq!(ours, expected, "{text}"),
+        }
+
+        let mut reader =
+            Source { text: &text, format: Format::Toml, reads_ahead: false }.reader(Mark::ROOT);
+        let skipped = reader.value().and_then(|root| reader.skip(&root));
+        assert_eq!(skipped.is_ok(), ours.is_some(), "{text}");
+    }
+    assert!((1000..9000).contains(&valid) && stricter < 10, "{valid} {stricter}");
+}
+
+#[test]
+fn damage_to_a_key_or_heading_is_refused_or_read_as_the_toml_crate_does() {
+    let good = "x = 'v'\n[t . 'u']\nk-1.b = true # c\n[[l]]\ny = { z = 'w' }\n[[l]]\n";
+    let parts =
+        ["", "[", "]", "{", "}", ".", ",", "=", " ", "\n", "\r", "#", "'", "\"", "$", "é", "\0"];
+    for (place, part) in (0..good.len()).flat_map(|place| parts.map(|part| (place, part))) {
+        for length in 0..2 {
+            let mut text = good.to_owned();
+            text.replace_range(place..place + length, part);
+            assert_eq!(read(&text, false).ok(), read_by_toml_crate(&text), "{text}");
+        }
+    }
 }
 
 #[test]

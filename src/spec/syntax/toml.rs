@@ -13,7 +13,8 @@
 //!
 //! Here the reader gives both probes before the relocation. While it reads a value, it skips the
 //! sections of other values, and notes the first with the table that it belongs to. That table goes
-//! back there for its next key. Most specs have nothing to skip, and are read once.
+//! back there for its next key. Most specs have nothing to skip, and are read once. None is read
+//! more than a few times, since a table has few keys and the caller stops at an unknown one.
 
 use std::borrow::Cow;
 
@@ -138,7 +139,7 @@ impl<'a> TomlReader<'a> {
 
     pub fn key(&mut self) -> Result<Option<Cow<'a, str>>, Fault> {
         let has_key = match self.frames.last_mut() {
-            Some(Frame::Sections { .. }) => return self.key_of_sections(),
+            Some(Frame::Sections { .. }) => return self.key_of_sections(false),
             Some(Frame::Dotted { is_read }) => !std::mem::replace(is_read, true),
             _ => !self.take(Kind::Close)?,
         };
@@ -156,63 +157,82 @@ impl<'a> TomlReader<'a> {
         self.events.advance();
         self.key_offset = event.span.start();
         self.is_dotted = self.take(Kind::Dot)?;
-        let raw = self.events.raw(event);
-        // A bare key is not checked here, since one that is not valid is not known either.
-        if raw.as_bytes().first().is_some_and(u8::is_ascii_alphabetic) {
-            return Ok(raw.as_str().into());
-        }
-        let (mut key, mut error) = (Cow::Borrowed(""), None);
-        raw.decode_key(&mut key, &mut error);
-        error.map_or(Ok(key), |error| Err(fault(0, &error)))
+        self.events.key(event)
     }
 
-    fn key_of_sections(&mut self) -> Result<Option<Cow<'a, str>>, Fault> {
+    /// Whether the innermost table or list is made of sections.
+    pub fn is_in_sections(&self) -> bool {
+        matches!(self.frames.last(), Some(Frame::Sections { .. } | Frame::Elements))
+    }
+
+    /// Reads past the rest of that table or list. Its sections are passed in the order of the text.
+    /// To take its keys one by one would mean going back for each, however many there are.
+    pub fn skip_sections(&mut self) -> Result<(), Fault> {
+        if let Some(Frame::Sections { .. }) = self.frames.last() {
+            return self.key_of_sections(true).map(drop);
+        }
+        while self.has_element()? {
+            self.value()?;
+            self.key_of_sections(true)?;
+        }
+        Ok(())
+    }
+
+    /// With `skips_all`, no key is given, and so the table ends.
+    fn key_of_sections(&mut self, skips_all: bool) -> Result<Option<Cow<'a, str>>, Fault> {
         let Some(Frame::Sections { depth, is_element, skipped, .. }) = self.frames.last_mut()
         else {
             return Ok(None);
         };
         let (depth, is_element) = (*depth, *is_element);
         if let Some(offset) = skipped.take() {
-            (self.events, self.heading) = (Events::new(self.events.text, offset, false), None);
+            self.events.rewind(offset);
+            self.heading = None;
         }
         loop {
             if self.heading.is_none() {
                 match self.events.peek()?.kind {
                     Kind::End => break,
                     Kind::TableHeading | Kind::ListHeading => self.read_heading()?,
+                    _ if skips_all => {
+                        self.skip_keys()?;
+                        continue;
+                    }
                     _ => return self.written_key().map(Some),
                 }
             }
             let Some(Heading { offset, is_list }) = self.heading else { break };
             let keys = &self.heading_keys;
             let shared = keys.iter().zip(&self.path).take_while(|(a, b)| a == b).count();
-            let Some(key) = keys.get(shared).cloned() else {
-                // The heading names this table, or something that encloses it.
-                if shared < depth || is_list || is_element {
-                    break;
-                }
+            let key = keys.get(shared).cloned();
+            // Without a further key, the heading names this table or something that encloses it.
+            if key.is_none() && is_list {
+                break;
+            } else if key.is_none() && shared == depth {
                 self.heading = None;
                 continue;
-            };
+            }
             let owner = self.frames.iter_mut().find_map(|frame| match frame {
                 Frame::Sections { depth, done, skipped, .. } if *depth == shared => {
                     Some((done, skipped))
                 }
                 _ => None,
             });
-            match owner {
-                Some((done, _)) if done.contains(&key) => {}
-                Some((done, _)) if shared == depth => {
+            match (owner, key) {
+                _ if skips_all && shared == depth => {}
+                (Some((done, _)), Some(key)) if done.contains(&key) => {}
+                (Some((done, _)), Some(key)) if shared == depth => {
                     done.push(key.clone());
                     self.path.push(key.clone());
                     self.due = Opening::Headings { depth: self.path.len() as u8 };
                     self.key_offset = offset;
                     return Ok(Some(key));
                 }
-                Some((_, skipped)) => _ = skipped.get_or_insert(offset),
-                None => self.may_have_more = true,
+                (Some((_, skipped)), _) => _ = skipped.get_or_insert(offset),
+                (None, _) => self.may_have_more = true,
             }
-            self.skip_section()?;
+            self.heading = None;
+            self.skip_keys()?;
         }
         self.frames.pop();
         if !is_element {
@@ -238,8 +258,7 @@ impl<'a> TomlReader<'a> {
                 self.due = Opening::Element { depth: self.path.len() as u8 };
                 Ok(true)
             }
-            Some(heading) => Err(Fault::in_syntax(Format::Toml, heading.offset, "duplicate key")),
-            None => {
+            _ => {
                 self.path.pop();
                 Ok(false)
             }
@@ -262,14 +281,17 @@ impl<'a> TomlReader<'a> {
         Ok(())
     }
 
-    fn skip_section(&mut self) -> Result<(), Fault> {
-        self.heading = None;
-        while ![Kind::TableHeading, Kind::ListHeading, Kind::End]
-            .contains(&self.events.peek()?.kind)
-        {
+    /// Moves on to the next heading. Some of what is skipped is never read, so scalars are checked.
+    fn skip_keys(&mut self) -> Result<(), Fault> {
+        loop {
+            let event = self.events.peek()?;
+            match event.kind {
+                Kind::TableHeading | Kind::ListHeading | Kind::End => return Ok(()),
+                Kind::Scalar => _ = self.scalar(event)?,
+                _ => {}
+            }
             self.events.advance();
         }
-        Ok(())
     }
 
     /// Moves past the next event if it is of this kind, and says whether it was.

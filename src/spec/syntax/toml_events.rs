@@ -5,6 +5,7 @@
 //! line. In a long inline list it ends at a comma instead. Made-up tokens then close the open
 //! brackets, and open them again in the next batch, and the events of those tokens are dropped.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
@@ -14,12 +15,15 @@ use toml_parser::lexer::{Lexer, Token, TokenKind};
 use toml_parser::parser::{EventReceiver, parse_document};
 use toml_parser::{ErrorSink, Expected, ParseError, Raw, Span};
 
+use super::toml_definitions::Definitions;
 use super::{DEEPEST, too_deep};
 use crate::spec::Format;
 use crate::spec::fault::Fault;
 
 /// A batch ends at the first chance after this many tokens.
 const BATCH: usize = 512;
+/// The first batches are shorter, since a reader may have been started for one small item.
+const FIRST_BATCH: usize = 16;
 /// No valid spec goes on for this many tokens without such a chance.
 const LONGEST_BATCH: usize = 16 * BATCH;
 /// A thread that parses ahead hands over this many events at once, and is at most [`LEAD`] such
@@ -62,6 +66,8 @@ pub(super) struct Events<'a> {
     /// The brackets that are open at the end of the latest batch.
     open: Vec<TokenKind>,
     tokens: Vec<Token>,
+    /// How many tokens the next batch should have.
+    batch: usize,
     /// The events of the latest batch, and the position of the next to be read.
     events: Vec<Event>,
     next: usize,
@@ -69,6 +75,11 @@ pub(super) struct Events<'a> {
     failure: Option<Fault>,
     /// Where events and the failure come from, if another thread has taken over the parsing.
     parcels: Option<Receiver<(Vec<Event>, Option<Fault>)>>,
+    definitions: Definitions<'a>,
+    /// The offset up to which `definitions` has seen the events.
+    checked: usize,
+    /// Why it refused the key at that offset, if it did.
+    refusal: Option<Fault>,
 }
 
 impl<'a> Events<'a> {
@@ -83,11 +94,23 @@ impl<'a> Events<'a> {
             is_one_value,
             open,
             tokens,
+            batch: FIRST_BATCH,
             events,
             next: 0,
             failure: None,
             parcels: None,
+            definitions: Definitions::new(offset > 0),
+            checked: offset,
+            refusal: None,
         }
+    }
+
+    /// Goes back to a heading that has been passed.
+    pub fn rewind(&mut self, offset: usize) {
+        let former = std::mem::replace(self, Self::new(self.text, offset, false));
+        (self.definitions, self.checked) = (former.definitions, former.checked);
+        // The check is not made again, so its verdict must still be there when we get that far.
+        self.refusal = former.refusal;
     }
 
     /// Leaves the parsing to a new thread, if one can be started. No event may have been read yet.
@@ -133,6 +156,19 @@ impl<'a> Events<'a> {
         Raw::new_unchecked(text, event.encoding, event.span)
     }
 
+    /// Decodes a key.
+    #[inline]
+    pub fn key(&self, event: Event) -> Result<Cow<'a, str>, Fault> {
+        let raw = self.raw(event);
+        let is_bare = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_');
+        if !raw.is_empty() && raw.as_str().bytes().all(is_bare) {
+            return Ok(raw.as_str().into());
+        }
+        let (mut key, mut error) = (Cow::Borrowed(""), None);
+        raw.decode_key(&mut key, &mut error);
+        error.map_or(Ok(key), |error| Err(fault(0, &error)))
+    }
+
     fn peek_in_next_batch(&mut self) -> Result<Event, Fault> {
         while self.next >= self.events.len() {
             if let Some(failure) = &self.failure {
@@ -145,8 +181,32 @@ impl<'a> Events<'a> {
                 }
                 None => self.parse_batch(),
             }
+            self.check_definitions();
         }
         Ok(self.events[self.next])
+    }
+
+    /// Ends the events of the latest batch at the first key that TOML does not allow there.
+    fn check_definitions(&mut self) {
+        for position in self.next..self.events.len() {
+            let event = self.events[position];
+            if event.span.start() < self.checked {
+                continue;
+            } else if self.refusal.is_none() && event.kind == Kind::Key {
+                let is_last = self.events.get(position + 1).is_none_or(|it| it.kind != Kind::Dot);
+                let defined = self
+                    .key(event)
+                    .and_then(|name| self.definitions.define(name, is_last, event.span.start()));
+                self.refusal = defined.err();
+            }
+            if self.refusal.is_some() {
+                self.events.truncate(position);
+                self.failure = self.refusal.clone();
+                return;
+            }
+            self.definitions.pass(event);
+            self.checked = event.span.end();
+        }
     }
 
     fn parse_batch(&mut self) {
@@ -154,6 +214,7 @@ impl<'a> Events<'a> {
         self.events.clear();
         self.next = self.reopen_brackets();
         let ending = self.lex_batch();
+        self.batch = BATCH.min(2 * self.batch);
         let is_cut = matches!(ending, Ok(false));
         if is_cut {
             let closer = |&kind: &TokenKind| if is_list(kind) { "]" } else { "}" };
@@ -233,7 +294,7 @@ impl<'a> Events<'a> {
             previous = kind;
             if self.is_one_value && self.open.is_empty() {
                 return Ok(true);
-            } else if self.tokens.len() >= BATCH && kind != Eof {
+            } else if self.tokens.len() >= self.batch && kind != Eof {
                 if kind == if self.open.is_empty() { Newline } else { Comma } {
                     return Ok(false);
                 } else if self.tokens.len() > LONGEST_BATCH {
