@@ -13,7 +13,7 @@ use super::items::Items;
 use super::model::Document;
 use super::model::table::Table;
 use super::syntax::needs_escapes;
-use crate::util::escape::Escaped;
+use crate::util::escape::{Escaped, is_control};
 
 /// Something that a key of a spec can hold.
 pub(crate) trait Render {
@@ -168,9 +168,15 @@ impl Renderer<'_> {
     }
 
     pub fn string(&mut self, text: &str) {
-        if needs_escapes(text) {
-            // DEL is the one character that JSON allows in a string and TOML does not.
-            return self.put(&serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f"));
+        if needs_escapes(text) || !text.is_ascii() {
+            // JSON itself escapes only the control characters below the space.
+            for c in serde_json::Value::from(text).to_string().chars() {
+                match is_control(c) {
+                    true => self.put(&format!("\\u{:04x}", u32::from(c))),
+                    false => self.put(c.encode_utf8(&mut [0; 4])),
+                }
+            }
+            return;
         }
         self.text.push(b'"');
         self.put(text);

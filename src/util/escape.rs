@@ -5,6 +5,14 @@
 use std::fmt;
 use std::path::Path;
 
+/// Whether `c` acts on a terminal or an editor, and is not seen itself: a control character, a line
+/// separator, a byte-order mark, or one that changes the direction of the text.
+pub(crate) fn is_control(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Text with its control characters escaped, so that it cannot break a line or drive a terminal.
 pub(crate) struct Escaped<T>(pub T);
 
@@ -12,7 +20,7 @@ impl<T: AsRef<[u8]>> fmt::Display for Escaped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.as_ref().utf8_chunks() {
             let mut rest = chunk.valid();
-            while let Some((at, c)) = rest.char_indices().find(|(_, c)| c.is_control()) {
+            while let Some((at, c)) = rest.char_indices().find(|&(_, c)| is_control(c)) {
                 write!(f, "{}{}", &rest[..at], c.escape_debug())?;
                 rest = &rest[at + c.len_utf8()..];
             }
