@@ -20,6 +20,21 @@ pub const FILL: u64 = 128 << 20;
 /// data items and sections together.
 pub const ITEMS: usize = 1 << 26;
 
+/// The most objects that one spec may list.
+pub const OBJECTS: usize = 1 << 18;
+
+/// The files of a spec's `object` list may together take this many bytes, plus [`SPEC_FACTOR`] times
+/// the size of the spec. Each could otherwise have [`FILL`] to itself.
+pub const SPEC_OUTPUT: u64 = 256 << 20;
+
+/// See [`SPEC_OUTPUT`].
+pub const SPEC_FACTOR: u64 = 16;
+
+/// The bytes of text that a spec gives once, and that are repeated for each of many things: the
+/// unit name for local functions with counters, and the top-level keys for objects. The same limit
+/// applies separately to the names of an XCOFF object's TOC entries.
+pub const REPEATED: u64 = 128 << 20;
+
 /// The bytes that the inline stacks of a lifted object may take. A spec spells out the whole stack
 /// of every probe, so it can be far larger than its object. Past this, probes are kept as hex.
 pub const LIFTED_STACKS: u64 = 512 << 20;

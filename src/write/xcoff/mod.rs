@@ -140,6 +140,8 @@ struct Plan<'a> {
     toc_anchor: Option<NameIndex>,
     /// The TOC entry that holds each pointer.
     toc: Map<Pointer, CsectIndex>,
+    /// The bytes in the names of those entries. Each addend repeats its symbol's name.
+    toc_name_bytes: u64,
 }
 
 impl<'a> Name<'a> {
@@ -164,7 +166,17 @@ impl From<NameIndex> for Pointer {
 impl<'a> Plan<'a> {
     fn new(model: &'a Model<'a>) -> Self {
         let (csects, names, of_section, defined, undefined, toc) = Default::default();
-        Self { model, csects, names, of_section, defined, undefined, toc_anchor: None, toc }
+        Self {
+            model,
+            csects,
+            names,
+            of_section,
+            defined,
+            undefined,
+            toc_anchor: None,
+            toc,
+            toc_name_bytes: 0,
+        }
     }
 
     fn add_name(&mut self, name: Name<'a>, home: Home) -> NameIndex {

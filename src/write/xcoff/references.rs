@@ -11,7 +11,8 @@ use object::xcoff;
 use super::{Class, CsectIndex, Field, Home, Name, NameIndex, Plan, Pointer, code_name};
 use crate::format::counters::{COUNTER_PREFIX, COUNTER_SECTION, NAME_SECTION, RECORD_SECTION};
 use crate::format::target::{Effect, RelocationType};
-use crate::util::hash::Set;
+use crate::util::hash::{Map, Set};
+use crate::util::limits;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
 use crate::write::sections::{Referred, StoredRelocation};
@@ -30,10 +31,12 @@ impl<'a> Plan<'a> {
                 called.insert(symbol);
             }
         }
+        // Finding a pointer takes as long as its name is, so each is found once.
+        let mut pointers = Map::default();
         for piece in (0..store.piece_count()).map(|at| store.piece(at)) {
             let csect = self.of_section[&piece.section];
             for relocation in piece.relocations {
-                self.add_relocation(csect, relocation, &called)
+                self.add_relocation(csect, relocation, &called, &mut pointers)
                     .map_err(|cause| self.blame(&self.csects[csect.0], cause))?;
             }
         }
@@ -82,6 +85,7 @@ impl<'a> Plan<'a> {
         csect: CsectIndex,
         relocation: &StoredRelocation,
         called: &Set<SymbolIndex>,
+        pointers: &mut Map<(SymbolIndex, bool), Pointer>,
     ) -> Result<(), Cause> {
         let (kind, addend) = self.model.sections.store.detail(relocation);
         let effect = self.model.target.xcoff_relocation(kind).map(|it| it.effect);
@@ -90,7 +94,9 @@ impl<'a> Plan<'a> {
                 return super::support::refuse("a relocation against a file symbol");
             }
             Referred::Symbol(symbol) => {
-                (self.pointer_to(symbol, effect == Some(Effect::Branch), called), Some(symbol))
+                let is_branch = effect == Some(Effect::Branch);
+                let known = pointers.entry((symbol, is_branch));
+                (*known.or_insert_with(|| self.pointer_to(symbol, is_branch, called)), Some(symbol))
             }
             Referred::SectionOf(symbol) => {
                 let csect = self.of_section[&self.model.section_of(symbol)?];
@@ -100,7 +106,7 @@ impl<'a> Plan<'a> {
         };
         let mut to = Pointer { addend: base.addend.wrapping_add(addend), ..base };
         if let Some(Effect::Toc | Effect::TocUpper | Effect::TocLower) = effect {
-            let entry = self.toc_entry(to, symbol, addend);
+            let entry = self.toc_entry(to, symbol, addend)?;
             if effect == Some(Effect::Toc) {
                 self.csects[entry.0].class = Class::TocEntry;
             }
@@ -161,14 +167,19 @@ impl<'a> Plan<'a> {
         pointer: Pointer,
         symbol: Option<SymbolIndex>,
         addend: i64,
-    ) -> CsectIndex {
+    ) -> Result<CsectIndex, Cause> {
         if let Some(&entry) = self.toc.get(&pointer) {
-            return entry;
+            return Ok(entry);
         }
         let plain = match symbol {
             Some(symbol) => self.model.symbols.name(symbol),
             None => &self.names[pointer.name.0].text,
         };
+        self.toc_name_bytes += plain.len() as u64;
+        if self.toc_name_bytes > limits::REPEATED {
+            let unit = "bytes of names of TOC entries";
+            return Err(Cause::LimitExceeded { limit: limits::REPEATED, unit });
+        }
         // This is how clang names the entries of symbols that it does not write.
         let prefix = if plain.starts_with(COUNTER_PREFIX.as_bytes()) { "L.." } else { "" };
         let suffix = if addend == 0 { String::new() } else { format!("{addend:+}") };
@@ -176,6 +187,6 @@ impl<'a> Plan<'a> {
         self.toc_anchor();
         let entry = self.add_pointers(name, Class::FarTocEntry, &[pointer], 1);
         self.toc.insert(pointer, entry);
-        entry
+        Ok(entry)
     }
 }
