@@ -292,3 +292,71 @@ fn the_os_abi_survives_a_gnu_flag_that_is_left_behind() {
     assert_keeps_its_meaning(&sandbox);
     assert_eq!(sandbox.read("b.o")[7], 3);
 }
+
+#[test]
+fn no_control_character_is_written_raw() {
+    let controls = "\x07\x1b\x7f\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}\u{feff}";
+    let name = format!("a{controls}z");
+    let text = json!({"string": "left \u{202e}right\u{2069}"});
+    let mut item = json!({"kind": "data", "name": name, "comdat": true, "bytes": [text]});
+    // The note about the second object quotes the name.
+    for overrides in [json!({}), json!({"sh-addr": 1})] {
+        item["override"] = overrides;
+        let sandbox = Sandbox::new();
+        sandbox.write("a.json", json!({"target": "x86_64", "item": [item]}).to_string());
+        sandbox.run("probelf emit a.json -o a.o");
+        for spec in ["b.toml", "b.json"] {
+            let note = sandbox.attempt(&format!("probelf lift a.o -o {spec}")).stderr;
+            let written = note + &sandbox.read_text(spec);
+            assert!(written.is_ascii() && !written.contains(|c| controls.contains(c)), "{written}");
+            sandbox.run(&format!("probelf emit {spec} -o b.o"));
+            assert_contains(&sandbox.run("probelf groups b.o"), &name);
+        }
+    }
+}
+
+#[test]
+fn a_file_whose_layout_matters_comes_back_byte_for_byte() {
+    let (sh_offset, sh_size) = (24, 32);
+    let altered = |part, offset, new: &[u8]| emit_altered(ALTERED, part, offset, new).read("a.o");
+    let sound = altered("section .text", 0, &[]);
+    let with_byte = |at: usize| [&sound[..at], &[1], &sound[at + 1..]].concat();
+    for (object, expected) in [
+        (altered("section .text", sh_offset, &[0, 0, 1]), "section [2] is not within the file"),
+        (altered("section .rela.text.f", sh_size, &[0, 24]), "is not within the file"),
+        (altered("section .symtab", sh_offset, &[1]), "a table at a misaligned offset"),
+        (altered("section .text.f", sh_offset, &[0]), "overlap at offset 0x0"),
+        ([&sound[..], b"signed"].concat(), "is in no section"),
+        (with_byte(12), "the byte at offset 0xc is in no section"),
+        (altered("section ", sh_size, &[0, 0, 1]), "its first section is not null"),
+        (with_byte(56), "it has program headers"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("a.o", &object);
+        for spec in ["b.toml", "b.json"] {
+            assert_contains(
+                &sandbox.attempt(&format!("probelf lift a.o -o {spec}")).stderr,
+                expected,
+            );
+            sandbox.run(&format!("probelf emit {spec} -o b.o"));
+            assert!(sandbox.read("b.o") == object, "{expected}");
+        }
+    }
+}
+
+#[test]
+fn a_background_must_have_room_for_the_rest() {
+    let top = "target = 'x86_64'\nexact = true\nbackground = [{ zeros = 66 }]\n";
+    for (rest, expected) in [
+        (
+            "",
+            "3:1: background: a background of 66 bytes has no room for the section headers: 64 at 64",
+        ),
+        (
+            "item = [{ kind = 'section', name = 's', bytes = '010203' }]",
+            "4:9: item[0]: a background of 66 bytes has no room for its contents: 3 at 64",
+        ),
+    ] {
+        assert_eq!(crate::spec_errors::message("a.toml", format!("{top}{rest}")), expected);
+    }
+}

@@ -157,6 +157,27 @@ fn whatever_emit_writes_lift_takes_back() {
 }
 
 #[test]
+fn a_spec_with_a_background_gives_the_same_bytes() {
+    let mut count = 0;
+    for seed in 0..1000 {
+        let random = &mut Rng::with_seed(seed);
+        let spec = random_spec(random).to_string();
+        let Ok(object) = Spec::new(spec.as_bytes(), Format::Json).build() else { continue };
+        let mut object = object.into_bytes().unwrap();
+        for _ in 0..random.usize(..6) {
+            let end = pick(random, &[64, object.len(), object.len()]);
+            object[random.usize(18..end)] = pick(random, &[0, 0, 1, 3, 64, 255]);
+        }
+        object.push(1);
+        if Lifted::new(&object).is_ok() {
+            assert!(emitted(lifted(&object).as_bytes(), Format::Toml) == object, "seed {seed}");
+            count += 1;
+        }
+    }
+    assert!(count > 250, "{count}");
+}
+
+#[test]
 fn a_second_thread_gives_the_same_spec_and_stops_when_writing_fails() {
     let item = |number| json!({"kind": "function", "name": format!("f{number}"), "cfg-hash": 1, "unwind": true, "code": [{"probe": 1}, {"jump": "f0"}]});
     let spec = json!({"target": "x86_64", "item": Value::from_iter((0..1000).map(item))});

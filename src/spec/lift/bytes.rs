@@ -23,6 +23,13 @@ impl ByteSpeller {
         Self { zeros_left: Cell::new(limits::FILL) }
     }
 
+    /// A piece of this many zeros, unless the spec would then ask for too many.
+    pub fn zeros<'a>(&self, count: usize) -> Option<Piece<'a>> {
+        self.zeros_left.set(self.zeros_left.get().checked_sub(count as u64)?);
+        let zeros = Some(Number(count as u64));
+        Some(Piece::Table(Box::new(PieceTable { zeros, ..PieceTable::default() })))
+    }
+
     /// `flags` are those of the section that the bytes are in.
     pub fn spell<'a>(&self, bytes: &'a [u8], flags: u64) -> Pieces<'a> {
         let has = |flag: elf::SectionFlags| flags & flag.0 != 0;
@@ -41,18 +48,18 @@ impl ByteSpeller {
             let (start, piece);
             if let Some(string) = string.filter(|string| string.len() >= shortest_string) {
                 (start, next) = (zero - string.len(), zero + 1);
-                piece = PieceTable { string: Some(string.into()), ..PieceTable::default() };
+                let string = Some(string.into());
+                piece = Piece::Table(Box::new(PieceTable { string, ..PieceTable::default() }));
             } else {
                 (start, next) = (zero, zero + run());
-                let count = (next - start) as u64;
-                if next - start < SHORTEST_RUN || count > self.zeros_left.get() {
+                let is_long = next - start >= SHORTEST_RUN;
+                let Some(zeros) = is_long.then(|| self.zeros(next - start)).flatten() else {
                     continue;
-                }
-                self.zeros_left.set(self.zeros_left.get() - count);
-                piece = PieceTable { zeros: Some(Number(count)), ..PieceTable::default() };
+                };
+                piece = zeros;
             }
             pieces.extend((start > done).then(|| Piece::Bytes(&bytes[done..start])));
-            pieces.push(Piece::Table(Box::new(piece)));
+            pieces.push(piece);
             done = next;
         }
         if pieces.is_empty() {

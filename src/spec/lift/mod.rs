@@ -126,21 +126,28 @@ impl<'a> Lifted<'a> {
             let lifted = Ordinary::lift(data, profile_data, may_spawn);
             lifted.map(|(head, items)| (head, Form::Ordinary(Box::new(items))))
         };
-        let ((mut head, form), note) = match ordinary(ProfileData::Decoded) {
-            Ok(lifted) => (lifted, None),
-            Err(why) => match ordinary(ProfileData::Raw) {
-                Ok(lifted) => (
-                    lifted,
-                    Some(format!("probes and descriptors are kept as raw sections: {why}")),
-                ),
-                Err(why) => {
-                    let (head, items) = exact::lift(raw)?;
-                    (
-                        (head, Form::Exact(items.into())),
+        let exact = |raw, keeps_layout| {
+            exact::lift(raw, keeps_layout).map(|(head, items)| (head, Form::Exact(items.into())))
+        };
+        let ((mut head, form), note) = if let Some(why) = raw.oddity_of_layout() {
+            (
+                exact(raw, true)?,
+                Some(format!("every section is listed exactly, at its offset: {why}")),
+            )
+        } else {
+            match ordinary(ProfileData::Decoded) {
+                Ok(lifted) => (lifted, None),
+                Err(why) => match ordinary(ProfileData::Raw) {
+                    Ok(lifted) => (
+                        lifted,
+                        Some(format!("probes and descriptors are kept as raw sections: {why}")),
+                    ),
+                    Err(why) => (
+                        exact(raw, false)?,
                         Some(format!("every section is listed exactly: {why}")),
-                    )
-                }
-            },
+                    ),
+                },
+            }
         };
         head.comment = note.clone().map(Into::into);
         Ok(Self { head, form, notes: Vec::from_iter(note) })

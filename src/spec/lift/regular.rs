@@ -71,8 +71,7 @@ impl Survey<'_> {
         let usual = usual_header("", kind, self.class(), 0);
         let has_usual_shape = header.sh_addr == 0
             && header.sh_entsize == usual.sh_entsize
-            && header.sh_addralign.max(1) == usual.sh_addralign
-            && header.sh_offset.is_multiple_of(usual.sh_addralign);
+            && header.sh_addralign.max(1) == usual.sh_addralign;
         let unless = |is_regular: bool, oddity| (!is_regular).then_some(oddity);
         Ok(match kind {
             _ if section.index == 0 => unless(

@@ -117,7 +117,6 @@ impl<'a> Survey<'a> {
             symbols,
             by_section,
         };
-        survey.check_no_overlap()?;
         survey.roles = survey
             .sections
             .iter()
@@ -138,18 +137,6 @@ impl<'a> Survey<'a> {
             survey.first_symbols[section as usize] = position as u32;
         }
         Ok(survey)
-    }
-
-    /// Refuses an object whose sections add up to more than the size of the file. They must then
-    /// overlap, and overlapping sections could make a small file lift to a spec of any size.
-    fn check_no_overlap(&self) -> Result<(), ReadError> {
-        let mut room = self.file.size();
-        for section in &self.sections[1..] {
-            room = room
-                .checked_sub(self.file.data(section)?.len())
-                .ok_or_else(|| unrepresentable(section, "sections that overlap in the file"))?;
-        }
-        Ok(())
     }
 
     fn role(&self, section: &Section, profile_data: ProfileData) -> Result<Role, ReadError> {

@@ -63,6 +63,9 @@ document! {
     /// Several objects, each with a `name` and its own `item` list. They inherit the other
     /// top-level keys, and may set those anew.
     object "object": List<'a, Document<'a>>,
+    /// With `exact`, the bytes of the whole file. The headers and each section's contents are
+    /// written over them, at the offsets that the headers give.
+    background "background": Pieces<'a>,
     ..inherited:
     /// A remark, for JSON, which has no comments. Ignored.
     comment "$comment": Text<'a>,

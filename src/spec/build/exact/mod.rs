@@ -7,10 +7,14 @@
 //! A first pass over the items, in `index`, numbers the sections and symbols and gathers their
 //! names. The second appends each section's contents to the file, and the headers follow.
 
+mod background;
 mod index;
 mod tables;
 mod usual;
 
+use std::ops::Range;
+
+pub(crate) use background::IDENT_PADDING;
 use index::Index;
 use object::elf;
 pub(crate) use usual::{CLASSES, class_named, links_symbols, usual_header, usual_type};
@@ -25,7 +29,7 @@ use crate::format::target::{RelocationNames, Target};
 use crate::spec::fault::Fault;
 use crate::spec::items::Items;
 use crate::spec::model::scalars::Number;
-use crate::spec::model::{Document, Item, Kind, Overrides, Part, Piece, PieceKind};
+use crate::spec::model::{Document, Item, Kind, Overrides, Part, Piece, PieceKind, Pieces};
 use crate::spec::{hex, vocabulary};
 use crate::write::{Object, check_alignment};
 
@@ -59,6 +63,8 @@ struct Writer<'s> {
     probes: ProbeReader,
     file: Vec<u8>,
     headers: Vec<u8>,
+    /// Where each item's contents are in `file`.
+    contents: Vec<Range<usize>>,
 }
 
 pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Result<Built, Fault> {
@@ -86,6 +92,7 @@ pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Resu
         probes: ProbeReader::default(),
         file: vec![0; class.size_of(Record::FileHeader)],
         headers: vec![0; class.size_of(Record::SectionHeader)],
+        contents: Vec::new(),
     };
     let has_ended_spec = items.each(&mut |place, item| writer.add(place.position + 1, item))?;
     Ok(Built { object: Object::finished(target, writer.finish(document, target)?), has_ended_spec })
@@ -116,13 +123,14 @@ impl<'s> Writer<'s> {
         let start = self.file.len();
 
         header.sh_info = self.add_table(index, item)?;
-        self.add_bytes(item)?;
+        self.add_bytes("bytes", &item.bytes)?;
         self.probes.encode(&item.probes, self.class.byte_order, &mut self.file)?;
         let length = (self.file.len() - start) as u64;
         let zeros = zeros_after(length, item.size)?;
         if kind != elf::SHT_NOBITS {
             self.add_zeros(zeros).map_err(|fault| fault.under("size"))?;
         }
+        self.contents.push(start..self.file.len());
         for (key, name, field) in
             [("link", &item.link, &mut header.sh_link), ("info", &item.info, &mut header.sh_info)]
         {
@@ -156,9 +164,9 @@ impl<'s> Writer<'s> {
         Ok(())
     }
 
-    fn add_bytes(&mut self, item: &Item<'s>) -> Result<(), Fault> {
-        let (Some(pieces), start) = (&item.bytes, self.file.len()) else { return Ok(()) };
-        pieces.visit("bytes", |piece| {
+    fn add_bytes(&mut self, key: &'static str, pieces: &Option<Pieces<'s>>) -> Result<(), Fault> {
+        let (Some(pieces), start) = (pieces, self.file.len()) else { return Ok(()) };
+        pieces.visit(key, |piece| {
             let table = match piece {
                 Piece::Text(text) => return hex::decode(text, &mut self.file),
                 Piece::Bytes(bytes) => {
@@ -192,8 +200,10 @@ impl<'s> Writer<'s> {
     }
 
     /// Appends the section headers, and fills in the file's own.
-    fn finish(self, document: &Document, target: Target) -> Result<Vec<u8>, Fault> {
-        let Self { class, machine, index, mut file, mut headers, .. } = self;
+    fn finish(mut self, document: &Document<'s>, target: Target) -> Result<Vec<u8>, Fault> {
+        let mut file = std::mem::take(&mut self.file);
+        self.add_bytes("background", &document.background)?;
+        let Self { class, machine, index, file: background, mut headers, contents, .. } = self;
         file.resize(file.len().next_multiple_of(class.word_size()), 0);
         // A count or index that is too large for the file's header goes in the null section's.
         let mut or_escaped =
@@ -235,6 +245,10 @@ impl<'s> Writer<'s> {
                 (None | Some(Part::NullSection), _) => return Err(misplaced(it)),
                 (Some(_), _) => return Err(has_its_own_item(it)),
             }
+        }
+        if document.background.is_some() {
+            let contents = contents.into_iter().map(|range| &file[range]);
+            return background::overlay(class, background, &header, &headers, contents);
         }
         file[..header.len()].copy_from_slice(&header);
         file.extend_from_slice(&headers);

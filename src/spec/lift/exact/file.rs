@@ -37,7 +37,7 @@ impl<'a> RawFile<'a> {
             0 => &[],
             offset => {
                 let count = match class.get(Field::SectionCount, bytes) {
-                    0 => class.get(Field::Size, part(bytes, offset, size)?),
+                    0 => class.get(Field::Size, part(bytes, offset, size)?).max(1),
                     count => count,
                 };
                 part(bytes, offset, count.checked_mul(size)?)?

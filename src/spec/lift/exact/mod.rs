@@ -2,9 +2,11 @@
 //! index.
 //!
 //! A table is spelled out, with names, if that gives the same table again. Otherwise it is kept as
-//! bytes. Any field that the keys would give another value gets an override.
+//! bytes. Any field that the keys would give another value gets an override. If the layout
+//! of the file matters too, so does every offset, and the spec has a `background`.
 
 mod file;
+mod layout;
 mod tables;
 
 use std::borrow::Cow;
@@ -39,6 +41,8 @@ struct Lifter<'a> {
     implied_strings: Vec<usize>,
     relocations: RelocationSpeller,
     bytes: ByteSpeller,
+    /// Whether everything keeps its offset in the file.
+    keeps_layout: bool,
 }
 
 /// The names of sections or of symbols, and ids for those whose names do not tell them apart.
@@ -74,9 +78,9 @@ impl<'a> Keys<'a> {
     }
 }
 
-pub(super) fn lift(file: RawFile) -> Result<(Document, Vec<Item>), ReadError> {
+pub(super) fn lift(file: RawFile, keeps_layout: bool) -> Result<(Document, Vec<Item>), ReadError> {
     let mut budget = Budget::for_size(file.bytes.len());
-    let lifter = Lifter::new(file, &mut budget)?;
+    let lifter = Lifter::new(file, keeps_layout, &mut budget)?;
     let (file, indices) = (&lifter.file, 1..lifter.file.section_count());
     // Sections may overlap, so their contents could add up to any size.
     for contents in indices.clone().filter_map(|index| file.contents(index)) {
@@ -111,7 +115,7 @@ pub(super) fn lift(file: RawFile) -> Result<(Document, Vec<Item>), ReadError> {
 }
 
 impl<'a> Lifter<'a> {
-    fn new(file: RawFile<'a>, budget: &mut Budget) -> Result<Self, ReadError> {
+    fn new(file: RawFile<'a>, keeps_layout: bool, budget: &mut Budget) -> Result<Self, ReadError> {
         let (count, table) = (file.section_count(), file.section_names());
         let names =
             (1..count).map(|index| file.name(table, file.field(index, Field::Name), budget));
@@ -124,7 +128,8 @@ impl<'a> Lifter<'a> {
                 && (Some(strings) != table || names.iter().all(|name| name.is_faithful))
                 && (Some(strings) != symbols.strings || symbols.has_faithful_names)
         };
-        let implied_strings = [table, symbols.strings].into_iter().flatten();
+        let implied_strings =
+            [table, symbols.strings].into_iter().flatten().filter(|_| !keeps_layout);
         let machine = elf::Machine(file.header(Field::Machine) as u16);
         Ok(Self {
             implied_strings: implied_strings.filter(|&it| is_only_for_names(it)).collect(),
@@ -136,6 +141,7 @@ impl<'a> Lifter<'a> {
             file,
             machine,
             symbols,
+            keeps_layout,
         })
     }
 
@@ -171,8 +177,8 @@ impl<'a> Lifter<'a> {
         for (field, usual) in fixed_fields(file.class).into_iter().chain(usual) {
             overrides.set_unless(usual, field, file.header(field));
         }
-        if file.header(Field::SectionsOffset) == 0 {
-            overrides.set(Field::SectionsOffset, 0);
+        if self.keeps_layout || file.header(Field::SectionsOffset) == 0 {
+            overrides.set(Field::SectionsOffset, file.header(Field::SectionsOffset));
         }
         for &field in
             Field::ALL.iter().filter(|it| count > 0 && it.record() == Field::Name.record())
@@ -194,6 +200,7 @@ impl<'a> Lifter<'a> {
             os_abi: unless(0, file.header(Field::OsAbi) as u8).map(Number),
             section_names: names.map(|index| self.sections.key(index)),
             overrides: overrides.unless_empty(),
+            background: self.keeps_layout.then(|| file.background(&self.bytes)),
             ..Document::default()
         }
     }
@@ -247,9 +254,10 @@ impl<'a> Lifter<'a> {
                 item.bytes = Some(self.bytes.spell(bytes, get(Field::Flags) | is_strings));
             }
         }
+        if self.keeps_layout {
+            overrides.set(Field::Offset, get(Field::Offset));
+        }
         if contents.is_none() {
-            // The copy may be longer than the original, and the contents must stay beyond its end.
-            overrides.set(Field::Offset, get(Field::Offset).max(1 << 31));
             overrides.set(Field::Size, get(Field::Size));
         }
 
