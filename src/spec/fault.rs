@@ -255,7 +255,14 @@ fn follow(
 /// none is close, lists them all provided that there are not too many.
 pub(super) fn unknown<'k>(what: &str, word: &str, known: impl Iterator<Item = &'k str>) -> String {
     const LONGEST_COMPARED: usize = 200;
-    let known: Vec<_> = known.collect();
+    /// Comparing names is slow, so of a great many only the first are considered.
+    const MOST_BYTES: usize = 1 << 18;
+    let mut bytes = 0;
+    let is_affordable = |candidate: &&str| {
+        bytes += candidate.len().clamp(1, LONGEST_COMPARED);
+        bytes <= MOST_BYTES
+    };
+    let known: Vec<_> = known.take_while(is_affordable).collect();
     let plain = |word: &str| word.to_lowercase().replace('_', "-");
     let typed = plain(&word[..word.floor_char_boundary(LONGEST_COMPARED)]);
     let likeness = |candidate: &str| {

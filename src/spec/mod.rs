@@ -160,7 +160,9 @@ impl<'a> Spec<'a> {
     /// At the first mistake in the spec, or if it has several objects and none is
     /// [chosen](Self::object).
     pub fn build(&self) -> Result<Object, SpecError> {
-        Ok(self.build_objects(true)?.swap_remove(0).object)
+        let mut only = None;
+        self.build_objects(true, &mut |named| only = Some(named.object))?;
+        Ok(only.expect("a spec without an object is refused"))
     }
 
     /// Like [`build`](Self::build), but builds every object of a spec that has several.
@@ -178,13 +180,38 @@ impl<'a> Spec<'a> {
     ///
     /// At the first mistake in the spec.
     pub fn build_all(&self) -> Result<Vec<NamedObject>, SpecError> {
-        self.build_objects(false)
+        let mut all = Vec::new();
+        self.build_each(|named| all.push(named)).map(|()| all)
     }
 
-    fn build_objects(&self, needs_one: bool) -> Result<Vec<NamedObject>, SpecError> {
+    /// Like [`build_all`](Self::build_all), but hands over each object as soon as it is built, so
+    /// that they need not all be held.
+    ///
+    /// ```
+    /// use probelf::spec::{Format, Spec};
+    ///
+    /// let text = b"target = 'arm'\nobject = [{ name = 'a' }, { name = 'b' }]";
+    /// let mut names = Vec::new();
+    /// Spec::new(text, Format::Toml).build_each(|named| names.extend(named.name))?;
+    /// assert_eq!(names, ["a", "b"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// At the first mistake in the spec. The objects before it may have been handed over by then.
+    pub fn build_each(&self, mut take: impl FnMut(NamedObject)) -> Result<(), SpecError> {
+        self.build_objects(false, &mut take)
+    }
+
+    fn build_objects(
+        &self,
+        needs_one: bool,
+        take: &mut dyn FnMut(NamedObject),
+    ) -> Result<(), SpecError> {
         let text = parse::decode(self.bytes)?;
         let source =
             Source { text: &text, format: self.format, reads_ahead: self.threads.get() > 1 };
-        self.objects(source, needs_one).map_err(|fault| parse::explain(fault, source))
+        self.objects(source, needs_one, take).map_err(|fault| parse::explain(fault, source))
     }
 }

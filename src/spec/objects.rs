@@ -1,112 +1,176 @@
 //! Chooses among the objects of a spec, and gives each its keys.
 
-use super::build::{self, Built};
+use super::build::{self, Built, Repeats};
 use super::fault::{Fault, unknown};
-use super::model::{Document, Item, List};
+use super::model::scalars::{NameOrNumber, Text};
+use super::model::{Document, Item, List, each};
 use super::syntax::{Mark, Source};
 use super::{NamedObject, Spec, parse};
 use crate::util::escape::Quoted;
 use crate::util::hash::Set;
+use crate::util::limits;
 
 impl<'a> Spec<'a> {
-    /// Builds the objects that are asked for. With `needs_one`, it is a fault if there are several.
+    /// Hands over the objects that are asked for. With `needs_one`, it is a fault if there are
+    /// several.
     pub(super) fn objects<'s>(
         &self,
         source: Source<'s>,
         needs_one: bool,
-    ) -> Result<Vec<NamedObject>, Fault>
+        take: &mut dyn FnMut(NamedObject),
+    ) -> Result<(), Fault>
     where
         'a: 's,
     {
         let opening = parse::opening(source)?;
-        let first_try = self.objects_of(opening.document, needs_one);
-        let is_final = match &first_try {
-            Ok((_, has_ended_spec)) => *has_ended_spec,
+        if opening.document.object.is_some() && opening.stopped_at.is_none() {
+            return self.several(opening.document, source, needs_one, take);
+        }
+        let mut built = self.only(opening.document);
+        let is_final = match &built {
+            Ok(built) => built.has_ended_spec,
             // What can follow a heading has no bearing on the items.
             Err(fault) => fault.is_in_syntax() || opening.stopped_at.is_some_and(Mark::is_heading),
         };
         if opening.stopped_at.is_some() && !is_final {
             let whole = parse::head(source)?;
             if whole.has_late_keys {
-                drop(first_try);
-                return Ok(self.objects_of(whole.document, needs_one)?.0);
+                drop(built);
+                built = self.only(whole.document);
             }
         }
-        Ok(first_try?.0)
+        built.map(|built| take(NamedObject { name: None, object: built.object }))
     }
 
-    /// Also returns whether top-level items turned out to end the spec.
-    fn objects_of<'s>(
-        &self,
-        top: Document<'s>,
-        needs_one: bool,
-    ) -> Result<(Vec<NamedObject>, bool), Fault>
+    /// Builds the object of a spec whose items, if any, are at the top level.
+    fn only<'s>(&self, top: Document<'s>) -> Result<Built, Fault>
     where
         'a: 's,
     {
-        if top.name.is_some() {
-            return Err(Fault::at("name", "only an `object` or an `item` has a `name`"));
-        }
-        let Some(objects) = &top.object else {
-            if let Some(wanted) = self.object {
-                let message = format!(
-                    "there is no object {}, as the spec has no `object` list",
-                    Quoted(wanted)
-                );
-                return Err(Fault::new(message));
-            }
-            let Built { object, has_ended_spec } = self.build_one(top)?;
-            return Ok((vec![NamedObject { name: None, object }], has_ended_spec));
-        };
-        if top.item.is_some() {
+        check_has_no_name(&top)?;
+        if top.object.is_some() {
             let message = "with several objects, each lists its own items, as `[[object.item]]`";
             return Err(Fault::at("item", message));
+        } else if let Some(wanted) = self.object {
+            let wanted = Quoted(wanted);
+            let message = format!("there is no object {wanted}, as the spec has no `object` list");
+            return Err(Fault::new(message));
         }
+        self.build_one(top, &mut Repeats::default())
+    }
 
-        let (mut names, mut built) = (Set::default(), Vec::new());
-        let mut top_level_fault = None;
+    /// Builds the objects of the `object` list.
+    fn several<'s>(
+        &self,
+        mut top: Document<'s>,
+        source: Source<'s>,
+        needs_one: bool,
+        take: &mut dyn FnMut(NamedObject),
+    ) -> Result<(), Fault>
+    where
+        'a: 's,
+    {
+        check_has_no_name(&top)?;
+        if top.background.is_some() {
+            return Err(Fault::at("background", "with several objects, each has its own"));
+        }
+        let objects = top.object.take().unwrap_or_default();
+        check_count(&objects)?;
+        let inherited = prepare_for_heirs(&mut top)?;
+        let (mut names, mut repeats) = (Set::default(), Repeats::default());
+        let mut room = limits::SPEC_OUTPUT + limits::SPEC_FACTOR * source.text.len() as u64;
+        let (mut has_built, mut top_level_fault) = (false, None);
         let visited = objects.visit("object", |_, keys| {
             let name = checked_name(keys)?;
             if !names.insert(name.to_owned()) {
-                return Err(Fault::at(
-                    "name",
-                    format!("another object is called {}", Quoted(name)),
-                ));
+                let message = format!("another object is called {}", Quoted(name));
+                return Err(Fault::at("name", message));
+            } else if !self.object.map_or(!needs_one || !has_built, |it| stem(it) == name) {
+                return each(&keys.item, "item", |_, _| Ok(()));
             }
-            if self.object.map_or(!needs_one || built.is_empty(), |wanted| stem(wanted) == name) {
-                let mut all_keys = keys.clone();
-                all_keys.inherit(&top);
-                let Built { object, .. } = self.build_one(all_keys).inspect_err(|fault| {
+            repeats.spend(inherited)?;
+            let mut all_keys = keys.clone();
+            all_keys.inherit(&top);
+            let Built { object, .. } =
+                self.build_one(all_keys, &mut repeats).inspect_err(|fault| {
                     let is_inherited = fault.first_key().is_some_and(|key| keys.lacks(key));
                     top_level_fault = is_inherited.then(|| fault.clone());
                 })?;
-                built.push(NamedObject { name: Some(name.to_owned()), object });
-            }
+            let size = object.file_size().map_err(Fault::new)?;
+            room = room.checked_sub(size).ok_or_else(too_much_output)?;
+            has_built = true;
+            take(NamedObject { name: Some(name.to_owned()), object });
             Ok(())
         });
         visited.map_err(|fault| top_level_fault.unwrap_or(fault))?;
         let message = match self.object {
-            Some(wanted) if built.is_empty() => {
-                unknown("object", wanted, names.iter().map(|it| &**it))
-            }
-            None if built.is_empty() => "the list is empty".to_owned(),
+            Some(wanted) if !has_built => unknown("object", wanted, names.iter().map(|it| &**it)),
+            None if !has_built => "the list is empty".to_owned(),
             None if needs_one && names.len() > 1 => {
                 format!("the spec has {} objects, and none was chosen", names.len())
             }
-            _ => return Ok((built, false)),
+            _ => return Ok(()),
         };
         Err(Fault::at("object", message))
     }
 
-    fn build_one<'s>(&self, mut keys: Document<'s>) -> Result<Built, Fault>
+    fn build_one<'s>(&self, mut keys: Document<'s>, repeats: &mut Repeats) -> Result<Built, Fault>
     where
         'a: 's,
     {
         keys.probe_naming = self.probe_naming.or(keys.probe_naming);
         keys.target = self.target.map(Into::into).or(keys.target);
         let items: List<Item> = keys.item.take().unwrap_or_default();
-        build::object(&keys, &items)
+        build::object(&keys, &items, repeats)
     }
+}
+
+fn check_has_no_name(top: &Document) -> Result<(), Fault> {
+    let misplaced = || Fault::at("name", "only an `object` or an `item` has a `name`");
+    top.name.as_ref().map_or(Ok(()), |_| Err(misplaced()))
+}
+
+/// Refuses too many objects before any is built.
+fn check_count(objects: &List<Document>) -> Result<(), Fault> {
+    let List::InText(start) = objects else { return Ok(()) };
+    let mut reader = start.0.reader(start.1);
+    reader.value()?;
+    for _ in 0..=limits::OBJECTS {
+        if !reader.has_element()? {
+            return Ok(());
+        }
+        reader.value().and_then(|object| reader.skip(&object))?;
+    }
+    Err(Fault::at("object", format!("the spec is past the limit of {} objects", limits::OBJECTS)))
+}
+
+/// Makes the top-level keys quick to inherit, and returns about how many bytes each heir repeats.
+fn prepare_for_heirs(top: &mut Document) -> Result<usize, Fault> {
+    /// What a symbol takes in memory, apart from its name.
+    const ENTRY: usize = 64;
+    (top.comment, top.schema) = (None, None);
+    let length = |text: &Option<Text>| text.as_ref().map_or(0, |text| text.len());
+    let mut size = length(&top.target) + length(&top.unit_name) + length(&top.section_names);
+    if let Some(NameOrNumber::Name(machine)) = &top.e_machine {
+        size += machine.len();
+    }
+    // A list that stayed in the text would be parsed again for each object.
+    let mut entries = Vec::new();
+    each(&top.address_significant, "address-significant", |_, entry| {
+        size += ENTRY + length(&entry.symbol) + length(&entry.section);
+        entries.push(entry.clone());
+        Ok(())
+    })?;
+    top.address_significant = top.address_significant.is_some().then(|| entries.into());
+    Ok(size)
+}
+
+fn too_much_output() -> Fault {
+    Fault::new(format!(
+        "the objects so far are past the limit of {} MiB, plus {} times the size of the spec",
+        limits::SPEC_OUTPUT >> 20,
+        limits::SPEC_FACTOR
+    ))
 }
 
 /// An object's name without the `.o` that its file has.

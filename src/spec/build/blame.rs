@@ -132,10 +132,12 @@ impl<'s> Builder<'_, 's> {
         let search = self.needing_descriptors.iter().try_for_each(|&place| {
             self.items.again(place, &mut |_, item| {
                 let source = item.source.as_deref().unwrap_or(&item.name);
+                // The source's name may be long, so it is checked for one probe only.
+                let mut source = Some(source);
                 let mut check = |function: &Option<Text>, frames: &Option<List<'s, Text<'s>>>| {
                     each(frames, "inlined-at", |_, frame| check_name(call_site(frame)?.0))
                         .map_err(|fault| Fault::new(fault.message()))?;
-                    check_name(function.as_deref().unwrap_or(source))
+                    function.as_deref().or_else(|| source.take()).map_or(Ok(()), &mut check_name)
                 };
                 item.code.iter().try_for_each(|code| {
                     code.visit("code", |piece| match piece {

@@ -10,7 +10,7 @@ use crate::spec::model::scalars::{Member, Number, Signature};
 use crate::spec::model::{Item, Kind, Place, each};
 use crate::spec::vocabulary;
 use crate::write::{
-    Data, Definition, Function, Group, Section, SectionRef, SectionType, Symbol, SymbolId,
+    Binding, Data, Definition, Function, Group, Section, SectionRef, SectionType, Symbol, SymbolId,
     SymbolKind,
 };
 
@@ -76,6 +76,7 @@ impl<'s> Builder<'_, 's> {
         let mut function = self.spare_function.take().unwrap_or_else(|| Function::new(symbol));
         function.reset(symbol).contents_mut().group = self.group(item, Some(id))?;
 
+        self.probes.start_function(item);
         let holder = Holder::Function(&mut function);
         let mut assembly = Assembly::new(holder, item, place, self.object.target());
         self.assemble(&mut assembly, "code", &item.code)?;
@@ -91,6 +92,10 @@ impl<'s> Builder<'_, 's> {
             None => &mut function,
         };
         if let Some(Number(count)) = item.counters {
+            if item.binding == Some(Binding::Local) {
+                let spent = self.repeats.spend(self.object.unit_name_length());
+                spent.map_err(|fault| fault.under("counters"))?;
+            }
             function.counters(self.names.counters(id, count, &mut self.object)?);
         }
         self.set_source(item, &mut function)?;

@@ -15,6 +15,7 @@ mod outline;
 mod patch;
 pub(crate) mod probes;
 mod references;
+mod repeats;
 mod unwind;
 mod xcoff;
 
@@ -29,6 +30,7 @@ use names::Names;
 use outline::Outline;
 use patch::{MemberIndices, Patch};
 use probes::ProbeReader;
+pub(crate) use repeats::Repeats;
 use unwind::Unwound;
 
 pub(crate) struct Built {
@@ -45,6 +47,7 @@ struct Builder<'b, 's> {
     names: Names<'b, 's>,
     probes: ProbeReader,
     zeros: ZeroBudget,
+    repeats: Repeats,
     /// The previous item's `Function`, kept so that the next can reuse its allocations.
     spare_function: Option<Function>,
     /// The positions of the section items that were added before their turn.
@@ -61,26 +64,32 @@ struct Builder<'b, 's> {
 }
 
 /// Builds one object from its keys and its items. `document.item` is not used.
-pub(crate) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Result<Built, Fault> {
+pub(crate) fn object<'s>(
+    document: &Document<'s>,
+    items: &dyn Items<'s>,
+    repeats: &mut Repeats,
+) -> Result<Built, Fault> {
     if document.exact == Some(true) {
         return exact::object(document, items);
     }
     let given = [
         ("e-machine", document.e_machine.is_some()),
         ("section-names", document.section_names.is_some()),
+        ("background", document.background.is_some()),
     ];
     if let Some(&(key, _)) = given.iter().find(|key| key.1) {
         return Err(only_exact(key));
     }
-    let mut builder = Builder::new(document, items, None)?;
+    let mut builder = Builder::new(document, items, None, *repeats)?;
     let mut added = builder.add_items();
     if added.as_ref().is_err_and(|fault| builder.names.may_be_mended_by_outline(fault)) {
         let outline = builder.names.take_outline().map_or_else(|| Outline::of(items), Ok)?;
         drop(builder);
-        builder = Builder::new(document, items, Some(outline))?;
+        builder = Builder::new(document, items, Some(outline), *repeats)?;
         added = builder.add_items();
     }
     let has_ended_spec = added?;
+    *repeats = builder.repeats;
     Ok(Built { object: builder.finish()?, has_ended_spec })
 }
 
@@ -89,6 +98,7 @@ impl<'b, 's> Builder<'b, 's> {
         document: &'b Document<'s>,
         items: &'b dyn Items<'s>,
         outline: Option<Outline<'s>>,
+        repeats: Repeats,
     ) -> Result<Self, Fault> {
         let mut options = options(document);
         options.unit_name = options.unit_name.or_else(|| outline.as_ref()?.unit_name.clone());
@@ -100,6 +110,7 @@ impl<'b, 's> Builder<'b, 's> {
             object,
             probes: ProbeReader::default(),
             zeros: ZeroBudget::default(),
+            repeats,
             spare_function: None,
             added_early: Set::default(),
             early_fault: None,

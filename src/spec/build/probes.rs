@@ -16,6 +16,10 @@ pub(crate) struct ProbeReader {
     guids: Map<Box<str>, Guid>,
     /// The inline stack of the probe that was read last, without its root.
     stack: Vec<Inlinee>,
+    /// The GUID that the current function's `source` spells out, if it does.
+    unnamed_source: Option<Guid>,
+    /// The GUID of its source, once that is known. A long name must not be hashed for each probe.
+    source: Option<Guid>,
 }
 
 /// Splits `caller:index` at its last colon, since the caller's name may have others.
@@ -38,6 +42,13 @@ impl ProbeReader {
             .unwrap_or_else(|| *self.guids.entry(name.into()).or_insert(Guid::of(name)))
     }
 
+    /// Must come before the probes of `item`.
+    #[inline]
+    pub(super) fn start_function(&mut self, item: &Item) {
+        self.unnamed_source = item.source.as_deref().and_then(Guid::from_literal);
+        self.source = self.unnamed_source;
+    }
+
     /// Adds a probe of `item` to its function.
     #[inline]
     pub(super) fn add_to(
@@ -50,10 +61,11 @@ impl ProbeReader {
             return Err(Fault::at("symbol", "a function's probes count from its own symbol"));
         }
         let source = item.source.as_deref().unwrap_or(&item.name);
-        let unnamed_source = item.source.as_deref().and_then(Guid::from_literal);
-        let source_guid = || unnamed_source.unwrap_or_else(|| Guid::of(source));
+        let mut known = self.source;
+        let source_guid = || *known.get_or_insert_with(|| Guid::of(source));
         let (probe, root) = self.read(probe, source, source_guid)?;
-        match root.or(unnamed_source) {
+        self.source = known;
+        match root.or(self.unnamed_source) {
             Some(root) => function.rooted_probe(root, probe, &self.stack),
             None => function.inlined_probe(probe, &self.stack),
         };

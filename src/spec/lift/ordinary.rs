@@ -50,7 +50,7 @@ impl<'a> Ordinary<'a> {
 
         let refused =
             |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault.message());
-        let object = build::object(&head, &this).map_err(refused)?.object;
+        let object = build::object(&head, &this, &mut Default::default()).map_err(refused)?.object;
         this.survey.check_probe_distances(&object)?;
         // Code that has no mapping symbols must not gain any.
         head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);

@@ -7,6 +7,7 @@ use super::{Object, SectionRef};
 use crate::format::target::{ObjectFormat, Target};
 use crate::write::elf::Layout;
 use crate::write::error::{Cause, Error};
+use crate::write::output::Output;
 use crate::write::symbols::SymbolId;
 
 impl Object {
@@ -32,6 +33,21 @@ impl Object {
             return Layout::check_references(&self.model()?);
         }
         self.layout().map(drop)
+    }
+
+    /// The size of the file that writing would give.
+    pub(crate) fn file_size(&self) -> Result<u64, Error> {
+        match self.finished_bytes()? {
+            Some(bytes) => Ok(bytes.len() as u64),
+            None => Ok(match self.layout()? {
+                Output::Elf(layout) => layout.file_size(),
+                Output::Xcoff(bytes) => bytes.len() as u64,
+            }),
+        }
+    }
+
+    pub(crate) fn unit_name_length(&self) -> usize {
+        self.options.unit_name.as_ref().map_or(0, String::len)
     }
 
     /// How many relocations a section has so far.

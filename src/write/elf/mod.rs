@@ -337,6 +337,10 @@ impl Layout<'_> {
         self.model.symbols.resolve(symbol).map_or(0, |symbol| self.symtab.symbols[symbol.get()])
     }
 
+    pub fn file_size(&self) -> u64 {
+        self.areas.end
+    }
+
     pub fn symtab_index(&self) -> u32 {
         self.order.symtab
     }
