@@ -1,16 +1,16 @@
 //! `probelf emit`: builds the objects that a spec describes.
 
-use std::io::{self, Cursor};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
-use ar_archive_writer::{ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, ObjectReader};
+use probelf::ProbeNaming;
 use probelf::spec::{Format, NamedObject, Spec};
-use probelf::{Object, ProbeNaming};
 
 use super::escape::shown;
 use super::files::{self, Input};
+use super::{archive, memory};
 
 /// Write the objects that a spec describes
 #[derive(clap::Args)]
@@ -45,6 +45,7 @@ enum Naming {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (input, output) = (Input::open(&args.spec)?, &*args.output);
     input.check_is_not(output)?;
+    memory::blame(&input);
     let mut spec = Spec::new(&input, Format::of_file(&args.spec, &input)).threads(super::cores());
     spec = args.object.iter().fold(spec, |spec, name| spec.object(name));
     spec = args.target.iter().fold(spec, |spec, target| spec.target(target));
@@ -53,83 +54,50 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Some(Naming::Suffixed) => spec.probe_naming(ProbeNaming::Suffixed),
         None => spec,
     };
-    let objects = spec.build_all().map_err(|error| match error.key() {
+    // Of several objects only the bytes are kept, which take less room.
+    let (mut lone, mut several) = (None, Vec::new());
+    let built = spec.build_each(|NamedObject { name, object, .. }| match name {
+        Some(name) => several.push((format!("{name}.o"), object.into_bytes())),
+        None => lone = Some(object),
+    });
+    built.map_err(|error| match error.key() {
         "target" if args.target.is_some() => anyhow!("--target: {}", error.message()),
         _ => anyhow!("{input}:{error}"),
     })?;
 
     let ends_in =
         |ending: &str| output.extension().is_some_and(|it| it == ending) && !output.is_dir();
+    if let Some(object) = lone {
+        let needs_list = "which needs a spec with an `object` list";
+        let is_new_folder =
+            !output.exists() && output.to_string_lossy().ends_with(std::path::is_separator);
+        ensure!(!is_new_folder, "{input}: {} is a folder, {needs_list}", shown(output));
+        files::write(output, |out| object.write(out).map_err(io::Error::from))?;
+        if ends_in("a") {
+            let name = shown(output);
+            super::diagnose(
+                "warning",
+                format_args!("{name} is an object and not an archive, {needs_list}"),
+            );
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let objects = several.into_iter().map(|(name, bytes)| Ok((name, bytes?)));
+    let objects = objects.collect::<anyhow::Result<Vec<_>>>().with_context(|| input.to_string())?;
     let is_one_file = ends_in("o") || files::is_standard_stream(output);
     match &objects[..] {
-        [NamedObject { name: None, object, .. }] => {
-            let needs_list = "which needs a spec with an `object` list";
-            let is_new_folder =
-                !output.exists() && output.to_string_lossy().ends_with(std::path::is_separator);
-            ensure!(!is_new_folder, "{input}: {} is a folder, {needs_list}", shown(output));
-            write_object(object, output)?;
-            if ends_in("a") {
-                let name = shown(output);
-                super::diagnose(
-                    "warning",
-                    format_args!("{name} is an object and not an archive, {needs_list}"),
-                );
-            }
-        }
-        _ if ends_in("a") => write_archive(objects, output)?,
-        [only] if is_one_file || (args.object.is_some() && !output.is_dir()) => {
-            write_object(&only.object, output)?
+        _ if ends_in("a") => files::write(output, |out| archive::write(objects, out))?,
+        [(_, only)] if is_one_file || (args.object.is_some() && !output.is_dir()) => {
+            files::write(output, |out| out.write_all(only))?
         }
         _ => {
             let count = objects.len();
             let advice = "choose one with --object, or write to a folder or a .a file";
             ensure!(!is_one_file, "{input}: the spec has {count} objects; {advice}");
-            write_folder(&objects, output, &input)?
+            objects.iter().try_for_each(|(name, _)| input.check_is_not(&output.join(name)))?;
+            files::write_all(objects.into_iter().map(|(name, bytes)| (output.join(name), bytes)))?
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn write_object(object: &Object, path: &Path) -> anyhow::Result<()> {
-    files::write(path, |out| object.write(out).map_err(io::Error::from))
-}
-
-fn file_name(object: &NamedObject) -> String {
-    format!("{}.o", object.name.as_deref().unwrap_or_default())
-}
-
-fn write_folder(objects: &[NamedObject], folder: &Path, input: &Input) -> anyhow::Result<()> {
-    std::fs::create_dir_all(folder)
-        .with_context(|| format!("cannot make the folder {}", shown(folder)))?;
-    let paths: Vec<_> = objects.iter().map(|object| folder.join(file_name(object))).collect();
-    // No file is replaced unless all of them can be.
-    for path in &paths {
-        input.check_is_not(path)?;
-        files::check_writable(path)?;
-    }
-    objects.iter().zip(&paths).try_for_each(|(named, path)| write_object(&named.object, path))
-}
-
-fn write_archive(objects: Vec<NamedObject>, path: &Path) -> anyhow::Result<()> {
-    /// An object that is invalid on purpose is still stored, and gives the index what it can.
-    static READER: ObjectReader = ObjectReader {
-        get_symbols: |bytes, add| (DEFAULT_OBJECT_READER.get_symbols)(bytes, add).or(Ok(true)),
-        ..DEFAULT_OBJECT_READER
-    };
-    let mut members = Vec::new();
-    for named in objects {
-        let name = file_name(&named);
-        members.push(NewArchiveMember::new(named.object.into_bytes()?, &READER, name));
-    }
-    files::write(path, |out| {
-        let mut archive = Cursor::new(Vec::new());
-        ar_archive_writer::write_archive_to_stream(
-            &mut archive,
-            &members,
-            ArchiveKind::Gnu,
-            false,
-            None,
-        )?;
-        out.write_all(archive.get_ref())
-    })
 }

@@ -11,7 +11,7 @@ use memmap2::Mmap;
 use same_file::Handle;
 
 use super::escape::shown;
-use super::replace::replace;
+use super::replace::{Batch, replace};
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
@@ -162,4 +162,19 @@ pub fn write(
         return print(write);
     }
     unless_closed(replace(path, write)).with_context(|| format!("cannot write {}", shown(path)))
+}
+
+/// Writes every file, and makes the folders that they need. On failure nothing has changed.
+pub fn write_all(files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>) -> anyhow::Result<()> {
+    let cannot_write = |path: &Path| format!("cannot write {}", shown(path));
+    let mut batch = Batch::default();
+    for (path, contents) in files {
+        if let Some(folder) = path.parent() {
+            let made = batch.make_folder(folder);
+            made.with_context(|| format!("cannot make the folder {}", shown(folder)))?;
+        }
+        let added = batch.add(&path, |out| out.write_all(&contents));
+        unless_closed(added).with_context(|| cannot_write(&path))?;
+    }
+    batch.commit().or_else(|(path, error)| Err(error).with_context(|| cannot_write(&path)))
 }

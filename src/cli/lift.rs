@@ -23,6 +23,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let input = Input::open(&args.object)?;
     input.check_is_not(&args.output)?;
+    super::memory::blame(&input);
     let lifted = Lifted::with_threads(&input, super::cores()).with_context(|| input.to_string())?;
     files::write(&args.output, |out| lifted.write(Format::of_path(&args.output), out))?;
     for note in lifted.notes() {

@@ -1,5 +1,6 @@
 //! The command line. Each command has a module with its arguments and its `run`.
 
+mod archive;
 mod check;
 mod colour;
 mod demangle;
@@ -11,6 +12,7 @@ mod folders;
 mod groups;
 mod lift;
 mod linker_script;
+mod memory;
 mod probes;
 mod profile;
 mod record;

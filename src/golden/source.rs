@@ -103,8 +103,9 @@ impl Dump {
         let object = Spec::new(data, format).build();
         let object =
             object.map_err(|error| DumpError::located(DumpErrorKind::Spec, path, error))?;
-        let bytes =
-            object.to_bytes().map_err(|error| DumpError::new(DumpErrorKind::Spec, path, error))?;
+        let bytes = object
+            .into_bytes()
+            .map_err(|error| DumpError::new(DumpErrorKind::Spec, path, error))?;
         Self::of_binary(path, &bytes).map_err(|error| DumpError::in_binary(path, &error))
     }
 

@@ -24,7 +24,7 @@ fn names(sandbox: &Sandbox) -> Vec<String> {
 }
 
 /// Runs probelf under limits set by shell commands.
-fn limited(sandbox: &Sandbox, limits: &str, arguments: &str) -> crate::support::Outcome {
+pub fn limited(sandbox: &Sandbox, limits: &str, arguments: &str) -> crate::support::Outcome {
     outcome(sandbox.command("sh -c").arg(format!("{limits}; exec \"$0\" {arguments}")).arg(PROBELF))
 }
 

@@ -103,3 +103,29 @@ fn mistakes_among_objects() {
         ["2:1", "target"]
     );
 }
+
+#[test]
+fn an_object_with_an_unreadable_name_still_goes_in_an_archive() {
+    let sandbox = Sandbox::new();
+    let broken = "[[object.item]]\nkind = 'symbol'\nname = 'g'\nvalue = 1\noverride.st-name = 9999";
+    sandbox.write(
+        "a.toml",
+        format!("target = 'arm'\n[[object]]\nname = 'a'\n[[object.item]]\n{ITEM}{broken}"),
+    );
+    sandbox.run("probelf emit a.toml -o a.a");
+    let bytes = sandbox.read("a.a");
+    let archive = object::read::archive::ArchiveFile::parse(&*bytes).unwrap();
+    let names = archive.symbols().unwrap().unwrap().map(|symbol| symbol.unwrap().name());
+    assert_eq!(Vec::from_iter(names), [b"f"]);
+}
+
+#[test]
+fn the_syntax_of_objects_that_are_not_chosen_is_checked() {
+    let sandbox = Sandbox::new();
+    let items = format!("[[object.item]]\n{ITEM}").repeat(1000);
+    for mistake in ["name = 'again'", "size = 1979-13-45", "size = 01"] {
+        let objects = format!("[[object]]\nname = 'a'\n[[object]]\nname = 'b'\n{items}{mistake}");
+        sandbox.write("a.toml", format!("target = 'arm'\n{objects}"));
+        assert_contains(&sandbox.refused("probelf emit a.toml --object a -o a.o"), "a.toml:4006:");
+    }
+}

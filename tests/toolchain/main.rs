@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod archives;
 mod assembler;
 mod check;
 mod counter_modes;
@@ -17,6 +18,7 @@ mod docs;
 mod editors;
 mod groups;
 mod ledger;
+mod lifted_defects;
 mod linkers;
 mod many_sections;
 mod mapping;

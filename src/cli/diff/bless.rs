@@ -1,8 +1,9 @@
 //! `diff --bless`: rewrites a golden, or a folder of them, to equal the actual side.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{bail, ensure};
 use probelf::diff;
 use probelf::groups::Dump;
 
@@ -38,20 +39,23 @@ fn bless_folder(args: &Args, objects: &Listing) -> anyhow::Result<()> {
     let folder = &*args.expected;
     let mut goldens =
         if folder.exists() { sides::goldens_in(folder, objects)? } else { Listing::new() };
-    let mut changes = Vec::new();
+    let (mut changes, mut served) = (Vec::new(), HashMap::new());
     for (name, object) in objects {
         let beside = || folder.join(name).with_added_extension(GOLDEN_EXTENSION);
         let golden = goldens.remove(name).unwrap_or_else(beside);
         files::check_differ(object, &golden)?;
         let new = new_contents(args, &golden, sides::read_file(object)?)?;
+        // Links can make one file the golden of several objects, which is sound while they agree.
+        if let Ok(real) = golden.canonicalize()
+            && let Some((other, has_changed)) = served.insert(real, (object, new.is_some()))
+            && (has_changed || new.is_some())
+        {
+            let (golden, other, object) = (shown(&golden), shown(other), shown(object));
+            bail!("{golden}: it is the golden of both {other} and {object}; give each its own");
+        }
         changes.extend(new.map(|new| (golden, new)));
     }
-    for (golden, new) in changes {
-        let parent = golden.parent().unwrap_or(folder);
-        std::fs::create_dir_all(parent)
-            .with_context(|| format!("cannot create {}", shown(parent)))?;
-        files::write(&golden, |out| out.write_all(&new))?;
-    }
+    files::write_all(changes)?;
     // An object may be missing only because the build is not complete, so its golden stays.
     for stale in goldens.values() {
         diagnose(

@@ -1,18 +1,18 @@
 //! The two sides of a comparison, each a file or a folder.
 //!
 //! The files of two folders are matched by their paths within them. The golden of `sub/foo.o` is
-//! `sub/foo.o.groups`, or else `sub/foo.groups`.
+//! `sub/foo.o.groups`, or else `sub/foo.groups` if no other file has a claim to that.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use probelf::groups::Dump;
 
-use crate::cli::diagnose;
 use crate::cli::escape::shown;
 use crate::cli::files::Input;
 use crate::cli::folders::{self, Kind};
+use crate::cli::{diagnose, memory};
 
 pub const GOLDEN_EXTENSION: &str = "groups";
 
@@ -84,6 +84,10 @@ impl<'a> Side<'a> {
 
 pub fn read_file(path: &Path) -> anyhow::Result<Dump> {
     let input = Input::open(path)?;
+    // The readers of objects and dumps try for more memory than they need, and can do without it.
+    if path.extension().is_some_and(|it| it == "toml" || it == "json") {
+        memory::blame(&input);
+    }
     Ok(Dump::read(&input.path, &input)?)
 }
 
@@ -116,14 +120,28 @@ pub fn goldens_in(folder: &Path, objects: &Listing) -> anyhow::Result<Listing> {
     let named = |path: PathBuf| (name_within(folder, &path).with_extension(""), path);
     let mut goldens: Listing =
         folders::files_in(folder)?.into_iter().filter(is_golden).map(named).collect();
-    for object in objects.keys() {
+    // Each golden that is named after a stem, and the object that has taken it.
+    let mut taken = BTreeMap::new();
+    for object in objects.keys().filter(|&object| !goldens.contains_key(object)) {
         let stem = object.with_extension("");
-        if !goldens.contains_key(object)
-            && !objects.contains_key(&stem)
-            && let Some(golden) = goldens.remove(&stem)
+        let Some(golden) = goldens.get(&stem) else { continue };
+        let namesake = objects.get_key_value(&stem).map(|entry| entry.0);
+        // `foo.o.groups` is plainly not for `foo.o.orig`, but `foo.groups` may well be for `foo.o`.
+        if namesake.is_some()
+            && stem.extension().is_some_and(|it| it == "o" || it == "a" || it == "so")
         {
-            goldens.insert(object.clone(), golden);
+            continue;
+        } else if let Some(rival) = taken.insert(stem, object).or(namesake) {
+            let (golden, rival, object) = (shown(golden), shown(rival), shown(object));
+            bail!(
+                "{golden}: it could be the golden of {rival} or of {object}; \
+                 add the extension of its file to its name, or delete it and bless again"
+            );
         }
+    }
+    for (stem, object) in taken {
+        let golden = goldens.remove(&stem);
+        goldens.extend(golden.map(|golden| (object.clone(), golden)));
     }
     Ok(goldens)
 }
