@@ -157,7 +157,11 @@ impl<'a> TomlReader<'a> {
         self.events.advance();
         self.key_offset = event.span.start();
         self.is_dotted = self.take(Kind::Dot)?;
-        self.events.key(event)
+        // Every key has been checked by now, so a bare one need not be looked at again.
+        match self.events.raw(event).as_str() {
+            quoted if quoted.starts_with(['"', '\'']) => self.events.key(event),
+            bare => Ok(bare.into()),
+        }
     }
 
     /// Whether the innermost table or list is made of sections.

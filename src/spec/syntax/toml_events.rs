@@ -160,8 +160,9 @@ impl<'a> Events<'a> {
     #[inline]
     pub fn key(&self, event: Event) -> Result<Cow<'a, str>, Fault> {
         let raw = self.raw(event);
-        let is_bare = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_');
-        if !raw.is_empty() && raw.as_str().bytes().all(is_bare) {
+        // Nearly all keys are made of these, and need no decoder.
+        let is_usual = |byte: &u8| byte.is_ascii_lowercase() || *byte == b'-';
+        if !raw.is_empty() && raw.as_bytes().iter().all(is_usual) {
             return Ok(raw.as_str().into());
         }
         let (mut key, mut error) = (Cow::Borrowed(""), None);
