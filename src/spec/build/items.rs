@@ -79,6 +79,7 @@ impl<'s> Builder<'_, 's> {
         let mut function = self.spare_function.take().unwrap_or_else(|| Function::new(symbol));
         function.reset(symbol).contents_mut().group = self.group(item, Some(id))?;
 
+        self.probes.start_function(item);
         let holder = Holder::Function(&mut function);
         let mut assembly = Assembly::new(holder, item, place, self.object.target());
         self.assemble(&mut assembly, "code", &item.code)?;
@@ -94,6 +95,10 @@ impl<'s> Builder<'_, 's> {
             None => &mut function,
         };
         if let Some(Number(count)) = item.counters {
+            if item.binding == Some(Binding::Local) {
+                let spent = self.repeats.spend(self.object.unit_name_length());
+                spent.map_err(|fault| fault.under("counters"))?;
+            }
             function.counters(self.names.counters(id, count, &mut self.object)?);
         }
         self.set_source(item, &mut function)?;
