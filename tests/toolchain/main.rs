@@ -12,6 +12,7 @@ mod decode_linked;
 mod decode_profgen;
 mod decode_seeded;
 mod decode_symbols;
+mod decode_tiny;
 mod diff;
 mod docs;
 mod editors;

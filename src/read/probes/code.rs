@@ -40,11 +40,30 @@ impl Candidate {
         (self.section, self.address)
     }
 
+    pub fn end(&self) -> u64 {
+        self.address.saturating_add(self.size.into())
+    }
+
+    /// Whether it seems to have been local in its input object too.
+    pub fn is_private(&self) -> bool {
+        self.is_local && !self.is_hidden
+    }
+
     /// Whether a probe at `offset` can belong to this symbol. The very end counts, since an empty
     /// last block has its probe there. A symbol of unknown size takes any valid offset.
     pub fn reaches(&self, offset: u64) -> bool {
         offset <= self.size.into() || (self.size == 0 && offset < u32::MAX.into())
     }
+}
+
+/// Whether a file was linked with `--gc-sections`. glibc's start-up code shows that: nothing uses its
+/// `data_start`, so that is dropped unless it is exported.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Collection {
+    Done,
+    NotDone,
+    #[default]
+    Unknown,
 }
 
 /// All of a file's candidates, for looking up by name or by address.
@@ -54,6 +73,9 @@ pub(super) struct Code {
     pub candidates: Vec<Candidate>,
     /// Where a linked file's code starts.
     pub lowest_address: u64,
+    /// Whether any candidate is private. None is after `strip -x`.
+    pub has_private: bool,
+    pub collection: Collection,
     /// The positions of the candidates that have a size, sorted by address. It is built on first
     /// use, since only absolute records need it.
     by_address: OnceLock<Vec<u32>>,
@@ -63,10 +85,13 @@ impl Code {
     pub fn read(file: &File) -> Result<Self, ReadError> {
         let (mut candidates, mut unhashed) = (Vec::new(), Vec::new());
         let (mut units, mut budget) = (0_u32, Budget::for_size(file.size()));
-        let (mut runtimes, mut is_past_units) = (0, false);
+        let (mut runtimes, mut is_in_runtime, mut is_past_units) = (0, false, false);
+        let (mut starts_in_libc, mut has_data_start) = (false, false);
         for symbol in file.symbols() {
             let symbol = symbol?;
             budget.spend(symbol.name.len())?;
+            starts_in_libc |= symbol.name.starts_with(b"__libc_start_main");
+            has_data_start |= symbol.name == b"data_start";
             if symbol.kind() == elf::STT_FILE {
                 // GNU ld and gold list the symbols that they made local after those of all units.
                 // The one puts a nameless file first. With the other, the last file is the C
@@ -75,6 +100,8 @@ impl Code {
                 is_past_units = !file.is_relocatable()
                     && (symbol.name.is_empty() || (symbol.name == b"crtstuff.c" && runtimes > 1));
                 units += 1;
+                // Objects without a file symbol would all seem to be part of the C runtime.
+                is_in_runtime = !file.is_relocatable() && symbol.name == b"crtstuff.c";
             }
             let Some(section) = symbol.sym.section else { continue };
             // Hand-written assembly often gives a function no type, so untyped labels count.
@@ -91,7 +118,10 @@ impl Code {
                     size: symbol.sym.st_size.try_into().unwrap_or(u32::MAX),
                     symbol: symbol.index,
                     section: if file.is_relocatable() { section } else { 0 },
-                    unit: units.try_into().ok().filter(|_| symbol.is_local() && !is_past_units),
+                    unit: units
+                        .try_into()
+                        .ok()
+                        .filter(|_| symbol.is_local() && !is_past_units && !is_in_runtime),
                     is_local: symbol.is_local(),
                     is_versioned: false,
                     is_weak: symbol.sym.st_info.st_bind() == elf::STB_WEAK,
@@ -114,7 +144,19 @@ impl Code {
         candidates.sort_unstable_by_key(|candidate| (candidate.guid, candidate.symbol));
         let lowest_address =
             candidates.iter().map(|candidate| candidate.address).min().unwrap_or(0);
-        Ok(Self { candidates, lowest_address, by_address: OnceLock::new() })
+        let has_private = candidates.iter().any(Candidate::is_private);
+        let collection = match (starts_in_libc, has_data_start) {
+            (true, false) if has_private => Collection::Done,
+            (true, true) if !exports_data_start(file)? => Collection::NotDone,
+            _ => Collection::Unknown,
+        };
+        Ok(Self {
+            candidates,
+            lowest_address,
+            has_private,
+            collection,
+            by_address: OnceLock::new(),
+        })
     }
 
     /// Makes the symbols called `api` candidates for `api@@V1` too, if probes know a function by
@@ -146,6 +188,10 @@ impl Code {
                     .count()
     }
 
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        self.candidates[self.named(Guid::of(name))].first().map(|it| it.address)
+    }
+
     pub fn has(&self, guid: Guid) -> bool {
         self.candidates.binary_search_by_key(&guid, |candidate| candidate.guid).is_ok()
     }
@@ -172,6 +218,12 @@ impl Code {
             );
         near.clone().find(|&at| self.candidates[at].guid == guid).or_else(|| near.next())
     }
+}
+
+fn exports_data_start(file: &File) -> Result<bool, ReadError> {
+    let Some(symbols) = file.sections_of_type(elf::SHT_DYNSYM).next() else { return Ok(false) };
+    let names = file.data(&file.section(symbols?.header.sh_link)?)?;
+    Ok(memchr::memmem::find(names, b"data_start\0").is_some())
 }
 
 /// Takes the `names` of the last candidates, and hashes them together, which is several times as fast.

@@ -222,7 +222,7 @@ impl<'a> Probes<'a> {
         let mut code = Code::read(file)?;
         code.restore_versions(&self.descriptors);
         let (mut records, nodes) = scan::records(file, wire, &code)?;
-        matching::settle(file, wire, &code, &mut records)?;
+        matching::settle(file, wire, &code, &self.descriptors, &mut records)?;
         if chosen.is_none() {
             // Allocate once: a vector that grows leaves its old buffers behind in the heap.
             self.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());

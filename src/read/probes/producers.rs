@@ -29,8 +29,8 @@ impl<'a> Producers<'a> {
         self.comment.split(|&byte| byte == 0).filter_map(|line| str::from_utf8(line).ok())
     }
 
-    pub fn is_mold_or_lld(&self) -> bool {
-        self.lines().any(|line| line.starts_with("mold ") || line.starts_with("Linker: "))
+    pub fn has_line(&self, start: &str) -> bool {
+        self.lines().any(|line| line.starts_with(start))
     }
 
     /// Whether a clang of one of these major versions compiled any of the file.

@@ -80,6 +80,36 @@ impl<'a> Text<'a> {
         })
     }
 
+    /// The addresses that this code may refer to, and whether by a call or jump. On x86, every byte
+    /// is tried as the start of an instruction. A false one hardly ever gives the very address of a
+    /// function, unless it is a short jump, so those count only at the end.
+    pub fn targets(&self, code: Range<u64>) -> impl Iterator<Item = (u64, bool)> {
+        let bytes = self.at(code.start);
+        let bytes = bytes.get(..(code.end - code.start) as usize).unwrap_or(bytes);
+        let (step, bytes) = match self.machine {
+            elf::EM_X86_64 | elf::EM_386 => (1, bytes),
+            elf::EM_AARCH64 => (4, bytes),
+            _ => (1, &[][..]),
+        };
+        (0..bytes.len()).step_by(step).filter_map(move |at| {
+            let address = code.start + at as u64;
+            let target = match bytes[at..] {
+                _ if step == 4 => self.target_of_call(address),
+                [0xe8 | 0xe9, ..] | [0xeb, _] => self.target_of_call(address),
+                // A conditional jump, or a `lea` relative to the instruction pointer.
+                [0x0f, 0x80..=0x8f, a, b, c, d, ..]
+                | [0x8d, 0x05 | 0x0d | 0x15 | 0x1d | 0x25 | 0x2d | 0x35 | 0x3d, a, b, c, d, ..] => {
+                    Some(
+                        address
+                            .wrapping_add_signed(6 + i64::from(i32::from_le_bytes([a, b, c, d]))),
+                    )
+                }
+                _ => None,
+            };
+            Some((target?, step == 4 || bytes[at] != 0x8d))
+        })
+    }
+
     /// Where the direct call or jump at `address` goes, if there is one.
     pub fn target_of_call(&self, address: u64) -> Option<u64> {
         let distance = match (self.machine, self.at(address)) {
@@ -108,20 +138,16 @@ fn is_x86_branch(bytes: &[u8]) -> bool {
 }
 
 impl<'a> Matcher<'a> {
-    /// The offsets of a record's call probes.
-    pub(super) fn call_offsets(&self, record: u32) -> impl Iterator<Item = u32> + use<'a> {
+    /// The offsets of the call probes that are compared with the code.
+    pub(super) fn first_calls(&self, record: u32) -> Vec<u32> {
         let mut walker = Walker::new(self.bytes(record), self.wire.encoding);
-        std::iter::from_fn(move || walker.next().ok()?).filter_map(|step| match step {
+        let calls = std::iter::from_fn(|| walker.next().ok()?).filter_map(|step| match step {
             Step::Probe { probe, offset, .. } if probe.kind != ProbeKind::Block => {
                 offset.try_into().ok()
             }
             _ => None,
-        })
-    }
-
-    /// The offsets of the call probes that are compared with the code.
-    pub(super) fn first_calls(&self, record: u32) -> Vec<u32> {
-        self.call_offsets(record).take(CALLS_COMPARED).collect()
+        });
+        calls.take(CALLS_COMPARED).collect()
     }
 
     /// Whether the anchors' call probes are on calls, going by a sample. A hand-written file need

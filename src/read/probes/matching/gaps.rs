@@ -28,10 +28,9 @@ impl Gap {
 }
 
 impl Gaps {
-    /// Finds the gaps of at least `least` bytes. Telling a gap from padding takes reading it, so a
-    /// `least` above the usual alignment saves touching most pages of the code.
-    pub fn new(text: &Text, code: &Code, least: u64) -> Self {
-        let mut symbols: Vec<_> = code.candidates.iter().map(|it| (it.address, it.size)).collect();
+    pub fn new(text: &Text, code: &Code) -> Self {
+        let symbols = code.candidates.iter().map(|it| (it.address, it.size));
+        let mut symbols: Vec<_> = symbols.chain(c_runtime(text, code)).collect();
         symbols.sort_unstable();
         let (mut gaps, mut longest, mut covered) = (Vec::new(), 0, 0);
         let mut symbols = symbols.into_iter().peekable();
@@ -43,7 +42,7 @@ impl Gaps {
             loop {
                 let symbol = symbols.next_if(|symbol| symbol.0 < end);
                 let (address, size) = symbol.unwrap_or((end, 0));
-                if address.saturating_sub(covered) >= least && !is_padding(text, covered..address) {
+                if address > covered && !is_padding(text, covered..address) {
                     let (addresses, size) = (covered..address, address - covered);
                     longest = size.max(longest);
                     let (longest_before, longest_after) = (longest, size);
@@ -76,6 +75,20 @@ impl Gaps {
             after.first().map_or(0, |gap| gap.longest_after),
         )
     }
+}
+
+/// The address and size of the code that GCC's C runtime adds to a program. Its symbols have no
+/// sizes, so it would seem to be a gap, and would hide a true one in the unit that follows.
+fn c_runtime(text: &Text, code: &Code) -> Option<(u64, u32)> {
+    let (first, last) = (code.address_of("deregister_tm_clones")?, code.address_of("frame_dummy")?);
+    // The last function is a single jump.
+    let size = match text.at(last) {
+        [0xf3, 0x0f, 0x1e, 0xfa, 0xe9, ..] => 9,
+        [0xe9, ..] => 5,
+        [_, _, _, 0x17, ..] if text.machine == elf::EM_AARCH64 => 4,
+        _ => 0,
+    };
+    Some((first, u32::from(u16::try_from(last.checked_sub(first)?).ok()?) + size))
 }
 
 /// Whether these addresses hold only the bytes of zeros, traps and no-operations. Every function
@@ -130,6 +143,6 @@ mod tests {
             is_weak: false,
             is_hidden: false,
         }));
-        assert_eq!(Gaps::new(&text, &code, 1).around(0x1004), (0, 2));
+        assert_eq!(Gaps::new(&text, &code).around(0x1004), (0, 2));
     }
 }

@@ -10,130 +10,57 @@
 
 use std::ops::RangeInclusive;
 
-use super::gaps::Gaps;
 use super::{Matcher, WIDEST_SEARCH};
-use crate::read::probes::Reason;
-use crate::read::probes::scan::Basis;
 
-/// What may be assumed when there are more records than symbols.
-pub(super) struct Rules<'a> {
-    /// The code that no symbol covers, if the records are in the order of their code.
-    pub gaps: Option<&'a Gaps>,
-    /// Whether the first record is that of the first definition in link order.
-    pub first_weak_wins: bool,
+/// What an order makes of each record of a contest.
+pub(super) type Pairing = Vec<Outcome>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Paired(u32),
+    /// The symbols belong to other records.
+    Spare,
+    Undecided,
 }
 
 impl Matcher<'_> {
-    /// Places or discards each of `records`. Returns false if no matching keeps the order.
+    /// Pairs records with symbols that they fit and that `allows` them, which is given a record and
+    /// a position in `symbols`. Returns `None` if no matching keeps the order.
     pub(super) fn pair_in_order(
-        &mut self,
-        records: &[u32],
-        symbols: &[u32],
-        rules: &Rules,
-    ) -> bool {
-        if records.len() > symbols.len() {
-            return self.choose_records(records, symbols, rules);
-        }
-        let fits = |record: usize, symbol: usize| self.fits(records[record], symbols[symbol]);
-        let Some(windows) = embed(records.len(), symbols.len(), fits) else { return false };
-        for (&record, window) in records.iter().zip(windows) {
-            match window.start() == window.end() {
-                true => self.place(record, symbols[*window.start()], Basis::Order),
-                false => self.discard(record, Reason::Ambiguous),
-            }
-        }
-        true
-    }
-
-    /// Settles a contest with more records than symbols, by choosing a record for each symbol.
-    ///
-    /// The records left over are duplicates. If a symbol has several possible records, that does no
-    /// harm when their bytes are equal. Otherwise, unless a rule prefers one, they are ambiguous.
-    fn choose_records(&mut self, records: &[u32], symbols: &[u32], rules: &Rules) -> bool {
-        let bytes: Vec<_> = records.iter().map(|&at| self.bytes(at)).collect();
-        // For each record, the last one in the run of identical records that starts with it.
-        let mut same_until: Vec<_> = (0..records.len()).collect();
-        for at in (1..records.len()).rev().filter(|&at| bytes[at - 1] == bytes[at]) {
-            same_until[at - 1] = same_until[at];
-        }
-
-        let leaves_room = self.leave_room_for_the_rest(records, symbols, rules.gaps);
-        let fits = |symbol: usize, record: usize| {
-            leaves_room[record] && self.fits(records[record], symbols[symbol])
-        };
-        let Some(windows) = embed(symbols.len(), records.len(), fits) else { return false };
-        let choose = |symbol: usize, window: &RangeInclusive<usize>| {
-            let (first, last) = (*window.start(), *window.end());
-            // Take the first if all are identical, or if the only symbol is weak: among weak
-            // definitions, the linker keeps the first.
-            let is_lone_weak = symbols.len() == 1 && self.symbol(symbols[0]).is_weak;
-            if same_until[first] >= last || (is_lone_weak && rules.first_weak_wins) {
-                return Some(first);
-            } else if symbols.len() > 1 && last - first > WIDEST_SEARCH {
-                return None;
-            }
-            // For a lone symbol, prefer the one record that is certainly from its unit. Failing
-            // that, the records that fit must all be identical.
-            let mut rivals = window.clone().filter(|&record| fits(symbol, record));
-            let unit = self.order.unit(self.symbol(symbols[symbol])).map(|unit| unit..=unit);
-            let mut in_unit = rivals.clone().filter(|&at| {
-                unit.is_some() && self.units.get(records[at] as usize) == unit.as_ref()
-            });
-            match (in_unit.next(), in_unit.next()) {
-                (Some(only), None) if symbols.len() == 1 => Some(only),
-                _ => rivals.all(|record| bytes[record] == bytes[first]).then_some(first),
-            }
-        };
-        let choices: Vec<_> =
-            windows.iter().enumerate().map(|(symbol, window)| choose(symbol, window)).collect();
-
-        // Start with every record a duplicate, then mark the ambiguous ones, then the chosen ones.
-        // Windows can overlap, and `marked_until` avoids going over a record twice.
-        records.iter().for_each(|&record| self.discard(record, Reason::Duplicate));
-        let mut marked_until = 0;
-        for (window, _) in windows.iter().zip(&choices).filter(|pair| pair.1.is_none()) {
-            for &record in &records[marked_until.max(*window.start())..window.end() + 1] {
-                self.discard(record, Reason::Ambiguous);
-            }
-            marked_until = window.end() + 1;
-        }
-        for (&symbol, choice) in symbols.iter().zip(choices) {
-            choice.into_iter().for_each(|at| self.place(records[at], symbol, Basis::Order));
-        }
-        true
-    }
-
-    /// Says for each record whether it can be the winner, when several compete for one symbol and
-    /// the linker has sorted them by address. In any other case, all can.
-    ///
-    /// A losing weak copy keeps its code but not its symbol, so its record must fit a gap between
-    /// symbols. The records before the winner need a gap below the symbol's address, and those
-    /// after it need a gap above.
-    fn leave_room_for_the_rest(
         &self,
         records: &[u32],
         symbols: &[u32],
-        gaps: Option<&Gaps>,
-    ) -> Vec<bool> {
-        let mut possible = vec![true; records.len()];
-        if let (Some(gaps), &[symbol]) = (gaps, symbols) {
-            let (before, after) = gaps.around(self.symbol(symbol).address);
-            let exceeds =
-                |gap: u64| move |&at: &u32| u64::from(self.record(at).extent.max(1)) > gap;
-            // A record too large for any gap below cannot come before the winner, and one too large
-            // for any gap above cannot come after it. So the winner is in `first..=last`.
-            let last = records.iter().position(exceeds(before)).unwrap_or(records.len());
-            let first = records.iter().rposition(exceeds(after)).unwrap_or(0);
-            // If that leaves no record that fits, some records were not sorted after all, and the
-            // gaps prove nothing.
-            if (first..=last)
-                .take_while(|&at| at < records.len())
-                .any(|at| self.fits(records[at], symbol))
-            {
-                possible = (0..records.len()).map(|at| (first..=last).contains(&at)).collect();
+        allows: impl Fn(u32, usize) -> bool,
+    ) -> Option<Pairing> {
+        let fits = |record: usize, symbol: usize| {
+            allows(records[record], symbol) && self.fits(records[record], symbols[symbol])
+        };
+        if records.len() <= symbols.len() {
+            let outcome = |window: RangeInclusive<usize>| match window.start() == window.end() {
+                true => Outcome::Paired(symbols[*window.start()]),
+                false => Outcome::Undecided,
+            };
+            return Some(
+                embed(records.len(), symbols.len(), fits)?.into_iter().map(outcome).collect(),
+            );
+        }
+
+        // Each symbol chooses a record. Several possible ones do no harm if their bytes are equal.
+        let windows = embed(symbols.len(), records.len(), |symbol, record| fits(record, symbol))?;
+        let (mut pairing, mut marked_until) = (vec![Outcome::Spare; records.len()], 0);
+        for (symbol, window) in windows.iter().enumerate() {
+            let (first, last) = (*window.start(), *window.end());
+            let is_twin = |at: usize| self.bytes(records[at]) == self.bytes(records[first]);
+            let can_search = symbols.len() == 1 || last - first <= WIDEST_SEARCH;
+            if can_search && window.clone().filter(|&at| fits(at, symbol)).all(is_twin) {
+                pairing[first] = Outcome::Paired(symbols[symbol]);
+            } else {
+                // Windows can overlap, and `marked_until` avoids going over a record twice.
+                pairing[marked_until.max(first)..last + 1].fill(Outcome::Undecided);
+                marked_until = last + 1;
             }
         }
-        possible
+        Some(pairing)
     }
 }
 

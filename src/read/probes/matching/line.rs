@@ -11,12 +11,14 @@ pub(super) struct Line {
     /// For each position, the highest address before it and the lowest at or after it, among the
     /// anchors of the same probe section.
     bounds: Vec<(u64, u64)>,
+    lowest_after: Vec<u64>,
     cuts: Vec<u32>,
 }
 
 impl Line {
     pub fn new(records: &[Record], address: impl Fn(&Record) -> Option<u64>) -> Self {
         let mut bounds = Vec::with_capacity(records.len());
+        let mut lowest_after = Vec::with_capacity(records.len());
         for records in records.chunk_by(|a, b| a.section == b.section) {
             let (start, mut highest, mut lowest) = (bounds.len(), 0, u64::MAX);
             for record in records {
@@ -27,14 +29,20 @@ impl Line {
                 lowest = address(record).unwrap_or(u64::MAX).min(lowest);
                 bound.1 = lowest;
             }
+            lowest_after.extend(bounds[start + 1..].iter().map(|it| it.1).chain([u64::MAX]));
         }
         let cuts = (0..).zip(&bounds).filter(|(_, it)| it.0 <= it.1).map(|(at, _)| at).collect();
-        Self { bounds, cuts }
+        Self { bounds, lowest_after, cuts }
+    }
+
+    /// The highest address among the anchors before a record, and the lowest among those after it.
+    pub fn room(&self, record: u32) -> (u64, u64) {
+        (self.bounds[record as usize].0, self.lowest_after[record as usize])
     }
 
     /// Whether a record at this address is in order with every anchor.
     pub fn admits(&self, (record, address): (u32, u64)) -> bool {
-        let (highest, lowest) = self.bounds[record as usize];
+        let (highest, lowest) = self.room(record);
         (highest..=lowest).contains(&address)
     }
 

@@ -1,50 +1,72 @@
 //! Decides which symbol each record belongs to.
 //!
-//! A record (see `scan`) holds the probes of one function symbol, and names that symbol only by the
-//! hash of its name. Usually a name has one record and one symbol, and they go together. But after
-//! a link there can be:
+//! # An example
 //!
-//! - a record with no symbol, if the linker dropped the code, or if only the symbol was removed;
-//! - several records and several symbols, if units have local functions of the same name;
-//! - more records than symbols, if a weak function was defined twice and one copy lost;
-//! - more symbols than records, if some of the functions were compiled without probes.
+//! Two objects each have a local function `helper`, and a global function that calls it:
 //!
-//! A name with several records or symbols is *contested*. We do not guess, but go from the
-//! strongest evidence to the weakest, and call ambiguous what is left:
+//! ```text
+//! a.c:  int first(void) { return helper(); }    static int helper(void) { ... }
+//! b.c:  int second(void) { return helper(); }   static int helper(void) { ... }
+//! ```
 //!
-//! 1. `contents`: a record must *fit* its symbol. Its probes must lie within the symbol's size, and
-//!    its call probes on call instructions. That holds in any order.
-//! 2. `in_order`: records and symbols can often be listed in the same order, so that pairs cannot
-//!    cross. The records placed so far are *anchors*, and `trust` tests that order against them.
+//! An input object is called a *unit*. Each function's probes form a *record* (see `scan`), which
+//! gives only the hash of the symbol's name and offsets from that symbol. After the link, we have:
 //!
-//! `orphans` deals with the records whose own symbol is gone.
+//! ```text
+//! record  name    last probe at      symbol  name    address  size
+//! 0       first   4                  0       helper  0x1010   16
+//! 1       helper  8                  1       helper  0x1030   48
+//! 2       second  4                  2       first   0x1000   16
+//! 3       helper  12                 3       second  0x1020   16
+//! ```
+//!
+//! Records 0 and 2 each have one symbol, and are placed at once. They are now *anchors*: evidence
+//! for the others. The name `helper` is a *contest* between records 1 and 3 for two *namesakes*.
+//!
+//! 1. `contents` asks what *fits*. If record 3 had a probe at offset 40, it would fit only symbol 1,
+//!    and record 1 would get the other. That holds in any order. But here both fit both.
+//! 2. `trust` asks whether the order can be believed. `first` calls symbol 0, so the two are from one
+//!    unit, and record 0 is an *escort* of that symbol. Record 2 escorts symbol 1. Records, code and
+//!    symbols all have `a.c` before `b.c`, so `in_order` pairs record 1 with symbol 0, and 3 with 1.
+//!    If the linker is one that can shuffle records, `shuffle` must first rule that out. In a file
+//!    this small it cannot, and both records are set aside as ambiguous.
+//!
+//! Now compile `b.c` without probes, and let gold drop `a.c`'s `helper` as unused. Record 1 stays,
+//! as an *orphan*: its own symbol is gone. The one `helper` that is left is a *stranger*: it has a
+//! record's name but no record. `strangers` keeps the two apart, since `second` has no probes and
+//! calls it. A weak function that loses to another leaves an orphan too, and its code is then a
+//! *gap*: code that no symbol covers.
 //!
 //! Throughout this module, a record is given by its position in the list of records, and a symbol
-//! by its position in [`Code::candidates`]. An input object of the link is called a *unit*.
+//! by its position in [`Code::candidates`].
 
 mod calls;
 mod contents;
 mod gaps;
 mod homes;
 mod in_order;
+mod layout;
 mod line;
 mod order;
 mod orphans;
+mod shuffle;
+mod strangers;
 mod trust;
 mod units;
 
-use std::ops::RangeInclusive;
-
-use super::Reason;
 use super::code::{Candidate, Code};
 use super::scan::{Basis, Fate, Record};
 use super::wire::Wire;
+use super::{Descriptor, Reason};
 use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::util::hash::{Map, Set};
 use calls::Text;
+use gaps::Gaps;
 use homes::Homes;
+use layout::Layout;
 use order::Order;
+use strangers::Company;
 
 /// The most records or symbols of one name that are searched for each of the other kind. Without a
 /// limit, a much-used name would take quadratic time.
@@ -64,8 +86,6 @@ struct Matcher<'a> {
     text: Text<'a>,
     records: &'a mut [Record],
     order: Order,
-    /// For each record, the units that it can have come from. Empty if that is not known.
-    units: Vec<RangeInclusive<u32>>,
     /// The offsets of some call probes, for each record whose calls are used as evidence.
     calls: Map<u32, Vec<u32>>,
 }
@@ -75,28 +95,61 @@ pub(super) fn settle(
     file: &File,
     wire: &Wire,
     code: &Code,
+    descriptors: &[Descriptor],
     records: &mut [Record],
 ) -> Result<(), ReadError> {
     let (order, text) = (Order::of(file, wire)?, Text::of(file)?);
-    let (units, calls) = Default::default();
-    let mut matcher = Matcher { file, wire, code, text, records, order, units, calls };
+    let gaps = Gaps::new(&text, code);
+    let mut matcher = Matcher { file, wire, code, text, records, order, calls: Map::default() };
 
     // Settle the uncontested names first, since their places are evidence for the others.
     let mut contests = matcher.settle_uncontested()?;
-    matcher.doubt_strangers();
-    if !contests.is_empty() {
-        matcher.drop_aliases(&mut contests);
-        let trusts_calls = matcher.anchors_have_calls() != Some(false);
-        contests.retain(|contest| !matcher.settle_by_contents(contest, trusts_calls));
-    }
-    if !contests.is_empty() {
-        matcher.settle_by_order(&contests);
+    matcher.drop_aliases(&mut contests);
+    if file.is_relocatable() {
+        for contest in &contests {
+            if !matcher.settle_by_contents(contest, false) {
+                matcher.settle_by_order(contest, None);
+            }
+        }
+    } else {
+        matcher.settle_linked(contests, &gaps, descriptors);
     }
     matcher.discard_folded();
-    matcher.tell_unnamed_from_dead()
+    matcher.tell_unnamed_from_dead(&gaps)
 }
 
 impl<'a> Matcher<'a> {
+    fn settle_linked(&mut self, contests: Vec<Contest>, gaps: &Gaps, descriptors: &[Descriptor]) {
+        let orphans = self.look_for_orphans(&contests, gaps);
+        if contests.is_empty() && !orphans.are_possible() {
+            return;
+        }
+        // A folded function has the address of another, which is no evidence.
+        self.discard_folded();
+        let layout = Layout::new(self);
+        let company = Company::new(self, &layout, &orphans);
+        if orphans.are_possible() {
+            self.doubt_strangers(&company, &orphans);
+        }
+        if contests.is_empty() {
+            return;
+        }
+        let trusts_calls = self.anchors_have_calls() != Some(false);
+        let evidence = self.gather(&layout, gaps, &orphans, descriptors);
+        for mut contest in contests {
+            let dropped = self.drop_strangers(&mut contest, &company, &orphans);
+            if !contest.symbols.is_empty() && !self.settle_by_contents(&contest, trusts_calls) {
+                self.settle_by_order(&contest, Some(&evidence));
+            }
+            // A record that is left over may belong to a symbol that was left out.
+            for &record in contest.records.iter().filter(|_| !dropped.is_empty()) {
+                if !matches!(self.record(record).fate, Fate::Placed(_)) {
+                    self.discard(record, Reason::Ambiguous);
+                }
+            }
+        }
+    }
+
     fn record(&self, at: u32) -> &Record {
         &self.records[at as usize]
     }
@@ -126,17 +179,19 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    fn is_anchor(&self, record: u32) -> bool {
+        self.anchor(self.record(record)).is_some()
+    }
+
     /// Every anchor, with its symbol.
     fn anchors(&self) -> impl Iterator<Item = (u32, &'a Candidate)> + Clone {
         (0..).zip(&*self.records).filter_map(|(at, record)| Some((at, self.anchor(record)?)))
     }
 
-    /// Whether the record's probes suit the symbol's code, and the two can be from the same unit.
+    /// Whether the record's probes suit the symbol's code.
     fn fits(&self, record: u32, symbol: u32) -> bool {
         let symbol = self.symbol(symbol);
-        let units = self.units.get(record as usize).zip(self.order.unit(symbol));
         symbol.reaches(self.record(record).extent.into())
-            && units.is_none_or(|(units, unit)| units.contains(&unit))
             && self.calls.get(&record).is_none_or(|calls| self.text.has_calls(symbol, calls))
     }
 

@@ -1,247 +1,347 @@
-//! Tests an order against the anchors, and settles contests by the first order that passes.
+//! Settles contests by the order of the records, where the file bears that order out.
 //!
-//! The usual order (see `order`) fails in many ways: a linker shuffles or reverses its sections,
-//! moves cold code, or sorts only some compilers' records. Each of those moves anchors too, and so
-//! shows in the file. A pairing that the anchors contradict is withdrawn.
+//! A file can be read in two ways. *By address*, the records are in the order of their code. *By
+//! unit*, each unit's records are together, so that a record is among its symbol's escorts. Even a
+//! linker that sorts records leaves some by unit, since `ld -r` joins probe sections, and joins the
+//! sections of code that have one name. So neither reading is taken on trust. Each must agree with
+//! the anchors, and where the code was rearranged, the other must not give another answer.
 
-use std::cell::OnceCell;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use super::gaps::Gaps;
-use super::in_order::Rules;
+use super::in_order::{Outcome, Pairing};
+use super::layout::Layout;
 use super::line::Line;
-use super::order::{Linker, Order};
-use super::units::Direction;
+use super::order::{Linker, Sorting};
+use super::shuffle::{Direction, Tidiness};
+use super::strangers::Orphans;
+use super::units::{Escorts, Span, Units};
 use super::{Contest, Matcher};
 use crate::read::probes::code::Candidate;
-use crate::read::probes::scan::{Basis, Fate, Record};
+use crate::read::probes::scan::{Basis, Fate};
+use crate::read::probes::{Descriptor, Reason};
 use crate::util::hash::Map;
 
-/// What to list a contest's symbols by, so that they are in the order of its records.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Key {
-    SymbolTable,
-    Address,
-    /// The records of the functions that call each. A local function's callers are in its unit.
-    Callers,
-}
-
-/// The anchors that call one function: the span of their records, and of their addresses.
-struct Callers {
-    records: RangeInclusive<u64>,
-    addresses: RangeInclusive<u64>,
-}
-
-/// What the file as a whole shows. The costly parts are worked out only if a contest needs them.
-struct Evidence {
-    /// `None` if the records follow the units in neither direction.
-    direction: Option<Direction>,
-    /// The code that has not been moved away from its records.
-    in_place: Range<u64>,
+/// What a linked file as a whole shows.
+pub(super) struct Evidence<'a> {
+    layout: &'a Layout,
+    gaps: &'a Gaps,
+    orphans: &'a Orphans,
     line: Line,
-    gaps: OnceCell<Gaps>,
-    /// By the address of the function called.
-    callers: OnceCell<Map<u64, Callers>>,
+    units: Units,
+    /// For each record, the units that it can have come from. Empty if that is not known.
+    bounds: Vec<RangeInclusive<u32>>,
+    tidiness: Tidiness,
+    anchors: usize,
 }
 
-impl Matcher<'_> {
-    /// Places or discards the records of `contests` that are still open.
-    pub(super) fn settle_by_order(&mut self, contests: &[Contest]) {
-        let evidence = self.gather();
-        for contest in contests {
-            let Contest { records, symbols } = contest;
-            let before: Vec<_> = records.iter().map(|&at| *self.record(at)).collect();
-            let restore = |matcher: &mut Self, all: bool| {
-                for (&at, &old) in records.iter().zip(&before) {
-                    if all || old.fate != Fate::Open {
-                        matcher.records[at as usize] = old;
-                    }
-                }
-            };
-            let is_settled = self.keys(contest, &evidence).into_iter().any(|key| {
-                let holds = self.try_key(key, contest, contests, &evidence);
-                restore(self, !holds);
-                holds
-            });
-            // Without an order, the units or equal bytes may still settle some.
-            let basis = if self.units.is_empty() { Basis::Interchangeable } else { Basis::Order };
-            if is_settled || (self.can_search(contest) && self.eliminate(contest, basis)) {
-                continue;
-            }
-            for &record in records {
-                if self.record(record).fate == Fate::Open {
-                    self.discard(record, self.doubt(record, symbols));
-                }
-            }
+/// What comes of reading a contest by unit.
+enum ByUnit {
+    /// Some symbol has no escorts.
+    Unknown,
+    /// The units' records are not together.
+    Refuted,
+    Paired(Pairing),
+}
+
+impl<'a> Matcher<'a> {
+    pub(super) fn gather<'b>(
+        &self,
+        layout: &'b Layout,
+        gaps: &'b Gaps,
+        orphans: &'b Orphans,
+        descriptors: &[Descriptor],
+    ) -> Evidence<'b> {
+        let mut tidiness = self.tidiness(layout, descriptors);
+        if !self.can_shuffle() {
+            tidiness.direction = Direction::Forward;
         }
+        let is_in_link_order = self.order.sorting == Sorting::None
+            && (!self.can_shuffle() || tidiness.suffices_with_escorts());
+        let bounds =
+            if is_in_link_order { self.bound_units(tidiness.direction) } else { Vec::new() };
+        let (line, units, anchors) =
+            (self.line(layout), Units::new(self, layout), self.anchors().count());
+        Evidence { layout, gaps, orphans, line, units, bounds, tidiness, anchors }
     }
 
-    fn gather(&mut self) -> Evidence {
-        if self.order == Order::Sorted && self.descends_across_units() {
-            self.order = Order::PartlySorted;
-        }
-
-        let direction = self.direction(|_| true);
-        if let Some(direction) = direction {
-            self.units = self.bound_units(direction, |_| true);
-        }
-        // gold never moves records, even if something has upset the units.
-        let is_gold = self.order == Order::SymbolTable(Linker::Gold);
-        let direction = direction.or(is_gold.then_some(Direction::Forward));
-        // GNU ld and gold put cold and start-up code ahead of the ordinary code, which begins with
-        // the C runtime's. If the records were moved along with it, all cold anchors come first.
-        let mut in_place = self.text.main_section();
-        in_place.start = self.runtime_start().unwrap_or(0).max(in_place.start);
-        let is_ordinary = self.anchors().map(|(_, symbol)| symbol.address >= in_place.start);
-        if self.file.is_relocatable() || (self.order == Order::Sorted && is_ordinary.is_sorted()) {
-            in_place = 0..u64::MAX;
-        }
-        let address = |record: &Record| {
-            Some(self.anchor(record)?.address).filter(|address| in_place.contains(address))
-        };
-        let (line, (gaps, callers)) = (Line::new(self.records, address), Default::default());
-        Evidence { direction, in_place, line, gaps, callers }
+    /// The addresses of the anchors. Moved code counts only if its records were moved too.
+    pub(super) fn line(&self, layout: &Layout) -> Line {
+        let is_sorted = self.order.sorting == Sorting::All;
+        Line::new(self.records, |record| {
+            Some(self.anchor(record).filter(|it| is_sorted || !layout.is_moved(it))?.address)
+        })
     }
 
-    /// Sorted records can be out of order within a unit, but not from one unit to the next, unless
-    /// some escaped the sorting. `ld -r` causes that.
-    fn descends_across_units(&self) -> bool {
-        let in_units = self.anchors().filter(|it| !it.1.is_hidden && it.1.unit.is_some());
-        let descends = |((a, first), (b, second)): ((u32, &Candidate), (u32, &Candidate))| {
-            self.record(a).section == self.record(b).section
-                && first.unit != second.unit
-                && first.address > second.address
-        };
-        in_units.clone().zip(in_units.skip(1)).any(descends)
+    fn can_shuffle(&self) -> bool {
+        matches!(self.order.linker, Linker::Lld | Linker::Mold)
     }
 
-    /// The keys worth trying for a contest, best first.
-    fn keys(&self, contest: &Contest, evidence: &Evidence) -> Vec<Key> {
+    /// Places or discards the records of a contest that are still open. An object has no evidence.
+    pub(super) fn settle_by_order(&mut self, contest: &Contest, evidence: Option<&Evidence>) {
         let Contest { records, symbols } = contest;
         let section = |&record: &u32| self.record(record).section;
         let is_in_one_section = records.iter().all(|at| section(at) == section(&records[0]));
-        let is_listed = |&at: &u32| self.order.lists_in_link_order(self.symbol(at));
-        match (self.order, evidence.direction) {
-            _ if self.count_misleads(contest) => vec![],
-            _ if self.file.is_relocatable() => vec![Key::Address],
-            _ if !is_in_one_section => vec![],
-            (Order::SymbolTable(_), None) => vec![],
-            (Order::SymbolTable(_), _) if symbols.len() == 1 || symbols.iter().all(is_listed) => {
-                vec![Key::SymbolTable]
+        let pairing = match (evidence, &symbols[..]) {
+            _ if !is_in_one_section || self.count_misleads(contest) => None,
+            (None, _) => self.pair_in_object(contest),
+            (Some(evidence), &[symbol]) => self.choose_for_lone_symbol(records, symbol, evidence),
+            (Some(evidence), _) if self.order.sorting == Sorting::All => {
+                self.pair_sorted(contest, evidence)
             }
-            (_, Some(Direction::Backward)) => vec![],
-            (Order::PartlySorted, _) => vec![Key::Callers, Key::Address],
-            (Order::Sorted, _) if evidence.in_place.start == 0 => vec![Key::Address],
-            _ => vec![Key::Address, Key::Callers],
+            (Some(evidence), _) => self.pair_unsorted(contest, evidence),
+        };
+        // What the contents have settled stands, and an order that differs from it is wrong.
+        let agrees = |pairing: &Pairing| {
+            records.iter().zip(pairing).all(|(&at, outcome)| {
+                match (self.record(at).fate, outcome) {
+                    (Fate::Placed(own), &Outcome::Paired(other)) => own == other,
+                    (Fate::Placed(_), Outcome::Spare) => false,
+                    _ => true,
+                }
+            })
+        };
+        let pairing = pairing.filter(agrees);
+        // Without an order, equal bytes may still settle some.
+        if pairing.is_none() && self.can_search(contest) {
+            self.eliminate(contest, Basis::Interchangeable);
+        }
+        for (at, &record) in records.iter().enumerate() {
+            match pairing.as_ref().map(|it| it[at]) {
+                _ if self.record(record).fate != Fate::Open => {}
+                Some(Outcome::Paired(symbol)) => self.place(record, symbol, Basis::Order),
+                Some(Outcome::Spare) => self.discard(record, Reason::Duplicate),
+                _ => self.discard(record, self.doubt(record, symbols)),
+            }
         }
     }
 
-    /// Pairs a contest's records with its symbols in the order of `key`. Returns whether the file
-    /// bears that out. If not, the records' fates are meaningless.
-    fn try_key(
-        &mut self,
-        key: Key,
+    /// In an object, code and records keep their order as long as each are in one section.
+    fn pair_in_object(&self, Contest { records, symbols }: &Contest) -> Option<Pairing> {
+        let mut symbols = symbols.clone();
+        symbols.sort_by_key(|&at| self.symbol(at).place());
+        let (first, last) = (self.symbol(*symbols.first()?), self.symbol(*symbols.last()?));
+        let holds = first.section == last.section && records.len() == symbols.len();
+        self.pair_in_order(records, &symbols, |_, _| holds)
+    }
+
+    /// Reads a contest by address. Also says whether the symbol table has the same order.
+    fn by_address(&self, contest: &Contest, evidence: &Evidence) -> Option<(Pairing, bool)> {
+        let mut symbols = contest.symbols.clone();
+        symbols.sort_by_key(|&at| self.symbol(at).address);
+        let pairing = self.pair_in_order(&contest.records, &symbols, |record, at| {
+            self.may_share_unit(record, symbols[at], evidence)
+        })?;
+        let pairs = self.pairs(contest, &pairing).map(|(record, it)| (record, it.address));
+        let pairs: Vec<_> = pairs.collect();
+        let are_separate = pairs.array_windows().all(|&[a, b]| evidence.line.separates(a, b));
+        are_separate.then(|| (pairing, self.are_listed_in_order(&symbols, Direction::Forward)))
+    }
+
+    /// Reads a contest by unit.
+    fn by_unit(&self, contest: &Contest, evidence: &Evidence) -> ByUnit {
+        let Some(units) = self.escorted(contest, evidence) else { return ByUnit::Unknown };
+        // A record must lie clear of the escorts of the symbols before and after its own.
+        let is_clear = |record: u32, at: usize| {
+            units[..at].last().is_none_or(|it| it.1.records.last < record.into())
+                && units.get(at + 1).is_none_or(|it| it.1.records.first > record.into())
+                && self.may_share_unit(record, units[at].0, evidence)
+        };
+        let symbols: Vec<_> = units.iter().map(|it| it.0).collect();
+        let are_apart = Span::are_apart(units.iter().map(|it| it.1.records));
+        let pairing = self.pair_in_order(&contest.records, &symbols, is_clear);
+        pairing.filter(|_| are_apart).map_or(ByUnit::Refuted, ByUnit::Paired)
+    }
+
+    /// Each symbol with its escorts, if it has any.
+    fn escorts(&self, contest: &Contest, evidence: &Evidence) -> Vec<(u32, Option<Escorts>)> {
+        let symbols: Vec<_> = contest.symbols.iter().map(|&at| self.symbol(at)).collect();
+        contest.symbols.iter().copied().zip(evidence.units.escorts(self, &symbols)).collect()
+    }
+
+    /// The symbols with their escorts, if all have some, in the order of the escorts' records.
+    fn escorted(&self, contest: &Contest, evidence: &Evidence) -> Option<Vec<(u32, Escorts)>> {
+        let units = self.escorts(contest, evidence).into_iter().map(|it| Some((it.0, it.1?)));
+        let mut units: Vec<_> = units.collect::<Option<_>>()?;
+        units.sort_by_key(|it| it.1.records.first);
+        Some(units)
+    }
+
+    /// Pairs the records of a file in which all should be sorted.
+    fn pair_sorted(&self, contest: &Contest, evidence: &Evidence) -> Option<Pairing> {
+        /// With fewer, the anchors of rearranged code can be in order by chance.
+        const ENOUGH_ANCHORS: usize = 10;
+        let Evidence { layout, line, tidiness, .. } = evidence;
+        let (pairing, is_listed_so) = self.by_address(contest, evidence)?;
+        let is_exact = |(record, it): (u32, &Candidate)| line.admits((record, it.address));
+        let are_exact = self.pairs(contest, &pairing).all(is_exact);
+        let has_moved = contest.symbols.iter().any(|&at| layout.is_moved(self.symbol(at)));
+        let holds = match (self.by_unit(contest, evidence), is_listed_so) {
+            (ByUnit::Paired(other), true) if other == pairing => true,
+            (ByUnit::Paired(other), false) if other == pairing => {
+                self.is_code_by_unit(contest, evidence) || are_exact
+            }
+            (ByUnit::Paired(_), _) => is_listed_so && has_moved && are_exact,
+            (_, true) if are_exact => true,
+            (_, true) if has_moved => self.were_moved_along(contest, &pairing, evidence),
+            (_, true) => tidiness.is_perfect || tidiness.suffices_alone(),
+            (_, false) => are_exact && evidence.anchors >= ENOUGH_ANCHORS,
+        };
+        holds.then_some(pairing)
+    }
+
+    /// Whether the records of the moved symbols were moved along with them. If one stayed with its
+    /// unit, each record before it would seem to be that of the previous unit's symbol.
+    fn were_moved_along(&self, contest: &Contest, pairing: &Pairing, evidence: &Evidence) -> bool {
+        let is_moved = |address: u64| !evidence.layout.unmoved.contains(&address);
+        let escorts: Map<_, _> = self.escorts(contest, evidence).into_iter().collect();
+        contest.records.iter().zip(pairing).all(|(&record, outcome)| {
+            let &Outcome::Paired(symbol) = outcome else { return true };
+            let (address, (before, after)) =
+                (self.symbol(symbol).address, evidence.line.room(record));
+            match is_moved(address) {
+                true => {
+                    (before <= address || is_moved(before)) && (after >= address || is_moved(after))
+                }
+                false => {
+                    before <= address
+                        || escorts[&symbol].is_some_and(|it| it.records.last > record.into())
+                }
+            }
+        })
+    }
+
+    /// Pairs the records of a file in which some or all are in link order.
+    fn pair_unsorted(&self, contest: &Contest, evidence: &Evidence) -> Option<Pairing> {
+        let Evidence { layout, tidiness, .. } = evidence;
+        if !self.is_code_by_unit(contest, evidence) {
+            return None;
+        }
+        let Some(units) = self.escorted(contest, evidence) else {
+            // Without escorts, the code must be in link order, and so must all the records.
+            let (pairing, is_listed_so) = self.by_address(contest, evidence)?;
+            let holds = is_listed_so
+                && self.order.sorting == Sorting::None
+                && !contest.symbols.iter().any(|&at| layout.is_moved(self.symbol(at)))
+                && (tidiness.suffices_alone() || (tidiness.is_perfect && !self.can_shuffle()));
+            return holds.then_some(pairing);
+        };
+        let ByUnit::Paired(pairing) = self.by_unit(contest, evidence) else { return None };
+        let symbols: Vec<_> = units.iter().map(|it| it.0).collect();
+        let holds = (!self.can_shuffle() || tidiness.suffices_with_escorts())
+            && (self.order.sorting == Sorting::Some
+                || self.are_listed_in_order(&symbols, tidiness.direction))
+            && !self.may_be_rotated(contest, &pairing, &units, evidence);
+        holds.then_some(pairing)
+    }
+
+    /// Whether each symbol's code, with that of its escorts, keeps clear of the others'.
+    fn is_code_by_unit(&self, contest: &Contest, evidence: &Evidence) -> bool {
+        let span = |(at, escorts): (u32, Option<Escorts>)| {
+            let own = Span::of_unmoved(self.symbol(at), evidence.layout);
+            escorts.map_or(own, |it| it.addresses.and(own))
+        };
+        Span::are_apart(self.escorts(contest, evidence).into_iter().map(span))
+    }
+
+    /// Whether the record of a moved symbol may have left its unit, so that every record that it
+    /// passed seems to be of the next unit. Its address cannot show that.
+    fn may_be_rotated(
+        &self,
         contest: &Contest,
-        all: &[Contest],
+        pairing: &Pairing,
+        units: &[(u32, Escorts)],
         evidence: &Evidence,
     ) -> bool {
-        let (mut records, mut symbols) = (contest.records.clone(), contest.symbols.clone());
-        let is_sorted = matches!(self.order, Order::Sorted | Order::PartlySorted);
-        let is_in_place = |&at: &u32| evidence.in_place.contains(&self.symbol(at).address);
-        let has_moved = !symbols.iter().all(is_in_place) && (symbols.len() > 1 || is_sorted);
-        match key {
-            Key::SymbolTable if evidence.direction == Some(Direction::Backward) => {
-                records.reverse()
-            }
-            Key::SymbolTable => {}
-            Key::Address if has_moved => return false,
-            Key::Address => symbols.sort_by_key(|&at| self.symbol(at).place()),
-            // The sorted records of moved code are no longer beside those of their callers.
-            Key::Callers if has_moved && is_sorted => return false,
-            Key::Callers => {
-                let callers = evidence.callers.get_or_init(|| self.find_callers(all));
-                let of = |at: u32| {
-                    let symbol = self.symbol(at);
-                    callers.get(&symbol.address).filter(|_| symbol.is_local && !symbol.is_hidden)
-                };
-                if symbols.len() < 2 || symbols.iter().any(|&at| of(at).is_none()) {
-                    return false;
+        let pairs: Vec<_> = self.pairs(contest, pairing).collect();
+        let is_moved = |at: usize| evidence.layout.is_moved(self.symbol(units[at].0));
+        if pairs.len() < units.len() {
+            return (0..units.len()).any(is_moved);
+        }
+        let leads = |at: usize| u64::from(pairs[at].0) < units[at].1.records.first;
+        let trails = |at: usize| u64::from(pairs[at].0) > units[at].1.records.last;
+        let is_exact = |at: usize| evidence.line.admits((pairs[at].0, pairs[at].1.address));
+        let may_go_ahead = |at| self.order.sorting == Sorting::Some && is_moved(at) && leads(at);
+        let opens_unit = |record: u32, at: usize| u64::from(record) + 1 == units[at].1.records.first;
+        let may_go_behind = |at: usize| {
+            let may_pass = trails(at) && (!is_exact(at) || opens_unit(pairs[at - 1].0, at));
+            is_moved(at - 1) && trails(at - 1) && !is_moved(at) && may_pass
+        };
+        // Sorting takes it ahead, and `-r` of lld takes it behind the ordinary code's records.
+        (1..units.len()).any(|at| may_go_ahead(at) || may_go_behind(at))
+    }
+
+    /// Chooses among several records for one symbol: that of a weak function's winning copy, or of
+    /// the one local function that was not dropped.
+    fn choose_for_lone_symbol(
+        &self,
+        records: &[u32],
+        at: u32,
+        evidence: &Evidence,
+    ) -> Option<Pairing> {
+        let Evidence { gaps, line, tidiness, .. } = evidence;
+        let (symbol, (before, after)) = (self.symbol(at), gaps.around(self.symbol(at).address));
+        // A loser keeps its code, so a record that is too large for every gap is not a loser's. If
+        // the records are sorted, that gap must also be on the record's side of the winner.
+        let is_sorted = self.order.sorting == Sorting::All;
+        let exceeds = |gap: u64| move |&at: &u32| u64::from(self.record(at).extent) >= gap;
+        let (before, after) =
+            if is_sorted { (before, after) } else { (before.max(after), before.max(after)) };
+        let last = records.iter().position(exceeds(before)).unwrap_or(records.len() - 1);
+        let first = records.iter().rposition(exceeds(after)).unwrap_or(0);
+        let is_possible = |record: u32, _| (records[first]..=records[last]).contains(&record);
+        let by_gaps = self
+            .pair_in_order(records, &[at], is_possible)
+            .filter(|it| !evidence.orphans.may_lack_gaps() && it.contains(&Outcome::Paired(at)));
+
+        // Of several weak definitions, the linker keeps the first.
+        let is_first_in_link_order = self.order.linker == Linker::Gold
+            || (line.admits((records[0], symbol.address))
+                && tidiness.direction == Direction::Forward
+                && if self.can_shuffle() {
+                    tidiness.suffices_alone()
+                } else {
+                    gaps.around(symbol.address).0 == 0
+                });
+        let first_wins = symbol.is_weak && is_first_in_link_order;
+        let by_link_order = || {
+            self.pair_in_order(records, &[at], |record, _| {
+                if first_wins {
+                    record == records[0]
+                } else {
+                    self.may_share_unit(record, at, evidence)
                 }
-                symbols.sort_by_key(|&at| of(at).map(|callers| *callers.records.start()));
-            }
-        }
-        let mut rules = Rules { gaps: None, first_weak_wins: self.order != Order::PartlySorted };
-        if self.order == Order::Sorted && records.len() > symbols.len() {
-            let gaps = evidence.gaps.get_or_init(|| Gaps::new(&self.text, self.code, 1));
-            // A loser that was moved ahead as cold code has the first of the sorted records.
-            let moved = self.runtime_start().map_or(0, |start| gaps.around(start).0);
-            rules.first_weak_wins = moved == 0 || moved < self.record(records[0]).extent.into();
-            rules.gaps = Some(gaps);
-        }
-        if !self.pair_in_order(&records, &symbols, &rules) {
-            return false;
-        }
+            })
+        };
+        by_gaps.or_else(by_link_order)
+    }
 
-        let placed = |&record: &u32| match self.record(record).fate {
-            Fate::Placed(symbol) => Some((record, self.symbol(symbol).address)),
+    fn may_share_unit(&self, record: u32, symbol: u32, evidence: &Evidence) -> bool {
+        let known = evidence.bounds.get(record as usize).zip(self.order.unit(self.symbol(symbol)));
+        known.is_none_or(|(units, unit)| units.contains(&unit))
+    }
+
+    /// Each paired record with its symbol, in the order of the records.
+    fn pairs<'b>(
+        &'b self,
+        contest: &'b Contest,
+        pairing: &'b Pairing,
+    ) -> impl Iterator<Item = (u32, &'a Candidate)> + 'b {
+        contest.records.iter().zip(pairing).filter_map(|(&record, outcome)| match *outcome {
+            Outcome::Paired(symbol) => Some((record, self.symbol(symbol))),
             _ => None,
-        };
-        let pairs: Vec<_> = records.iter().filter_map(placed).collect();
-        let are_separate = || pairs.windows(2).all(|it| evidence.line.separates(it[0], it[1]));
-        let agrees_with_callers = || {
-            let callers = evidence.callers.get_or_init(|| self.find_callers(all));
-            self.agrees_with_callers(&pairs, callers)
-        };
-        match (key, self.order) {
-            _ if self.file.is_relocatable() => true,
-            // Without units, `direction` had little to go by.
-            (Key::SymbolTable, Order::SymbolTable(linker))
-                if pairs.len() > 1 && self.symbol(symbols[0]).unit.is_none() =>
-            {
-                (linker == Linker::Gold || are_separate()) && agrees_with_callers()
-            }
-            (Key::SymbolTable, _) => true,
-            (Key::Address, Order::PartlySorted) => pairs.iter().all(|&it| evidence.line.admits(it)),
-            (Key::Address, _) => are_separate(),
-            (Key::Callers, _) => agrees_with_callers(),
+        })
+    }
+
+    /// Whether the symbol table has these symbols in this order, as far as it has any.
+    fn are_listed_in_order(&self, symbols: &[u32], direction: Direction) -> bool {
+        let listed = symbols
+            .iter()
+            .map(|&at| self.symbol(at))
+            .filter(|it| self.order.lists_with_its_unit(it));
+        match direction {
+            Direction::Forward => listed.is_sorted_by_key(|it| it.symbol),
+            Direction::Backward => listed.rev().is_sorted_by_key(|it| it.symbol),
         }
     }
-
-    /// Finds the anchors that call each symbol of `contests` directly.
-    fn find_callers(&self, contests: &[Contest]) -> Map<u64, Callers> {
-        let symbols = contests.iter().flat_map(|contest| &contest.symbols);
-        let mut found: Map<u64, Option<Callers>> =
-            symbols.map(|&at| (self.symbol(at).address, None)).collect();
-        for (record, caller) in self.anchors() {
-            for offset in self.call_offsets(record) {
-                let target = self.text.target_of_call(caller.address.wrapping_add(offset.into()));
-                let Some(callers) = target.and_then(|it| found.get_mut(&it)) else { continue };
-                let (record, address) = (record.into(), caller.address);
-                let first = Callers { records: record..=record, addresses: address..=address };
-                let Callers { records, addresses } = callers.get_or_insert(first);
-                (*records, *addresses) = (widened(records, record), widened(addresses, address));
-            }
-        }
-        found.into_iter().filter_map(|(address, callers)| Some((address, callers?))).collect()
-    }
-
-    /// Whether each placed record, with the records of its symbol's callers, keeps clear of the
-    /// others with theirs, as the records of different units do. `pairs` gives each record's
-    /// address.
-    fn agrees_with_callers(&self, pairs: &[(u32, u64)], callers: &Map<u64, Callers>) -> bool {
-        let spans = |span: fn(&Callers, (u32, u64)) -> RangeInclusive<u64>| {
-            let mut spans: Vec<_> =
-                pairs.iter().filter_map(|&it| Some(span(callers.get(&it.1)?, it))).collect();
-            spans.sort_unstable_by_key(|span| *span.start());
-            spans.windows(2).all(|pair| pair[0].end() < pair[1].start())
-        };
-        // Sorted records stay together by unit only if the code did.
-        let is_sorted = matches!(self.order, Order::Sorted | Order::PartlySorted);
-        spans(|callers, pair| widened(&callers.records, pair.0.into()))
-            && (!is_sorted || spans(|callers, pair| widened(&callers.addresses, pair.1)))
-    }
-}
-
-fn widened(range: &RangeInclusive<u64>, value: u64) -> RangeInclusive<u64> {
-    value.min(*range.start())..=value.max(*range.end())
 }

@@ -1,88 +1,117 @@
-//! Compares the order of the records with that of the units in the symbol table, and from that
-//! works out which units each record can have come from.
+//! Works out which anchors come from a symbol's unit, and which units a record can come from.
 
 use std::ops::RangeInclusive;
 
 use super::Matcher;
-use super::order::{Linker, Order};
-use crate::format::probe::Guid;
+use super::layout::Layout;
+use super::order::Linker;
+use super::shuffle::Direction;
+use crate::read::probes::code::Candidate;
+use crate::util::hash::Map;
 
-/// How the records of a file whose symbol table is in link order run, compared with that table.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
-    Forward,
-    Backward,
+/// The lowest and the highest of some numbers.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub first: u64,
+    pub last: u64,
+}
+
+/// The escorts of a symbol: the anchors that call it, or that follow the same file symbol.
+#[derive(Clone, Copy)]
+pub(super) struct Escorts {
+    pub records: Span,
+    /// The addresses of those that were not moved.
+    pub addresses: Span,
+}
+
+pub(super) struct Units {
+    by_unit: Map<u32, Escorts>,
+    /// By the address of the function used.
+    users: Map<u64, Escorts>,
+}
+
+impl Span {
+    const EMPTY: Self = Self { first: u64::MAX, last: 0 };
+
+    /// The symbol's address, unless it was moved away from its unit.
+    pub fn of_unmoved(symbol: &Candidate, layout: &Layout) -> Self {
+        if layout.is_moved(symbol) { Self::EMPTY } else { Self::of(symbol.address) }
+    }
+
+    fn of(number: u64) -> Self {
+        Self { first: number, last: number }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self { first: self.first.min(other.first), last: self.last.max(other.last) }
+    }
+
+    pub fn are_apart(spans: impl Iterator<Item = Self>) -> bool {
+        let mut spans: Vec<_> = spans.filter(|it| it.first <= it.last).collect();
+        spans.sort_unstable_by_key(|span| span.first);
+        spans.array_windows().all(|[a, b]| a.last < b.first)
+    }
+}
+
+impl Escorts {
+    fn and(self, other: Self) -> Self {
+        Self {
+            records: self.records.and(other.records),
+            addresses: self.addresses.and(other.addresses),
+        }
+    }
+}
+
+impl Units {
+    pub fn new(matcher: &Matcher, layout: &Layout) -> Self {
+        let (mut by_unit, mut users) =
+            (Map::<u32, Escorts>::default(), Map::<u64, Escorts>::default());
+        for (at, function) in layout.functions.iter().enumerate() {
+            let Some(record) = function.anchor.filter(|&at| matcher.is_anchor(at)) else {
+                continue;
+            };
+            let symbol = &function.symbol;
+            let addresses = Span::of_unmoved(symbol, layout);
+            let own = Escorts { records: Span::of(record.into()), addresses };
+            let unit = matcher.order.unit(symbol);
+            if let Some(unit) = unit {
+                by_unit.entry(unit).and_modify(|it| *it = it.and(own)).or_insert(own);
+            }
+            for used in layout
+                .uses_by(at)
+                .filter(|it| it.is_call)
+                .map(|it| &layout.functions[it.used].symbol)
+            {
+                if used.is_private() && (unit.is_none() || unit == matcher.order.unit(used)) {
+                    users.entry(used.address).and_modify(|it| *it = it.and(own)).or_insert(own);
+                }
+            }
+        }
+        Self { by_unit, users }
+    }
+
+    /// The escorts of each symbol, if it has any.
+    pub fn escorts(&self, matcher: &Matcher, symbols: &[&Candidate]) -> Vec<Option<Escorts>> {
+        // Namesakes seem to share a unit if some units have no file symbol.
+        let mut units: Vec<_> = symbols.iter().filter_map(|it| matcher.order.unit(it)).collect();
+        units.sort_unstable();
+        let has_true_units = units.array_windows().all(|[a, b]| a != b);
+        let of = |symbol: &&Candidate| {
+            let unit = matcher.order.unit(symbol).filter(|_| has_true_units);
+            let found =
+                [unit.and_then(|it| self.by_unit.get(&it)), self.users.get(&symbol.address)];
+            found.into_iter().flatten().copied().reduce(Escorts::and)
+        };
+        symbols.iter().map(of).collect()
+    }
 }
 
 impl Matcher<'_> {
-    fn address_of(&self, name: &str) -> Option<u64> {
-        self.code.candidates[self.code.named(Guid::of(name))].first().map(|it| it.address)
-    }
-
-    /// The address of the C runtime's code, which is the first in link order.
-    pub(super) fn runtime_start(&self) -> Option<u64> {
-        self.address_of("_start").or_else(|| self.address_of("deregister_tm_clones"))
-    }
-
-    /// Finds whether the records follow the symbol table, going by the anchors that pass `counts`.
-    pub(super) fn direction(&self, counts: impl Fn(u32) -> bool) -> Option<Direction> {
-        /// So many units in order are no accident of a shuffle.
-        const CONVINCING: usize = 10;
-        let Order::SymbolTable(linker) = self.order else { return None };
-        let units = self.anchors().filter(|it| counts(it.0));
-        let units =
-            units.filter_map(|(at, it)| Some((self.record(at).section, self.order.unit(it)?)));
-        let mut units: Vec<_> = units.collect();
-        units.dedup();
-        let steps = || units.windows(2).filter(|pair| pair[0].0 == pair[1].0);
-        let (rises, falls) = (steps().filter(|it| it[0] < it[1]).count(), steps().count());
-        let falls = falls - rises;
-        if falls == 0 && (linker == Linker::Gold || rises >= CONVINCING) {
-            return Some(Direction::Forward);
-        }
-        // A few anchors can be in order by chance. But what moves the records moves the code too.
-        self.direction_of_code().filter(|direction| match direction {
-            Direction::Forward => falls == 0,
-            Direction::Backward => rises == 0 && linker != Linker::Gold,
-        })
-    }
-
-    /// Whether the addresses of the ordinary code follow the units.
-    fn direction_of_code(&self) -> Option<Direction> {
-        let main = self.text.main_section();
-        let mut symbols: Vec<_> = (self.code.candidates.iter())
-            .filter(|it| main.contains(&it.address))
-            .filter_map(|it| Some((it.address, self.order.unit(it)?)))
-            .collect();
-        if symbols.is_empty() {
-            // Without units, all that can be told is whether the C runtime still comes first.
-            let Some(runtime) = self.address_of("frame_dummy") else {
-                return Some(Direction::Forward);
-            };
-            let is_first = self.runtime_start() <= Some(runtime)
-                && self.anchors().all(|it| !(main.start..runtime).contains(&it.1.address));
-            return is_first.then_some(Direction::Forward);
-        }
-        // Folded functions share the address of the first of them.
-        symbols.sort_unstable();
-        symbols.dedup_by_key(|symbol| symbol.0);
-        let mut units = symbols.iter().map(|symbol| symbol.1);
-        if units.clone().is_sorted() {
-            Some(Direction::Forward)
-        } else {
-            units.by_ref().rev().is_sorted().then_some(Direction::Backward)
-        }
-    }
-
-    /// Works out, for each record, the range of units that it can have come from.
+    /// Works out, for each record of a file in link order, the units that it can have come from.
+    /// Gives nothing if the anchors are not in the order of their units.
     ///
-    /// A record that lies between anchors of units 3 and 5 is from unit 3, 4 or 5. Only the anchors
-    /// that pass `counts` are used.
-    pub(super) fn bound_units(
-        &self,
-        direction: Direction,
-        counts: impl Fn(u32) -> bool,
-    ) -> Vec<RangeInclusive<u32>> {
+    /// A record that lies between anchors of units 3 and 5 is from unit 3, 4 or 5.
+    pub(super) fn bound_units(&self, direction: Direction) -> Vec<RangeInclusive<u32>> {
         let mut bounds = vec![[None; 2]; self.records.len()];
         let positions = || 0..self.records.len() as u32;
         let mut sweep = |side: usize, positions: &mut dyn Iterator<Item = u32>| {
@@ -90,14 +119,22 @@ impl Matcher<'_> {
             for at in positions {
                 let record = self.record(at);
                 let own = self.anchor(record).and_then(|it| self.order.unit(it));
-                latest =
-                    own.filter(|_| counts(at)).or(latest.filter(|_| section == record.section));
-                (section, bounds[at as usize][side]) = (record.section, latest);
+                let previous = latest.filter(|_| section == record.section);
+                (section, latest, bounds[at as usize][side]) =
+                    (record.section, own.or(previous), previous);
             }
         };
         let first_side = usize::from(direction == Direction::Backward);
         sweep(first_side, &mut positions());
         sweep(1 - first_side, &mut positions().rev());
-        bounds.into_iter().map(|[low, high]| low.unwrap_or(0)..=high.unwrap_or(u32::MAX)).collect()
+        let units: Vec<_> = bounds
+            .into_iter()
+            .map(|[low, high]| low.unwrap_or(0)..=high.unwrap_or(u32::MAX))
+            .collect();
+        let is_within = |(at, symbol)| {
+            self.order.unit(symbol).is_none_or(|it| units[at as usize].contains(&it))
+        };
+        let holds = self.order.linker != Linker::Gnu && self.anchors().all(is_within);
+        if holds { units } else { Vec::new() }
     }
 }

@@ -1,0 +1,104 @@
+//! The functions of a linked file in the order of their code, and which of them use which.
+
+use std::ops::Range;
+
+use super::Matcher;
+use super::order::Linker;
+use crate::read::probes::code::Candidate;
+use crate::util::hash::{Map, Set};
+
+pub(super) struct Layout {
+    /// One for each address at which a symbol with a size starts; ascending.
+    pub functions: Vec<Function>,
+    /// Each use of a local function by another function, as their positions; sorted by user.
+    pub uses: Vec<Use>,
+    /// The ordinary code. GNU ld and gold *move* cold and start-up code ahead of it.
+    pub unmoved: Range<u64>,
+}
+
+pub(super) struct Function {
+    pub symbol: Candidate,
+    /// Whether any record has one of its names.
+    pub has_record: bool,
+    /// Its record, if that is an anchor.
+    pub anchor: Option<u32>,
+    /// Whether it has several names, as after `--icf`. Functions of any unit may then use it.
+    pub is_shared: bool,
+}
+
+/// A call, a jump or the taking of an address.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Use {
+    pub user: usize,
+    pub used: usize,
+    pub is_call: bool,
+}
+
+impl Layout {
+    pub fn new(matcher: &Matcher) -> Self {
+        let names: Set<_> = matcher.records.iter().map(|record| record.owner).collect();
+        let anchors: Map<_, _> = matcher.anchors().map(|(at, it)| (it.address, at)).collect();
+        let mut functions = Vec::new();
+        for &symbol in matcher.code.candidates.iter().filter(|it| it.size > 0) {
+            let (has_record, anchor) = (names.contains(&symbol.guid), anchors.get(&symbol.address));
+            functions.push(Function {
+                symbol,
+                has_record,
+                anchor: anchor.copied(),
+                is_shared: false,
+            });
+        }
+        functions.sort_unstable_by_key(|it| (it.symbol.address, !it.has_record, it.symbol.symbol));
+        functions.dedup_by(|other, kept| {
+            let is_same = other.symbol.address == kept.symbol.address;
+            kept.is_shared |= is_same;
+            is_same
+        });
+
+        // The C runtime's code is the first in link order.
+        let mut unmoved = matcher.text.main_section();
+        let runtime = ["_start", "deregister_tm_clones"].map(|name| matcher.code.address_of(name));
+        if matches!(matcher.order.linker, Linker::Gnu | Linker::Gold) && runtime[1].is_some() {
+            unmoved.start = runtime.into_iter().flatten().min().unwrap_or(0).max(unmoved.start);
+        }
+        let mut this = Self { functions, uses: Vec::new(), unmoved };
+        this.find_uses(matcher);
+        this
+    }
+
+    fn find_uses(&mut self, matcher: &Matcher) {
+        let locals = self.functions.iter().enumerate();
+        let locals = locals.filter(|(_, it)| it.symbol.is_local && !it.is_shared);
+        let locals: Map<_, _> = locals.map(|(at, it)| (it.symbol.address, at)).collect();
+        for (user, Function { symbol, .. }) in self.functions.iter().enumerate() {
+            // Overlapping symbols must not make us read the same code again and again.
+            let next = self.functions.get(user + 1).map_or(u64::MAX, |it| it.symbol.address);
+            let code = symbol.address..symbol.address.saturating_add(symbol.size.into()).min(next);
+            for (target, is_call) in matcher.text.targets(code) {
+                let used = locals.get(&target).filter(|&&used| used != user);
+                self.uses.extend(used.map(|&used| Use { user, used, is_call }));
+            }
+        }
+        self.uses.sort_unstable();
+        self.uses.dedup();
+    }
+
+    /// The position of the function that starts at the symbol's address.
+    pub fn position(&self, symbol: &Candidate) -> Option<usize> {
+        self.functions.binary_search_by_key(&symbol.address, |it| it.symbol.address).ok()
+    }
+
+    /// The functions just before and just after the one at this position.
+    pub fn neighbours(&self, at: usize) -> impl Iterator<Item = &Function> + Clone {
+        [at.wrapping_sub(1), at + 1].into_iter().filter_map(|at| self.functions.get(at))
+    }
+
+    pub fn uses_by(&self, user: usize) -> impl Iterator<Item = Use> {
+        let first = self.uses.partition_point(|it| it.user < user);
+        self.uses[first..].iter().copied().take_while(move |it| it.user == user)
+    }
+
+    pub fn is_moved(&self, symbol: &Candidate) -> bool {
+        !self.unmoved.contains(&symbol.address)
+    }
+}
