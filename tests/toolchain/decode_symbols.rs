@@ -111,6 +111,68 @@ fn a_dead_record_does_not_go_to_a_namesake_without_probes() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22, gold and mold; run `cargo xtask test`"]
+fn the_only_dead_record_does_not_go_to_a_function_that_a_variable_keeps() {
+    let sandbox = Sandbox::new();
+    let helper = "static __attribute__((used)) int helper(int x)";
+    sandbox.write("a.c", format!("int main(int n) {{ return n; }} {helper} {{ return x + 1; }}"));
+    sandbox.write("b.c", format!("{helper} {{ return x * x; }} int (*table)(int) = helper;"));
+    sandbox.run(&format!("clang {FLAGS} -c a.c"));
+    sandbox.run("clang -O2 -fPIC -c b.c");
+    for link in ["gold", "gold -shared", "mold", "mold -shared"] {
+        sandbox
+            .run(&format!("clang -Wl,--gc-sections,-u,table -fuse-ld={link} a.o b.o -o program"));
+        assert_eq!(discarded(&sandbox, "program"), ["helper ambiguous"], "{link}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and four linkers; run `cargo xtask test`"]
+fn a_weak_function_s_record_does_not_go_to_an_override_without_probes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("weak.c", "__attribute__((weak)) int hook(int x) { return x + 1; }");
+    sandbox.write("strong.c", "int hook(int x) { return x * x; } int main(int n) { return n; }");
+    sandbox.run(&format!("clang {FLAGS} -c weak.c"));
+    sandbox.run("clang -O2 -fPIC -c strong.c");
+    let links = LINKERS.map(|linker| format!("clang -fuse-ld={linker}"));
+    for link in links.iter().map(String::as_str).chain(["ld.lld -r", "ld.bfd -r"]) {
+        for objects in ["weak.o strong.o", "strong.o weak.o"] {
+            sandbox.run(&format!("{link} {objects} -o program"));
+            assert_eq!(discarded(&sandbox, "program"), ["hook ambiguous"], "{link} {objects}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22 and four linkers; run `cargo xtask test`"]
+fn local_functions_keep_their_probes_beside_code_without_any() {
+    let sandbox = Sandbox::new();
+    let source = "
+        int apply(int (*)(int));
+        static __attribute__((noinline)) int called(int x) { return x * x; }
+        static int passed(int x) { return x + 2; }
+        static int stored(int x) { return x + 3; }
+        int (*table)(int) = stored;
+        int api(int x) { return called(x) + apply(passed) + table(x); }";
+    sandbox.write("a.c", source);
+    sandbox.write(
+        "b.c",
+        "int apply(int (*f)(int)) { return f(1); } int main(int n) { return api(n); }",
+    );
+    sandbox.run(&format!("clang {FLAGS} -c a.c"));
+    sandbox.run("clang -w -std=c89 -O2 -fPIC -c b.c");
+    for linker in LINKERS {
+        for flags in ["", "-Wl,--gc-sections", "-static", "-shared", "-rdynamic"] {
+            for objects in ["a.o b.o", "b.o a.o"] {
+                let link = format!("clang -fuse-ld={linker} {flags} {objects} -o program");
+                sandbox.run(&link);
+                assert_eq!(decoded(&sandbox, "--summary program")[0]["symbols"], 4, "{link}");
+            }
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs LLVM 22 and GNU ld; run `cargo xtask test`"]
 fn a_tiny_losing_weak_copy_that_was_moved_ahead_does_not_win() {
     let sandbox = Sandbox::new();

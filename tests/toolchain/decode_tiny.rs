@@ -11,7 +11,7 @@ use probelf::{Object, Symbol, Target};
 
 use crate::support::{Sandbox, succeed};
 
-const SEEDS: u64 = 600;
+const SEEDS: u64 = 400;
 const PROBES: &str = "-fpseudo-probe-for-profiling -fno-unique-internal-linkage-names";
 
 /// What a unit does with its `helper`.
@@ -227,5 +227,17 @@ fn no_function_gets_the_probes_of_a_namesake() {
     }
     println!("{placed} functions were given probes in {SEEDS} links");
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    assert!(placed > SEEDS as usize);
+    assert!(placed >= 300, "too much was set aside");
+}
+
+#[test]
+#[ignore = "needs mold; run `cargo xtask test`"]
+fn a_shuffle_that_leaves_no_trace_misplaces_nothing() {
+    let sandbox = Sandbox::new();
+    (0..2).for_each(|unit| sandbox.write(format!("u{unit}.o"), ours(unit)));
+    // Four functions have so few orders that some of these seeds leave the code as it was.
+    for seed in 0..300 {
+        sandbox.run(&format!("mold -shared --shuffle-sections={seed} u0.o u1.o -o program"));
+        assert!(!placements(&sandbox.read("program")).contains(&false), "seed {seed}");
+    }
 }

@@ -75,6 +75,8 @@ pub(super) struct Code {
     pub lowest_address: u64,
     /// Whether any candidate is private. None is after `strip -x`.
     pub has_private: bool,
+    /// Whether there are several `STT_FILE` symbols, as after a link.
+    pub has_several_files: bool,
     pub collection: Collection,
     /// The positions of the candidates that have a size, sorted by address. It is built on first
     /// use, since only absolute records need it.
@@ -154,6 +156,7 @@ impl Code {
             candidates,
             lowest_address,
             has_private,
+            has_several_files: units > 1,
             collection,
             by_address: OnceLock::new(),
         })

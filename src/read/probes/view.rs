@@ -45,8 +45,7 @@ impl<'a> DecodedProbe<'a> {
     }
 
     /// Whether several functions have its symbol's name, and only the order of the file says that
-    /// it belongs to this one. Nothing in the file contradicts that order, but a linker that was
-    /// told to rearrange its sections can break it without a trace.
+    /// it belongs to this one. The rest of the file bears that order out.
     pub fn is_placed_by_order(&self) -> bool {
         self.file.symbols[symbol_of(self.file, &self.entry)].is_placed_by_order
     }

@@ -30,7 +30,11 @@ impl Gap {
 impl Gaps {
     pub fn new(text: &Text, code: &Code) -> Self {
         let symbols = code.candidates.iter().map(|it| (it.address, it.size));
-        let mut symbols: Vec<_> = symbols.chain(c_runtime(text, code)).collect();
+        Self::between(text, symbols.chain(c_runtime(text, code)).collect())
+    }
+
+    /// Finds the gaps that symbols with these addresses and sizes leave.
+    pub fn between(text: &Text, mut symbols: Vec<(u64, u32)>) -> Self {
         symbols.sort_unstable();
         let (mut gaps, mut longest, mut covered) = (Vec::new(), 0, 0);
         let mut symbols = symbols.into_iter().peekable();
@@ -43,7 +47,8 @@ impl Gaps {
                 let symbol = symbols.next_if(|symbol| symbol.0 < end);
                 let (address, size) = symbol.unwrap_or((end, 0));
                 if address > covered && !is_padding(text, covered..address) {
-                    let (addresses, size) = (covered..address, address - covered);
+                    let (addresses, size) =
+                        (covered..address, address - covered - filler(text, covered..address));
                     longest = size.max(longest);
                     let (longest_before, longest_after) = (longest, size);
                     gaps.push(Gap { addresses, follows_unsized, longest_before, longest_after });
@@ -89,6 +94,13 @@ fn c_runtime(text: &Text, code: &Code) -> Option<(u64, u32)> {
         _ => 0,
     };
     Some((first, u32::from(u16::try_from(last.checked_sub(first)?).ok()?) + size))
+}
+
+/// How many bytes at the start of a gap only align its code. No x86 function starts with these.
+fn filler(text: &Text, gap: Range<u64>) -> u64 {
+    let is_x86 = matches!(text.machine, elf::EM_X86_64 | elf::EM_386);
+    let bytes = gap.clone().zip(text.at(gap.start));
+    bytes.take_while(|(_, byte)| is_x86 && matches!(byte, 0 | 0xcc)).count() as u64
 }
 
 /// Whether these addresses hold only the bytes of zeros, traps and no-operations. Every function

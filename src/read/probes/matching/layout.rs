@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use object::elf;
+
 use super::Matcher;
 use super::order::Linker;
+use crate::read::elf::{Budget, File};
 use crate::read::probes::code::Candidate;
 use crate::util::hash::{Map, Set};
 
@@ -96,6 +99,22 @@ impl Layout {
     pub fn uses_by(&self, user: usize) -> impl Iterator<Item = Use> {
         let first = self.uses.partition_point(|it| it.user < user);
         self.uses[first..].iter().copied().take_while(move |it| it.user == user)
+    }
+
+    /// The addresses of functions that are stored in variables, or in their dynamic relocations.
+    pub fn pointers(&self, file: &File) -> Set<u64> {
+        let addresses: Set<_> = self.functions.iter().map(|it| it.symbol.address).collect();
+        let (mut found, mut budget) = (Set::default(), Budget::for_size(file.size()));
+        for section in file.sections().flatten().filter(|it| it.has(elf::SHF_ALLOC)) {
+            let is_relevant = section.has(elf::SHF_WRITE) || section.holds_relocations();
+            let data = file.data(&section).unwrap_or_default();
+            if is_relevant && budget.spend(data.len()).is_ok() {
+                let words =
+                    data.chunks_exact(file.pointer_size()).map(|word| file.byte_order().read(word));
+                found.extend(words.filter(|word| addresses.contains(word)));
+            }
+        }
+        found
     }
 
     pub fn is_moved(&self, symbol: &Candidate) -> bool {

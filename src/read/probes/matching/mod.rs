@@ -106,6 +106,7 @@ pub(super) fn settle(
     let mut contests = matcher.settle_uncontested()?;
     matcher.drop_aliases(&mut contests);
     if file.is_relocatable() {
+        matcher.doubt_strangers_in_object(&contests)?;
         for contest in &contests {
             if !matcher.settle_by_contents(contest, false) {
                 matcher.settle_by_order(contest, None);

@@ -53,11 +53,17 @@ pub(super) struct Company<'a> {
     may_be_global: Vec<bool>,
     /// For each unit, how many of its functions have a record and no user without probes.
     probed_in_unit: Map<u32, u32>,
+    /// The addresses of code that variables hold. They are read only if they can matter.
+    pointers: Set<u64>,
 }
 
 impl Orphans {
     pub fn are_possible(&self) -> bool {
-        self.dead != DeadRecords::None || !self.unexplained.is_empty()
+        self.may_be_dead() || !self.unexplained.is_empty()
+    }
+
+    pub fn may_be_dead(&self) -> bool {
+        self.dead != DeadRecords::None
     }
 
     /// Whether code was dropped, so that a record without a symbol need have no gap.
@@ -125,18 +131,31 @@ impl<'a> Company<'a> {
                 *probed_in_unit.entry(unit).or_default() += 1;
             }
         }
-        Self { layout, used_with_probes, used_without_probes, may_be_global, probed_in_unit }
+        let needs_pointers = orphans.dead == DeadRecords::Possible && order.sorting != Sorting::All;
+        let pointers = if needs_pointers { layout.pointers(matcher.file) } else { Set::default() };
+        Self {
+            layout,
+            used_with_probes,
+            used_without_probes,
+            may_be_global,
+            probed_in_unit,
+            pointers,
+        }
     }
 }
 
 impl Matcher<'_> {
+    /// How many records have no symbol of their name, and how many more outnumber their symbols.
+    pub(super) fn count_orphans(&self, contests: &[Contest]) -> [usize; 2] {
+        let dead = self.records.iter().filter(|it| it.fate == Fate::Discarded(Reason::Dead));
+        let spare = contests.iter().map(|it| it.records.len().saturating_sub(it.symbols.len()));
+        [dead.count(), spare.sum()]
+    }
+
     pub(super) fn look_for_orphans(&self, contests: &[Contest], gaps: &Gaps) -> Orphans {
         /// More gaps than this show a library whose local symbols were removed.
         const FEW_GAPS: usize = 8;
-        let is_dead = |it: &&_| matches!(it, Fate::Discarded(Reason::Dead));
-        let dead = self.records.iter().map(|record| &record.fate).filter(is_dead).count();
-        let spare = |it: &Contest| it.records.len().saturating_sub(it.symbols.len());
-        let spare: usize = contests.iter().map(spare).sum();
+        let [dead, spare] = self.count_orphans(contests);
 
         // A gap after a symbol without a size is that symbol's code, and a debug file has no code.
         let is_code =
@@ -147,7 +166,12 @@ impl Matcher<'_> {
             let edges: Set<_> = self.anchors().flat_map(|(_, it)| [it.address, it.end()]).collect();
             gaps.retain(|gap| edges.contains(&gap.start) || edges.contains(&gap.end));
         }
+        // `-x` removes the symbols of the C runtime's code, which follows `_start`.
         let collection = self.code.collection;
+        if collection != Collection::Unknown && self.code.address_of("frame_dummy").is_none() {
+            let start = self.code.candidates[self.code.named(Guid::of("_start"))].first();
+            gaps.retain(|gap| Some(gap.start) != start.map(Candidate::end));
+        }
         if gaps.len() <= spare + if collection == Collection::Done { 0 } else { dead } {
             gaps.clear();
         }
@@ -166,8 +190,10 @@ impl Matcher<'_> {
     /// Whether only its own unit can use the function at this position.
     fn is_private(&self, company: &Company, at: usize) -> bool {
         let symbol = &company.layout.functions[at].symbol;
-        let is_entry =
-            symbol.guid == Guid::of("main") || symbol.address == self.file.header.e_entry;
+        // mold gives a shared library an entry too, at whatever code comes first.
+        let header = &self.file.header;
+        let is_entry = [Guid::of("main"), Guid::of("_start")].contains(&symbol.guid)
+            || (header.e_type == object::elf::ET_EXEC && symbol.address == header.e_entry);
         symbol.is_private() && !is_entry && !company.may_be_global[at]
     }
 
@@ -190,7 +216,7 @@ impl Matcher<'_> {
         let is_beside_unprobed = neighbours.any(|Function { symbol, has_record, .. }| {
             let is_mate = match (self.order.unit(symbol), unit) {
                 (Some(theirs), Some(ours)) => theirs == ours,
-                _ => self.order.linker != Linker::Mold,
+                _ => self.order.linker != Linker::Mold || !symbol.is_local,
             };
             !has_record && is_mate && symbol.guid != Guid::of("_start")
         });
@@ -199,7 +225,10 @@ impl Matcher<'_> {
             _ if company.used_without_probes[at] => false,
             _ if !self.is_private(company, at) => true,
             DeadRecords::Possible => {
-                self.order.sorting == Sorting::All || is_in_probed_unit || !is_beside_unprobed
+                // To stay, a stranger needs a user, or must share its section with another one.
+                let may_have_stayed =
+                    is_beside_unprobed || company.pointers.contains(&symbol.address);
+                self.order.sorting == Sorting::All || is_in_probed_unit || !may_have_stayed
             }
             DeadRecords::Expected => is_in_probed_unit && is_beside_probes,
         };
@@ -244,6 +273,7 @@ impl Matcher<'_> {
                     let misses_calls = || !self.text.has_calls(symbol, &self.first_calls(record));
                     (trusts_calls && is_suspect(symbol) && misses_calls())
                         || (orphans.dead != DeadRecords::None
+                            && are_evident
                             && is_astray
                             && is_alone())
                         || may_be_in_gap()
@@ -271,13 +301,18 @@ impl Matcher<'_> {
         };
         let (after, before) = line.room(record);
         let neighbours = [record.wrapping_sub(1), record + 1].into_iter();
-        let mut neighbours = neighbours.filter_map(|at| self.anchor(self.records.get(at as usize)?));
+        let mut neighbours =
+            neighbours.filter_map(|at| self.anchor(self.records.get(at as usize)?));
         let is_beside_gap = neighbours.any(|it| has_gap(it.address..it.end()));
         // Once the local symbols are removed, there are gaps everywhere.
-        self.code.has_private && match is_astray {
-            true => is_suspect || is_beside_gap,
-            false => (is_suspect && is_beside_gap) || has_gap(after.saturating_add(1)..before.saturating_sub(1)),
-        }
+        self.code.has_private
+            && match is_astray {
+                true => is_suspect || is_beside_gap,
+                false => {
+                    (is_suspect && is_beside_gap)
+                        || has_gap(after.saturating_add(1)..before.saturating_sub(1))
+                }
+            }
     }
 
     /// Where counting cannot show that every symbol of a contest has a record, leaves in it only
@@ -294,7 +329,7 @@ impl Matcher<'_> {
         let probed = symbols.iter().filter(|at| standing(at) == Standing::Probed).count();
         let has_global = symbols.iter().any(|&at| !self.symbol(at).is_private());
         let may_hide_orphan =
-            !orphans.unexplained.is_empty() || (has_global && orphans.may_lack_gaps());
+            !orphans.unexplained.is_empty() || (has_global && orphans.may_be_dead());
         let must_drop = match orphans.are_possible() {
             true if has_strangers || (symbols.len() > 1 && may_hide_orphan) => true,
             true => symbols.iter().any(|at| standing(at) == Standing::Doubtful),

@@ -181,10 +181,13 @@ impl<'a> Matcher<'a> {
             (ByUnit::Paired(other), false) if other == pairing => {
                 self.is_code_by_unit(contest, evidence) || are_exact
             }
-            (ByUnit::Paired(_), _) => is_listed_so && has_moved && are_exact,
+            (ByUnit::Paired(_), _) => is_listed_so && are_exact,
             (_, true) if are_exact => true,
             (_, true) if has_moved => self.were_moved_along(contest, &pairing, evidence),
-            (_, true) => tidiness.is_perfect || tidiness.suffices_alone(),
+            (_, true) => {
+                tidiness.suffices_alone()
+                    || (tidiness.is_perfect && self.is_code_by_unit(contest, evidence))
+            }
             (_, false) => are_exact && evidence.anchors >= ENOUGH_ANCHORS,
         };
         holds.then_some(pairing)
@@ -262,7 +265,8 @@ impl<'a> Matcher<'a> {
         let trails = |at: usize| u64::from(pairs[at].0) > units[at].1.records.last;
         let is_exact = |at: usize| evidence.line.admits((pairs[at].0, pairs[at].1.address));
         let may_go_ahead = |at| self.order.sorting == Sorting::Some && is_moved(at) && leads(at);
-        let opens_unit = |record: u32, at: usize| u64::from(record) + 1 == units[at].1.records.first;
+        let opens_unit =
+            |record: u32, at: usize| u64::from(record) + 1 == units[at].1.records.first;
         let may_go_behind = |at: usize| {
             let may_pass = trails(at) && (!is_exact(at) || opens_unit(pairs[at - 1].0, at));
             is_moved(at - 1) && trails(at - 1) && !is_moved(at) && may_pass
@@ -284,7 +288,7 @@ impl<'a> Matcher<'a> {
         // A loser keeps its code, so a record that is too large for every gap is not a loser's. If
         // the records are sorted, that gap must also be on the record's side of the winner.
         let is_sorted = self.order.sorting == Sorting::All;
-        let exceeds = |gap: u64| move |&at: &u32| u64::from(self.record(at).extent) >= gap;
+        let exceeds = |gap: u64| move |&at: &u32| u64::from(self.record(at).extent.max(1)) > gap;
         let (before, after) =
             if is_sorted { (before, after) } else { (before.max(after), before.max(after)) };
         let last = records.iter().position(exceeds(before)).unwrap_or(records.len() - 1);
@@ -294,16 +298,21 @@ impl<'a> Matcher<'a> {
             .pair_in_order(records, &[at], is_possible)
             .filter(|it| !evidence.orphans.may_lack_gaps() && it.contains(&Outcome::Paired(at)));
 
-        // Of several weak definitions, the linker keeps the first.
-        let is_first_in_link_order = self.order.linker == Linker::Gold
-            || (line.admits((records[0], symbol.address))
-                && tidiness.direction == Direction::Forward
-                && if self.can_shuffle() {
-                    tidiness.suffices_alone()
-                } else {
-                    gaps.around(symbol.address).0 == 0
-                });
-        let first_wins = symbol.is_weak && is_first_in_link_order;
+        // Of several weak definitions, the linker keeps the first. But an earlier record may be
+        // that of a local function which was dropped, unless it alone is where the code is.
+        let is_in_place = |&record: &u32| line.admits((record, symbol.address));
+        let is_in_link_order = match self.order.linker {
+            Linker::Gold => true,
+            Linker::Gnu => is_in_place(&records[0]) && gaps.around(symbol.address).0 == 0,
+            Linker::Lld | Linker::Mold => {
+                is_in_place(&records[0])
+                    && tidiness.direction == Direction::Forward
+                    && tidiness.suffices_alone()
+            }
+        };
+        let may_be_dead = evidence.orphans.may_lack_gaps()
+            && (!is_in_place(&records[0]) || records[1..].iter().any(is_in_place));
+        let first_wins = symbol.is_weak && is_in_link_order && !may_be_dead;
         let by_link_order = || {
             self.pair_in_order(records, &[at], |record, _| {
                 if first_wins {
