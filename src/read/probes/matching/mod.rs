@@ -48,11 +48,11 @@ mod in_order;
 mod layout;
 mod line;
 mod order;
-mod orphans;
 mod shuffle;
 mod strangers;
 mod trust;
 mod units;
+mod unnamed;
 
 use super::code::{Candidate, Code};
 use super::scan::{Basis, Fate, Record};

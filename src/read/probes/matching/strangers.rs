@@ -114,8 +114,10 @@ impl<'a> Company<'a> {
         let used_without_probes = spread(unprobed.collect(), &is_true_local);
         // A local function may itself be a stranger, and so cannot vouch for another.
         let is_root = |&at: &usize| {
-            let Function { symbol, has_record, .. } = &functions[at];
-            *has_record && !used_without_probes[at] && (is_mold || !symbol.is_private())
+            let Function { symbol, has_record, anchor, .. } = &functions[at];
+            let is_sure =
+                || !symbol.is_private() || (anchor.is_some() && matcher.is_never_dropped(symbol));
+            *has_record && !used_without_probes[at] && (is_mold || is_sure())
         };
         let used_with_probes = spread(all().filter(is_root).collect(), &is_in_one_unit);
 
@@ -190,11 +192,17 @@ impl Matcher<'_> {
     /// Whether only its own unit can use the function at this position.
     fn is_private(&self, company: &Company, at: usize) -> bool {
         let symbol = &company.layout.functions[at].symbol;
+        symbol.is_private() && !self.is_never_dropped(symbol) && !company.may_be_global[at]
+    }
+
+    /// Whether the function starts the program or a C++ unit. No dead function has such a name.
+    fn is_never_dropped(&self, symbol: &Candidate) -> bool {
+        let name = self.file.symbol(symbol.symbol).map_or(&[][..], |it| it.name);
         // mold gives a shared library an entry too, at whatever code comes first.
         let header = &self.file.header;
-        let is_entry = [Guid::of("main"), Guid::of("_start")].contains(&symbol.guid)
-            || (header.e_type == object::elf::ET_EXEC && symbol.address == header.e_entry);
-        symbol.is_private() && !is_entry && !company.may_be_global[at]
+        matches!(name, b"main" | b"_start")
+            || name.starts_with(b"_GLOBAL__sub_I_")
+            || (header.e_type == object::elf::ET_EXEC && symbol.address == header.e_entry)
     }
 
     /// What the symbol's users and neighbours say of it, whichever record is its own.
@@ -258,8 +266,8 @@ impl Matcher<'_> {
             // The records of one section can be in any order, but then their code is together.
             let is_alone = || {
                 let unit = self.order.unit(symbol).filter(|_| self.order.linker == Linker::Mold);
-                let is_mate = |it: &Function| unit.is_none() || self.order.unit(&it.symbol) == unit;
-                !layout.neighbours(at).any(|it| it.has_record && is_mate(it))
+                unit.is_some_and(|it| company.probed_in_unit.get(&it) <= Some(&1))
+                    || !layout.neighbours(at).any(|it| it.has_record)
             };
             let may_be_in_gap = || {
                 longest_gap > Some(self.record(record).extent.into())
@@ -268,7 +276,7 @@ impl Matcher<'_> {
             match self.standing(symbol, company, orphans) {
                 Standing::Doubtful => true,
                 Standing::Probed => false,
-                Standing::Likely if symbol.guid == Guid::of("main") => false,
+                Standing::Likely if self.is_never_dropped(symbol) => false,
                 Standing::Likely => {
                     let misses_calls = || !self.text.has_calls(symbol, &self.first_calls(record));
                     (trusts_calls && is_suspect(symbol) && misses_calls())
@@ -328,8 +336,9 @@ impl Matcher<'_> {
         let has_strangers = symbols.len() > records.len();
         let probed = symbols.iter().filter(|at| standing(at) == Standing::Probed).count();
         let has_global = symbols.iter().any(|&at| !self.symbol(at).is_private());
-        let may_hide_orphan =
-            !orphans.unexplained.is_empty() || (has_global && orphans.may_be_dead());
+        let may_be_weak = has_global || self.order.linker == Linker::Mold;
+        let may_hide_orphan = (may_be_weak && !orphans.unexplained.is_empty())
+            || (has_global && orphans.may_be_dead());
         let must_drop = match orphans.are_possible() {
             true if has_strangers || (symbols.len() > 1 && may_hide_orphan) => true,
             true => symbols.iter().any(|at| standing(at) == Standing::Doubtful),

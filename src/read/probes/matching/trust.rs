@@ -231,7 +231,12 @@ impl<'a> Matcher<'a> {
         };
         let ByUnit::Paired(pairing) = self.by_unit(contest, evidence) else { return None };
         let symbols: Vec<_> = units.iter().map(|it| it.0).collect();
+        // lld can shuffle the records alone, which only their own order shows.
+        let follows_code = || self.by_address(contest, evidence).is_some_and(|it| it.0 == pairing);
+        let is_lld_unsorted =
+            (self.order.linker, self.order.sorting) == (Linker::Lld, Sorting::None);
         let holds = (!self.can_shuffle() || tidiness.suffices_with_escorts())
+            && (!is_lld_unsorted || follows_code())
             && (self.order.sorting == Sorting::Some
                 || self.are_listed_in_order(&symbols, tidiness.direction))
             && !self.may_be_rotated(contest, &pairing, &units, evidence);
