@@ -28,10 +28,13 @@ impl Gap {
 }
 
 impl Gaps {
-    /// Finds the gaps of at least `least` bytes. Telling a gap from padding takes reading it, so a
-    /// `least` above the usual alignment saves touching most pages of the code.
-    pub fn new(text: &Text, code: &Code, least: u64) -> Self {
-        let mut symbols: Vec<_> = code.candidates.iter().map(|it| (it.address, it.size)).collect();
+    pub fn new(text: &Text, code: &Code) -> Self {
+        let symbols = code.candidates.iter().map(|it| (it.address, it.size));
+        Self::between(text, symbols.chain(c_runtime(text, code)).collect())
+    }
+
+    /// Finds the gaps that symbols with these addresses and sizes leave.
+    pub fn between(text: &Text, mut symbols: Vec<(u64, u32)>) -> Self {
         symbols.sort_unstable();
         let (mut gaps, mut longest, mut covered) = (Vec::new(), 0, 0);
         let mut symbols = symbols.into_iter().peekable();
@@ -43,8 +46,9 @@ impl Gaps {
             loop {
                 let symbol = symbols.next_if(|symbol| symbol.0 < end);
                 let (address, size) = symbol.unwrap_or((end, 0));
-                if address.saturating_sub(covered) >= least && !is_padding(text, covered..address) {
-                    let (addresses, size) = (covered..address, address - covered);
+                if address > covered && !is_padding(text, covered..address) {
+                    let (addresses, size) =
+                        (covered..address, address - covered - filler(text, covered..address));
                     longest = size.max(longest);
                     let (longest_before, longest_after) = (longest, size);
                     gaps.push(Gap { addresses, follows_unsized, longest_before, longest_after });
@@ -76,6 +80,27 @@ impl Gaps {
             after.first().map_or(0, |gap| gap.longest_after),
         )
     }
+}
+
+/// The address and size of the code that GCC's C runtime adds to a program. Its symbols have no
+/// sizes, so it would seem to be a gap, and would hide a true one in the unit that follows.
+fn c_runtime(text: &Text, code: &Code) -> Option<(u64, u32)> {
+    let (first, last) = (code.address_of("deregister_tm_clones")?, code.address_of("frame_dummy")?);
+    // The last function is a single jump.
+    let size = match text.at(last) {
+        [0xf3, 0x0f, 0x1e, 0xfa, 0xe9, ..] => 9,
+        [0xe9, ..] => 5,
+        [_, _, _, 0x17, ..] if text.machine == elf::EM_AARCH64 => 4,
+        _ => 0,
+    };
+    Some((first, u32::from(u16::try_from(last.checked_sub(first)?).ok()?) + size))
+}
+
+/// How many bytes at the start of a gap only align its code. No x86 function starts with these.
+fn filler(text: &Text, gap: Range<u64>) -> u64 {
+    let is_x86 = matches!(text.machine, elf::EM_X86_64 | elf::EM_386);
+    let bytes = gap.clone().zip(text.at(gap.start));
+    bytes.take_while(|(_, byte)| is_x86 && matches!(byte, 0 | 0xcc)).count() as u64
 }
 
 /// Whether these addresses hold only the bytes of zeros, traps and no-operations. Every function
@@ -130,6 +155,6 @@ mod tests {
             is_weak: false,
             is_hidden: false,
         }));
-        assert_eq!(Gaps::new(&text, &code, 1).around(0x1004), (0, 2));
+        assert_eq!(Gaps::new(&text, &code).around(0x1004), (0, 2));
     }
 }

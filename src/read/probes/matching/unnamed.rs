@@ -1,0 +1,79 @@
+//! Tells, among the orphans that found no symbol at all, those whose code is dead from those that
+//! only lost their symbol.
+
+use super::Matcher;
+use super::gaps::{Gap, Gaps};
+use super::order::Sorting;
+use crate::read::ReadError;
+use crate::read::probes::Reason;
+use crate::read::probes::scan::{Fate, Record};
+use crate::util::hash::Set;
+
+impl Matcher<'_> {
+    /// Changes the reason of the records without a symbol whose code may well be in the file.
+    pub(super) fn tell_unnamed_from_dead(&mut self, gaps: &Gaps) -> Result<(), ReadError> {
+        let is_dead = |record: &Record| record.fate == Fate::Discarded(Reason::Dead);
+        if self.file.is_relocatable() {
+            for record in self.records.iter_mut().filter(|record| is_dead(record)) {
+                if self.file.section(record.section)?.header.sh_link != 0 {
+                    record.fate = Fate::Discarded(Reason::Unnamed);
+                }
+            }
+            return Ok(());
+        }
+        // Once the local symbols are gone, a local function's record can also lose to a global one.
+        let has_locals = self.code.has_private;
+        let code = self.code;
+        let may_be_local = |record: &Record| {
+            record.fate == Fate::Discarded(Reason::Duplicate)
+                && !has_locals
+                && !code.candidates[code.named(record.owner)].iter().any(|it| it.is_weak)
+        };
+        if !self.records.iter().any(|record| is_dead(record) || may_be_local(record)) {
+            return Ok(());
+        }
+
+        // A linker that sorts records drops those of dead code, so there any gap will do. Otherwise
+        // a gap must border on code with probes, since system libraries have unnamed code too. And
+        // such gaps must add up to more than the losing weak copies account for.
+        let is_sorted = self.order.sorting == Sorting::All;
+        let gaps: Vec<_> = gaps.iter().filter(|gap| is_sorted || gap.size() >= 16).collect();
+        let mut unprobed_edges: Set<_> =
+            gaps.iter().flat_map(|gap| [gap.addresses.start, gap.addresses.end]).collect();
+        let placed = self.records.iter().filter_map(|record| match record.fate {
+            Fate::Placed(symbol) => Some(self.symbol(symbol)),
+            _ => None,
+        });
+        for symbol in placed {
+            unprobed_edges.swap_remove(&symbol.address);
+            unprobed_edges.swap_remove(&symbol.end());
+        }
+        let is_beside_probes = |gap: &Gap| {
+            let edges = [gap.addresses.start, gap.addresses.end];
+            !gap.follows_unsized && edges.iter().any(|edge| !unprobed_edges.contains(edge))
+        };
+        let sizes = gaps
+            .iter()
+            .copied()
+            .filter(|gap| is_sorted || !has_locals || is_beside_probes(gap))
+            .map(Gap::size);
+        let losers = self.records.iter().filter(|record| {
+            matches!(record.fate, Fate::Discarded(Reason::Duplicate | Reason::Ambiguous))
+        });
+        // A function's last block and its padding lie beyond its last probe.
+        let of_losers: u64 = losers.map(|record| u64::from(record.extent) + 48).sum();
+        let is_explained = sizes.clone().fold(0, u64::saturating_add) <= of_losers;
+        if is_explained && has_locals && !is_sorted {
+            return Ok(());
+        }
+        let longest = gaps.iter().map(|gap| gap.size()).max();
+        for record in self.records.iter_mut() {
+            if (is_dead(record) || (may_be_local(record) && !is_explained))
+                && longest >= Some(record.extent.into())
+            {
+                record.fate = Fate::Discarded(Reason::Unnamed);
+            }
+        }
+        Ok(())
+    }
+}
