@@ -1,18 +1,14 @@
 //! A small compiler from Cranelift's text format to an ELF object with pseudo probes.
 
-#[allow(dead_code, reason = "this example needs only a part")]
-#[path = "../src/util/escape.rs"]
-mod escape;
-#[path = "../src/util/replace.rs"]
-mod replace;
-
 use std::collections::HashMap;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, panic};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use atomic_write_file::AtomicWriteFile;
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cranelift_reader::{IsaSpec, ParseOptions, TestFile};
@@ -27,9 +23,6 @@ use probelf::cranelift::module::{
 use probelf::cranelift::optimize::{OptimizingModule, Pass, Settings, Summary, Treatment};
 use probelf::cranelift::{ObjectBuilder, ObjectModule};
 use probelf::profile::Profile;
-
-use escape::{Escaped, shown};
-use replace::replace;
 
 /// Compiles CLIF text to an ELF object with pseudo probes.
 ///
@@ -117,17 +110,31 @@ fn run(args: &Args) -> Result<()> {
     let text = fs::read_to_string(&args.input).with_context(|| format!("cannot read {input}"))?;
     let profile = args.profile.as_deref().map(read_profile).transpose()?;
     let object = compile(text.trim_start_matches('\u{feff}'), profile, args)?;
-    replace(&args.output, |out| out.write_all(&object))
-        .with_context(|| format!("cannot write {output}"))
+    write(&args.output, &object).with_context(|| format!("cannot write {output}"))
+}
+
+/// A failed write leaves the old file. A device or a pipe has none, and must not be replaced.
+fn write(path: &Path, object: &[u8]) -> io::Result<()> {
+    if path.exists() && !path.is_file() {
+        return fs::write(path, object);
+    }
+    let mut file = AtomicWriteFile::open(path.canonicalize().as_deref().unwrap_or(path))?;
+    file.write_all(object)?;
+    file.commit()
+}
+
+/// A path as text that cannot break a line or drive a terminal.
+fn shown(path: &Path) -> String {
+    path.to_string_lossy().escape_debug().to_string()
 }
 
 fn read_profile(path: &Path) -> Result<Profile> {
     let text = fs::read(path).with_context(|| format!("cannot read {}", shown(path)))?;
-    Profile::parse(text).with_context(|| shown(path).to_string())
+    Profile::parse(text).with_context(|| shown(path))
 }
 
 fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>> {
-    let input = shown(&args.input).to_string();
+    let input = shown(&args.input);
     let options = ParseOptions { unwind_info: true, ..ParseOptions::default() };
     let file =
         guarded(|| cranelift_reader::parse_test(text, options)).context(input.clone())?.map_err(
@@ -188,7 +195,11 @@ fn apply_options(module: &mut OptimizingModule<ObjectModule>, args: &Args) -> Re
             let name = name.strip_prefix('%').unwrap_or(name);
             match module.get_name(name) {
                 Some(FuncOrDataId::Func(id)) => Ok((id, name.to_owned())),
-                _ => bail!("--{option}: {} does not define %{}", shown(&args.input), Escaped(name)),
+                _ => bail!(
+                    "--{option}: {} does not define %{}",
+                    shown(&args.input),
+                    name.escape_debug()
+                ),
             }
         };
         names.iter().map(find).collect::<Result<Vec<_>>>()
@@ -206,7 +217,7 @@ fn apply_options(module: &mut OptimizingModule<ObjectModule>, args: &Args) -> Re
     ] {
         for (id, name) in find(module, option, names)? {
             if let Some(other) = treated.insert(id, option).filter(|&other| other != option) {
-                bail!("%{} is given to both --{other} and --{option}", Escaped(&name));
+                bail!("%{} is given to both --{other} and --{option}", name.escape_debug());
             }
             module.set_treatment(id, treatment);
         }
@@ -232,7 +243,7 @@ fn report(summary: &Summary, args: &Args) {
     for name in &summary.namesakes {
         eprintln!(
             "warning: {input}: the counts of {} include another unit's of the same name",
-            Escaped(name)
+            name.escape_debug()
         );
     }
     if let Some(path) =

@@ -2,11 +2,9 @@
 
 use std::num::NonZeroUsize;
 
-use super::codegen::Context;
-use super::codegen::control::ControlPlane;
 use super::error::catching;
 use super::functions::{Compiled, Heat};
-use super::module::{FuncId, ModuleResult};
+use super::prelude::*;
 use super::{ObjectModule, parallel};
 
 /// How many functions are compiled before they are added. It bounds the memory that they wait in.

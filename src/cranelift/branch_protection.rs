@@ -6,9 +6,8 @@
 
 use object::elf;
 
-use super::codegen::ir::{self, InstructionData};
-use super::codegen::isa::TargetIsa;
 use super::flags;
+use super::prelude::*;
 use crate::format::ByteOrder;
 use crate::write::{Section, SectionFlags};
 

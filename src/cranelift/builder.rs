@@ -1,52 +1,17 @@
 //! [`ObjectBuilder`]: the settings that apply to a whole module.
 
-use std::fmt;
-
 use object::elf;
 
-use super::codegen::ir::LibCall;
-use super::codegen::isa::{OwnedTargetIsa, TargetIsa};
-use super::error::{Problem, backend};
+use super::FileFormat;
+use super::error::backend;
 use super::flags::{self, LOWERING_ONLY};
-use super::module::ModuleResult;
-use super::other_formats;
+use super::prelude::*;
 use super::profile_names::LocalNames;
 use crate::format::target::{Architecture, Target};
 use crate::write::Options;
+use codegen::ir::LibCall;
 
 pub(super) type LibcallNames = Box<dyn Fn(LibCall) -> String + Send + Sync>;
-
-/// The kind of object file that a target uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileFormat {
-    /// Linux and most other systems. Only this has probes and counters.
-    Elf,
-    /// Apple's systems.
-    MachO,
-    /// Windows and UEFI.
-    Coff,
-}
-
-impl FileFormat {
-    /// Fails unless this is ELF. `feature` is worded as in "counters are".
-    pub(super) fn require_elf(self, feature: &'static str) -> ModuleResult<()> {
-        match self {
-            Self::Elf => Ok(()),
-            format => Err(backend(Problem::ElfOnly { feature, format })),
-        }
-    }
-}
-
-impl fmt::Display for FileFormat {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Elf => "ELF",
-            Self::MachO => "Mach-O",
-            Self::Coff => "COFF",
-        })
-    }
-}
 
 /// Configures an [`ObjectModule`](super::ObjectModule).
 ///
@@ -75,7 +40,7 @@ impl ObjectBuilder {
     ///
     /// `name` is usually the source file's name. It must differ between the units of a program,
     /// because profiles use it to tell apart local functions of the same name. For `libcall_names`,
-    /// most callers pass [`default_libcall_names`](super::module::default_libcall_names).
+    /// most callers pass [`default_libcall_names`](module::default_libcall_names).
     ///
     /// ```
     /// use probelf::cranelift::codegen::{isa, settings};
@@ -187,19 +152,10 @@ impl ObjectBuilder {
 fn format_of(isa: &OwnedTargetIsa) -> ModuleResult<FileFormat> {
     // A triple that is only an architecture, as in `.clif` files, has the format "unknown".
     if !["elf", "unknown"].contains(&&*isa.triple().binary_format.to_string()) {
-        other_formats::check_target(isa)?;
+        // This fails if cranelift-object does not support the target.
+        upstream::ObjectBuilder::new(isa.clone(), "", module::default_libcall_names())?;
     }
     Ok(FileFormat::of(&**isa))
-}
-
-impl FileFormat {
-    pub(super) fn of(isa: &dyn TargetIsa) -> Self {
-        match &*isa.triple().binary_format.to_string() {
-            "macho" => Self::MachO,
-            "coff" => Self::Coff,
-            _ => Self::Elf,
-        }
-    }
 }
 
 /// The ELF target. For other formats, and for ABIs with 32-bit pointers on a 64-bit machine, it is

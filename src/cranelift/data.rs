@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 
 use super::ObjectModule;
-use super::codegen::binemit::Reloc;
-use super::differences::custom_section;
 use super::error::{Problem, backend};
-use super::module::{DataDescription, DataId, FuncId, FuncOrDataId, Init, ModuleResult};
+use super::prelude::*;
 use super::unwind::ExceptionTable;
 use crate::write::sections::SectionChoice;
 use crate::write::{Binding, Data, DataKind, Group, Symbol, SymbolId};
+use differences::custom_section;
 
 /// What items must have in common to share a section. `None` for a `used` one, which shares with no
 /// other, since the linker would then keep that too.

@@ -8,7 +8,7 @@ use gimli::write::{Address, FrameTable, Relocation, RelocationTarget};
 use super::ObjectProduct;
 use super::error::{Problem, backend};
 use super::items::Items;
-use super::module::{DataId, FuncId, FuncOrDataId, ModuleResult};
+use super::prelude::*;
 use crate::write::Object;
 use crate::write::dwarf::serialize::Serialized;
 use crate::write::dwarf::{self, DebugInfo};
@@ -131,7 +131,7 @@ fn check(items: &Items, section: &Serialized, relocation: &Relocation) -> Module
     Ok(())
 }
 
-pub(super) fn blame(section: SectionId, problem: Problem) -> super::module::ModuleError {
+pub(super) fn blame(section: SectionId, problem: Problem) -> module::ModuleError {
     problem.in_item("section", section.name())
 }
 

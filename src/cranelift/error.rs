@@ -3,8 +3,7 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use super::FileFormat;
-use super::codegen::binemit::Reloc;
-use super::module::{Linkage, ModuleError, ModuleResult};
+use super::prelude::*;
 use crate::format::probe::CfgHash;
 use crate::util::escape::Quoted;
 
@@ -77,6 +76,16 @@ impl Problem {
     /// Makes an error that reads `<kind> <name>: <problem>`.
     pub fn in_item(self, kind: &'static str, name: &str) -> ModuleError {
         backend(ItemError { kind, name: name.to_owned(), problem: self })
+    }
+}
+
+impl FileFormat {
+    /// Fails unless this is ELF. `feature` is worded as in "counters are".
+    pub(super) fn require_elf(self, feature: &'static str) -> ModuleResult<()> {
+        match self {
+            Self::Elf => Ok(()),
+            format => Err(backend(Problem::ElfOnly { feature, format })),
+        }
     }
 }
 

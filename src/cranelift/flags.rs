@@ -1,8 +1,8 @@
 //! Copies of the front end's target with other settings, for running part of Cranelift's pipeline.
 
-use super::codegen::isa::{self, OwnedTargetIsa, TargetIsa};
-use super::codegen::settings::{self, Configurable};
-use super::module::ModuleResult;
+use super::prelude::*;
+use codegen::settings::Configurable;
+use codegen::{isa, settings};
 
 type Changes = &'static [(&'static str, &'static str)];
 

@@ -5,20 +5,16 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 
 use super::ObjectModule;
-use super::codegen::control::ControlPlane;
-use super::codegen::ir::{self, ExternalName};
-use super::codegen::isa::unwind::UnwindInfo;
-use super::codegen::{CompiledCode, Context};
-use super::differences::{RelocationTarget, alignment};
 use super::error::{Problem, backend};
 use super::marks::Marks;
-use super::module::{FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
 use super::other_formats::Step;
+use super::prelude::*;
 use super::probes::ProbeSites;
 use super::sources::Numbered;
 use crate::format::probe::CfgHash;
 use crate::write::sections::SectionChoice;
 use crate::write::{Function, Relocation};
+use differences::{RelocationTarget, alignment};
 
 /// How much a function is expected to run. Linkers put the code of each kind together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,15 +9,13 @@
 use indexmap::IndexMap;
 
 use super::ObjectModule;
-use super::codegen::cursor::{Cursor, FuncCursor};
-use super::codegen::ir::{self, InstBuilder, types};
-use super::differences::MemoryFlags;
 use super::error::backend;
 use super::marks::Marks;
-use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use super::prelude::*;
 use super::references::{COUNTER_BIAS, COUNTERS};
 use crate::format::counters::COUNTER_SIZE;
 use crate::write::Counters;
+use differences::MemoryFlags;
 
 impl ObjectModule {
     /// With counters on, inserts code at the start of each marked block that adds one to its counter.

@@ -15,12 +15,10 @@
 
 use std::borrow::Cow;
 
-use super::codegen::entity::PrimaryMap;
 use super::error::{Problem, backend};
-use super::module::{
-    DataId, FuncId, FuncOrDataId, Linkage, ModuleDeclarations, ModuleError, ModuleResult,
-};
+use super::prelude::*;
 use crate::write::{Binding, Definition, Group, Object, Symbol, SymbolId, SymbolKind, Visibility};
+use codegen::entity::PrimaryMap;
 
 /// A declared function or data object.
 #[derive(Clone, Copy)]

@@ -19,15 +19,16 @@
 //! marks, and [`Marks::take`] moves them into a table before the optimizer runs. The front end's
 //! own tags may lie between marks, and are left as they were.
 
+use std::collections::BTreeMap;
 use std::iter;
 use std::ops::Range;
 
 use super::Numbering;
-use super::codegen::cursor::{Cursor, FuncCursor};
-use super::codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
-use super::module::FuncId;
-use super::numbering::calls_of;
+use super::control_flow::calls_of;
+use super::numbering::locate;
+use super::prelude::*;
 use super::references::declared_callee;
+use crate::format::probe::CfgHash;
 
 /// The first tag of a mark. The function, the probe index and the callee follow.
 const MARK: u32 = u32::from_be_bytes(*b"\xffprb");
@@ -91,6 +92,18 @@ struct Stack {
 }
 
 impl Marks {
+    /// The numbering that these marks of `function` stand for.
+    pub fn numbering(&self, function: &ir::Function, hash: CfgHash) -> Numbering {
+        let (mut blocks, mut calls) = (BTreeMap::new(), Vec::new());
+        for (site, index) in self.own_sites() {
+            match site {
+                Site::Block(block) => _ = blocks.insert(block, index),
+                Site::Call(call) => calls.push((call, index)),
+            }
+        }
+        Numbering { hash, blocks, calls: locate(function, calls) }
+    }
+
     /// Adds a one-frame stack for each block and call in `numbering`, as if `function` had been
     /// marked with it and nothing had been inlined since.
     pub fn add(&mut self, function: FuncId, numbering: &Numbering) {

@@ -9,10 +9,12 @@
 mod batch;
 mod branch_protection;
 mod builder;
+mod control_flow;
 mod counts;
 mod data;
 mod debug_info;
 mod error;
+mod file_format;
 mod flags;
 mod functions;
 mod instrumentation;
@@ -23,6 +25,7 @@ mod object_module;
 pub mod optimize;
 mod other_formats;
 mod parallel;
+mod prelude;
 mod probes;
 mod product;
 mod profile_names;
@@ -33,12 +36,12 @@ mod symbol_check;
 mod unwind;
 mod wrapping;
 
-pub use builder::{FileFormat, ObjectBuilder};
+pub use builder::ObjectBuilder;
 pub use counts::{Counts, Flow};
 pub use debug_info::{data_address, function_address};
+pub use file_format::FileFormat;
 pub use numbering::Numbering;
 pub use object_module::ObjectModule;
 pub use product::ObjectProduct;
 
 pub use super::{codegen, module};
-use super::{cranelift as root, differences, upstream};

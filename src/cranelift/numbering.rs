@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use twox_hash::XxHash3_64;
 
-use super::codegen::entity::SecondaryMap;
-use super::codegen::ir::{self, Block, Inst};
+use super::control_flow::{callee, is_call, successors};
 use super::error::Problem;
-use super::marks::{Marks, Site};
-use super::module::ModuleResult;
+use super::prelude::*;
 use crate::format::probe::CfgHash;
 
 /// The probe indices of a function's blocks and calls, with a checksum by which a profile of
@@ -18,7 +16,7 @@ use crate::format::probe::CfgHash;
 /// when compiling to collect a profile and when using one, so that the indices agree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Numbering {
-    hash: CfgHash,
+    pub(super) hash: CfgHash,
     pub(super) blocks: BTreeMap<Block, u32>,
     pub(super) calls: BTreeMap<Inst, Call>,
 }
@@ -110,18 +108,6 @@ impl Numbering {
         Ok(numbering)
     }
 
-    /// The numbering that the marks of a function stand for.
-    pub(super) fn of_marks(function: &ir::Function, marks: &Marks, hash: CfgHash) -> Self {
-        let (mut blocks, mut calls) = (BTreeMap::new(), Vec::new());
-        for (site, index) in marks.own_sites() {
-            match site {
-                Site::Block(block) => _ = blocks.insert(block, index),
-                Site::Call(call) => calls.push((call, index)),
-            }
-        }
-        Self { hash, blocks, calls: locate(function, calls) }
-    }
-
     /// The checksum.
     pub fn cfg_hash(&self) -> CfgHash {
         self.hash
@@ -169,39 +155,10 @@ impl Numbering {
 }
 
 /// Records the block of each numbered call.
-fn locate(
+pub(super) fn locate(
     function: &ir::Function,
     calls: impl IntoIterator<Item = (Inst, u32)>,
 ) -> BTreeMap<Inst, Call> {
     let located = |(call, index)| (call, Call { index, block: function.layout.inst_block(call) });
     calls.into_iter().map(located).collect()
-}
-
-fn is_call(function: &ir::Function, inst: Inst) -> bool {
-    function.dfg.insts[inst].opcode().is_call()
-}
-
-/// The call instructions, in layout order.
-pub(super) fn calls_of(function: &ir::Function) -> impl Iterator<Item = Inst> {
-    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    insts.filter(|&inst| is_call(function, inst))
-}
-
-/// The function that a direct call names.
-pub(super) fn callee(dfg: &ir::DataFlowGraph, call: Inst) -> Option<ir::FuncRef> {
-    use ir::InstructionData::{Call, TryCall};
-    match dfg.insts[call] {
-        Call { func_ref, .. } | TryCall { func_ref, .. } => Some(func_ref),
-        _ => None,
-    }
-}
-
-/// The blocks that a block's last instruction names, repeats included.
-pub(super) fn successors(function: &ir::Function, block: Block) -> impl Iterator<Item = Block> {
-    let dfg = &function.dfg;
-    let last = function.layout.last_inst(block).into_iter();
-    last.flat_map(|last| {
-        dfg.insts[last].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
-    })
-    .map(|destination| destination.block(&dfg.value_lists))
 }

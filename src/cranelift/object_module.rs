@@ -3,17 +3,11 @@
 use std::borrow::Cow;
 
 use super::branch_protection::BranchProtection;
-use super::codegen::control::ControlPlane;
-use super::codegen::isa::TargetIsa;
-use super::codegen::{Context, ir};
 use super::data::CustomSections;
 use super::error::{Problem, backend};
 use super::items::{Item, Items};
-use super::module::{
-    DataDescription, DataId, FuncId, FuncOrDataId, Linkage, Module, ModuleDeclarations,
-    ModuleReloc, ModuleResult,
-};
 use super::other_formats::{Recording, Step};
+use super::prelude::*;
 use super::profile_names::LocalNames;
 use super::sources::Sources;
 use super::unwind::UnwindTable;

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Mutex, PoisonError};
 use std::{iter, panic, thread};
 
-use super::codegen::Context;
+use super::prelude::*;
 
 /// As much as a main thread usually has, so that what compiles there compiles on any thread.
 const STACK_SIZE: usize = 8 << 20;

@@ -4,8 +4,8 @@ use std::io;
 
 use super::error::{Problem, backend};
 use super::items::{Defined, Items};
-use super::module::{DataId, FuncId, FuncOrDataId, ModuleResult};
 use super::other_formats::Recording;
+use super::prelude::*;
 use super::unwind::UnwindTable;
 use super::{FileFormat, debug_info};
 use crate::write::dwarf::serialize::Serialized;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use twox_hash::XxHash3_64;
 
-use super::module::{FuncId, ModuleDeclarations};
+use super::prelude::*;
 
 /// How a local function `f` is told from those of other units. `<hash>` is that of the unit's name.
 #[derive(Clone, Copy, PartialEq, Eq)]

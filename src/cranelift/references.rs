@@ -1,8 +1,8 @@
 //! Finds which of a module's items a name in a function's body stands for.
 
-use super::codegen::ir::{self, Inst};
-use super::module::{DataId, FuncId, FuncOrDataId, FunctionDeclaration, ModuleDeclarations};
-use super::numbering::callee;
+use super::control_flow::callee;
+use super::prelude::*;
+use module::FunctionDeclaration;
 
 /// The namespaces in which `cranelift_module` puts a `FuncId` and a `DataId` when it makes them
 /// into Cranelift's user-defined names.

@@ -1,13 +1,12 @@
 //! Translates Cranelift's relocations to ELF's.
 
 use super::ObjectModule;
-use super::codegen::binemit::Reloc;
-use super::codegen::ir::KnownSymbol;
 use super::error::{Problem, backend};
-use super::module::{DataId, FuncId, FuncOrDataId, ModuleReloc, ModuleRelocTarget, ModuleResult};
+use super::prelude::*;
 use super::references::{BODIES, COUNTER_BIAS, COUNTERS, DATA, FUNCTIONS};
 use crate::format::target::{Architecture, RelocationType, Target};
 use crate::write::{Counters, Relocation, SymbolId};
+use codegen::ir::KnownSymbol;
 
 impl ObjectModule {
     /// Translates a relocation of the item `owner`.

@@ -12,10 +12,9 @@
 
 use std::collections::BTreeMap;
 
-use super::codegen::ir;
 use super::error::Problem;
 use super::marks::{self, Marks};
-use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use super::prelude::*;
 use super::symbol_check::SymbolUses;
 use super::{Numbering, ObjectModule};
 use crate::format::probe::{CfgHash, Guid};
@@ -76,7 +75,7 @@ impl Sources {
     pub fn take_marks(&self, id: FuncId, function: &mut ir::Function) -> Numbered {
         let mut marks = Marks::take(function, id, |it| self.get(it).is_some());
         if let Some(source) = self.get(id).filter(|_| marks.has_whole_stack()) {
-            let numbering = Numbering::of_marks(function, &marks, source.hash);
+            let numbering = marks.numbering(function, source.hash);
             return Numbered { marks, numbering, was_marked: true };
         }
         let numbering = Numbering::of(function);

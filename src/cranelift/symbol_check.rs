@@ -12,10 +12,8 @@
 
 use std::collections::BTreeSet;
 
-use super::codegen::entity::EntitySet;
-use super::codegen::ir::{self, ExternalName, GlobalValue, GlobalValueData, InstructionData};
-use super::codegen::ir::{UserExternalName, UserExternalNameRef};
-use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use super::prelude::*;
+use codegen::ir::{GlobalValue, UserExternalNameRef};
 
 use super::ObjectModule;
 use super::error::Problem;

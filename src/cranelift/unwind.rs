@@ -7,17 +7,16 @@
 use gimli::write::{CommonInformationEntry, FrameTable};
 use indexmap::{IndexMap, IndexSet};
 
-use super::codegen::isa::TargetIsa;
-use super::codegen::isa::unwind::{UnwindInfo, systemv};
 use super::debug_info::function_address;
 use super::error::{Problem, backend};
 use super::flags;
 use super::items::Items;
-use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use super::prelude::*;
 use super::profile_names::{self, LocalNames};
 use crate::write::dwarf::fallback::FallbackFrames;
 use crate::write::dwarf::{self, PC_RELATIVE};
 use crate::write::{Binding, Data, DataKind, Object, Relocation, Symbol, SymbolId};
+use codegen::isa::unwind::systemv;
 
 /// Like `PC_RELATIVE`, but it leads to a word that holds the real address.
 const INDIRECT: gimli::DwEhPe = gimli::DwEhPe(PC_RELATIVE.0 | gimli::DW_EH_PE_indirect.0);

@@ -1,9 +1,7 @@
 //! The supported versions of Cranelift, and all that differs between them.
 //!
 //! Each version compiles the folder `cranelift` once more, as a module beside its own three crates.
-//! So the code there never names those crates. It says `super::codegen`, `super::module` and
-//! `super::upstream`, which is cranelift-object, and `super::root` for the folder itself. Each
-//! `mod.rs` passes those names on to its files.
+//! So the code there never names those crates, and takes them from its `prelude`.
 //!
 //! Where versions differ, the code calls `differences`, which each version puts together from the
 //! arms of the macro below. `docs/cranelift.md` says how to add a version.

@@ -6,10 +6,9 @@
 //! This one refuses with an [`Answer`].
 
 use super::ObjectModule;
-use super::codegen::ir::{AbiParam, Signature, types};
-use super::codegen::isa::CallConv;
 use super::error::{Problem, backend};
-use super::module::{FuncId, FuncOrDataId, ModuleResult};
+use super::prelude::*;
+use codegen::ir::Signature;
 
 #[derive(Debug, thiserror::Error)]
 #[error("a function cannot return a value of no type")]

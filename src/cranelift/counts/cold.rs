@@ -3,10 +3,7 @@
 use std::iter;
 
 use super::Flow;
-use super::codegen::dominator_tree::DominatorTree;
-use super::codegen::flowgraph::ControlFlowGraph;
-use super::codegen::ir::{self, Block};
-use super::codegen::loop_analysis::LoopAnalysis;
+use super::prelude::*;
 
 /// A block is cold if what encloses it runs more than this many times as often.
 const COLD_RATIO: u64 = 20;

@@ -16,9 +16,8 @@
 use std::collections::BTreeMap;
 
 use super::circulation::{Cost, Network};
-use super::codegen::entity::SecondaryMap;
-use super::codegen::ir::{self, Block, Opcode};
-use super::root::numbering::successors;
+use super::prelude::*;
+use cranelift::control_flow::successors;
 
 /// A count for every block and edge of a function, such that what enters a block also leaves it.
 #[derive(Clone, Debug, Default)]

@@ -4,15 +4,13 @@ mod circulation;
 mod cold;
 mod flow;
 
-use super::codegen::ir::{self, Block, Inst};
-use super::module::{FuncId, Linkage, Module, ModuleDeclarations};
+use super::prelude::{self, *};
 
 pub use flow::Flow;
 pub(super) use flow::LARGEST_COUNT;
 
 use super::profile_names::{self, LocalNames};
 use super::{Numbering, ObjectModule};
-use super::{codegen, root};
 use crate::profile::{FunctionProfile, Profile, ProfileKind, StaleProfile};
 
 /// How often the blocks and calls of one function ran.

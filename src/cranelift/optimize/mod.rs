@@ -25,4 +25,4 @@ pub use wrapper::{
     Treatment,
 };
 
-use super::{codegen, module, root};
+use super::prelude;

@@ -3,13 +3,13 @@
 //! On Mach-O each is a weak definition. On COFF each is a comdat by itself, known by its own name.
 //! A local item stays an ordinary one, which every object keeps for itself.
 
-use super::module::Linkage;
-use super::root::builder::FileFormat;
-use super::root::items::Items;
+use super::prelude::*;
 use super::symbol_of;
-use super::upstream::ObjectProduct;
-use super::upstream::object::write::{Comdat, Object, Symbol, SymbolId, SymbolSection};
-use super::upstream::object::{ComdatKind, SectionKind, SymbolFlags, SymbolScope, macho};
+use cranelift::FileFormat;
+use cranelift::items::Items;
+use upstream::ObjectProduct;
+use upstream::object::write::{Comdat, Object, Symbol, SymbolId, SymbolSection};
+use upstream::object::{ComdatKind, SectionKind, SymbolFlags, SymbolScope, macho};
 
 /// Asks Microsoft's linker and lld to keep these COFF comdats, which `/opt:ref` would drop if
 /// nothing refers to them. GNU ld does not know the request, and collects nothing by default.

@@ -6,20 +6,20 @@ use std::collections::HashMap;
 use gimli::SectionId;
 use gimli::write::RelocationTarget;
 
-use super::module::{FuncOrDataId, ModuleResult};
-use super::root::debug_info::{blame, item_of};
-use super::root::differences;
-use super::root::error::{Problem, backend};
-use super::root::items::Items;
+use super::prelude::*;
 use super::symbol_of;
-use super::upstream::ObjectProduct;
-use super::upstream::object::write::{self, Object, StandardSegment};
-use super::upstream::object::{
+use crate::format::ByteOrder;
+use crate::write::dwarf::serialize::{Base, Serialized};
+use cranelift::debug_info::{blame, item_of};
+use cranelift::error::{Problem, backend};
+use cranelift::items::Items;
+use differences;
+use upstream::ObjectProduct;
+use upstream::object::write::{self, Object, StandardSegment};
+use upstream::object::{
     Architecture, BinaryFormat, RelocationEncoding, RelocationFlags, RelocationKind, SectionKind,
     SymbolFlags, SymbolKind, SymbolScope,
 };
-use crate::format::ByteOrder;
-use crate::write::dwarf::serialize::{Base, Serialized};
 
 /// The most bytes in the name of a Mach-O section.
 const MACH_O_NAME: usize = 16;

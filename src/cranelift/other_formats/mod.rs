@@ -16,23 +16,16 @@ use gimli::SectionId;
 use gimli::write::RelocationTarget;
 
 use super::ObjectModule;
-use super::builder::{FileFormat, ObjectBuilder};
-use super::codegen::binemit::Reloc;
-use super::codegen::ir::UserExternalName;
-use super::codegen::isa::OwnedTargetIsa;
 use super::debug_info::{blame, item_of};
-use super::differences::custom_section;
 use super::error::{Problem, backend, catching};
 use super::items::Items;
-use super::module::{
-    DataDescription, DataId, FuncId, FuncOrDataId, Init, Linkage, Module, ModuleReloc,
-    ModuleRelocTarget, ModuleResult,
-};
+use super::prelude::{self, *};
 use super::references::item_named;
 use super::unwind::UnwindTable;
-use super::{module, root, upstream};
+use super::{FileFormat, ObjectBuilder};
 use crate::write::dwarf::PC_RELATIVE;
 use crate::write::dwarf::serialize::Serialized;
+use differences::custom_section;
 
 /// What the front end did, in order.
 pub(super) enum Step {
@@ -51,12 +44,6 @@ pub(super) enum Step {
 pub(super) struct Recording {
     pub config: ObjectBuilder,
     pub steps: Vec<Step>,
-}
-
-/// Fails if cranelift-object does not support the target.
-pub(super) fn check_target(isa: &OwnedTargetIsa) -> ModuleResult<()> {
-    super::upstream::ObjectBuilder::new(isa.clone(), "", super::module::default_libcall_names())
-        .map(drop)
 }
 
 impl ObjectModule {
@@ -181,12 +168,12 @@ impl Recording {
         Ok(names)
     }
 
-    fn play(self, items: &Items) -> ModuleResult<super::upstream::ObjectProduct> {
+    fn play(self, items: &Items) -> ModuleResult<upstream::ObjectProduct> {
         let ObjectBuilder { isa, name, libcall_names, format, .. } = self.config;
         let is_coff = format == FileFormat::Coff;
         let has_function_groups = items.functions.values().any(|it| it.group.is_some());
         let has_data_groups = items.data.values().any(|it| it.group.is_some());
-        let mut builder = super::upstream::ObjectBuilder::new(isa, name, libcall_names)?;
+        let mut builder = upstream::ObjectBuilder::new(isa, name, libcall_names)?;
         builder.per_function_section(
             self.config.per_function_section || (is_coff && has_function_groups),
         );
@@ -194,7 +181,7 @@ impl Recording {
             self.config.per_data_object_section || (is_coff && has_data_groups),
         );
 
-        let mut module = super::upstream::ObjectModule::new(builder);
+        let mut module = upstream::ObjectModule::new(builder);
         for step in self.steps {
             match step {
                 Step::Declare(item) => {
@@ -260,9 +247,9 @@ fn declare(
 }
 
 fn symbol_of(
-    product: &super::upstream::ObjectProduct,
+    product: &upstream::ObjectProduct,
     item: FuncOrDataId,
-) -> super::upstream::object::write::SymbolId {
+) -> upstream::object::write::SymbolId {
     match item {
         FuncOrDataId::Func(id) => product.function_symbol(id),
         FuncOrDataId::Data(id) => product.data_symbol(id),

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::codegen::CompiledCode;
+use super::prelude::*;
 use crate::format::target::Architecture;
 
 /// The call instructions of one compiled function.

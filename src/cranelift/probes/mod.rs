@@ -15,16 +15,11 @@ mod placement;
 use std::ops::Range;
 
 use super::ObjectModule;
-use super::codegen::Context;
-use super::codegen::control::ControlPlane;
-use super::codegen::entity::EntitySet;
-use super::codegen::ir;
+use super::control_flow::callee;
 use super::error::backend;
 use super::marks::{Frame, Marks, Site};
-use super::module::{FuncId, FuncOrDataId, Linkage, ModuleResult};
-use super::numbering::callee;
+use super::prelude::{self, *};
 use super::profile_names::LocalNames;
-use super::{codegen, root};
 use crate::format::probe::{Guid, Inlinee, LARGEST_PROFILE_INDEX, Probe, ProbeKind};
 use crate::format::target::Architecture;
 use crate::util::hash::Set;

@@ -5,14 +5,11 @@
 //! unless that is a jump: Cranelift sends branches past a block that holds nothing else, and may
 //! delete it, so that the address belongs to some other block.
 
-use super::codegen::CompiledCode;
-use super::codegen::cursor::{Cursor, FuncCursor};
-use super::codegen::entity::SecondaryMap;
-use super::codegen::ir::{self, Block, DebugTag, Inst, InstBuilder, Opcode};
 use super::machine_code::{Calls, x86_jump_table};
-use super::root::marks::{Marks, Site};
-use super::root::numbering::successors;
+use super::prelude::*;
 use crate::format::target::Architecture;
+use cranelift::control_flow::successors;
+use cranelift::marks::{Marks, Site};
 
 /// The first debug tag of a marker. The second is the marker's position in [`Markers`].
 const MARKER: u32 = u32::from_be_bytes(*b"\xffoff");

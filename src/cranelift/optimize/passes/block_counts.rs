@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
-use super::codegen::entity::{EntitySet, SecondaryMap};
-use super::codegen::ir::{self, Block, BlockArg, InstructionData, Opcode};
 use super::edit;
-use super::root::counts::{Flow, LARGEST_COUNT};
-use super::root::numbering::successors;
+use super::prelude::*;
+use cranelift::control_flow::successors;
+use cranelift::counts::{Flow, LARGEST_COUNT};
 
 /// How often each block of a function runs. Index it with a [`Block`].
 ///

@@ -5,13 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use super::codegen::ir::instructions::InstructionMapper;
-use super::codegen::ir::{
-    self, Block, BlockArg, BlockCall, ExceptionTableItem, ExternalName, GlobalValueData, Inst,
-    InstructionData, Value,
-};
-use super::root::differences::{MemoryFlags, flags_of, stored_flags};
+use super::prelude::*;
 use crate::util::hash::Map;
+use differences::{MemoryFlags, flags_of, stored_flags};
 
 pub(super) struct Copier<'a> {
     pub to: &'a mut ir::Function,

@@ -1,10 +1,6 @@
 //! Small questions about, and changes to, a function's blocks that several passes share.
 
-use super::codegen::cursor::{Cursor, FuncCursor};
-use super::codegen::dominator_tree::DominatorTree;
-use super::codegen::flowgraph::ControlFlowGraph;
-use super::codegen::ir::condcodes::IntCC;
-use super::codegen::ir::{self, Block, BlockArg, BlockCall, Inst, InstBuilder, Opcode, Value};
+use super::prelude::*;
 
 /// The instruction that ends a block. Every block of a valid function has one.
 pub(super) fn terminator(function: &ir::Function, block: Block) -> Inst {

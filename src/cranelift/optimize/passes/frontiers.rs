@@ -5,11 +5,9 @@
 //! is the join. A definition meets another in its block's frontier, which so defines the variable
 //! anew, and has a frontier in its turn.
 
-use super::codegen::dominator_tree::DominatorTree;
-use super::codegen::entity::SecondaryMap;
-use super::codegen::ir::{self, Block};
-use super::root::numbering::successors;
+use super::prelude::*;
 use crate::util::hash::Set;
+use cranelift::control_flow::successors;
 
 pub(super) struct Frontiers<'a> {
     dominators: &'a DominatorTree,

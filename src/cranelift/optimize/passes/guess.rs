@@ -4,12 +4,10 @@
 //! means that the block is short. A small function that is called all the time, which is the best
 //! kind to inline, may have no sample at all.
 
-use super::codegen::entity::SecondaryMap;
-use super::codegen::ir::{self, Block};
-use super::codegen::loop_analysis::LoopAnalysis;
-use super::root::counts::LARGEST_COUNT;
-use super::root::numbering::successors;
+use super::prelude::*;
 use super::{BlockCounts, edit};
+use cranelift::control_flow::successors;
+use cranelift::counts::LARGEST_COUNT;
 
 /// An arm that had no sample is taken to run this many times less than its even share.
 const UNSAMPLED_RARITY: u64 = 4;

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use super::codegen::ir::{self, ArgumentPurpose, GlobalValueData, Inst, Opcode};
-use super::module::{FuncId, Linkage, ModuleDeclarations};
-use super::root::differences::flags_of;
-use super::root::numbering::{callee, calls_of};
-use super::root::references::{declared_callee, declared_function, declared_name, item_named};
+use super::prelude::*;
 use super::{copy, edit, understood};
+use cranelift::control_flow::{callee, calls_of};
+use cranelift::references::{declared_callee, declared_function, declared_name, item_named};
+use differences::flags_of;
 
 /// Why a call is not inlined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

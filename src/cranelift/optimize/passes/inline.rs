@@ -13,19 +13,14 @@
 //! copies all that the callee declares, and takes quadratic time for the calls of one block.
 
 use super::block_counts::scaled;
-use super::codegen::cursor::Cursor;
-use super::codegen::ir::instructions::InstructionMapper;
-use super::codegen::ir::{
-    self, Block, BlockArg, DebugTag, ExceptionTableItem, Inst, InstBuilder, InstructionData,
-    Opcode, UserStackMapEntry,
-};
 use super::copy::Copier;
 use super::hazards::{self, Facts};
-use super::module::{Module, ModuleResult};
-use super::root::error::Problem;
-use super::root::references::declared_callee;
+use super::prelude::*;
 use super::{BlockCounts, Hazard, edit};
 use crate::util::hash::Map;
+use codegen::ir::UserStackMapEntry;
+use cranelift::error::Problem;
+use cranelift::references::declared_callee;
 
 /// Replaces the direct `call` in `caller` with `body`, which is that of the function that it calls.
 /// Unlike Cranelift's `Context::inline`, this refuses where the result would be wrong.

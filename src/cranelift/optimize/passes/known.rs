@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::codegen::ir::condcodes::IntCC;
-use super::codegen::ir::{self, Block, BlockArg, BlockCall, Inst, InstructionData, Opcode, Value};
 use super::edit;
+use super::prelude::*;
 use super::ssa::Definitions;
 
 /// The integers that are known at the end of a path so far. They are kept by their

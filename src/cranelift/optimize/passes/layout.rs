@@ -11,13 +11,10 @@
 //! That fixes the order, and the cold marks then deal its blocks into two sequences. The best way
 //! to deal them can be found exactly: see [`choose_cold`].
 
-use super::codegen::cursor::Cursor;
-use super::codegen::entity::SecondaryMap;
-use super::codegen::flowgraph::ControlFlowGraph;
-use super::codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
-use super::codegen::ir::{self, Block, InstBuilder, InstructionData, Opcode, Value};
-use super::root::numbering::successors;
+use super::prelude::*;
 use super::{BlockCounts, edit, understood};
+use codegen::ir::condcodes::{CondCode, FloatCC};
+use cranelift::control_flow::successors;
 
 /// What it is worth, each time an edge runs, that its target follows its source. For a branch that
 /// saves taking it. For a jump it also saves the instruction.
@@ -170,9 +167,8 @@ fn gains(
 
 #[cfg(test)]
 mod tests {
-    use super::super::codegen::cursor::FuncCursor;
-    use super::super::root::Flow;
     use super::*;
+    use cranelift::Flow;
 
     fn random_function(random: &mut fastrand::Rng) -> (ir::Function, BlockCounts) {
         let mut function = ir::Function::new();

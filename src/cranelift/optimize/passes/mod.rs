@@ -32,4 +32,4 @@ pub use sinking::sink_to_rare_uses;
 pub use switch::test_dominant_cases;
 pub use threading::thread_jumps;
 
-use super::{codegen, module, root};
+use super::prelude;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::module::FuncId;
+use super::prelude::*;
 
 /// A cluster stops growing at about a page of code, beyond which being neighbours saves little.
 const CLUSTER_LIMIT: u64 = 1024;

@@ -4,9 +4,9 @@
 //! allocator dutifully moves it along. Threading leaves many such: a variable that is read only
 //! when a flag is set seems to be live everywhere, until the test of the flag is gone.
 
-use super::codegen::entity::{EntitySet, SecondaryMap};
-use super::codegen::ir::{self, Block, BlockArg, Value, ValueDef};
 use super::edit;
+use super::prelude::*;
+use codegen::ir::ValueDef;
 
 pub(super) fn remove_unused(function: &mut ir::Function) {
     let needed = needed_values(function);

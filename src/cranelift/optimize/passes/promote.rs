@@ -1,9 +1,8 @@
 //! Turns an indirect call into a direct one, behind a test of its target.
 
-use super::codegen::cursor::Cursor;
-use super::codegen::ir::condcodes::IntCC;
-use super::codegen::ir::{self, Block, FuncRef, Inst, InstBuilder, InstructionData, Opcode};
+use super::prelude::*;
 use super::{BlockCounts, edit, understood};
+use codegen::ir::FuncRef;
 
 /// Makes the indirect `call` call `target` directly when that is where it would go, which the
 /// profile saw `count` times. Returns the direct call, which can then be inlined. `call` stays, for

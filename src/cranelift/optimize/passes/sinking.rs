@@ -6,8 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::codegen::entity::SecondaryMap;
-use super::codegen::ir::{self, Block, Inst, Opcode, Value};
+use super::prelude::*;
 use super::{BlockCounts, edit, understood};
 
 /// The most blocks among which a value with an input is shared out.

@@ -1,8 +1,7 @@
 //! Estimates how many machine instructions a function becomes.
 
-use super::codegen::entity::EntitySet;
-use super::codegen::ir::{self, Inst, Opcode};
 use super::edit;
+use super::prelude::*;
 
 /// The size of a function. It leaves out instructions whose results nothing needs, of which some
 /// front ends emit many.

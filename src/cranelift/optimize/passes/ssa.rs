@@ -6,13 +6,11 @@
 //! the nearest one that dominates it, once each block where two definitions meet has been given a
 //! parameter to stand for both.
 
-use super::codegen::entity::SecondaryMap;
-use super::codegen::flowgraph::ControlFlowGraph;
-use super::codegen::ir::{self, Block, Value};
-use super::codegen::packed_option::PackedOption;
 use super::edit;
 use super::frontiers::{Frontiers, Origins};
+use super::prelude::*;
 use crate::util::hash::Map;
+use codegen::packed_option::PackedOption;
 
 /// The values that have been copied, and their copies.
 #[derive(Default)]

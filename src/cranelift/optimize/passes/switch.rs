@@ -1,8 +1,6 @@
 //! Tests the dominant case of a `br_table` before the table.
 
-use super::codegen::cursor::Cursor;
-use super::codegen::ir::condcodes::IntCC;
-use super::codegen::ir::{self, Block, InstBuilder, InstructionData};
+use super::prelude::*;
 use super::{BlockCounts, edit, understood};
 
 /// At most this many cases of one table are tested before it.

@@ -14,14 +14,11 @@
 
 use std::collections::HashMap;
 
-use super::codegen::cursor::Cursor;
-use super::codegen::dominator_tree::DominatorTree;
-use super::codegen::entity::{EntitySet, SecondaryMap};
-use super::codegen::ir::{self, Block, Inst, InstBuilder, Opcode, Value};
 use super::known::Known;
-use super::root::numbering::successors;
+use super::prelude::*;
 use super::ssa::Definitions;
 use super::{BlockCounts, edit, frontiers, parameters, size, understood};
+use cranelift::control_flow::successors;
 
 /// The most instructions that are copied to save one branch on a path that runs.
 const COPY_LIMIT: u64 = 12;

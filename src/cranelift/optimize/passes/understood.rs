@@ -6,11 +6,10 @@
 
 use std::sync::LazyLock;
 
-use super::codegen::ir::{self, AbiParam, ArgumentPurpose, GlobalValueData, Inst, Opcode};
-use super::codegen::isa::CallConv;
-use super::root::differences::{MemoryFlags, flags_of};
+use super::prelude::*;
 use super::{copy, edit};
 use crate::util::hash::Set;
+use differences::{MemoryFlags, flags_of};
 
 /// They are given by name, since not every version of Cranelift has all of them.
 ///

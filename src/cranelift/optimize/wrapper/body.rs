@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use super::codegen::ir::{self, Inst};
-use super::codegen::isa::{OwnedTargetIsa, TargetIsa};
-use super::module::{FuncId, Module, ModuleDeclarations, ModuleResult};
-use super::root::ObjectModule;
-use super::root::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
-use super::root::optimize::BlockCounts;
-use super::root::optimize::passes::hazards::Facts;
-use super::root::optimize::passes::size;
-use super::root::sources::Numbered;
+use super::passes::BlockCounts;
+use super::passes::hazards::Facts;
+use super::passes::size;
+use super::prelude::*;
 use super::settings::Wishes;
 use super::{Obstacle, Settings, Summary, host};
 use crate::profile::StaleProfile;
+use cranelift::ObjectModule;
+use cranelift::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
+use cranelift::sources::Numbered;
 
 /// A function and how often its blocks run.
 #[derive(Clone)]

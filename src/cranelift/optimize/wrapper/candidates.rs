@@ -3,18 +3,17 @@
 use std::collections::HashMap;
 
 use super::body::{Body, Prepared, Shared, Warm};
-use super::codegen::ir::{self, Inst, Opcode};
 use super::guard::Guard;
-use super::module::{FuncId, FuncOrDataId, Linkage};
+use super::passes::block_counts::scaled;
+use super::passes::{hazards, size};
 use super::plan::{Node, Site};
-use super::root::numbering::calls_of;
-use super::root::optimize::passes::block_counts::scaled;
-use super::root::optimize::passes::{hazards, size};
-use super::root::profile_names::{self, LocalNames};
-use super::root::references::{declared_callee, item_named};
+use super::prelude::*;
 use super::{Pass, Treatment};
 use crate::format::probe::Guid;
 use crate::profile::guid_of_name;
+use cranelift::control_flow::calls_of;
+use cranelift::profile_names::{self, LocalNames};
+use cranelift::references::{declared_callee, item_named};
 
 /// The instructions that a call costs besides passing its arguments: the call and the return, and
 /// making and removing a frame.

@@ -1,12 +1,11 @@
 //! The last stage: hands a function to the inner module.
 
-use super::codegen::Context;
 use super::generate::{Generated, Output};
-use super::module::{Module, ModuleResult};
-use super::root::differences::alignment;
-use super::root::error::catching;
-use super::root::functions::{Heat, relocations_of};
+use super::prelude::*;
 use super::{Callback, host};
+use cranelift::error::catching;
+use cranelift::functions::{Heat, relocations_of};
+use differences::alignment;
 
 pub(super) fn define<M: Module + 'static>(
     module: &mut M,

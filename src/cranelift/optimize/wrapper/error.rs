@@ -1,8 +1,8 @@
 //! [`FinishError`]: a failure, and the function that it belongs to.
 
-use super::module::{FuncId, ModuleDeclarations, ModuleError};
-use super::root::error::backend;
+use super::prelude::*;
 use crate::util::escape::Quoted;
+use cranelift::error::backend;
 
 /// A function that an [`OptimizingModule`](super::OptimizingModule) could not compile or define.
 #[derive(Debug, thiserror::Error)]

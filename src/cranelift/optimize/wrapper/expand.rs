@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use super::Summary;
 use super::body::{Body, Source};
-use super::codegen::ir::Inst;
 use super::frames::PlainStack;
+use super::passes::block_counts::scaled;
+use super::passes::{hazards, inline, promote};
 use super::plan::Choice;
-use super::root::optimize::passes::block_counts::scaled;
-use super::root::optimize::passes::{hazards, inline, promote};
+use super::prelude::*;
 use crate::util::hash::Map;
 
 /// The functions that one function is made from, by their positions in the plan.

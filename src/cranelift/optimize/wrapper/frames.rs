@@ -9,11 +9,9 @@ use std::collections::BTreeSet;
 use std::iter;
 
 use super::body::{Shared, Source};
-use super::codegen::control::ControlPlane;
-use super::codegen::ir::{self, ArgumentPurpose, Inst};
-use super::codegen::{CompiledCode, Context};
-use super::root::numbering::calls_of;
+use super::prelude::*;
 use crate::util::hash::Map;
+use cranelift::control_flow::calls_of;
 
 /// The frames that the plain program has where an optimized function makes each of its calls.
 pub(super) struct PlainStack<'a> {

@@ -2,20 +2,18 @@
 
 use std::slice;
 
+use super::activity::Activity;
 use super::body::{Shared, Source};
-use super::codegen::control::ControlPlane;
-use super::codegen::{CompiledCode, Context, ir};
 use super::expand::{Expansion, Sources};
 use super::frames::PlainStack;
-use super::heat::Activity;
-use super::module::{FuncId, ModuleResult};
 use super::plan::{self, Choice, Outline};
-use super::root::error::catching;
-use super::root::marks::Marks;
-use super::root::probes::ProbeSites;
+use super::prelude::*;
 use super::steps::{Job, STEPS, take_function};
 use super::{Obstacle, Summary};
 use crate::format::probe::CfgHash;
+use cranelift::error::catching;
+use cranelift::marks::Marks;
+use cranelift::probes::ProbeSites;
 
 const FRONT_END: &str = "the front end";
 

@@ -4,10 +4,9 @@
 //! instead lead to a function that the program or `LD_PRELOAD` has put in its place.
 
 use super::body::Shared;
-use super::codegen::ir;
-use super::module::{FuncId, FuncOrDataId, Linkage};
-use super::root::FileFormat;
-use super::root::references::{BODIES, FUNCTIONS};
+use super::prelude::*;
+use cranelift::FileFormat;
+use cranelift::references::{BODIES, FUNCTIONS};
 
 #[derive(Clone, Copy)]
 pub(super) enum Guard {

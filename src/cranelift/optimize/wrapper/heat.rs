@@ -3,42 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::codegen::ir;
+use super::activity::Activity;
 use super::generate::Generated;
-use super::module::FuncId;
-use super::root::functions::Heat;
-use super::root::optimize::passes::block_counts::scaled;
-use super::root::optimize::passes::size;
-use super::root::optimize::{BlockCounts, CallGraphNode, order_functions};
-use super::root::references::declared_callee;
+use super::passes::order_functions;
+use super::prelude::*;
+use cranelift::functions::Heat;
 
 /// The hot functions are the busiest ones that together do all but this part of the work.
 const LEFT_TO_OTHERS: u128 = 1000;
-
-/// What runs in the copy of a function that is not inlined.
-pub(super) struct Activity(CallGraphNode);
-
-impl Activity {
-    /// `calls` is how many of the calls that `counts` tell of still come to this copy.
-    pub fn of(id: FuncId, function: &ir::Function, counts: &BlockCounts, calls: u64) -> Self {
-        let all_calls = counts.entry(function);
-        let mut node = CallGraphNode::new(id, 0, 0);
-        for block in function.layout.blocks() {
-            let count = if calls < all_calls {
-                scaled(counts[block], calls, all_calls)
-            } else {
-                counts[block]
-            };
-            for inst in function.layout.block_insts(block) {
-                let size = size::of_instruction(function, inst);
-                node.size += size;
-                node.work = node.work.saturating_add(count.saturating_mul(size.max(1)));
-                node.calls.extend(declared_callee(function, inst).map(|callee| (callee, count)));
-            }
-        }
-        Self(node)
-    }
-}
 
 /// Sorts the functions into the hot ones, the ordinary ones and the unlikely ones, and says which
 /// each is. Those in `never_ran` are unlikely, and so is one that now runs only inlined.

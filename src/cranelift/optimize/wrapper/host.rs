@@ -5,10 +5,10 @@
 
 use std::any::Any;
 
-use super::module::{Linkage, Module, ModuleError, ModuleResult};
-use super::root::ObjectModule;
-use super::root::error::backend;
-use super::root::wrapping::{Answer, question};
+use super::prelude::*;
+use cranelift::ObjectModule;
+use cranelift::error::backend;
+use cranelift::wrapping::{Answer, question};
 
 /// The module, if it is probelf's.
 pub(super) fn own(module: &dyn Any) -> Option<&ObjectModule> {

@@ -1,5 +1,6 @@
 //! [`OptimizingModule`]: keeps the bodies that it is given, and optimizes them at the end.
 
+mod activity;
 mod body;
 mod candidates;
 mod define;
@@ -22,8 +23,8 @@ mod unsampled;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::codegen::{CompiledCode, ir};
-use super::module::{FuncId, Module, ModuleResult};
+use super::passes;
+use super::prelude::{self, *};
 
 pub use error::FinishError;
 pub use settings::{Pass, Settings, Treatment};
@@ -31,7 +32,6 @@ pub use summary::{LeftAlone, Obstacle, Snapshot, Summary};
 
 use self::queue::Queue;
 use self::settings::Wishes;
-use super::{codegen, module, root};
 use crate::profile::Profile;
 
 /// A [`Module`] that optimizes another module's functions by a profile, on several threads.

@@ -16,17 +16,16 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use super::body::{Evidence, Prepared, Setup, Shared, Source, State, Targets};
-use super::codegen::Context;
 use super::generate::{Generated, Task, Work};
-use super::module::{FuncId, Module, ModuleResult};
 use super::plan::{self, Budget, Outline};
+use super::prelude::*;
 use super::queue::{Bytes, Queue};
-use super::root::error::catching;
-use super::root::functions::Heat;
-use super::root::{parallel, profile_names};
 use super::settings::Wishes;
 use super::{Callback, FinishError, Pass, Settings, Summary, candidates, define, heat, host};
 use crate::profile::Profile;
+use cranelift::error::catching;
+use cranelift::functions::Heat;
+use cranelift::{parallel, profile_names};
 
 /// How many instructions any module may grow by. A percentage of a small one would allow nothing.
 const SMALL_GROWTH: u64 = 128;

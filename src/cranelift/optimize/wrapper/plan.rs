@@ -13,9 +13,9 @@
 
 use std::cell::Cell;
 
-use super::codegen::ir::Inst;
 use super::guard::Guard;
-use super::root::optimize::passes::block_counts::scaled;
+use super::passes::block_counts::scaled;
+use super::prelude::*;
 
 /// How deeply copies nest.
 const DEPTH_LIMIT: usize = 12;

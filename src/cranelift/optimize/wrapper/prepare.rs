@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::body::{Body, Evidence, Prepared, Shared, State, Warm};
-use super::codegen::{Context, ir};
-use super::module::{FuncId, ModuleResult};
+use super::passes::BlockCounts;
+use super::passes::hazards::{self, Facts};
+use super::passes::{guess, size, understood};
+use super::prelude::*;
 use super::queue::Pending;
-use super::root::numbering::{callee, calls_of};
-use super::root::optimize::BlockCounts;
-use super::root::optimize::passes::hazards::{self, Facts};
-use super::root::optimize::passes::{guess, size, understood};
-use super::root::sources::{Numbered, Sources};
-use super::root::{Counts, Flow};
 use super::steps::{Job, STEPS, take_function};
 use super::{Obstacle, Summary, Treatment};
 use crate::profile::Profile;
+use cranelift::control_flow::{callee, calls_of};
+use cranelift::sources::{Numbered, Sources};
+use cranelift::{Counts, Flow};
 
 impl Shared<'_> {
     pub fn prepare(

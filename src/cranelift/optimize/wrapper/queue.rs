@@ -5,17 +5,11 @@ use std::num::NonZeroUsize;
 use indexmap::IndexMap;
 
 use super::OptimizingModule;
-use super::codegen::control::ControlPlane;
-use super::codegen::isa::TargetIsa;
-use super::codegen::{Context, ir};
-use super::module::{
-    DataDescription, DataId, FuncId, Linkage, Module, ModuleDeclarations, ModuleError, ModuleReloc,
-    ModuleResult,
-};
-use super::root::error::catching;
-use super::root::parallel;
-use super::root::references::declared_function;
+use super::prelude::*;
 use super::steps::take_function;
+use cranelift::error::catching;
+use cranelift::parallel;
+use cranelift::references::declared_function;
 
 /// The functions that the front end has defined, and the inner module has not yet seen.
 #[derive(Default)]
@@ -42,7 +36,7 @@ pub(super) struct Bytes {
 impl<M: Module + 'static> OptimizingModule<M> {
     /// Defines `functions` in the order given, and builds their bodies on up to `threads` threads.
     ///
-    /// It stands in for [`ObjectModule::define_functions`](super::root::ObjectModule::define_functions),
+    /// It stands in for [`ObjectModule::define_functions`](cranelift::ObjectModule::define_functions),
     /// over any module. The functions are compiled with all others, on the threads of the
     /// [`Settings`](super::Settings).
     ///

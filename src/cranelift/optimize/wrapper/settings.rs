@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use super::module::FuncId;
+use super::prelude::*;
 use crate::util::hash::{Map, Set};
 
 /// The settings of an [`OptimizingModule`](super::OptimizingModule). Start from the default, and
@@ -35,7 +35,7 @@ pub struct Settings {
     /// The passes not to run.
     pub skipped: Vec<Pass>,
     /// For a module that is not probelf's: the name that the profiled build gave its
-    /// [`ObjectBuilder`](super::root::ObjectBuilder). The profile knows local functions by it.
+    /// [`ObjectBuilder`](cranelift::ObjectBuilder). The profile knows local functions by it.
     pub unit_name: String,
     /// For a module that is not probelf's: whether to generate machine code on the wrapper's
     /// threads too, and hand it over with `define_function_bytes`. The module then makes no unwind
@@ -103,20 +103,20 @@ impl Wishes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pass {
-    /// [`inline_call`](super::root::optimize::inline_call).
+    /// [`inline_call`](cranelift::optimize::inline_call).
     Inlining,
-    /// [`promote_call`](super::root::optimize::promote_call). A call is promoted only to be
+    /// [`promote_call`](cranelift::optimize::promote_call). A call is promoted only to be
     /// inlined, so this needs [`Inlining`](Self::Inlining).
     Promotion,
-    /// [`thread_jumps`](super::root::optimize::thread_jumps).
+    /// [`thread_jumps`](cranelift::optimize::thread_jumps).
     Threading,
-    /// [`test_dominant_cases`](super::root::optimize::test_dominant_cases).
+    /// [`test_dominant_cases`](cranelift::optimize::test_dominant_cases).
     Cases,
-    /// [`sink_to_rare_uses`](super::root::optimize::sink_to_rare_uses).
+    /// [`sink_to_rare_uses`](cranelift::optimize::sink_to_rare_uses).
     Sinking,
-    /// [`lay_out`](super::root::optimize::lay_out).
+    /// [`lay_out`](cranelift::optimize::lay_out).
     Layout,
-    /// [`order_functions`](super::root::optimize::order_functions), and the sections for hot
+    /// [`order_functions`](cranelift::optimize::order_functions), and the sections for hot
     /// and unlikely code. It needs [`Settings::reorder_functions`].
     Order,
 }

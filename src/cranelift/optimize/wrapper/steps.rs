@@ -3,15 +3,13 @@
 use std::mem;
 
 use super::body::{Body, Shared};
-use super::codegen::control::ControlPlane;
-use super::codegen::isa::TargetIsa;
-use super::codegen::{Context, ir, verify_function};
 use super::expand::Expansion;
-use super::module::{FuncId, ModuleResult};
-use super::root::error::backend;
-use super::root::marks::Marks;
-use super::root::optimize::{lay_out, sink_to_rare_uses, test_dominant_cases, thread_jumps};
+use super::passes::{lay_out, sink_to_rare_uses, test_dominant_cases, thread_jumps};
+use super::prelude::*;
 use super::{Pass, Snapshot, Summary};
+use codegen::verify_function;
+use cranelift::error::backend;
+use cranelift::marks::Marks;
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use super::codegen::ir;
-use super::module::{FuncId, ModuleDeclarations};
+use super::prelude::*;
 use crate::profile::StaleProfile;
 use crate::util::escape::{Escaped, Quoted};
 

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::body::{Evidence, Prepared, Shared, State};
-use super::module::FuncId;
-use super::root::numbering::calls_of;
-use super::root::references::declared_callee;
+use super::prelude::*;
 use super::{FinishError, Pass, Treatment};
+use cranelift::control_flow::calls_of;
+use cranelift::references::declared_callee;
 
 /// How many levels of calls below a sampled function are followed.
 const ROUNDS: usize = 3;

@@ -1,0 +1,32 @@
+//! Small questions about the calls and branches of a function.
+
+use super::prelude::*;
+
+pub(super) fn is_call(function: &ir::Function, inst: Inst) -> bool {
+    function.dfg.insts[inst].opcode().is_call()
+}
+
+/// The call instructions, in layout order.
+pub(super) fn calls_of(function: &ir::Function) -> impl Iterator<Item = Inst> {
+    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+    insts.filter(|&inst| is_call(function, inst))
+}
+
+/// The function that a direct call names.
+pub(super) fn callee(dfg: &ir::DataFlowGraph, call: Inst) -> Option<ir::FuncRef> {
+    use ir::InstructionData::{Call, TryCall};
+    match dfg.insts[call] {
+        Call { func_ref, .. } | TryCall { func_ref, .. } => Some(func_ref),
+        _ => None,
+    }
+}
+
+/// The blocks that a block's last instruction names, repeats included.
+pub(super) fn successors(function: &ir::Function, block: Block) -> impl Iterator<Item = Block> {
+    let dfg = &function.dfg;
+    let last = function.layout.last_inst(block).into_iter();
+    last.flat_map(|last| {
+        dfg.insts[last].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+    })
+    .map(|destination| destination.block(&dfg.value_lists))
+}
