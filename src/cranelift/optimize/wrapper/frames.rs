@@ -1,15 +1,19 @@
 //! Keeps the optimized program within twice the stack of the plain one.
 //!
-//! Any call may lead back to its caller, also through C, and then the caller's frame is paid for at
-//! every level. So at each call that an optimized function makes, its frame may be at most twice
+//! Most calls may lead back to their caller, also through C, and then the caller's frame is paid for
+//! at every level. So at each such call, the frame of an optimized function may be at most twice
 //! the frames that the plain program has there: its own, and those of the functions inlined around
 //! the call. All frames are as Cranelift compiles them, with spills and outgoing arguments.
+//!
+//! A frame that makes no call, or only a [`Shallow`] one, is among the last few on the stack. A
+//! little more there does not add up, so it may have `frame_growth` bytes to spare.
 
 use std::collections::BTreeSet;
 use std::iter;
 
 use super::body::{Shared, Source};
 use super::prelude::*;
+use super::shallow::Shallow;
 use crate::util::hash::Map;
 use cranelift::control_flow::calls_of;
 
@@ -54,40 +58,58 @@ impl<'a> PlainStack<'a> {
     }
 
     /// Whether the function may have the frame of `code`, which `optimized` has been compiled to.
-    pub fn allows(&self, shared: Shared, optimized: &ir::Function, code: &CompiledCode) -> bool {
+    pub fn allows(
+        &self,
+        meter: &mut Meter,
+        shallow: &Shallow,
+        optimized: &ir::Function,
+        code: &CompiledCode,
+    ) -> bool {
+        let deep_calls = self.tops.iter().filter(|(call, _)| !shallow.has_call(optimized, **call));
+        let tops = BTreeSet::from_iter(deep_calls.filter_map(|(_, top)| *top));
+        // A function that checks a limit must not trap where it did not.
+        let checks_limit = optimized.stack_limit.is_some();
+        // With nothing inlined only the spills differ, and one frame's are not worth a compile.
+        if self.frames.len() == 1 && self.tops.is_empty() && !checks_limit {
+            return true;
+        }
+        let spare = if checks_limit { 0 } else { meter.shared.settings.frame_growth };
         let root = self.frames[0].0;
-        let size = shared.frame_of(code)
+        let size = meter.frame_of(code)
             + tail_arguments(optimized).saturating_sub(tail_arguments(&root.original));
-        // Only one frame is the topmost, so a little more there does not add up. But a function that
-        // checks a limit must not trap where it did not.
-        let spare = if optimized.stack_limit.is_some() { 0 } else { shared.settings.frame_growth };
-        let fits = |top: usize, size: u64| {
+        let mut fits = |top: usize, size: u64| {
             let positions = Vec::from_iter(iter::successors(Some(top), |&it| self.frames[it].1));
-            let mut sums = positions.iter().rev().scan(0, |sum, &position| {
-                *sum += shared
-                    .plain_frame(self.frames[position].0, size.div_ceil(2).saturating_sub(*sum));
-                Some(*sum)
-            });
-            sums.any(|sum| size <= 2 * sum)
+            let mut missing = size.div_ceil(2);
+            positions.iter().rev().any(|&position| {
+                missing =
+                    missing.saturating_sub(meter.plain_frame(self.frames[position].0, missing));
+                missing == 0
+            })
         };
-        let tops = BTreeSet::from_iter(self.tops.values().flatten().copied());
         fits(0, size.saturating_sub(spare.into())) && tops.into_iter().all(|top| fits(top, size))
     }
 }
 
-impl Shared<'_> {
+/// Measures frames.
+pub(super) struct Meter<'a> {
+    pub shared: Shared<'a>,
+    pub context: &'a mut Context,
+}
+
+impl Meter<'_> {
     /// The frame of a function that is not optimized. Finding it takes a compile, so if its stack
     /// slots alone are `enough`, the answer counts only those.
-    pub fn plain_frame(&self, source: &Source, enough: u64) -> u64 {
+    pub fn plain_frame(&mut self, source: &Source, enough: u64) -> u64 {
         let slots = source.original.sized_stack_slots.values().map(|slot| u64::from(slot.size));
         let least = self.frame_record() + slots.sum::<u64>();
         if least >= enough {
             return least;
         }
         *source.plain_frame.get_or_init(|| {
-            let mut context = Context::for_function(source.original.clone());
-            let code = context.compile(&*self.targets.whole, &mut ControlPlane::default());
-            code.map_or(least, |code| self.frame_of(code))
+            self.context.clear();
+            self.context.func = source.original.clone();
+            _ = self.context.compile(&*self.shared.targets.whole, &mut ControlPlane::default());
+            self.context.compiled_code().map_or(least, |code| self.frame_of(code))
         })
     }
 
@@ -99,7 +121,7 @@ impl Shared<'_> {
     /// The saved frame pointer and the return address, which Cranelift's figure leaves out. On
     /// s390x they are in an area that the figure includes.
     fn frame_record(&self) -> u64 {
-        if self.targets.whole.name() == "s390x" { 0 } else { 16 }
+        if self.shared.targets.whole.name() == "s390x" { 0 } else { 16 }
     }
 }
 

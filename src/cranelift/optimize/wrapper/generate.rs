@@ -5,9 +5,10 @@ use std::slice;
 use super::activity::Activity;
 use super::body::{Shared, Source};
 use super::expand::{Expansion, Sources};
-use super::frames::PlainStack;
+use super::frames::{Meter, PlainStack};
 use super::plan::{self, Choice, Outline};
 use super::prelude::*;
+use super::shallow::Shallow;
 use super::steps::{Job, STEPS, take_function};
 use super::{Obstacle, Summary};
 use crate::format::probe::CfgHash;
@@ -65,15 +66,21 @@ pub(super) struct Output {
 /// Compiles one function.
 struct Generator<'a> {
     shared: Shared<'a>,
+    shallow: &'a Shallow,
     context: &'a mut Context,
     wants_disassembly: bool,
 }
 
 impl Shared<'_> {
-    pub fn generate(&self, context: &mut Context, task: Task) -> ModuleResult<Generated> {
+    pub fn generate(
+        &self,
+        context: &mut Context,
+        shallow: &Shallow,
+        task: Task,
+    ) -> ModuleResult<Generated> {
         let Task { id, hash, wants_disassembly, marks, work, .. } = task;
         let mut summary = Box::<Summary>::default();
-        let mut generator = Generator { shared: *self, context, wants_disassembly };
+        let mut generator = Generator { shared: *self, shallow, context, wants_disassembly };
         let (output, activity) = match work {
             Work::Plain(function, obstacle) => {
                 self.snapshot(id, FRONT_END, &function, &mut summary);
@@ -148,7 +155,7 @@ impl Generator<'_> {
         calls: u64,
         summary: &mut Summary,
     ) -> ModuleResult<Option<(Output, Activity)>> {
-        let (shared, id, marks) = (self.shared, root.id, Marks::default());
+        let (shared, shallow, id, marks) = (self.shared, self.shallow, root.id, Marks::default());
         let (context, body) = (&mut *self.context, root.warm.body.clone());
         let job = Job { shared, context, id, body, marks, expansion: Some(expansion), summary };
         let (body, marks) = job.run(STEPS[1])?;
@@ -166,20 +173,21 @@ impl Generator<'_> {
             None => _ = context.compile(&*shared.targets.lowering, control_plane)?,
         }
         let code = context.take_compiled_code().expect("it was just compiled");
-        if !expansion.stack.allows(shared, &context.func, &code) {
+        let (compiled, meter) = (take_function(context), &mut Meter { shared, context });
+        if !expansion.stack.allows(meter, shallow, &compiled, &code) {
             return Ok(None);
         }
         let code = for_module.is_none().then_some(code);
-        let function = for_module.unwrap_or_else(|| take_function(context));
+        let function = for_module.unwrap_or(compiled);
         Ok(Some((Output { function, code, probes }, activity)))
     }
 
     /// Keeps the calls whose callees have the smallest frames. Among equals, the best come first.
-    fn drop_heavier_half(&self, choices: &mut Vec<Choice>, sources: &Sources) {
+    fn drop_heavier_half(&mut self, choices: &mut Vec<Choice>, sources: &Sources) {
+        let mut meter = Meter { shared: self.shared, context: self.context };
         choices.sort_by_cached_key(|choice| {
             let copies = plan::flatten(slice::from_ref(choice));
-            let frames =
-                copies.map(|it| self.shared.plain_frame(&sources[&it.site.callee], u64::MAX));
+            let frames = copies.map(|it| meter.plain_frame(&sources[&it.site.callee], u64::MAX));
             (!choice.site.is_forced, frames.max())
         });
         choices.truncate(choices.len() / 2);

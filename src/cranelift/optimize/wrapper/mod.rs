@@ -16,6 +16,7 @@ mod plan;
 mod prepare;
 mod queue;
 mod settings;
+mod shallow;
 mod steps;
 mod summary;
 mod unsampled;

@@ -21,6 +21,7 @@ use super::plan::{self, Budget, Outline};
 use super::prelude::*;
 use super::queue::{Bytes, Queue};
 use super::settings::Wishes;
+use super::shallow::Shallow;
 use super::{Callback, FinishError, Pass, Settings, Summary, candidates, define, heat, host};
 use crate::profile::Profile;
 use cranelift::error::catching;
@@ -136,6 +137,7 @@ fn generate_all(
     functions: Vec<Prepared>,
     plan: Vec<Outline>,
 ) -> Result<Vec<Generated>, FinishError> {
+    let shallow = Shallow::find(shared, &functions);
     let (mut tasks, mut all_sources) = (Vec::with_capacity(functions.len()), Vec::new());
     for (position, (function, outline)) in functions.into_iter().zip(plan).enumerate() {
         let runs = function.runs();
@@ -165,7 +167,7 @@ fn generate_all(
     shared.for_each(
         tasks,
         |task| (task.id, task.size),
-        |context, task| shared.generate(context, task),
+        |context, task| shared.generate(context, &shallow, task),
     )
 }
 

@@ -17,7 +17,7 @@ pub struct Settings {
     /// instructions regardless, unless this is 0. The default is 20.
     pub growth_percent: u32,
     /// How many bytes of stack slots inlining may add to one function. The default is 256. Whatever
-    /// this is, a function's frame at most doubles the stack that is in use during any of its calls.
+    /// this is, a frame at most doubles if its function may be recursive.
     pub frame_growth: u32,
     /// Whether a function in a comdat group may be inlined. Turn it on if all definitions of such a
     /// function do the same, as in C++ and Rust. Off by default, since the linker may pick another.
