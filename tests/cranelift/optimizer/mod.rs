@@ -15,7 +15,6 @@ mod large;
 mod modules;
 mod passes;
 mod profiling;
-mod random_function;
 mod stack;
 mod symbols;
 mod unit;

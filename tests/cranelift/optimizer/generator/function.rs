@@ -1,4 +1,4 @@
-//! One function of a random program.
+//! One function of a random program: its entry, its blocks and the branches between them.
 //!
 //! It mixes a number `x`. Every block takes `x`, the fuel that loops use up, and a flag that many
 //! jumps set to a constant.
@@ -7,32 +7,48 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 
-use super::generator::{CALLABLE, CLUSTER, Kind, LEAVES};
+use super::SHARED;
+use super::program::{CALLERS, Extra, Feature, JUMPERS, Kind, MAIN, Program, WALKER};
 
 const FLAG_TYPES: [&str; 6] = ["i8", "i8", "i16", "i32", "i64", "i128"];
 
+// The values that the entry block defines.
+
+/// `x` as it was passed.
+pub const ARGUMENT: &str = "v0";
+pub const DEPTH: &str = "v1";
+pub const EXTRA: &str = "v2";
+pub const LESS_DEPTH: &str = "v3";
+/// The address of a word on the stack.
+pub const LOCAL: &str = "v4";
+/// The address of two references on the stack, if the function holds any.
+pub const ROOTS: &str = "v5";
+
 /// What a block holds. The flag has the type of the block's parameter.
 #[derive(Clone)]
-struct State {
-    block: usize,
-    x: String,
+pub struct State {
+    pub block: usize,
+    pub x: String,
     fuel: String,
-    flag: String,
+    pub flag: String,
+    /// Vectors and 128-bit integers with their types, for the blocks that this one dominates.
+    pub kept: Vec<(String, &'static str)>,
 }
 
-struct Writer<'a> {
-    random: &'a mut Rng,
-    kinds: &'a [Kind],
-    own: usize,
-    text: String,
-    values: usize,
-    flag_types: Vec<&'static str>,
-}
-
-/// The text of the function at position `own`.
-pub fn random_function(random: &mut Rng, kinds: &[Kind], own: usize) -> String {
-    let (text, values, flag_types) = Default::default();
-    Writer { random, kinds, own, text, values, flag_types }.function()
+pub struct Writer<'a> {
+    pub random: &'a mut Rng,
+    pub program: &'a Program,
+    pub role: usize,
+    /// Those of the program's features that this function uses.
+    pub features: Vec<Feature>,
+    pub text: String,
+    pub flag_types: Vec<&'static str>,
+    /// The size of each stack slot.
+    slots: Vec<usize>,
+    /// What follows a call: nothing, or the stack map of the two roots.
+    pub stack_map: String,
+    /// The last number that a value, or a block beside the numbered ones, was given.
+    last_number: usize,
 }
 
 /// Writes a line.
@@ -52,22 +68,57 @@ macro_rules! value {
     }};
 }
 
-impl Writer<'_> {
-    fn fresh(&mut self) -> String {
-        self.values += 1;
-        format!("v{}", self.values + 9)
+pub(super) use {emit, value};
+
+impl<'a> Writer<'a> {
+    pub fn new(random: &'a mut Rng, program: &'a Program, role: usize) -> Self {
+        let extra = program.kinds[role].extra;
+        let mut features = program.features.clone();
+        features.retain(|feature| match feature {
+            Feature::References if extra == Some(Extra::Reference) => true,
+            Feature::WideAtomics => extra == Some(Extra::Twin),
+            // Their many turns would take too long.
+            _ if JUMPERS.contains(&role) => random.u8(..8) == 0,
+            _ => role != MAIN && random.u8(..3) > 0,
+        });
+        let (text, flag_types, slots, stack_map) = Default::default();
+        Self { random, program, role, features, text, flag_types, slots, stack_map, last_number: 20 }
     }
 
-    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.program.kinds[self.role]
+    }
+
+    pub fn fresh_block(&mut self) -> String {
+        self.last_number += 1;
+        format!("block{}", self.last_number)
+    }
+
+    /// Makes a stack slot, and gives its name.
+    pub fn slot(&mut self, size: usize) -> String {
+        self.slots.push(size);
+        format!("ss{}", self.slots.len() - 1)
+    }
+
+    pub fn fresh(&mut self) -> String {
+        self.last_number += 1;
+        format!("v{}", self.last_number)
+    }
+
+    pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
         items[self.random.usize(..items.len())]
     }
 
-    fn with(&mut self, opcode: &str, x: &str, constant: u64) -> String {
+    pub fn with(&mut self, opcode: &str, x: &str, constant: u64) -> String {
         let constant = value!(self, "iconst.i64 {constant:#x}");
         value!(self, "{opcode} {x}, {constant}")
     }
 
-    fn convert(&mut self, value: &str, from: &str, to: &str) -> String {
+    pub fn convert(&mut self, value: &str, from: &str, to: &str) -> String {
         let bits = |kind: &str| kind[1..].parse::<u32>().unwrap();
         match bits(from).cmp(&bits(to)) {
             std::cmp::Ordering::Less => {
@@ -90,34 +141,55 @@ impl Writer<'_> {
         value!(self, "iconst.{kind} {:#x}", bits & mask)
     }
 
-    fn function(mut self) -> String {
-        let (own, base) = (self.own, self.own / CLUSTER * CLUSTER);
-        emit!(self, "function %f{own}{} {{", self.kinds[own].signature());
-        emit!(self, "ss0 = explicit_slot {}", if own % CLUSTER < CALLABLE { 8 } else { 64 });
+    pub fn function(mut self) -> String {
+        let extra = self.kind().extra.map(|it| format!(", {EXTRA}: {}", it.value_type()));
+        emit!(self, "block0({ARGUMENT}: i64, {DEPTH}: i64{}):", extra.unwrap_or_default());
+        if self.role == MAIN {
+            self.call_what_is_asked_for();
+        } else {
+            self.blocks();
+        }
+        self.preamble() + &self.text + "}\n"
+    }
+
+    /// `fnN` and `sigN` are those of the function with role N, and the shared functions follow.
+    fn preamble(&mut self) -> String {
+        let (Program { seed, first, kinds, .. }, role) = (self.program, self.role);
+        let linkage = self.pick(&["", "", "", "", "local_", "local_", "local_", "weak_"]);
+        let body = std::mem::take(&mut self.text);
+        emit!(self, "function %{linkage}seed{seed}_f{role}{} {{", self.kind().signature());
+        for (at, size) in self.slots.iter().enumerate() {
+            emit!(self, "ss{at} = explicit_slot {size}");
+        }
         emit!(self, "gv0 = symbol u1:{}\ngv1 = symbol tls u1:2", self.random.u8(..2));
         emit!(self, "gv2 = symbol u1:{}+8", self.random.u8(..2));
-        for at in 0..CLUSTER {
-            emit!(self, "sig{at} = {}", self.kinds[base + at].signature());
+        if self.kind().extra == Some(Extra::Context) && self.random.u8(..4) > 0 {
+            emit!(self, "gv3 = vmctx\ngv4 = load.i64 notrap aligned gv3+40");
+            emit!(self, "gv5 = load.i64 notrap aligned gv4\nstack_limit = gv5");
         }
-        emit!(self, "sig{CLUSTER} = (i64) -> i64 system_v");
-        for at in 0..CLUSTER {
-            emit!(self, "fn{at} = {} u0:{} sig{at}", self.pick(&["colocated", ""]), base + at);
+        let own = kinds[..MAIN].iter().map(|kind| kind.signature()).zip(*first..);
+        let shared = SHARED.iter().map(|(_, signature)| format!("{signature} system_v")).zip(0..);
+        for (at, (signature, position)) in own.chain(shared).enumerate() {
+            // Only x86-64 accepts even the signature of `digest`.
+            let is_refused = signature.contains("sarg")
+                && !self.program.features.contains(&Feature::StructureArguments);
+            emit!(self, "sig{at} = {}", if is_refused { "()" } else { &signature });
+            let distance = if at < MAIN { self.pick(&["colocated", ""]) } else { "" };
+            emit!(self, "fn{at} = {distance} u0:{position} sig{at}");
         }
-        emit!(self, "fn{CLUSTER} = u0:{} sig{CLUSTER}", self.kinds.len());
+        std::mem::replace(&mut self.text, body)
+    }
 
+    fn blocks(&mut self) {
         // The last block only returns.
-        let blocks = self.random.usize(2..if own % CLUSTER < LEAVES { 7 } else { 13 });
+        let blocks = self.random.usize(2..if CALLERS.contains(&self.role) { 10 } else { 6 });
         self.flag_types = (0..=blocks).map(|_| self.pick(&FLAG_TYPES)).collect();
-        emit!(self, "block0(v0: i64, v1: i64):\nv2 = stack_addr.i64 ss0\nstore notrap v0, v2");
-        emit!(self, "v3 = iconst.i64 1\nv4 = isub v1, v3\nv5 = iconst.i64 3");
-        let flag = self.convert("v0", "i64", self.flag_types[0]);
-        let entry = State { block: 0, x: "v0".into(), fuel: "v5".into(), flag };
+        let entry = self.entry();
         let (deeper, out) = (self.arm(&entry, 1), self.arm(&entry, blocks));
-        if own % CLUSTER < LEAVES {
-            emit!(self, "jump {deeper}");
+        if CALLERS.contains(&self.role) {
+            emit!(self, "brif {DEPTH}, {deeper}, {out}");
         } else {
-            emit!(self, "brif v1, {deeper}, block{}", blocks + 1);
-            emit!(self, "block{}:\njump {out}", blocks + 1);
+            emit!(self, "jump {deeper}");
         }
 
         let targets = Vec::from_iter((0..=blocks).map(|block| self.targets(block, blocks)));
@@ -125,17 +197,30 @@ impl Writer<'_> {
         for block in 1..=blocks {
             let (x, fuel, flag) = (self.fresh(), self.fresh(), self.fresh());
             emit!(self, "block{block}({x}: i64, {fuel}: i64, {flag}: {}):", self.flag_types[block]);
-            let mut state = State { block, x, fuel, flag };
+            let mut state = State { block, x, fuel, flag, kept: Vec::new() };
             let dominators = Vec::from_iter(
                 states.iter().filter(|it| dominates(&targets, it.block, block)).cloned(),
             );
             for _ in 0..self.pick(&[0, 0, 1, 1, 2, 3]) {
-                state.x = self.step(&state, &dominators, block < blocks);
+                self.step(&mut state, &dominators, block < blocks);
             }
             self.exit(&state, &targets[block], &dominators);
             states.push(state);
         }
-        self.text + "}\n"
+    }
+
+    fn entry(&mut self) -> State {
+        let is_large = self.has(Feature::LargeFrames) && self.role != WALKER;
+        let size = if is_large { self.pick(&[64, 128, 240, 600]) } else { 8 };
+        emit!(self, "{LOCAL} = stack_addr.i64 {}", self.slot(size));
+        emit!(self, "store notrap {ARGUMENT}, {LOCAL}");
+        let (one, fuel) = (value!(self, "iconst.i64 1"), value!(self, "iconst.i64 3"));
+        emit!(self, "{LESS_DEPTH} = isub {DEPTH}, {one}");
+        if self.has(Feature::References) {
+            self.make_roots();
+        }
+        let (x, flag) = (self.take_extra(), self.convert(ARGUMENT, "i64", self.flag_types[0]));
+        State { block: 0, x, fuel, flag, kept: Vec::new() }
     }
 
     /// The successors of a block. A loop may go back to any block, so some have several entries.
@@ -151,72 +236,7 @@ impl Writer<'_> {
         }
     }
 
-    fn address(&mut self) -> String {
-        let places = ["symbol_value.i64 gv0", "symbol_value.i64 gv2", "tls_value.i64 gv1"];
-        value!(self, "{}", self.pick(&places))
-    }
-
-    /// Returns the new `x`.
-    fn step(&mut self, state: &State, dominators: &[State], may_call: bool) -> String {
-        let (x, role) = (&state.x, self.own % CLUSTER);
-        let addend = match self.random.u8(..12) {
-            0 => {
-                let old = value!(self, "load.i64 notrap v2");
-                emit!(self, "store notrap {x}, v2");
-                old
-            }
-            // The first leaf stores to no global, so it can promise that none changes.
-            1..4 if role == 0 => {
-                value!(self, "load.i64 notrap readonly can_move {}", self.address())
-            }
-            1 | 2 => {
-                let address = self.address();
-                let old = value!(self, "load.i64 notrap {address}");
-                emit!(self, "store notrap {x}, {address}");
-                old
-            }
-            3 | 10 if role < CALLABLE => value!(self, "call fn{CLUSTER}({x})"),
-            4..7 if may_call && (LEAVES..CALLABLE).contains(&role) => {
-                let callee = self.random.usize(..CALLABLE);
-                let (call, result, flag) =
-                    (self.call(callee, x, false), self.fresh(), self.fresh());
-                if self.kind(callee).returns_flag {
-                    emit!(self, "{result}, {flag} = {call}");
-                    value!(self, "select {flag}, {result}, {x}")
-                } else {
-                    emit!(self, "{result} = {call}");
-                    result
-                }
-            }
-            7 | 8 => dominators[self.random.usize(..dominators.len())].x.clone(),
-            9 => self.convert(&state.flag, self.flag_types[state.block], "i64"),
-            _ => {
-                let factor = self.random.u64(..) | 1;
-                let product = self.with("imul", x, factor);
-                return self.with("rotl", &product, 17);
-            }
-        };
-        let rotated = self.with("rotl", x, 7);
-        value!(self, "iadd {rotated}, {addend}")
-    }
-
-    fn kind(&self, member: usize) -> Kind {
-        self.kinds[self.own / CLUSTER * CLUSTER + member]
-    }
-
-    fn call(&mut self, callee: usize, x: &str, is_try: bool) -> String {
-        if self.random.u8(..3) > 0 {
-            return format!("call fn{callee}({x}, v4)");
-        }
-        let alike = Vec::from_iter((0..CALLABLE).filter(|&it| self.kind(it) == self.kind(callee)));
-        let other = if callee < CALLABLE { self.pick(&alike) } else { callee };
-        let [usual, rare] = [callee, other].map(|it| value!(self, "func_addr.i64 fn{it}"));
-        let pointer = value!(self, "select {}, {usual}, {rare}", self.with("band", x, 0x700));
-        let signature = if is_try { String::new() } else { format!("sig{callee}, ") };
-        format!("call_indirect {signature}{pointer}({x}, v4)")
-    }
-
-    fn flag(&mut self, state: &State, kind: &str) -> String {
+    pub fn flag(&mut self, state: &State, kind: &str) -> String {
         match self.random.u8(..6) {
             0 => self.convert(&state.flag, self.flag_types[state.block], kind),
             1 => {
@@ -227,7 +247,7 @@ impl Writer<'_> {
         }
     }
 
-    fn arm(&mut self, state: &State, to: usize) -> String {
+    pub fn arm(&mut self, state: &State, to: usize) -> String {
         let flag = self.flag(state, self.flag_types[to]);
         format!("block{to}({}, {}, {flag})", state.x, state.fuel)
     }
@@ -264,21 +284,8 @@ impl Writer<'_> {
     }
 
     fn exit(&mut self, state: &State, targets: &[usize], dominators: &[State]) {
-        let (x, role, own) = (&state.x, self.own % CLUSTER, self.kinds[self.own]);
-        let callee = self.random.usize(..CALLABLE);
-        let calls = (LEAVES..CALLABLE).contains(&role);
+        let x = &state.x;
         match *targets {
-            [] if role >= CALLABLE => {
-                let call = self.call(role ^ 1, x, false);
-                emit!(self, "brif v1, block100, block101\nblock100: return_{call}");
-                emit!(self, "block101: return {x}");
-            }
-            [] if calls && own.convention == "tail" && self.kind(callee) == own => {
-                let call = self.call(callee, x, false);
-                emit!(self, "brif v1, block100, block101\nblock100: return_{call}");
-                emit!(self, "block101:");
-                self.leave(state);
-            }
             [] => self.leave(state),
             [to] => emit!(self, "jump {}", self.arm(state, to)),
             [back, on] if back <= state.block => {
@@ -286,17 +293,7 @@ impl Writer<'_> {
                 let again = self.with("icmp sgt", &state.fuel, 0);
                 emit!(self, "brif {again}, {}, {}", self.arm(&state, back), self.arm(&state, on));
             }
-            [on, handler]
-                if calls && self.kind(callee).convention != "fast" && self.random.bool() =>
-            {
-                let call = self.call(callee, x, true);
-                let on = self.arm(state, on).replacen(x, "ret0", 1);
-                emit!(
-                    self,
-                    "try_{call}, sig{callee}, {on}, [default: {}]",
-                    self.arm(state, handler)
-                );
-            }
+            [on, handler] if self.wants_catch() => self.call_and_catch(state, on, handler),
             [set, clear] => {
                 let condition = self.condition(state, dominators);
                 emit!(
@@ -318,14 +315,6 @@ impl Writer<'_> {
                 arms.insert(repeated, arms[repeated].clone());
                 emit!(self, "br_table {index}, {}, [{}]", arms[0], arms[1..].join(", "));
             }
-        }
-    }
-
-    fn leave(&mut self, state: &State) {
-        if self.kinds[self.own].returns_flag {
-            emit!(self, "return {}, {}", state.x, self.flag(state, "i8"));
-        } else {
-            emit!(self, "return {}", state.x);
         }
     }
 }
