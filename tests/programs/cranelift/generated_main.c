@@ -250,7 +250,7 @@ static void run_program(void) {
         // The first would overflow the stack if its calls were not tail calls.
         stack_limit = (word)stack;
         period = 4000;
-        run_round(FIRST_JUMPER, 3000);
+        run_round(FIRST_JUMPER, 6000);
         run_round(WALKER, 500);
         run_round(WALKER, 500);
     }

@@ -62,8 +62,9 @@ impl Writer<'_> {
             structure = matches!(extra, Extra::Structure(_) | Extra::Result).then_some(argument);
         }
         let pointer = (self.role != MAIN && self.random.u8(..3) == 0).then(|| {
-            let alike = self.callees().filter(|&it| callee < CALLERS.end && kinds[it] == kind);
-            let other = self.random.choice(Vec::from_iter(alike)).unwrap_or(callee);
+            let mut alike = self.callees();
+            alike.retain(|&it| callee < CALLERS.end && kinds[it] == kind);
+            let other = self.random.choice(alike).unwrap_or(callee);
             let [usual, rare] = [callee, other].map(|it| value!(self, "func_addr.i64 fn{it}"));
             value!(self, "select {}, {usual}, {rare}", self.with("band", x, 0x700))
         });
@@ -76,12 +77,15 @@ impl Writer<'_> {
     }
 
     /// The roles that this function may call from any block but the last.
-    pub fn callees(&self) -> std::ops::Range<usize> {
-        match self.role {
+    pub fn callees(&self) -> Vec<usize> {
+        let roles = match self.role {
             WALKER => LEAVES,
             role if CALLERS.contains(&role) => 0..CALLERS.end,
             _ => 0..0,
-        }
+        };
+        let takes_structure =
+            |&role: &usize| matches!(self.program.kinds[role].extra, Some(Extra::Structure(_)));
+        roles.filter(|role| !(self.has(Feature::References) && takes_structure(role))).collect()
     }
 
     /// Prepares a call of one of the `callees`, or of the runtime if there are none.

@@ -76,11 +76,17 @@ impl<'a> Writer<'a> {
         let mut features = program.features.clone();
         features.retain(|feature| match feature {
             Feature::References if extra == Some(Extra::Reference) => true,
+            Feature::References if matches!(extra, Some(Extra::Structure(_))) => role != WALKER,
             Feature::WideAtomics => extra == Some(Extra::Twin),
             // Their many turns would take too long.
             _ if JUMPERS.contains(&role) => random.u8(..8) == 0,
             _ => role != MAIN && random.u8(..3) > 0,
         });
+        // Cranelift copies a structure with a call of `memcpy`, and gives that call the stack map.
+        // So a function that holds references passes none.
+        if features.contains(&Feature::References) {
+            features.retain(|&it| it != Feature::StructureArguments);
+        }
         let (text, flag_types, slots, stack_map) = Default::default();
         Self { random, program, role, features, text, flag_types, slots, stack_map, last_number: 20 }
     }
@@ -210,8 +216,12 @@ impl<'a> Writer<'a> {
     }
 
     fn entry(&mut self) -> State {
-        let is_large = self.has(Feature::LargeFrames) && self.role != WALKER;
-        let size = if is_large { self.pick(&[64, 128, 240, 600]) } else { 8 };
+        let size = match self.role {
+            role if JUMPERS.contains(&role) => 64,
+            WALKER => 8,
+            _ if self.has(Feature::LargeFrames) => self.pick(&[64, 128, 240, 600]),
+            _ => 8,
+        };
         emit!(self, "{LOCAL} = stack_addr.i64 {}", self.slot(size));
         emit!(self, "store notrap {ARGUMENT}, {LOCAL}");
         let (one, fuel) = (value!(self, "iconst.i64 1"), value!(self, "iconst.i64 3"));
