@@ -1,16 +1,14 @@
 //! Random programs print the same whether they are optimized or not, whatever the profile says.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
-use probelf::cranelift::codegen::cursor::{Cursor, FuncCursor};
-use probelf::cranelift::codegen::ir::InstBuilder;
-use probelf::cranelift::optimize::{Pass, Settings, Summary};
-use probelf::cranelift::{Counts, Numbering, ObjectModule};
+use probelf::cranelift::optimize::Settings;
 use probelf::profile::Profile;
 
-use super::generator::{Feature, Form, Line, Runner, Tables, generate_with, relatives};
+use super::generator::{
+    Coverage, Feature, Form, Runner, Variant, generate_with, relatives, unwrapped,
+};
 use super::unit::{Unit, name_of, settings};
 use crate::harness::*;
 use crate::support::Sandbox;
@@ -71,130 +69,6 @@ pub fn eager() -> Settings {
     settings(|it| (it.growth_percent, it.frame_growth) = (150, 1024))
 }
 
-/// The unit after an edit that changes the control flow of a third of its functions, and nothing
-/// that they do.
-fn edited(unit: &Unit, random: &mut Rng) -> Unit {
-    let mut functions = unit.0.clone();
-    for function in functions.iter_mut().skip(random.usize(..3)).step_by(3) {
-        let Some(entry) = function.layout.entry_block() else { continue };
-        let (rest, first) = (function.dfg.make_block(), function.layout.first_inst(entry).unwrap());
-        function.layout.split_block(rest, first);
-        FuncCursor::new(function).at_bottom(entry).ins().jump(rest, &[]);
-    }
-    Unit(functions)
-}
-
-fn module(architecture: &str, level: &str) -> ObjectModule {
-    let mut flags = vec![("opt_level", level)];
-    if architecture == HOST {
-        let needed = ["enable_llvm_abi_extensions", "has_cmpxchg16b", "has_ssse3", "has_sse41"];
-        flags.extend(needed.map(|flag| (flag, "true")));
-    }
-    ObjectModule::new(builder(isa(architecture, &flags), "unit"))
-}
-
-/// The object that a front end gets without the wrapper.
-fn unwrapped(unit: &Unit, architecture: &str, level: &str) -> Vec<u8> {
-    let (mut module, mut tables) = (module(architecture, level), Tables::default());
-    unit.declare(&mut module);
-    for (id, function) in unit.bodies() {
-        let context = define(&mut module, id, function.clone());
-        tables.add(&mut module, id, context.compiled_code().unwrap()).unwrap();
-    }
-    tables.finish(module, unit)
-}
-
-/// One way to optimize a unit.
-struct Variant {
-    name: &'static str,
-    profile: Option<Profile>,
-    settings: Settings,
-    /// Cranelift's `opt_level`.
-    level: &'static str,
-}
-
-impl Variant {
-    fn all(unit: &Unit, truth: &Profile, random: &mut Rng) -> Vec<Self> {
-        let new = |name, profile, settings| Self { name, profile, settings, level: "speed" };
-        let mut one_pass_less = eager();
-        one_pass_less.skipped.extend(random.choice(Pass::ALL));
-        let guessing = settings(|it| (it.guess_counts, it.growth_percent) = (true, 60));
-        let mut made_up = |bits| Some(random_profile(unit, random.u64(..), bits));
-        vec![
-            new("true", Some(truth.clone()), eager()),
-            new("stale", Some(truth.clone()), Settings::default()),
-            new("random", made_up(16), eager()),
-            new("guessed", None, guessing),
-            new("huge", made_up(64), one_pass_less),
-            Self { level: "none", ..new("unsimplified", made_up(16), Settings::default()) },
-        ]
-    }
-
-    fn compile(&self, unit: &Unit, architecture: &str, random: &mut Rng) -> (Vec<u8>, Summary) {
-        let unit = if self.name == "stale" { &edited(unit, random) } else { unit };
-        let (module, mut tables) = (module(architecture, self.level), Tables::default());
-        let mut settings = self.settings.clone();
-        if std::env::var("NO_ORDER").is_ok() { settings.skipped.push(Pass::Order); }
-        let module = unit.wrapped(module, self.profile.as_ref(), settings);
-        let finished = module.finish_with(|module, id, _, code| tables.add(module, id, code));
-        let (module, summary) = finished.unwrap_or_else(|it| panic!("{}: {it:#?}", self.name));
-        assert_eq!(summary.stale.is_empty(), self.name != "stale", "{}: {summary}", self.name);
-        (tables.finish(module, unit), summary)
-    }
-}
-
-/// How often each thing has happened that the comparison is meant to cover.
-#[derive(Debug, Default)]
-struct Coverage(BTreeMap<&'static str, u64>);
-
-impl Coverage {
-    fn add(&mut self, name: &'static str, count: u64) {
-        *self.0.entry(name).or_default() += count;
-    }
-
-    fn add_events(&mut self, line: &Line) {
-        let events =
-            ["caught", "escaped", "cleaned", "moved", "interposed", "called_back", "trapped"];
-        events.into_iter().for_each(|name| self.add(name, line.count(name).unwrap()));
-    }
-
-    /// Counts the instructions that ran, of the features that the runtime does not see.
-    fn add_instructions(&mut self, unit: &Unit, truth: &Profile, features: &[Feature]) {
-        let optional = [
-            (Feature::Atomics, "atomic_"),
-            (Feature::WideAtomics, "atomic_load.i128"),
-            (Feature::WideIntegers, "isplit"),
-            (Feature::Vectors, "vconst"),
-            (Feature::StructureArguments, "sarg"),
-            (Feature::StructureResults, "sret"),
-            (Feature::Contexts, "vmctx"),
-        ];
-        let optional = optional.into_iter().filter(|it| features.contains(&it.0)).map(|it| it.1);
-        let words = Vec::from_iter(optional.chain(["tls_value", "return_call"]));
-        for (_, function) in unit.bodies() {
-            let numbering = Numbering::of(function);
-            let Some(counts) = Counts::new(&name_of(function), &numbering, truth).unwrap() else {
-                continue;
-            };
-            let (layout, dfg) = (&function.layout, &function.dfg);
-            let ran = layout.blocks().filter(|&block| counts.block(block) > Some(0));
-            let mut text = String::new();
-            for inst in ran.flat_map(|block| layout.block_insts(block)) {
-                text += &dfg.display_inst(inst).to_string();
-                text.extend(dfg.call_signature(inst).map(|it| dfg.signatures[it].to_string()));
-            }
-            words.iter().for_each(|word| self.add(word, text.matches(word).count() as u64));
-        }
-    }
-
-    fn add_passes(&mut self, summary: &Summary) {
-        self.add("inlining", summary.inlined_calls as u64);
-        self.add("promotion", summary.promoted_calls as u64);
-        self.add("threading", summary.threaded_jumps as u64);
-        self.add("cases", summary.tested_cases as u64);
-    }
-}
-
 struct Comparison {
     architecture: &'static str,
     runner: Runner,
@@ -209,12 +83,9 @@ impl Comparison {
         let Self { architecture, runner, host, coverage, differences } = self;
         let batch = format!("PROBELF_SEEDS={seeds:?} on {architecture}");
         eprintln!("{batch}");
-        let t = std::time::Instant::now();
         let features = Feature::all_of(architecture);
         let unit = generate_with(seeds.clone(), &features);
-        eprintln!("T gen {:?}", t.elapsed());
-        let object = unwrapped(&unit, architecture, "speed");
-        eprintln!("T plain {:?}", t.elapsed());
+        let object = unwrapped(&unit, architecture);
 
         let forms = [Form::Executable, Form::SharedLibrary].map(|form| {
             let ample = Vec::from_iter(seeds.clone().map(|_| AMPLE_STACK));
@@ -228,33 +99,38 @@ impl Comparison {
             }));
             (form, lines, stacks)
         });
-        eprintln!("T ran {:?}", t.elapsed());
         // The executable of the plain build is still there.
         if let Some(host) = host {
-            host.link(&unwrapped(&unit, HOST, "speed"), Form::Executable);
+            host.link(&unwrapped(&unit, HOST), Form::Executable);
         }
         let truth = record(&host.as_ref().unwrap_or(runner).sandbox);
         coverage.add_instructions(&unit, &truth, &features);
-        eprintln!("T recorded {:?}", t.elapsed());
 
         let random = &mut Rng::with_seed(seeds.start);
-        let count = if *architecture == HOST { usize::MAX } else { 4 };
-        for variant in Variant::all(&unit, &truth, random).into_iter().take(count) {
-            let (object, summary) = variant.compile(&unit, architecture, random);
-            eprintln!("T {} {:?}", variant.name, t.elapsed());
+        let count = if *architecture == HOST { Variant::ALL.len() } else { 4 };
+        for variant in Variant::ALL.into_iter().take(count) {
+            let (object, summary) = match variant.compile(&unit, architecture, &truth, random) {
+                Ok(compiled) => compiled,
+                // The name of the function has the seed.
+                Err(error) => {
+                    differences.push(format!("{variant:?} ({batch}): {error}"));
+                    continue;
+                }
+            };
+            let is_stale = !summary.stale.is_empty();
+            assert_eq!(is_stale, variant == Variant::Stale, "{variant:?} ({batch}): {summary}");
             coverage.add_passes(&summary);
             for (form, expected, stacks) in &forms {
-                let lines = runner.run(&object, *form, true, stacks);
+                let lines = runner.run(&object, *form, !variant.reorders(), stacks);
                 for ((seed, plain), optimized) in seeds.clone().zip(expected).zip(&lines) {
                     if plain.behaviour() != optimized.behaviour() {
                         differences.push(format!(
-                            "seed {seed}, {} {form:?} ({batch})\n  plain     {}\n  optimized {}",
-                            variant.name, plain.0, optimized.0
+                            "seed {seed}, {variant:?} {form:?} ({batch})\n  plain     {}\n  optimized {}",
+                            plain.0, optimized.0
                         ));
                     }
                 }
             }
-            eprintln!("T  ran {:?}", t.elapsed());
         }
     }
 }

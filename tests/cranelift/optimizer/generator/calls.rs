@@ -102,7 +102,8 @@ impl Writer<'_> {
     }
 
     fn can_be_tried(&self, call: &Call) -> bool {
-        self.may_try() && (call.callee >= MAIN || self.program.kinds[call.callee].convention != "fast")
+        self.may_try()
+            && (call.callee >= MAIN || self.program.kinds[call.callee].convention != "fast")
     }
 
     /// Makes the call with no handler, and gives its results.
@@ -138,7 +139,8 @@ impl Writer<'_> {
         emit!(self, "{}, {on}({passed}), {handlers}{}", call.tried(), self.stack_map);
         emit!(self, "{handler}({exception}: i64){}:", self.pick(&["", " cold"]));
         handle(self, &exception);
-        let parameters = results.iter().zip(&call.results).map(|(it, kind)| format!("{it}: {kind}"));
+        let parameters =
+            results.iter().zip(&call.results).map(|(it, kind)| format!("{it}: {kind}"));
         emit!(self, "{on}({}):", Vec::from_iter(parameters).join(", "));
         results
     }
@@ -236,7 +238,9 @@ impl Writer<'_> {
             Kind { extra: Some(Extra::Result), .. } => {
                 emit!(self, "store notrap {x}, {EXTRA}\nreturn");
             }
-            Kind { second: Some("i8"), .. } => emit!(self, "return {x}, {}", self.flag(state, "i8")),
+            Kind { second: Some("i8"), .. } => {
+                emit!(self, "return {x}, {}", self.flag(state, "i8"))
+            }
             Kind { second: Some(kind), .. } => emit!(self, "return {x}, {}", self.widen(x, kind)),
             _ => emit!(self, "return {x}"),
         }

@@ -88,7 +88,17 @@ impl<'a> Writer<'a> {
             features.retain(|&it| it != Feature::StructureArguments);
         }
         let (text, flag_types, slots, stack_map) = Default::default();
-        Self { random, program, role, features, text, flag_types, slots, stack_map, last_number: 20 }
+        Self {
+            random,
+            program,
+            role,
+            features,
+            text,
+            flag_types,
+            slots,
+            stack_map,
+            last_number: 20,
+        }
     }
 
     pub fn has(&self, feature: Feature) -> bool {

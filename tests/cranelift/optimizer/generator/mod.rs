@@ -3,7 +3,9 @@
 //! A unit holds many programs, which share nothing but the runtime, `generated_main.c`. Calls stay
 //! within a program and use up depth, so every program ends.
 
+mod builds;
 mod calls;
+mod coverage;
 mod function;
 mod operations;
 mod program;
@@ -13,10 +15,11 @@ mod tables;
 use std::fmt::Write;
 use std::ops::Range;
 
+pub use builds::{Variant, unwrapped};
+pub use coverage::Coverage;
 pub use program::Feature;
 use program::{FUNCTIONS, Program};
 pub use runner::{Form, Line, Runner};
-pub use tables::Tables;
 
 use super::unit::{Unit, name_of};
 use crate::harness::parse;
@@ -42,7 +45,7 @@ fn is_hook(name: &str) -> bool {
     name.ends_with("hook")
 }
 
-/// Programs that need no ISA flags and no [`Tables`], so that any module can compile them.
+/// Programs that need no ISA flags and no tables of their own, so that any module can compile them.
 pub fn generate(seed: u64, programs: u64) -> Unit {
     generate_with(seed * programs..(seed + 1) * programs, &[])
 }

@@ -101,7 +101,9 @@ impl Kind {
         };
         let convention = match extra {
             Some(Extra::Structure(_) | Extra::Result) => "system_v",
-            _ => random.choice(["tail", "tail", "system_v", "system_v", "system_v", "fast"]).unwrap(),
+            _ => {
+                random.choice(["tail", "tail", "system_v", "system_v", "system_v", "fast"]).unwrap()
+            }
         };
         let second = match (random.u8(..3), extra) {
             (_, Some(Extra::Result)) => None,

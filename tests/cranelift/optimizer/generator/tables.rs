@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use probelf::cranelift::ObjectModule;
+use probelf::cranelift::codegen::CompiledCode;
 #[cfg(not(cranelift = "0.137"))]
 use probelf::cranelift::codegen::FinalizedMachExceptionHandler as Handler;
 #[cfg(cranelift = "0.137")]
 use probelf::cranelift::codegen::MachExceptionHandler as Handler;
-use probelf::cranelift::ObjectModule;
-use probelf::cranelift::codegen::CompiledCode;
 use probelf::cranelift::codegen::ir::Endianness;
 use probelf::cranelift::module::{DataDescription, FuncId, Linkage, Module, ModuleResult};
 

@@ -1,0 +1,121 @@
+//! The plain build of a unit, and the optimized ones that must do the same.
+
+use fastrand::Rng;
+use probelf::cranelift::ObjectModule;
+use probelf::cranelift::codegen::cursor::{Cursor, FuncCursor};
+use probelf::cranelift::codegen::ir::InstBuilder;
+use probelf::cranelift::optimize::{FinishError, Pass, Settings, Summary, Treatment};
+use probelf::profile::Profile;
+
+use super::tables::Tables;
+use crate::harness::*;
+use crate::optimizer::generated::{eager, random_profile};
+use crate::optimizer::unit::{Unit, settings};
+
+fn module(architecture: &str, flags: &[(&str, &str)]) -> ObjectModule {
+    let mut flags = flags.to_vec();
+    if architecture == HOST {
+        let needed = ["enable_llvm_abi_extensions", "has_cmpxchg16b", "has_ssse3", "has_sse41"];
+        flags.extend(needed.map(|flag| (flag, "true")));
+    }
+    ObjectModule::new(builder(isa(architecture, &flags), "unit"))
+}
+
+/// The object that a front end gets without the wrapper.
+pub fn unwrapped(unit: &Unit, architecture: &str) -> Vec<u8> {
+    let (mut module, mut tables) = (module(architecture, &[]), Tables::default());
+    unit.declare(&mut module);
+    for (id, function) in unit.bodies() {
+        let context = define(&mut module, id, function.clone());
+        tables.add(&mut module, id, context.compiled_code().unwrap()).unwrap();
+    }
+    tables.finish(module, unit)
+}
+
+/// One way to optimize a unit. Each is named for its profile, or else for what sets it apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Variant {
+    True,
+    /// The true profile from before an edit, with the default settings.
+    Stale,
+    /// Some functions also get a treatment at random.
+    Random,
+    /// No profile.
+    Guessed,
+    /// Random counts of up to 64 bits, with one pass left out.
+    Huge,
+    /// A random profile, and none of Cranelift's own optimizations.
+    Unsimplified,
+}
+
+impl Variant {
+    pub const ALL: [Self; 6] =
+        [Self::True, Self::Stale, Self::Random, Self::Guessed, Self::Huge, Self::Unsimplified];
+
+    /// Whether the optimizer may change the order of the functions.
+    pub fn reorders(self) -> bool {
+        matches!(self, Self::Guessed | Self::Huge)
+    }
+
+    fn profile(self, unit: &Unit, truth: &Profile, random: &mut Rng) -> Option<Profile> {
+        match self {
+            Self::True | Self::Stale => Some(truth.clone()),
+            Self::Random | Self::Unsimplified => Some(random_profile(unit, random.u64(..), 16)),
+            Self::Huge => Some(random_profile(unit, random.u64(..), 64)),
+            Self::Guessed => None,
+        }
+    }
+
+    fn settings(self, random: &mut Rng) -> Settings {
+        let mut chosen = match self {
+            Self::True | Self::Random => eager(),
+            Self::Stale | Self::Unsimplified => Settings::default(),
+            Self::Guessed => settings(|it| (it.guess_counts, it.growth_percent) = (true, 60)),
+            Self::Huge => settings(|it| it.skipped.extend(random.choice(Pass::ALL))),
+        };
+        (chosen.verify_passes, chosen.reorder_functions) = (true, self.reorders());
+        chosen
+    }
+
+    /// The summary of the true variant has a snapshot of every function after each pass.
+    pub fn compile(
+        self,
+        unit: &Unit,
+        architecture: &str,
+        truth: &Profile,
+        random: &mut Rng,
+    ) -> Result<(Vec<u8>, Summary), FinishError> {
+        let unit = if self == Self::Stale { &edited(unit, random) } else { unit };
+        let level = if self == Self::Unsimplified { "none" } else { "speed" };
+        // `verify_passes` runs the verifier. Cranelift need not also do so between its own passes.
+        let inner = module(architecture, &[("opt_level", level), ("enable_verifier", "false")]);
+        let profile = self.profile(unit, truth, random);
+        let mut module = unit.wrapped(inner, profile.as_ref(), self.settings(random));
+        for (id, _) in unit.bodies() {
+            match (self, random.u8(..10)) {
+                (Self::True, _) => module.dump_passes(id),
+                (Self::Random, 0) => module.set_treatment(id, Treatment::NeverInline),
+                (Self::Random, 1) => module.set_treatment(id, Treatment::LeaveAlone),
+                (Self::Random, 2 | 3) => module.set_treatment(id, Treatment::AlwaysInline),
+                _ => {}
+            }
+        }
+        let mut tables = Tables::default();
+        let (module, summary) =
+            module.finish_with(|module, id, _, code| tables.add(module, id, code))?;
+        Ok((tables.finish(module, unit), summary))
+    }
+}
+
+/// The unit after an edit that changes the control flow of a third of its functions, and nothing
+/// that they do.
+fn edited(unit: &Unit, random: &mut Rng) -> Unit {
+    let mut functions = unit.0.clone();
+    for function in functions.iter_mut().skip(random.usize(..3)).step_by(3) {
+        let Some(entry) = function.layout.entry_block() else { continue };
+        let (rest, first) = (function.dfg.make_block(), function.layout.first_inst(entry).unwrap());
+        function.layout.split_block(rest, first);
+        FuncCursor::new(function).at_bottom(entry).ins().jump(rest, &[]);
+    }
+    Unit(functions)
+}

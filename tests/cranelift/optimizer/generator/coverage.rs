@@ -1,0 +1,69 @@
+//! Shows that a comparison has met what it is meant to test.
+
+use std::collections::BTreeMap;
+
+use probelf::cranelift::optimize::{Pass, Snapshot, Summary};
+use probelf::cranelift::{Counts, Numbering};
+use probelf::profile::Profile;
+
+use super::{Feature, Line};
+use crate::optimizer::unit::{Unit, name_of};
+
+/// How often each thing has happened.
+#[derive(Debug, Default)]
+pub struct Coverage(pub BTreeMap<&'static str, u64>);
+
+impl Coverage {
+    fn add(&mut self, name: &'static str, count: u64) {
+        *self.0.entry(name).or_default() += count;
+    }
+
+    /// Counts what the runtime has seen.
+    pub fn add_events(&mut self, line: &Line) {
+        let events =
+            ["caught", "escaped", "cleaned", "moved", "interposed", "called_back", "trapped"];
+        events.into_iter().for_each(|name| self.add(name, line.count(name).unwrap()));
+    }
+
+    /// Counts the instructions that ran, of the features that the runtime does not see.
+    pub fn add_instructions(&mut self, unit: &Unit, truth: &Profile, features: &[Feature]) {
+        let optional = [
+            (Feature::Atomics, "atomic_"),
+            (Feature::WideAtomics, "atomic_load.i128"),
+            (Feature::WideIntegers, "isplit"),
+            (Feature::Vectors, "vconst"),
+            (Feature::StructureArguments, "sarg"),
+            (Feature::StructureResults, "sret"),
+            (Feature::Contexts, "vmctx"),
+        ];
+        let optional = optional.into_iter().filter(|it| features.contains(&it.0)).map(|it| it.1);
+        let words = Vec::from_iter(optional.chain(["tls_value", "return_call"]));
+        for (_, function) in unit.bodies() {
+            let numbering = Numbering::of(function);
+            let Some(counts) = Counts::new(&name_of(function), &numbering, truth).unwrap() else {
+                continue;
+            };
+            let (layout, dfg) = (&function.layout, &function.dfg);
+            let ran = layout.blocks().filter(|&block| counts.block(block) > Some(0));
+            let mut text = String::new();
+            for inst in ran.flat_map(|block| layout.block_insts(block)) {
+                text += &dfg.display_inst(inst).to_string();
+                text.extend(dfg.call_signature(inst).map(|it| dfg.signatures[it].to_string()));
+            }
+            words.iter().for_each(|word| self.add(word, text.matches(word).count() as u64));
+        }
+    }
+
+    pub fn add_passes(&mut self, summary: &Summary) {
+        self.add("inlining", summary.inlined_calls as u64);
+        self.add("promotion", summary.promoted_calls as u64);
+        self.add("threading", summary.threaded_jumps as u64);
+        self.add("cases", summary.tested_cases as u64);
+        self.add("order", summary.hot as u64);
+        // The summary has no count for these.
+        for name in [Pass::Sinking, Pass::Layout].map(Pass::name) {
+            let changed = |it: &&[Snapshot]| it[1].after == name && it[0].body != it[1].body;
+            self.add(name, summary.snapshots.windows(2).filter(changed).count() as u64);
+        }
+    }
+}
