@@ -83,8 +83,7 @@ impl Comparison {
         let Self { architecture, runner, host, coverage, differences } = self;
         let batch = format!("PROBELF_SEEDS={seeds:?} on {architecture}");
         eprintln!("{batch}");
-        let features = Feature::all_of(architecture);
-        let unit = generate_with(seeds.clone(), &features);
+        let unit = generate_with(seeds.clone(), &Feature::all_of(architecture));
         let object = unwrapped(&unit, architecture);
 
         let forms = [Form::Executable, Form::SharedLibrary].map(|form| {
@@ -99,15 +98,22 @@ impl Comparison {
             }));
             (form, lines, stacks)
         });
-        // The executable of the plain build is still there.
-        if let Some(host) = host {
-            host.link(&unwrapped(&unit, HOST), Form::Executable);
+        let truth = match host {
+            // The executable of the plain build is still there.
+            None => record(&runner.sandbox),
+            Some(host) => {
+                host.link(&unwrapped(&unit, HOST), Form::Executable);
+                record(&host.sandbox)
+            }
+        };
+        // What is rare is asked only of this machine, which runs more programs and more variants.
+        let is_thorough = *architecture == HOST;
+        if is_thorough {
+            coverage.add_instructions(&unit, &truth);
         }
-        let truth = record(&host.as_ref().unwrap_or(runner).sandbox);
-        coverage.add_instructions(&unit, &truth, &features);
 
         let random = &mut Rng::with_seed(seeds.start);
-        let count = if *architecture == HOST { Variant::ALL.len() } else { 4 };
+        let count = if is_thorough { Variant::ALL.len() } else { 4 };
         for variant in Variant::ALL.into_iter().take(count) {
             let (object, summary) = match variant.compile(&unit, architecture, &truth, random) {
                 Ok(compiled) => compiled,
@@ -120,6 +126,9 @@ impl Comparison {
             let is_stale = !summary.stale.is_empty();
             assert_eq!(is_stale, variant == Variant::Stale, "{variant:?} ({batch}): {summary}");
             coverage.add_passes(&summary);
+            if is_thorough {
+                coverage.add_snapshots(&summary);
+            }
             for (form, expected, stacks) in &forms {
                 let lines = runner.run(&object, *form, !variant.reorders(), stacks);
                 for ((seed, plain), optimized) in seeds.clone().zip(expected).zip(&lines) {
@@ -159,7 +168,7 @@ fn optimizing_changes_nothing(architecture: &'static str, usual: Range<u64>) {
 #[test]
 #[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
 fn on_x86_64() {
-    optimizing_changes_nothing(HOST, 0..8);
+    optimizing_changes_nothing(HOST, 0..12);
 }
 
 #[test]

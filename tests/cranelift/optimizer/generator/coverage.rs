@@ -6,7 +6,7 @@ use probelf::cranelift::optimize::{Pass, Snapshot, Summary};
 use probelf::cranelift::{Counts, Numbering};
 use probelf::profile::Profile;
 
-use super::{Feature, Line};
+use super::Line;
 use crate::optimizer::unit::{Unit, name_of};
 
 /// How often each thing has happened.
@@ -26,18 +26,9 @@ impl Coverage {
     }
 
     /// Counts the instructions that ran, of the features that the runtime does not see.
-    pub fn add_instructions(&mut self, unit: &Unit, truth: &Profile, features: &[Feature]) {
-        let optional = [
-            (Feature::Atomics, "atomic_"),
-            (Feature::WideAtomics, "atomic_load.i128"),
-            (Feature::WideIntegers, "isplit"),
-            (Feature::Vectors, "vconst"),
-            (Feature::StructureArguments, "sarg"),
-            (Feature::StructureResults, "sret"),
-            (Feature::Contexts, "vmctx"),
-        ];
-        let optional = optional.into_iter().filter(|it| features.contains(&it.0)).map(|it| it.1);
-        let words = Vec::from_iter(optional.chain(["tls_value", "return_call"]));
+    pub fn add_instructions(&mut self, unit: &Unit, truth: &Profile) {
+        let operations = ["tls_value", "atomic_rmw", "atomic_load.i128", "isplit", "vconst"];
+        let words = [&operations[..], &["return_call", "sarg", "sret", "vmctx"]].concat();
         for (_, function) in unit.bodies() {
             let numbering = Numbering::of(function);
             let Some(counts) = Counts::new(&name_of(function), &numbering, truth).unwrap() else {
@@ -60,7 +51,10 @@ impl Coverage {
         self.add("threading", summary.threaded_jumps as u64);
         self.add("cases", summary.tested_cases as u64);
         self.add("order", summary.hot as u64);
-        // The summary has no count for these.
+    }
+
+    /// Counts the functions that were changed by the passes for which a summary has no number.
+    pub fn add_snapshots(&mut self, summary: &Summary) {
         for name in [Pass::Sinking, Pass::Layout].map(Pass::name) {
             let changed = |it: &&[Snapshot]| it[1].after == name && it[0].body != it[1].body;
             self.add(name, summary.snapshots.windows(2).filter(changed).count() as u64);

@@ -217,10 +217,19 @@ impl<'a> Writer<'a> {
             let dominators = Vec::from_iter(
                 states.iter().filter(|it| dominates(&targets, it.block, block)).cloned(),
             );
-            for _ in 0..self.pick(&[0, 0, 1, 1, 2, 3]) {
-                self.step(&mut state, &dominators, block < blocks);
+            match targets[block][..] {
+                // A block that only tests its flag is what threading looks for.
+                [set, clear] if set > block && self.random.u8(..4) == 0 => {
+                    let arms = [set, clear].map(|to| self.arm(&state, to));
+                    emit!(self, "brif {}, {}", state.flag, arms.join(", "));
+                }
+                _ => {
+                    for _ in 0..self.pick(&[0, 1, 1, 1, 2, 3]) {
+                        self.step(&mut state, &dominators, block < blocks);
+                    }
+                    self.exit(&state, &targets[block], &dominators);
+                }
             }
-            self.exit(&state, &targets[block], &dominators);
             states.push(state);
         }
     }
@@ -249,8 +258,8 @@ impl<'a> Writer<'a> {
         match self.random.u8(..12) {
             _ if block == 0 => vec![1, last],
             _ if block == last => vec![],
-            0..3 => vec![later(self.random)],
-            3 => vec![self.random.usize(1..=block), block + 1],
+            0 | 1 => vec![later(self.random)],
+            2 | 3 => vec![self.random.usize(1..=block), block + 1],
             4 | 5 => (0..self.random.u8(3..6)).map(|_| later(self.random)).collect(),
             _ => vec![block + 1, later(self.random)],
         }

@@ -57,6 +57,10 @@ impl Writer<'_> {
         match feature {
             Feature::CleanUps => self.call(&Call::shared("may_throw", x), x),
             Feature::References => self.replace_object(x),
+            Feature::ThreadLocals => {
+                let address = value!(self, "tls_value.i64 gv1");
+                self.exchange(&address, x)
+            }
             Feature::Atomics => self.atomic(x),
             Feature::WideAtomics => self.wide_atomic(x),
             Feature::WideIntegers => self.compute("i128", state, dominators),
@@ -79,8 +83,7 @@ impl Writer<'_> {
     }
 
     fn address(&mut self) -> String {
-        let places = ["symbol_value.i64 gv0", "symbol_value.i64 gv2", "tls_value.i64 gv1"];
-        value!(self, "{}", self.pick(&places))
+        value!(self, "symbol_value.i64 {}", self.pick(&["gv0", "gv2"]))
     }
 
     /// The address of a field of `first` or `second`.

@@ -20,12 +20,13 @@ pub const WALKER: usize = 8;
 pub const MAIN: usize = 9;
 pub const FUNCTIONS: usize = 10;
 
-/// What only some programs have. Any may have catches, thread-locals and tail calls.
+/// What only some programs have. Any may have catches and tail calls.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Feature {
     CleanUps,
     /// References to objects that the collector moves, and stack maps.
     References,
+    ThreadLocals,
     Atomics,
     WideAtomics,
     WideIntegers,
@@ -51,7 +52,7 @@ impl Feature {
             "riscv64" => &[],
             _ => &[Vectors],
         };
-        [&everywhere, more, &[LargeFrames]].concat()
+        [&everywhere, more, &[ThreadLocals, LargeFrames]].concat()
     }
 }
 
