@@ -174,19 +174,19 @@ fn on_x86_64() {
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_aarch64() {
-    optimizing_changes_nothing("aarch64", 0..3);
+    optimizing_changes_nothing("aarch64", 1..4);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_riscv64() {
-    optimizing_changes_nothing("riscv64", 0..3);
+    optimizing_changes_nothing("riscv64", 1..4);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_s390x() {
-    optimizing_changes_nothing("s390x", 0..3);
+    optimizing_changes_nothing("s390x", 1..4);
 }
 
 /// Inlining spreads `try_call`s to their callers, and with them Cranelift's second, wrong rule for

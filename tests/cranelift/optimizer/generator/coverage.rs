@@ -7,7 +7,8 @@ use probelf::cranelift::{Counts, Numbering};
 use probelf::profile::Profile;
 
 use super::Line;
-use crate::optimizer::unit::{Unit, name_of};
+use crate::harness::host_module;
+use crate::optimizer::unit::Unit;
 
 /// How often each thing has happened.
 #[derive(Debug, Default)]
@@ -29,11 +30,12 @@ impl Coverage {
     pub fn add_instructions(&mut self, unit: &Unit, truth: &Profile) {
         let operations = ["tls_value", "atomic_rmw", "atomic_load.i128", "isplit", "vconst"];
         let words = [&operations[..], &["return_call", "sarg", "sret", "vmctx"]].concat();
-        for (_, function) in unit.bodies() {
+        let mut module = host_module("unit");
+        unit.declare(&mut module);
+        for (id, function) in unit.bodies() {
             let numbering = Numbering::of(function);
-            let Some(counts) = Counts::new(&name_of(function), &numbering, truth).unwrap() else {
-                continue;
-            };
+            let counts = Counts::in_module(&module, "unit", id, &numbering, truth).unwrap();
+            let Some(counts) = counts else { continue };
             let (layout, dfg) = (&function.layout, &function.dfg);
             let ran = layout.blocks().filter(|&block| counts.block(block) > Some(0));
             let mut text = String::new();

@@ -23,8 +23,9 @@ impl Writer<'_> {
         let feature = self.random.choice(self.features.clone()).filter(|_| self.random.u8(..5) < 2);
         let addend = match feature {
             Some(feature) => self.use_feature(feature, state, dominators),
-            None => match self.random.u8(..12) {
+            None => match self.random.u8(..13) {
                 0 => self.exchange(LOCAL, x),
+                12 if !JUMPERS.contains(&self.role) => self.loop_with_rare_path(x),
                 1 | 2 if self.role > 0 => {
                     let address = self.address();
                     self.exchange(&address, x)
@@ -80,6 +81,28 @@ impl Writer<'_> {
             Feature::LargeFrames => self.spill(x),
             Feature::Contexts | Feature::StructureResults => self.exchange(LOCAL, x),
         }
+    }
+
+    /// Cranelift hoists what the rare path computes out of the loop, and sinking moves it back.
+    fn loop_with_rare_path(&mut self, x: &str) -> String {
+        let [head, rare, tail, exit] = [(); 4].map(|()| self.fresh_block());
+        let [turns, before, after] = [(); 3].map(|()| self.fresh());
+        emit!(self, "jump {head}({}, {x})", value!(self, "iconst.i64 6"));
+        emit!(self, "{head}({turns}: i64, {before}: i64):");
+        let usual = self.mix(&before, &turns);
+        emit!(self, "brif {}, {tail}({usual}), {rare}\n{rare}:", self.with("band", &usual, 0x1f));
+        let invariant = if self.role > 0 && self.random.bool() {
+            let address = self.address();
+            self.exchange(&address, &usual)
+        } else {
+            let factor = self.random.u64(..);
+            self.with("imul", ARGUMENT, factor)
+        };
+        emit!(self, "jump {tail}({})", value!(self, "bxor {usual}, {invariant}"));
+        emit!(self, "{tail}({after}: i64):");
+        let left = self.with("isub", &turns, 1);
+        emit!(self, "brif {left}, {head}({left}, {after}), {exit}\n{exit}:");
+        after
     }
 
     fn address(&mut self) -> String {
