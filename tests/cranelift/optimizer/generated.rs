@@ -6,15 +6,13 @@ use fastrand::Rng;
 use probelf::cranelift::optimize::Settings;
 use probelf::profile::Profile;
 
-use super::generator::{
-    Coverage, Feature, Form, Runner, Variant, generate_with, relatives, unwrapped,
-};
+use super::generator::{Build, Coverage, Feature, Form, Runner, Variant, generate_with, relatives};
 use super::unit::{Unit, name_of, settings};
 use crate::harness::*;
 use crate::support::Sandbox;
 
 /// How many programs share a unit, and so the cost of linking and recording.
-const BATCH: u64 = 25;
+const BATCH: u64 = 50;
 /// The stack on which a plain build shows how much it needs.
 const AMPLE_STACK: u64 = 2 << 20;
 
@@ -84,7 +82,11 @@ impl Comparison {
         let batch = format!("PROBELF_SEEDS={seeds:?} on {architecture}");
         eprintln!("{batch}");
         let unit = generate_with(seeds.clone(), &Feature::all_of(architecture));
-        let object = unwrapped(&unit, architecture);
+        // What costs time or changes little is done in one batch of four.
+        let turn = seeds.start / BATCH % 4;
+        let level = if turn == 1 { "none" } else { "speed" };
+        let build = Build { architecture, level, is_thorough: turn == 0 && host.is_none() };
+        let object = build.plain(&unit);
 
         let forms = [Form::Executable, Form::SharedLibrary].map(|form| {
             let ample = Vec::from_iter(seeds.clone().map(|_| AMPLE_STACK));
@@ -102,20 +104,17 @@ impl Comparison {
             // The executable of the plain build is still there.
             None => record(&runner.sandbox),
             Some(host) => {
-                host.link(&unwrapped(&unit, HOST), Form::Executable);
+                host.link(&Build { architecture: HOST, ..build }.plain(&unit), Form::Executable);
                 record(&host.sandbox)
             }
         };
-        // What is rare is asked only of this machine, which runs more programs and more variants.
-        let is_thorough = *architecture == HOST;
-        if is_thorough {
+        if build.is_thorough {
             coverage.add_instructions(&unit, &truth);
         }
 
         let random = &mut Rng::with_seed(seeds.start);
-        let count = if is_thorough { Variant::ALL.len() } else { 4 };
-        for variant in Variant::ALL.into_iter().take(count) {
-            let (object, summary) = match variant.compile(&unit, architecture, &truth, random) {
+        for variant in build.variants() {
+            let (object, summary) = match build.optimized(&unit, variant, &truth, random) {
                 Ok(compiled) => compiled,
                 // The name of the function has the seed.
                 Err(error) => {
@@ -126,7 +125,7 @@ impl Comparison {
             let is_stale = !summary.stale.is_empty();
             assert_eq!(is_stale, variant == Variant::Stale, "{variant:?} ({batch}): {summary}");
             coverage.add_passes(&summary);
-            if is_thorough {
+            if build.is_thorough {
                 coverage.add_snapshots(&summary);
             }
             for (form, expected, stacks) in &forms {
@@ -144,8 +143,9 @@ impl Comparison {
     }
 }
 
-/// The `usual` seeds are few, and between them use every feature.
-fn optimizing_changes_nothing(architecture: &'static str, usual: Range<u64>) {
+/// `usual` has the first seed and the size of each batch. They are small, and chosen to meet all that
+/// [`Coverage`] counts, also with Cranelift 0.130, for which the programs differ.
+fn optimizing_changes_nothing(architecture: &'static str, usual: &[(u64, u64)]) {
     let mut comparison = Comparison {
         architecture,
         runner: Runner::new(architecture),
@@ -153,14 +153,19 @@ fn optimizing_changes_nothing(architecture: &'static str, usual: Range<u64>) {
         coverage: Coverage::default(),
         differences: Vec::new(),
     };
-    let seeds = asked_seeds().unwrap_or(usual.clone());
-    for start in seeds.clone().step_by(BATCH as usize) {
-        comparison.compare(start..seeds.end.min(start + BATCH));
-    }
-    let (Comparison { coverage, differences, .. }, count) = (comparison, seeds.end - seeds.start);
+    let asked = asked_seeds();
+    let batches = match asked.clone() {
+        None => Vec::from_iter(usual.iter().map(|&(start, size)| start..start + size)),
+        Some(seeds) => Vec::from_iter(
+            seeds.clone().step_by(BATCH as usize).map(|start| start..seeds.end.min(start + BATCH)),
+        ),
+    };
+    let count: u64 = batches.iter().map(|seeds| seeds.end - seeds.start).sum();
+    batches.into_iter().for_each(|seeds| comparison.compare(seeds));
+    let Comparison { coverage, differences, .. } = comparison;
     println!("compared {count} programs on {architecture}: {:?}", coverage.0);
     assert!(differences.is_empty(), "{} differ:\n{}", differences.len(), differences.join("\n"));
-    if seeds == usual || count >= BATCH {
+    if asked.is_none() || count >= BATCH {
         assert!(coverage.0.values().all(|&it| it > 0), "something never happened: {coverage:?}");
     }
 }
@@ -168,25 +173,25 @@ fn optimizing_changes_nothing(architecture: &'static str, usual: Range<u64>) {
 #[test]
 #[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
 fn on_x86_64() {
-    optimizing_changes_nothing(HOST, 0..12);
+    optimizing_changes_nothing(HOST, &[(0, 12), (BATCH, 2)]);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_aarch64() {
-    optimizing_changes_nothing("aarch64", 1..4);
+    optimizing_changes_nothing("aarch64", &[(1, 3)]);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_riscv64() {
-    optimizing_changes_nothing("riscv64", 1..4);
+    optimizing_changes_nothing("riscv64", &[(8, 3)]);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_s390x() {
-    optimizing_changes_nothing("s390x", 1..4);
+    optimizing_changes_nothing("s390x", &[(1, 3)]);
 }
 
 /// Inlining spreads `try_call`s to their callers, and with them Cranelift's second, wrong rule for

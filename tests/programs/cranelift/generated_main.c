@@ -51,12 +51,6 @@ word call_back(word x, word depth, word (*function)(word, word)) {
     return function(x, depth) + 1;
 }
 
-struct page {
-    word words[64];
-};
-
-word digest(struct page page) { return page.words[0] * 3 + page.words[63]; }
-
 #ifdef INTERPOSE
 word hook(word x) { return x * 5 + ++tally.interposed; }
 word weak_hook(word x) { return x * 9 + ++tally.interposed; }
@@ -137,6 +131,15 @@ static void may_collect(word x, struct object **held) {
 struct object *allocate(word value, struct object *next) {
     may_collect(value, &next);
     return new_object(value, next);
+}
+
+struct page {
+    word words[64];
+};
+
+word digest(struct page page) {
+    may_collect(page.words[0], &(struct object *){0});
+    return page.words[0] * 3 + page.words[63];
 }
 
 static int by_start(const void *a, const void *b) {

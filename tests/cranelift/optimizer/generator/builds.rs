@@ -12,27 +12,7 @@ use crate::harness::*;
 use crate::optimizer::generated::{eager, random_profile};
 use crate::optimizer::unit::{Unit, settings};
 
-fn module(architecture: &str, flags: &[(&str, &str)]) -> ObjectModule {
-    let mut flags = flags.to_vec();
-    if architecture == HOST {
-        let needed = ["enable_llvm_abi_extensions", "has_cmpxchg16b", "has_ssse3", "has_sse41"];
-        flags.extend(needed.map(|flag| (flag, "true")));
-    }
-    ObjectModule::new(builder(isa(architecture, &flags), "unit"))
-}
-
-/// The object that a front end gets without the wrapper.
-pub fn unwrapped(unit: &Unit, architecture: &str) -> Vec<u8> {
-    let (mut module, mut tables) = (module(architecture, &[]), Tables::default());
-    unit.declare(&mut module);
-    for (id, function) in unit.bodies() {
-        let context = define(&mut module, id, function.clone());
-        tables.add(&mut module, id, context.compiled_code().unwrap()).unwrap();
-    }
-    tables.finish(module, unit)
-}
-
-/// One way to optimize a unit. Each is named for its profile, or else for what sets it apart.
+/// One way to optimize a unit. Each is named for its profile.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Variant {
     True,
@@ -44,14 +24,9 @@ pub enum Variant {
     Guessed,
     /// Random counts of up to 64 bits, with one pass left out.
     Huge,
-    /// A random profile, and none of Cranelift's own optimizations.
-    Unsimplified,
 }
 
 impl Variant {
-    pub const ALL: [Self; 6] =
-        [Self::True, Self::Stale, Self::Random, Self::Guessed, Self::Huge, Self::Unsimplified];
-
     /// Whether the optimizer may change the order of the functions.
     pub fn reorders(self) -> bool {
         matches!(self, Self::Guessed | Self::Huge)
@@ -60,7 +35,7 @@ impl Variant {
     fn profile(self, unit: &Unit, truth: &Profile, random: &mut Rng) -> Option<Profile> {
         match self {
             Self::True | Self::Stale => Some(truth.clone()),
-            Self::Random | Self::Unsimplified => Some(random_profile(unit, random.u64(..), 16)),
+            Self::Random => Some(random_profile(unit, random.u64(..), 16)),
             Self::Huge => Some(random_profile(unit, random.u64(..), 64)),
             Self::Guessed => None,
         }
@@ -69,34 +44,69 @@ impl Variant {
     fn settings(self, random: &mut Rng) -> Settings {
         let mut chosen = match self {
             Self::True | Self::Random => eager(),
-            Self::Stale | Self::Unsimplified => Settings::default(),
+            Self::Stale => Settings::default(),
             Self::Guessed => settings(|it| (it.guess_counts, it.growth_percent) = (true, 60)),
             Self::Huge => settings(|it| it.skipped.extend(random.choice(Pass::ALL))),
         };
         (chosen.verify_passes, chosen.reorder_functions) = (true, self.reorders());
         chosen
     }
+}
 
-    /// The summary of the true variant has a snapshot of every function after each pass.
-    pub fn compile(
+/// What the plain build of a unit and the optimized ones have in common.
+#[derive(Clone, Copy)]
+pub struct Build {
+    pub architecture: &'static str,
+    /// Cranelift's `opt_level`.
+    pub level: &'static str,
+    /// Whether to try the huge variant too, and to take snapshots of the true one after each pass.
+    pub is_thorough: bool,
+}
+
+impl Build {
+    fn module(self, verifies: &str) -> ObjectModule {
+        let mut flags = vec![("opt_level", self.level), ("enable_verifier", verifies)];
+        if self.architecture == HOST {
+            let needed = ["enable_llvm_abi_extensions", "has_cmpxchg16b", "has_ssse3", "has_sse41"];
+            flags.extend(needed.map(|flag| (flag, "true")));
+        }
+        ObjectModule::new(builder(isa(self.architecture, &flags), "unit"))
+    }
+
+    /// The object that a front end gets without the wrapper.
+    pub fn plain(self, unit: &Unit) -> Vec<u8> {
+        let (mut module, mut tables) = (self.module("true"), Tables::default());
+        unit.declare(&mut module);
+        for (id, function) in unit.bodies() {
+            let context = define(&mut module, id, function.clone());
+            tables.add(&mut module, id, context.compiled_code().unwrap()).unwrap();
+        }
+        tables.finish(module, unit)
+    }
+
+    pub fn variants(self) -> impl Iterator<Item = Variant> {
+        let usual = [Variant::True, Variant::Stale, Variant::Random, Variant::Guessed];
+        usual.into_iter().chain(self.is_thorough.then_some(Variant::Huge))
+    }
+
+    pub fn optimized(
         self,
         unit: &Unit,
-        architecture: &str,
+        variant: Variant,
         truth: &Profile,
         random: &mut Rng,
     ) -> Result<(Vec<u8>, Summary), FinishError> {
-        let unit = if self == Self::Stale { &edited(unit, random) } else { unit };
-        let level = if self == Self::Unsimplified { "none" } else { "speed" };
+        let unit = if variant == Variant::Stale { &edited(unit, random) } else { unit };
         // `verify_passes` runs the verifier. Cranelift need not also do so between its own passes.
-        let inner = module(architecture, &[("opt_level", level), ("enable_verifier", "false")]);
-        let profile = self.profile(unit, truth, random);
-        let mut module = unit.wrapped(inner, profile.as_ref(), self.settings(random));
+        let inner = self.module("false");
+        let profile = variant.profile(unit, truth, random);
+        let mut module = unit.wrapped(inner, profile.as_ref(), variant.settings(random));
         for (id, _) in unit.bodies() {
-            match (self, random.u8(..10)) {
-                (Self::True, _) => module.dump_passes(id),
-                (Self::Random, 0) => module.set_treatment(id, Treatment::NeverInline),
-                (Self::Random, 1) => module.set_treatment(id, Treatment::LeaveAlone),
-                (Self::Random, 2 | 3) => module.set_treatment(id, Treatment::AlwaysInline),
+            match (variant, random.u8(..10)) {
+                (Variant::True, _) if self.is_thorough => module.dump_passes(id),
+                (Variant::Random, 0) => module.set_treatment(id, Treatment::NeverInline),
+                (Variant::Random, 1) => module.set_treatment(id, Treatment::LeaveAlone),
+                (Variant::Random, 2 | 3) => module.set_treatment(id, Treatment::AlwaysInline),
                 _ => {}
             }
         }

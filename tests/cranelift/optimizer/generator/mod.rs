@@ -15,7 +15,7 @@ mod tables;
 use std::fmt::Write;
 use std::ops::Range;
 
-pub use builds::{Variant, unwrapped};
+pub use builds::{Build, Variant};
 pub use coverage::Coverage;
 pub use program::Feature;
 use program::{FUNCTIONS, Program};
