@@ -2,8 +2,10 @@
 
 use fastrand::Rng;
 use probelf::cranelift::ObjectModule;
+use probelf::cranelift::codegen::Context;
 use probelf::cranelift::codegen::cursor::{Cursor, FuncCursor};
 use probelf::cranelift::codegen::ir::InstBuilder;
+use probelf::cranelift::module::Module;
 use probelf::cranelift::optimize::{FinishError, Pass, Settings, Summary, Treatment};
 use probelf::profile::Profile;
 
@@ -66,6 +68,7 @@ pub struct Build {
 impl Build {
     fn module(self, verifies: &str) -> ObjectModule {
         let mut flags = vec![("opt_level", self.level), ("enable_verifier", verifies)];
+        flags.push(("enable_multi_ret_implicit_sret", "true"));
         if self.architecture == HOST {
             let needed = ["enable_llvm_abi_extensions", "has_cmpxchg16b", "has_ssse3", "has_sse41"];
             flags.extend(needed.map(|flag| (flag, "true")));
@@ -78,7 +81,9 @@ impl Build {
         let (mut module, mut tables) = (self.module("true"), Tables::default());
         unit.declare(&mut module);
         for (id, function) in unit.bodies() {
-            let context = define(&mut module, id, function.clone());
+            let mut context = Context::for_function(function.clone());
+            let defined = module.define_function(id, &mut context);
+            defined.unwrap_or_else(|error| panic!("plain {}: {error:?}", function.name));
             tables.add(&mut module, id, context.compiled_code().unwrap()).unwrap();
         }
         tables.finish(module, unit)

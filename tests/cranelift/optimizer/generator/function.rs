@@ -82,8 +82,8 @@ impl<'a> Writer<'a> {
             _ if JUMPERS.contains(&role) => random.u8(..8) == 0,
             _ => role != MAIN && random.u8(..3) > 0,
         });
-        // Cranelift copies a structure with a call of `memcpy`, and gives that call the stack map.
-        // So a function that holds references passes none.
+        // Cranelift copies a structure with a call of `memcpy`, and its debug build asserts that a
+        // stack map has only one call. So a function that holds references passes none.
         if features.contains(&Feature::References) {
             features.retain(|&it| it != Feature::StructureArguments);
         }

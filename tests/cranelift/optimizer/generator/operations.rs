@@ -246,7 +246,7 @@ impl Writer<'_> {
     fn compute(&mut self, kind: &'static str, state: &mut State, dominators: &[State]) -> String {
         let left = self.widen(&state.x, kind);
         let earlier = dominators.iter().chain([&*state]).flat_map(|it| &it.kept);
-        let right = match earlier.filter(|it| it.1 == kind).last() {
+        let right = match earlier.rev().find(|it| it.1 == kind) {
             Some((value, _)) => value.clone(),
             None => self.widen(ARGUMENT, kind),
         };
