@@ -159,7 +159,33 @@ fn one_frame_does_not_both_clean_up_and_catch() {
 fn a_stack_map_does_not_come_under_a_handler() {
     let call = "call fn0(), stack_map=[i64 @ ss0+0]";
     let unit = catching("ss0 = explicit_slot 8 \n sig0 = () tail", call);
-    assert_eq!(verdict(&unit), Err(Hazard::StackMapUnderHandlers));
+    assert_eq!(verdict(&unit), Err(Hazard::StackMap));
+}
+
+#[test]
+fn a_stack_map_is_not_handed_to_a_call_that_cannot_keep_it() {
+    for (parameter, call, expected) in [
+        ("i64", "call fn0(v0)", Ok(())),
+        ("i64 sarg(16)", "call fn0(v0)", Err(Hazard::StackMap)),
+        (
+            "i64",
+            "try_call fn0(v0), sig0, block1, [default: block1] \n block1:",
+            Err(Hazard::StackMap),
+        ),
+    ] {
+        let unit = Unit::parse(&format!(
+            "function %holder(i64) system_v {{
+                ss0 = explicit_slot 8
+                fn0 = u0:1(i64) system_v
+            block0(v0: i64): call fn0(v0), stack_map=[i64 @ ss0+0] \n return }}
+            function %middle(i64) system_v {{
+                sig0 = ({parameter}) system_v
+                fn0 = u0:2 sig0
+            block0(v0: i64): {call} \n return }}
+            function %last({parameter}) system_v {{}}"
+        ));
+        assert_eq!(verdict(&unit), expected, "{parameter} {call}");
+    }
 }
 
 #[test]

@@ -31,9 +31,9 @@ pub enum Hazard {
     /// The call has handlers, and so has the callee. An unwinder visits each frame once to find a
     /// handler and once to run one, so one frame cannot both clean up and catch.
     NestedHandlers,
-    /// The call has handlers, and the callee has stack maps. Some versions of Cranelift drop the
-    /// stack map of a `try_call`.
-    StackMapUnderHandlers,
+    /// A stack map would come to be on a `try_call`, where some versions of Cranelift drop it, or on
+    /// a call that passes a structure by value, which Cranelift makes two calls of.
+    StackMap,
     /// The callee takes the address of a thread-local, and one of the two makes other calls.
     /// Cranelift would keep the address across them, and a fiber may return on another thread.
     ThreadLocal,
@@ -52,7 +52,7 @@ impl fmt::Display for Hazard {
             Self::NotPlainCall => "it is not a plain direct call with the callee's signature",
             Self::ExceptionConvention => "the two functions deliver exceptions differently",
             Self::NestedHandlers => "the handlers of the two functions need a frame each",
-            Self::StackMapUnderHandlers => "a call with a stack map would become a `try_call`",
+            Self::StackMap => "a stack map would come to be on a call that cannot keep it",
             Self::ThreadLocal => "the address of a thread-local would be kept across a call",
             Self::NotUnderstood => "it has something that the optimizer does not understand",
         })
@@ -107,11 +107,9 @@ pub(crate) fn as_callee(
     refuse_if(reads_frame || has_odd_frame, Hazard::OwnFrame)?;
     as_caller(function, declarations)?;
 
-    let mut purposes = function.signature.params.iter().map(|it| it.purpose);
-    let copies_structure = purposes.any(|it| matches!(it, ArgumentPurpose::StructArgument(_)));
     let uses_context =
         function.global_values.values().any(|it| matches!(it, GlobalValueData::VMContext));
-    refuse_if(copies_structure || uses_context, Hazard::SpecialParameter)
+    refuse_if(copies_structure(&function.signature) || uses_context, Hazard::SpecialParameter)
 }
 
 /// What the hazards of a single call depend on. It is worked out once for each function, so that
@@ -119,6 +117,7 @@ pub(crate) fn as_callee(
 pub(crate) struct Facts {
     has_handlers: bool,
     has_stack_maps: bool,
+    passes_structure: bool,
     /// Whether some call is patchable, or has another convention than the function itself.
     has_odd_call: bool,
     pub uses_thread_locals: bool,
@@ -139,6 +138,9 @@ impl Facts {
         Self {
             has_handlers: calls_of(function).any(|call| catches(function, call)),
             has_stack_maps: calls_of(function).any(|it| dfg.user_stack_map_entries(it).is_some()),
+            passes_structure: calls_of(function)
+                .filter_map(|call| dfg.call_signature(call))
+                .any(|it| copies_structure(&dfg.signatures[it])),
             has_odd_call: calls_of(function).any(is_odd),
             uses_thread_locals: opcodes(function).any(|it| it == Opcode::TlsValue),
             callees: callees.into_iter().take(2).collect(),
@@ -167,11 +169,18 @@ pub(crate) fn at_call(
     // The handlers of a `try_call` come to serve every call in the body.
     if catches(caller, call) {
         refuse_if(facts.has_handlers, Hazard::NestedHandlers)?;
-        refuse_if(facts.has_stack_maps, Hazard::StackMapUnderHandlers)?;
+        refuse_if(facts.has_stack_maps, Hazard::StackMap)?;
         refuse_if(facts.has_odd_call, Hazard::ExceptionConvention)?;
     }
+    // So does its stack map.
+    let has_stack_map = caller.dfg.user_stack_map_entries(call).is_some();
+    refuse_if(has_stack_map && (facts.has_handlers || facts.passes_structure), Hazard::StackMap)?;
     let changes_convention = caller.signature.call_conv != body.signature.call_conv;
     refuse_if(facts.has_handlers && changes_convention, Hazard::ExceptionConvention)
+}
+
+fn copies_structure(signature: &ir::Signature) -> bool {
+    signature.params.iter().any(|it| matches!(it.purpose, ArgumentPurpose::StructArgument(_)))
 }
 
 fn is_patchable(function: &ir::Function, call: Inst) -> bool {
