@@ -64,6 +64,8 @@
 //! A program that only writes or reads objects needs none of these, and can set
 //! `default-features = false`.
 
+// Some of `format` and `write` is used only by a front end, which may be turned off.
+#[cfg_attr(not(all(feature = "spec", feature = "any-cranelift")), allow(dead_code, unused_imports))]
 mod format;
 mod golden;
 pub mod profile;
@@ -74,6 +76,7 @@ mod util;
 #[cfg(feature = "any-cranelift")]
 #[path = "cranelift/versions.rs"]
 mod versions;
+#[cfg_attr(not(all(feature = "spec", feature = "any-cranelift")), allow(dead_code, unused_imports))]
 mod write;
 
 pub use format::ByteOrder;

@@ -134,7 +134,7 @@ impl ObjectModule {
         if let Some(note) = self.branch_protection.note(self.config.target.byte_order()) {
             self.object.add_section(&note).map_err(backend)?;
         }
-        self.unwind.add_to_elf(&self.items, self.config.unit_name(), &mut self.object)
+        self.unwind.prepare_for_elf(&self.items, self.config.unit_name(), &mut self.object)
     }
 
     fn record_declaration(&mut self, item: FuncOrDataId) {

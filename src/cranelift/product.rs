@@ -84,7 +84,8 @@ impl ObjectProduct {
         }
         debug_info::add_to_elf(debug_sections, &items, &mut object)?;
         unwind.check_tables_are_reached(&items, &object)?;
-        object.add_fallback_frames().map_err(backend)?;
+        object.set_finisher(None);
+        unwind.for_elf.add_missing(&mut object).map_err(backend)?;
         Ok(Complete::Elf(Box::new(object)))
     }
 
@@ -111,6 +112,7 @@ impl ObjectProduct {
         if self.outcome.is_ok() {
             self.outcome = self.format().require_elf("`object_mut` is");
         }
+        self.object.set_finisher(Some(Box::new(self.unwind.for_elf.clone())));
         &mut self.object
     }
 

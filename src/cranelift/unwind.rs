@@ -4,7 +4,10 @@
 //! entry of each function whose code they drop. The entries are written last, because the front end
 //! may bring its own for some or all functions, and no linker accepts two for one.
 
-use gimli::write::{CommonInformationEntry, FrameTable};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use gimli::write::{CommonInformationEntry, FrameDescriptionEntry, FrameTable};
 use indexmap::{IndexMap, IndexSet};
 
 use super::codegen::isa::TargetIsa;
@@ -15,9 +18,11 @@ use super::flags;
 use super::items::Items;
 use super::module::{FuncId, FuncOrDataId, ModuleResult};
 use super::profile_names::{self, LocalNames};
-use crate::write::dwarf::fallback::FallbackFrames;
+use crate::format::{ByteOrder, frames};
 use crate::write::dwarf::{self, PC_RELATIVE};
-use crate::write::{Binding, Data, DataKind, Object, Relocation, Symbol, SymbolId};
+use crate::write::{
+    Binding, Data, DataKind, Error, Finisher, Object, Relocation, Symbol, SymbolId,
+};
 
 /// Like `PC_RELATIVE`, but it leads to a word that holds the real address.
 const INDIRECT: gimli::DwEhPe = gimli::DwEhPe(PC_RELATIVE.0 | gimli::DW_EH_PE_indirect.0);
@@ -29,6 +34,18 @@ pub(super) struct UnwindTable {
     common: Option<CommonInformationEntry>,
     uses_b_key: bool,
     entries: IndexMap<FuncId, Entry>,
+    /// The entries in the form for ELF, once the module is finished.
+    pub for_elf: Arc<ElfFrames>,
+}
+
+/// Entries that wait until the object is written, and are then added for code that has no other.
+#[derive(Debug, Default)]
+pub(super) struct ElfFrames {
+    common: Vec<CommonInformationEntry>,
+    /// Each function, the position of its common entry, and its own entry.
+    entries: Vec<(SymbolId, usize, FrameDescriptionEntry)>,
+    /// Whether the code signs return addresses with AArch64's B key.
+    uses_b_key: bool,
 }
 
 struct Entry {
@@ -52,7 +69,7 @@ impl UnwindTable {
         } else {
             isa.create_systemv_cie()
         };
-        Self { common, uses_b_key, entries: IndexMap::new() }
+        Self { common, uses_b_key, entries: IndexMap::new(), for_elf: Arc::default() }
     }
 
     pub fn add_function(&mut self, id: FuncId, info: UnwindInfo) {
@@ -85,14 +102,20 @@ impl UnwindTable {
         }
     }
 
-    /// Gives the entries to an ELF object, which writes those that it then needs.
-    pub fn add_to_elf(&self, items: &Items, unit: &str, object: &mut Object) -> ModuleResult<()> {
+    /// Makes `for_elf`, and adds the data that its entries point to.
+    pub fn prepare_for_elf(
+        &mut self,
+        items: &Items,
+        unit: &str,
+        object: &mut Object,
+    ) -> ModuleResult<()> {
         let Some(mut plain) = self.common.clone() else { return Ok(()) };
         plain.fde_address_encoding = PC_RELATIVE;
+        plain.signal_trampoline = self.uses_b_key; // See `name_b_key`.
 
         // A personality is named in the common entry. So there is one for each personality, and a
         // plain one for functions that have none.
-        let mut frames = FallbackFrames {
+        let mut frames = ElfFrames {
             common: vec![plain.clone()],
             entries: Vec::new(),
             uses_b_key: self.uses_b_key,
@@ -114,7 +137,7 @@ impl UnwindTable {
             }
             frames.entries.push((symbol, common, frame));
         }
-        object.fallback_frames = frames;
+        self.for_elf = Arc::new(frames);
         Ok(())
     }
 
@@ -133,6 +156,45 @@ impl UnwindTable {
             }
         }
         table
+    }
+}
+
+impl ElfFrames {
+    /// Adds the entries of the functions that have none in `object` yet.
+    pub fn add_missing(&self, object: &mut Object) -> Result<(), Error> {
+        if self.entries.is_empty() {
+            return Ok(());
+        }
+        let mut table = FrameTable::default();
+        let common = Vec::from_iter(self.common.iter().map(|entry| table.add_cie(entry.clone())));
+        let is_covered = object.unwind_coverage();
+        for (_, position, entry) in self.entries.iter().filter(move |it| !is_covered(it.0)) {
+            table.add_fde(common[*position], entry.clone());
+        }
+        let mut section = object.serialize_frames(&table)?;
+        if self.uses_b_key {
+            name_b_key(&mut section.bytes);
+        }
+        object.add_serialized(&[section])
+    }
+}
+
+/// A caller of `object_mut` can write the object without the product, and must get the entries too.
+impl Finisher for Arc<ElfFrames> {
+    fn file(&self, object: &Object) -> Result<Cow<'_, [u8]>, Error> {
+        let mut copy = object.duplicate();
+        self.add_missing(&mut copy)?;
+        copy.into_bytes().map(Cow::Owned)
+    }
+}
+
+/// Says in each common entry that return addresses are signed with the B key. gimli cannot write the
+/// letter for that, so the entries must end with the one for a signal handler in its place.
+fn name_b_key(table: &mut [u8]) {
+    let common = frames::records(table, ByteOrder::Little).filter(frames::Record::is_common);
+    for record in Vec::from_iter(common) {
+        let mut letters = table[record.rest()].iter_mut().skip(1).take_while(|it| **it != 0);
+        letters.find(|letter| **letter == b'S').into_iter().for_each(|letter| *letter = b'B');
     }
 }
 

@@ -3,8 +3,8 @@
 mod byte_order;
 pub(crate) mod counters;
 pub(crate) mod crel;
-#[cfg(feature = "spec")]
 pub(crate) mod fields;
+pub(crate) mod frames;
 pub(crate) mod names;
 pub(crate) mod probe;
 pub(crate) mod target;

@@ -96,7 +96,7 @@ impl<'a> Spec<'a> {
                     let is_inherited = fault.first_key().is_some_and(|key| keys.lacks(key));
                     top_level_fault = is_inherited.then(|| fault.clone());
                 })?;
-            let size = object.file_size().map_err(Fault::new)?;
+            let size = object.output().map_err(Fault::new)?.size();
             room = room.checked_sub(size).ok_or_else(too_much_output)?;
             has_built = true;
             take(NamedObject { name: Some(name.to_owned()), object });

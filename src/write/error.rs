@@ -169,7 +169,7 @@ pub enum Cause {
     #[error("{why}")]
     #[non_exhaustive]
     BadDebugInfo { why: String },
-    #[error("it is from a spec that is exact or has overrides, so nothing can be added to it")]
+    #[error("its file was given byte for byte, so nothing can be added to it")]
     Finished,
     #[error("the target is XCOFF, where it cannot have {what}")]
     #[non_exhaustive]

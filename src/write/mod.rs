@@ -29,8 +29,7 @@ pub use options::{
 };
 pub use sections::{DataKind, Group, SectionFlags, SectionType};
 pub use symbols::{Binding, Definition, SectionId, Symbol, SymbolId, SymbolKind, Visibility};
-#[cfg(feature = "spec")]
 pub(crate) use {
-    builder::{Contents, check_alignment},
+    builder::{Contents, Finisher, check_alignment},
     output::Output,
 };

@@ -62,11 +62,11 @@ impl Default for Options {
 /// What the probe section of grouped code is called.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(
-    feature = "spec",
+    feature = "serde",
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum ProbeNaming {
     /// Every probe section is called `.pseudo_probe`, as in LLVM.
@@ -79,11 +79,11 @@ pub enum ProbeNaming {
 /// The signature of a descriptor's group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(
-    feature = "spec",
+    feature = "serde",
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum DescriptorKey {
     /// `.pseudo_probe_desc_<name>`, as in LLVM 22.
@@ -108,11 +108,11 @@ pub enum DescriptorPlacement {
 /// Where counters and their records go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(
-    feature = "spec",
+    feature = "serde",
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum CounterLinkage {
     /// Each function's counters get a group of their own. It is not the function's group, because
@@ -129,11 +129,11 @@ pub enum CounterLinkage {
 /// What identifies a function's counters, in a link and in a profile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(
-    feature = "spec",
+    feature = "serde",
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum CounterKey {
     /// Copies of a comdat function share counters only if they have the same CFG hash and number

@@ -75,12 +75,10 @@ impl ArmVersion {
         Self::TABLE[self as usize].3 == b'M'
     }
 
-    #[cfg(feature = "spec")]
     pub fn name(self) -> &'static str {
         Self::TABLE[self as usize].1
     }
 
-    #[cfg(feature = "spec")]
     pub fn all() -> impl Iterator<Item = Self> {
         Self::TABLE.into_iter().map(|row| row.0)
     }

@@ -2,7 +2,6 @@
 
 pub(crate) mod arm;
 mod common_relocations;
-#[cfg_attr(not(feature = "spec"), expect(dead_code, reason = "the builder needs only `nop`s"))]
 pub(crate) mod instructions;
 mod newer_names;
 mod relaxation;
@@ -15,7 +14,6 @@ use object::elf;
 
 pub(crate) use relaxation::{DistancePair, Relaxation, RelaxedPadding};
 pub use relocation::{RelocationFormat, RelocationType};
-#[cfg(feature = "spec")]
 pub(crate) use relocation::{RelocationNames, relocation_names};
 pub use triple::UnknownTarget;
 pub(crate) use xcoff::{Effect, XcoffRelocation};

@@ -17,11 +17,11 @@ pub struct RelocationType(pub u32);
 /// Where a relocation's addend is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(
-    feature = "spec",
+    feature = "serde",
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum RelocationFormat {
     /// In the bytes that are relocated.
@@ -56,7 +56,6 @@ fn known_names(machine: elf::Machine) -> impl Iterator<Item = (&'static str, u32
 }
 
 /// The relocation names of any machine, whether or not it is a target's.
-#[cfg(feature = "spec")]
 pub(crate) fn relocation_names(machine: elf::Machine) -> RelocationNames {
     match Target::NAMED.iter().find(|named| named.1.machine() == machine) {
         Some(named) => named.1.relocation_names().clone(),

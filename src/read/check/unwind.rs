@@ -1,19 +1,17 @@
 //! The rules about unwind entries.
 //!
-//! `.eh_frame` is a list of records, each with its length in front. A *CIE* holds what many
-//! functions share. An *FDE*, or unwind entry, names a CIE and covers one range of code, whose start
-//! is a relocation. The section is in no group, so a linker drops the entries of a discarded copy
-//! one by one. It knows them by that relocation, which must point into the discarded section. A
-//! global symbol leads to the winning copy instead, whose code then has two entries.
+//! An unwind entry covers one range of code, whose start is a relocation. `.eh_frame` is in no
+//! group, so a linker drops the entries of a discarded copy one by one. It knows them by that
+//! relocation, which must point into the discarded section. A global symbol leads to the winning
+//! copy instead, whose code then has two entries.
 
 use super::resolve::{Inputs, Tie, TieKind};
 use super::subject::{Report, Subject};
 use super::{Linker, Rule, and_others};
-use crate::format::ByteOrder;
+use crate::format::frames::entries;
 use crate::read::ReadError;
-
 use crate::util::escape::Quoted;
-use crate::util::hash::{Map, Set};
+use crate::util::hash::Set;
 
 /// The code that an entry covers. The fields are in the order for sorting.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,64 +84,4 @@ fn report_overlaps(
         report.add_for(&linkers, Rule::DuplicateUnwindEntry, code, problem)?;
     }
     Ok(())
-}
-
-/// An unwind entry as it is stored.
-struct Entry {
-    /// Where in `.eh_frame` the start of its code is.
-    field: u64,
-    start: u64,
-    size: u64,
-}
-
-/// The entries of an `.eh_frame` section, as far as it can be read.
-fn entries(data: &[u8], byte_order: ByteOrder, pointer_size: usize) -> Vec<Entry> {
-    let number = |bytes: &[u8], at: usize, width| Some(byte_order.read(bytes.get(at..at + width)?));
-    let (mut all, mut widths, mut start) = (Vec::new(), Map::default(), 0);
-    while let Some(length) = number(data, start, 4).filter(|&length| length >= 4)
-        && let Some(record) = data[start + 4..].get(..length as usize)
-    {
-        match byte_order.read(&record[..4]) as usize {
-            0 => drop(widths.insert(start, address_width(&record[4..], pointer_size))),
-            distance => {
-                let width = (start + 4).checked_sub(distance).and_then(|cie| *widths.get(&cie)?);
-                all.extend(width.and_then(|width| {
-                    let (address, size) =
-                        (number(record, 4, width)?, number(record, 4 + width, width)?);
-                    Some(Entry { field: start as u64 + 8, start: address, size })
-                }));
-            }
-        }
-        start += 4 + record.len();
-    }
-    all
-}
-
-/// How many bytes an address takes in the entries of a CIE. The CIE has a string of letters, and
-/// then a field for some of them. That of `R` is the encoding of addresses.
-fn address_width(cie: &[u8], pointer_size: usize) -> Option<usize> {
-    let width_of = |encoding: u8| match encoding & 7 {
-        0 => Some(pointer_size),
-        2 => Some(2),
-        3 => Some(4),
-        4 => Some(8),
-        _ => None,
-    };
-    let (&version, rest) = cie.split_first()?;
-    let (letters, rest) = rest.split_at(memchr::memchr(0, rest)?);
-    let Some(letters) = letters.strip_prefix(b"z") else { return Some(pointer_size) };
-    // Pass over two alignments, the return address's register, and the length of the fields.
-    let mut rest = &rest[1..];
-    for is_byte in [false, false, version == 1, false] {
-        rest = &rest[rest.iter().position(|byte| is_byte || byte & 0x80 == 0)? + 1..];
-    }
-    for letter in letters {
-        rest = match letter {
-            b'R' => return width_of(*rest.first()?),
-            b'L' => rest.get(1..)?,
-            b'P' => rest.get(1 + width_of(*rest.first()?)?..)?,
-            _ => rest,
-        };
-    }
-    Some(pointer_size)
 }

@@ -96,7 +96,8 @@ impl<'s> Builder<'_, 's> {
         };
         if let Some(Number(count)) = item.counters {
             if item.binding == Some(Binding::Local) {
-                let spent = self.repeats.spend(self.object.unit_name_length());
+                let unit_name = self.object.options().unit_name.as_ref();
+                let spent = self.repeats.spend(unit_name.map_or(0, String::len));
                 spent.map_err(|fault| fault.under("counters"))?;
             }
             function.counters(self.names.counters(id, count, &mut self.object)?);

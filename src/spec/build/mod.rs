@@ -9,6 +9,7 @@ mod aliases;
 mod blame;
 mod contents;
 pub(crate) mod exact;
+mod finished;
 mod items;
 mod names;
 mod outline;

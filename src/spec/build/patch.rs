@@ -5,6 +5,7 @@
 use object::elf;
 use object::write::elf::Rel;
 
+use super::finished::FinishedFile;
 use crate::format::fields::{Class, Field, Record, fits};
 use crate::format::names;
 use crate::spec::fault::Fault;
@@ -40,7 +41,7 @@ pub(super) fn apply(
     members: &[MemberIndices],
     top: Option<&Overrides>,
 ) -> Result<Object, Fault> {
-    let Output::Elf(layout) = object.layout().map_err(Fault::new)? else {
+    let Output::Elf(layout) = object.output().map_err(Fault::new)? else {
         let fault = Fault::new("`override` is for ELF, and the target is XCOFF");
         return Err(patches.iter().take(1).fold(fault, |fault, it| it.place.blame("item", fault)));
     };
@@ -76,7 +77,7 @@ pub(super) fn apply(
         })?;
     }
     top.iter().flat_map(|top| &top.0).try_for_each(|&it| file.patch_top_level(it))?;
-    Ok(Object::finished(target, file.bytes))
+    Ok(FinishedFile(file.bytes).into_object(target))
 }
 
 struct Patched {

@@ -3,13 +3,13 @@
 //! A fixed gap does that, unless a RISC-V or LoongArch linker shortens code before it. There the
 //! gap is made as large as it could ever need to be, and the linker trims it.
 
-use super::Object;
+use super::Builder;
 use super::staging::Request;
 use crate::format::target::RelaxedPadding;
 use crate::write::error::Cause;
 use crate::write::sections::{Destination, Referent, SectionFlags, SectionType};
 
-impl Object {
+impl Builder {
     /// Stages the gap after the `used` bytes of a section, and returns the offset of the item.
     #[inline(never)]
     pub(super) fn stage_gap(

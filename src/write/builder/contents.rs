@@ -90,7 +90,6 @@ impl Relocation {
         Self { offset, kind, to: to.into(), addend, is_unchecked: false }
     }
 
-    #[cfg(feature = "spec")]
     pub(crate) fn unchecked(self, is_unchecked: bool) -> Self {
         Self { is_unchecked, ..self }
     }
@@ -158,7 +157,6 @@ impl Placement {
 /// The setters of a type with a `contents` field.
 macro_rules! contents_setters {
     () => {
-        #[cfg(feature = "spec")]
         pub(crate) fn contents_mut(&mut self) -> &mut $crate::write::Contents {
             &mut self.contents
         }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::staging::Request;
-use super::{Data, Object, Relocation};
+use super::{Builder, Data, Relocation};
 use crate::format::counters::{
     self as format, COUNTER_SIZE, NAME_SEPARATOR, POINTER_OFFSET, Record,
 };
@@ -65,25 +65,12 @@ pub(super) struct Scratch {
     data: Option<Data>,
 }
 
-impl Object {
-    /// Declares `count` counters for `function`, so that its code can refer to their symbol. Define
-    /// them afterwards with [`Function::counters`](crate::Function::counters) or
-    /// [`add_counters`](Self::add_counters).
-    ///
-    /// ```
-    /// use probelf::{Object, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let function = object.symbol("foo")?;
-    /// let counters = object.declare_counters(function, 2)?;
-    /// assert_eq!(counters.symbol(), object.symbol("__profc_foo")?);
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If `count` is 0, which llvm-profdata rejects.
-    pub fn declare_counters(&mut self, function: SymbolId, count: u32) -> Result<Counters, Error> {
+impl Builder {
+    pub(super) fn declare_counters(
+        &mut self,
+        function: SymbolId,
+        count: u32,
+    ) -> Result<Counters, Error> {
         let function = self.symbols.resolve(function).map_err(Error::in_object)?;
         // Local functions can share a name, and then their counters need distinct symbols too.
         let is_distinct = self.symbols.interned(function) != function;
@@ -106,33 +93,12 @@ impl Object {
         declare().map_err(|cause| Error::new("function", self.symbols.name(function), cause))
     }
 
-    /// Defines the counters of a function that exists in this object only as inlined copies, and so
-    /// has no [`Function`](crate::Function) to define them.
-    ///
-    /// The counters are local. A profile lists them under the function's name, which is prefixed
-    /// with [`Options::unit_name`](crate::Options::unit_name) if `function` has local binding.
-    ///
-    /// ```
-    /// use probelf::{CfgHash, Object, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let inlined = object.symbol("inlined")?;
-    /// let counters = object.declare_counters(inlined, 1)?;
-    /// object.add_counters(counters, inlined, CfgHash(7))?;
-    /// assert!(object.add_counters(counters, inlined, CfgHash(7)).is_err());
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If they are defined already.
-    pub fn add_counters(
+    pub(super) fn add_counters(
         &mut self,
         counters: Counters,
-        function: impl Into<Symbol>,
+        function: Symbol,
         hash: CfgHash,
     ) -> Result<(), Error> {
-        let function = function.into();
         let symbol = self.symbols.resolve(function.id).map_err(Error::in_object)?;
         let is_local = function.binding == Some(Binding::Local);
         let counted = Counted { symbol, is_local, group: None, hash };
@@ -142,37 +108,10 @@ impl Object {
         Ok(())
     }
 
-    /// The symbol of `__llvm_profile_counter_bias`, a pointer-sized integer that is defined on the
-    /// first call. It is never preempted, so code can reach it directly.
-    ///
-    /// With `clang -fprofile-continuous`, the runtime maps the profile file into memory and never
-    /// reads the counters at their symbols. Code that adds this variable's value to the address of
-    /// each counter is counted in that mode as well as in the ordinary one, where the value is 0.
-    ///
-    /// ```
-    /// use probelf::{CfgHash, Function, Object, Relocation, RelocationType, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let symbol = object.symbol("counted")?;
-    /// let (counters, bias) = (object.declare_counters(symbol, 1)?, object.counter_bias()?);
-    ///
-    /// let mut function = Function::new(symbol);
-    /// function.cfg_hash(CfgHash(1)).counters(counters);
-    /// function.code(&[0x48, 0x8d, 0x05, 0, 0, 0, 0]); // leaq counter(%rip), %rax
-    /// function.code(&[0x48, 0x03, 0x05, 0, 0, 0, 0]); // addq bias(%rip), %rax
-    /// function.code(&[0x48, 0xff, 0x00, 0xc3]); // incq (%rax); ret
-    /// function.relocation(Relocation::new(3, RelocationType::X86_64_PC32, counters.symbol(), -4));
-    /// function.relocation(Relocation::new(10, RelocationType::X86_64_PC32, bias, -4));
-    /// object.add_function(&function)?;
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the object is at one of its [`limits`](crate::limits).
-    pub fn counter_bias(&mut self) -> Result<SymbolId, Error> {
-        let bias = self.symbol(format::BIAS)?;
-        if self.symbols.resolve(bias).is_ok_and(|index| self.check_undefined(index).is_ok()) {
+    pub(super) fn counter_bias(&mut self) -> Result<SymbolId, Error> {
+        let index = self.symbols.intern(format::BIAS).map_err(Error::in_object)?;
+        let bias = self.symbols.handle(index);
+        if self.check_undefined(index).is_ok() {
             // The runtime has a default, but it enters continuous mode only if an object overrides
             // it.
             let size = self.target.pointer_size() as u64;

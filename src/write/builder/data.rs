@@ -1,6 +1,6 @@
 //! Variables and constants.
 
-use super::Object;
+use super::Builder;
 use super::contents::{
     Contents, Placement, bytes_setters, contents_setters, exact_placement_setters,
     placement_setters,
@@ -70,26 +70,8 @@ impl Data {
     exact_placement_setters!();
 }
 
-impl Object {
-    /// Adds a variable or constant, and returns its offset in its section.
-    ///
-    /// ```
-    /// use probelf::{Data, Object, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let mut data = Data::new(object.symbol("flag")?);
-    /// assert_eq!(object.add_data(data.section(".data").bytes(&[1]))?, 0);
-    ///
-    /// data.reset(object.symbol("total")?);
-    /// assert_eq!(object.add_data(data.section(".data").zeros(8).align(8))?, 8);
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the item is invalid, or conflicts with what the object holds. The object is then
-    /// unchanged.
-    pub fn add_data(&mut self, data: &Data) -> Result<u64, Error> {
+impl Builder {
+    pub(super) fn add_data(&mut self, data: &Data) -> Result<u64, Error> {
         let symbol = self.symbols.resolve(data.placement.symbol.id).map_err(Error::in_object)?;
         let offset = self
             .transact(|object| object.stage_data(symbol, data))

@@ -7,7 +7,7 @@ use super::counters::{Counted, Counters};
 use super::mapping::Mapping;
 use super::probes::{Prepared, StagedProbes};
 use super::staging::Request;
-use super::{Object, Section};
+use super::{Builder, Section};
 use crate::format::probe::encode::ProbeList;
 use crate::format::probe::{CfgHash, Guid, Inlinee, Probe};
 use crate::format::target::Architecture;
@@ -18,7 +18,7 @@ use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
 
 /// A function's code and everything that must be kept or dropped with it.
 ///
-/// It goes in `.text.<name>` unless told otherwise. It does not borrow its [`Object`], so it can
+/// It goes in `.text.<name>` unless told otherwise. It does not borrow its [`Object`](crate::Object), so it can
 /// be built on another thread; [`reset`](Self::reset) reuses its memory for the next one.
 ///
 /// ```
@@ -134,7 +134,6 @@ impl Function {
 
     /// Makes the probes count from `label`, which must be at the function's start. That tells them
     /// from the probes of another function whose symbol has the same name.
-    #[cfg(feature = "any-cranelift")]
     pub(crate) fn count_probes_from(&mut self, label: SymbolId) -> &mut Self {
         self.anchor = Some(label);
         self
@@ -148,7 +147,7 @@ impl Function {
         self
     }
 
-    /// Defines the profile counters that [`Object::declare_counters`] declared. The function must
+    /// Defines the profile counters that [`Object::declare_counters`](crate::Object::declare_counters) declared. The function must
     /// have a [`cfg_hash`](Self::cfg_hash). If it is local, the object must also have an
     /// [`Options::unit_name`](crate::Options::unit_name).
     pub fn counters(&mut self, counters: Counters) -> &mut Self {
@@ -239,7 +238,6 @@ impl Function {
     exact_placement_setters!();
 
     /// Sets the size of its symbol.
-    #[cfg(feature = "spec")]
     pub(crate) fn set_size(&mut self, size: u64) {
         self.placement.symbol.size = Some(size);
     }
@@ -253,28 +251,8 @@ impl Function {
     }
 }
 
-impl Object {
-    /// Adds a function, with its probes, its descriptor and its attached sections, and returns its
-    /// offset in its section.
-    ///
-    /// ```
-    /// use probelf::{Function, Object, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let mut function = Function::new(object.symbol("first")?);
-    /// assert_eq!(object.add_function(function.section(".text").code(&[0xc3]))?, 0);
-    ///
-    /// // Functions are aligned to 16 bytes on x86-64.
-    /// function.reset(object.symbol("second")?);
-    /// assert_eq!(object.add_function(function.section(".text").code(&[0xc3]))?, 16);
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the function is invalid, or conflicts with what the object holds. The object is then
-    /// unchanged.
-    pub fn add_function(&mut self, function: &Function) -> Result<u64, Error> {
+impl Builder {
+    pub(super) fn add_function(&mut self, function: &Function) -> Result<u64, Error> {
         let symbol =
             self.symbols.resolve(function.placement.symbol.id).map_err(Error::in_object)?;
         let (offset, probes) = self

@@ -7,7 +7,7 @@
 //! A mapping holds from its symbol to the next one in the section. So, as in assemblers, an item
 //! gets a symbol only if the mapping before it is not the one that it needs.
 
-use super::Object;
+use super::Builder;
 use super::contents::Contents;
 use crate::format::target::{Architecture, Target};
 use crate::write::error::Cause;
@@ -53,7 +53,7 @@ pub(super) struct Mappings {
     /// For each section, the mapping in force at its end. It stays empty on other architectures.
     last: Vec<Option<Mapping>>,
     /// Whether the builder has made a mapping symbol itself.
-    has_added: bool,
+    pub has_added: bool,
 }
 
 impl Mappings {
@@ -63,7 +63,7 @@ impl Mappings {
     }
 }
 
-impl Object {
+impl Builder {
     /// Stages a symbol for `wanted` at `offset`, where the contents staged last start, if they need
     /// one. Returns the mapping in force at their end, if it has changed.
     pub(super) fn stage_mapping(
@@ -94,10 +94,5 @@ impl Object {
         self.stage_symbol(symbol, Binding::Local, SymbolKind::NoType, offset, 0)?;
         self.mappings.has_added = true;
         Ok(last_own.or(Some(wanted)))
-    }
-
-    #[cfg_attr(not(feature = "spec"), expect(dead_code, reason = "only `lift` asks"))]
-    pub(crate) fn has_added_mapping_symbols(&self) -> bool {
-        self.mappings.has_added
     }
 }

@@ -1,30 +1,38 @@
 //! The public builder: [`Object`], and the functions, data items and raw sections that it takes.
+//!
+//! Take a comdat function `foo` that has one relocation and one probe. `Object::add_function` hands
+//! it to the [`Builder`], where:
+//!
+//! 1. `function` asks the section manager for a place, and gets a new `.text.foo` in the group `foo`.
+//! 2. `probes`, `staging` and `relocations` check the probe, the code and the relocation, and copy
+//!    them to the end of the store. After a mistake, the store is cut back and nothing has changed.
+//! 3. `staging` commits: the section and its group now exist, and the symbol `foo` is defined.
+//!
+//! The sections `.rela.text.foo` and `.pseudo_probe` follow from that when the file is written.
 
 mod alignment;
 mod contents;
 mod counters;
 mod data;
-#[cfg(feature = "spec")]
-mod finished;
 mod function;
+mod internal;
 mod mapping;
+mod object;
 mod probes;
 mod relaxation;
 mod relocations;
 mod section;
 mod staging;
-#[cfg(feature = "gimli")]
 mod unwind;
 mod xcoff;
 
-use std::io;
-
-#[cfg(feature = "spec")]
 pub(crate) use contents::Contents;
 pub use contents::{Reference, Relocation, SectionRef};
 pub use counters::Counters;
 pub use data::Data;
 pub use function::Function;
+pub(crate) use internal::Finisher;
+pub use object::Object;
 pub use section::Section;
 
 use crate::format::probe::CfgHash;
@@ -35,7 +43,6 @@ use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
 use crate::write::model::{Model, SymbolLists};
 use crate::write::options::{DescriptorPlacement, Options};
-use crate::write::output::Output;
 use crate::write::sections::{Descriptor, SectionManager};
 use crate::write::symbols::{
     Binding, Definition, Entry, Place, Symbol, SymbolId, SymbolKind, SymbolTable, Visibility,
@@ -44,24 +51,15 @@ use crate::write::xcoff::support;
 pub(crate) use staging::check_alignment;
 use staging::{Stage, fits_32_bits};
 
-/// A relocatable object under construction. It is ELF, or XCOFF if the target is AIX.
-///
-/// Get handles from [`symbol`](Self::symbol), add [`Function`]s, [`Data`] and raw [`Section`]s,
-/// then [`write`](Self::write) it. Sections appear in the order they are first needed, as in
-/// LLVM's output, and the same calls always give the same bytes.
+/// What an [`Object`] holds. Each kind of item has the methods that add it in its own file.
 #[derive(Debug)]
-pub struct Object {
-    target: Target,
+pub(super) struct Builder {
+    pub target: Target,
     options: Options,
-    pub(super) symbols: SymbolTable,
-    pub(super) sections: SectionManager,
+    pub symbols: SymbolTable,
+    pub sections: SectionManager,
     lists: SymbolLists,
     mappings: mapping::Mappings,
-    #[cfg(feature = "any-cranelift")]
-    pub(crate) fallback_frames: super::dwarf::fallback::FallbackFrames,
-    /// The whole file, if a spec has made it by other means.
-    #[cfg(feature = "spec")]
-    finished: Option<Vec<u8>>,
     // The remaining fields are scratch space, kept so that adding an item need not allocate.
     stage: Stage,
     encoder: TreeEncoder,
@@ -69,14 +67,8 @@ pub struct Object {
     relaxation_scratch: relaxation::Scratch,
 }
 
-impl Object {
-    /// An empty object with the default [`Options`].
-    pub fn new(target: Target) -> Self {
-        Self::with_options(target, Options::default())
-    }
-
-    /// An empty object.
-    pub fn with_options(target: Target, options: Options) -> Self {
+impl Builder {
+    fn new(target: Target, options: Options) -> Self {
         let mut symbols = SymbolTable::new();
         let sections = SectionManager::new(&mut symbols);
         let (lists, mappings, stage, encoder, counter_scratch, relaxation_scratch) =
@@ -88,10 +80,6 @@ impl Object {
             sections,
             lists,
             mappings,
-            #[cfg(feature = "any-cranelift")]
-            fallback_frames: Default::default(),
-            #[cfg(feature = "spec")]
-            finished: None,
             stage,
             encoder,
             counter_scratch,
@@ -99,81 +87,7 @@ impl Object {
         }
     }
 
-    /// The target it is for.
-    pub fn target(&self) -> Target {
-        self.target
-    }
-
-    /// Returns the handle of `name`, which is the same on every call.
-    ///
-    /// Each call looks the name up, so keep the handle if you will refer to it often. A name that
-    /// ends up neither defined nor referred to is not written.
-    ///
-    /// ```
-    /// use probelf::{Object, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let puts = object.symbol("puts")?;
-    /// assert_eq!(object.symbol("puts")?, puts);
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the name contains a NUL.
-    #[inline]
-    pub fn symbol(&mut self, name: &str) -> Result<SymbolId, Error> {
-        let index = self.symbols.intern(name).map_err(|cause| Error::new("symbol", name, cause))?;
-        Ok(self.symbols.handle(index))
-    }
-
-    /// Returns a new handle that differs from every other, even from those with the same name. Use
-    /// it for local symbols, whose names may repeat.
-    ///
-    /// ```
-    /// use probelf::{Function, Object, Target};
-    ///
-    /// // AArch64 marks each run of data among code with a local symbol called `$d`.
-    /// let mut object = Object::new(Target::AARCH64);
-    /// for name in ["foo", "bar"] {
-    ///     let mut function = Function::new(object.symbol(name)?);
-    ///     function.code(&0xd65f_03c0_u32.to_le_bytes()).code(&[1, 2, 3, 4]);
-    ///     function.label(4, object.distinct_symbol("$d")?);
-    ///     object.add_function(&function)?;
-    /// }
-    /// assert_ne!(object.distinct_symbol("$d")?, object.symbol("$d")?);
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the name contains a NUL.
-    pub fn distinct_symbol(&mut self, name: &str) -> Result<SymbolId, Error> {
-        let index =
-            self.symbols.add_distinct(name).map_err(|cause| Error::new("symbol", name, cause))?;
-        Ok(self.symbols.handle(index))
-    }
-
-    /// Adds an undefined, absolute or common symbol, or an alias.
-    ///
-    /// ```
-    /// use probelf::{Binding, Definition, Object, Symbol, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let hook = Symbol::new(object.symbol("hook")?).binding(Binding::Weak);
-    /// object.add_symbol(hook, Definition::Undefined)?;
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the symbol is defined already, or its attributes do not suit the definition.
-    pub fn add_symbol(
-        &mut self,
-        symbol: impl Into<Symbol>,
-        definition: Definition,
-    ) -> Result<(), Error> {
-        let symbol = symbol.into();
+    fn add_symbol(&mut self, symbol: Symbol, definition: Definition) -> Result<(), Error> {
         let index = self.symbols.resolve(symbol.id).map_err(Error::in_object)?;
         self.symbols[index] = self
             .defined_entry(index, symbol, definition)
@@ -236,24 +150,7 @@ impl Object {
         Ok(Entry { group, descriptor, other: symbol.other, ..entry })
     }
 
-    /// Changes the binding and visibility of a symbol that is already defined. This is for a front
-    /// end that learns only after a definition that it is exported.
-    ///
-    /// ```
-    /// use probelf::{Binding, Function, Object, Symbol, Target, Visibility};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let helper = object.symbol("helper")?;
-    /// let mut function = Function::new(Symbol::new(helper).binding(Binding::Local));
-    /// object.add_function(function.code(&[0xc3]))?;
-    /// object.set_linkage(helper, Binding::Global, Visibility::Hidden)?;
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the symbol is not defined in this object.
-    pub fn set_linkage(
+    fn set_linkage(
         &mut self,
         symbol: SymbolId,
         binding: Binding,
@@ -271,30 +168,7 @@ impl Object {
         Ok(())
     }
 
-    /// Adds the descriptor of a source function, which gives profilers its name and checksum.
-    ///
-    /// [`Function::cfg_hash`] adds a descriptor too, so you need this only for a function that
-    /// exists only as inlined copies. Adding the same descriptor again does nothing.
-    ///
-    /// ```
-    /// use probelf::{CfgHash, Object, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// object.add_descriptor("inlined", CfgHash(7))?;
-    /// object.add_descriptor("inlined", CfgHash(7))?;
-    /// assert!(object.add_descriptor("inlined", CfgHash(8)).is_err());
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the function has a descriptor with another hash.
-    pub fn add_descriptor(&mut self, name: &str, hash: CfgHash) -> Result<(), Error> {
-        self.add_descriptor_in(name, hash, self.options.descriptor_placement)
-    }
-
-    /// Like `add_descriptor`, but overrides the placement that the options give.
-    pub(crate) fn add_descriptor_in(
+    fn add_descriptor(
         &mut self,
         name: &str,
         hash: CfgHash,
@@ -314,127 +188,6 @@ impl Object {
         descriptors.add(descriptor, sections_before, &mut self.symbols);
         descriptors.hash_full_batch(&self.symbols, self.target.byte_order(), &mut store.probes);
         Ok(())
-    }
-
-    /// Gives the object a `.llvm_addrsig` section, which tells a linker's `--icf=safe` that the
-    /// addresses of these symbols matter and that no others do.
-    ///
-    /// An empty list is not the same as no list: it declares that no address matters.
-    ///
-    /// ```
-    /// use probelf::{Function, Object, Reference, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let callback = object.symbol("callback")?;
-    /// object.add_function(Function::new(callback).code(&[0xc3]))?;
-    /// // The program compares pointers to `callback`, so it must keep an address of its own.
-    /// object.set_address_significant([Reference::Symbol(callback)])?;
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If a handle is from another object.
-    pub fn set_address_significant(
-        &mut self,
-        symbols: impl IntoIterator<Item = Reference>,
-    ) -> Result<(), Error> {
-        let referents = symbols.into_iter().map(|reference| self.referent(reference));
-        let referents = referents.collect::<Result<_, _>>().map_err(Error::in_object)?;
-        self.lists.address_significant = Some(referents);
-        Ok(())
-    }
-
-    /// Writes a section's symbol even if nothing refers to it, as some assemblers do.
-    #[cfg(feature = "spec")]
-    pub(crate) fn keep_section_symbol(&mut self, section: SectionRef) -> Result<(), Error> {
-        let referent = self.referent(section.into()).map_err(Error::in_object)?;
-        self.lists.kept.push(referent);
-        Ok(())
-    }
-
-    /// Streams the object to `writer`. The output is buffered here, so there is no need to wrap a
-    /// file in a `BufWriter`.
-    ///
-    /// ```
-    /// use probelf::{Object, Target};
-    ///
-    /// let object = Object::new(Target::X86_64);
-    /// let mut file = Vec::new();
-    /// object.write(&mut file)?;
-    /// assert_eq!(file, object.to_bytes()?);
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If writing fails, or if a section or descriptor that the object needs was never added. The
-    /// latter is found before any byte is written.
-    pub fn write(&self, writer: impl io::Write) -> Result<(), Error> {
-        #[cfg(feature = "spec")]
-        if let Some(bytes) = self.finished_bytes()? {
-            let mut writer = writer;
-            return Ok(writer.write_all(bytes).and_then(|()| writer.flush())?);
-        }
-        #[cfg(feature = "any-cranelift")]
-        if let Some(copy) = self.with_fallback_frames()? {
-            return copy.write(writer);
-        }
-        Ok(self.layout()?.stream(writer)?)
-    }
-
-    /// The object's bytes.
-    ///
-    /// # Errors
-    ///
-    /// If a section or descriptor that the object needs was never added.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        #[cfg(feature = "spec")]
-        if let Some(bytes) = self.finished_bytes()? {
-            return Ok(bytes.to_vec());
-        }
-        #[cfg(feature = "any-cranelift")]
-        if let Some(copy) = self.with_fallback_frames()? {
-            return copy.into_bytes();
-        }
-        Ok(self.layout()?.into_bytes(None)?)
-    }
-
-    /// Gives the same bytes as [`to_bytes`](Self::to_bytes), but is faster, because it can usually
-    /// build the file in the memory that already holds the code and data.
-    ///
-    /// ```
-    /// use probelf::{Function, Object, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let mut function = Function::new(object.symbol("foo")?);
-    /// object.add_function(function.code(&[0xc3]))?;
-    /// assert!(object.into_bytes()?.starts_with(b"\x7fELF"));
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If a section or descriptor that the object needs was never added.
-    pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
-        #[cfg(feature = "spec")]
-        if self.finished_bytes()?.is_some() {
-            return Ok(self.finished.unwrap_or_default());
-        }
-        #[cfg(feature = "any-cranelift")]
-        self.add_fallback_frames()?;
-        if self.target.is_xcoff() {
-            return self.to_bytes();
-        }
-        match self.sections.take_ordered_contents() {
-            Some(contents) => Ok(self.layout()?.into_bytes(Some(contents))?),
-            None => self.to_bytes(),
-        }
-    }
-
-    /// Runs the checks that need the whole object, and fixes the layout of the file.
-    pub(crate) fn layout(&self) -> Result<Output<'_>, Error> {
-        Output::new(self.model()?)
     }
 
     fn model(&self) -> Result<Model<'_>, Error> {

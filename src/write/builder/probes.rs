@@ -1,6 +1,6 @@
 //! Checks a function's probes, and encodes them into the store.
 
-use super::{Function, Object};
+use super::{Builder, Function};
 use crate::format::probe::Guid;
 use crate::format::probe::encode::{ProbeList, TreeEncoder};
 use crate::format::target::Target;
@@ -37,7 +37,7 @@ impl Prepared {
 }
 
 impl Function {
-    /// Encodes the probes now, so that [`Object::add_function`] has less to do. This is for a code
+    /// Encodes the probes now, so that [`Object::add_function`](crate::Object::add_function) has less to do. This is for a code
     /// generator whose workers make functions faster than one thread can add them.
     ///
     /// The object's bytes are the same either way. If the function then gets more probes, or is
@@ -69,7 +69,7 @@ impl Function {
     }
 }
 
-/// What [`Object::commit_probes`] must do once the function is in the object.
+/// What [`Builder::commit_probes`] must do once the function is in the object.
 #[derive(Default)]
 pub(super) struct StagedProbes {
     /// The descriptor that the function's CFG hash implies.
@@ -82,7 +82,7 @@ pub(super) struct StagedProbes {
     pub is_relaxed: bool,
 }
 
-impl Object {
+impl Builder {
     #[inline(always)]
     pub(super) fn stage_probes(
         &mut self,

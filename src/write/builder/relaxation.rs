@@ -5,7 +5,7 @@
 
 use super::contents::Contents;
 use super::staging::fits_32_bits;
-use super::{Object, Reference};
+use super::{Builder, Reference};
 use crate::format::names;
 use crate::format::probe::Guid;
 use crate::format::probe::encode::{OpenDelta, ProbeList, RelaxedFunction};
@@ -27,7 +27,7 @@ pub(super) struct Scratch {
     labels: Vec<SymbolIndex>,
 }
 
-impl Object {
+impl Builder {
     /// Whether some relocation lets the linker shorten `code`.
     #[inline]
     pub(super) fn may_relax(&self, code: &Contents) -> bool {
@@ -103,11 +103,5 @@ impl Object {
         }));
         self.relaxation_scratch = scratch;
         Ok(())
-    }
-
-    /// How many deltas of probes are left for the linker to compute.
-    #[cfg(feature = "spec")]
-    pub(crate) fn probe_distance_count(&self) -> usize {
-        self.sections.probe_distances.len()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::contents::Contents;
 use super::staging::fits_32_bits;
-use super::{Object, Reference, Relocation};
+use super::{Builder, Reference, Relocation};
 use crate::format::target::RelocationFormat;
 use crate::write::error::Cause;
 use crate::write::sections::{Header, Referent, SectionFlags};
@@ -15,7 +15,7 @@ struct Relocated {
     format: RelocationFormat,
 }
 
-impl Object {
+impl Builder {
     /// `start` is where the contents were just copied to in the store, and `offset` is where they
     /// start in their section.
     #[inline(never)]

@@ -2,7 +2,7 @@
 
 use super::contents::{Contents, bytes_setters, contents_setters};
 use super::staging::Request;
-use super::{Object, SectionRef};
+use super::{Builder, SectionRef};
 use crate::format::target::RelocationFormat;
 use crate::write::error::{Cause, Error};
 use crate::write::sections::name::Name;
@@ -46,7 +46,7 @@ impl Section {
         Self { name, id: None, header, link: None, contents: Contents::default(), table: None }
     }
 
-    /// Gives the section a handle that [`Object::declare_section`] made earlier.
+    /// Gives the section a handle that [`Object::declare_section`](crate::Object::declare_section) made earlier.
     pub fn id(&mut self, id: SectionId) -> &mut Self {
         self.id = Some(id);
         self
@@ -65,7 +65,6 @@ impl Section {
     }
 
     /// Whether its flags, as they stand, make it executable.
-    #[cfg(feature = "spec")]
     pub(crate) fn is_executable(&self) -> bool {
         self.header.flags.contains(SectionFlags::EXECUTE)
     }
@@ -119,55 +118,13 @@ impl Section {
     }
 }
 
-impl Object {
-    /// Returns a handle for a section that will be added later, so that relocations can point to it
-    /// before then. Pass the handle to [`Section::id`] when you make the section.
-    ///
-    /// ```
-    /// use probelf::{Object, Relocation, Section, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let strings = object.declare_section()?;
-    ///
-    /// let mut info = Section::new(".debug_info");
-    /// let offset = object.target().absolute32_relocation();
-    /// object.add_section(info.zeros(4).relocation(Relocation::new(0, offset, strings, 0)))?;
-    /// assert!(object.to_bytes().is_err()); // The declared section is still missing.
-    ///
-    /// object.add_section(Section::new(".debug_str").id(strings).bytes(b"main\0"))?;
-    /// assert!(object.to_bytes().is_ok());
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// Only if the object has reached [`limits::ITEMS`](crate::limits::ITEMS).
-    pub fn declare_section(&mut self) -> Result<SectionId, Error> {
-        self.new_section_id().map_err(Error::in_object)
-    }
-
-    fn new_section_id(&mut self) -> Result<SectionId, Cause> {
+impl Builder {
+    pub(super) fn new_section_id(&mut self) -> Result<SectionId, Cause> {
         let index = self.symbols.add_distinct("")?;
         Ok(SectionId(self.symbols.handle(index)))
     }
 
-    /// Adds a raw section, and returns a handle by which relocations and links can refer to it.
-    ///
-    /// ```
-    /// use probelf::{Object, Section, Target};
-    ///
-    /// let mut object = Object::new(Target::X86_64);
-    /// let table = object.add_section(Section::new(".rodata.table").bytes(&[1, 2, 3]))?;
-    /// // A linker keeps or drops this section together with the table.
-    /// object.add_section(Section::new(".table_size").link(table).bytes(&[3]))?;
-    /// # Ok::<(), probelf::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the section is invalid, or conflicts with what the object holds. The object is then
-    /// unchanged.
-    pub fn add_section(&mut self, section: &Section) -> Result<SectionId, Error> {
+    pub(super) fn add_section(&mut self, section: &Section) -> Result<SectionId, Error> {
         self.transact(|object| object.stage_section(section, object.group_of(&section.contents)?))
             .map_err(|cause| section.blame(cause))
     }

@@ -2,7 +2,7 @@
 //!
 //! One item can touch several sections and define several symbols: a function may have labels,
 //! attached sections and counters. An error in any part must leave the object as it was, so an item
-//! is added in two phases, which [`Object::transact`] runs:
+//! is added in two phases, which [`Builder::transact`] runs:
 //!
 //! 1. *Staging* checks the item while it copies the item's bytes, relocations and probes to the end
 //!    of the store. It does not yet change any section or define any symbol. It only records those
@@ -12,7 +12,7 @@
 //! If staging fails, the store is truncated to its old length and the recorded changes are dropped.
 //! Names that were interned along the way remain, but an unused name is never written.
 
-use super::Object;
+use super::Builder;
 use super::alignment::section_too_large;
 use super::contents::{Contents, Placement};
 use super::mapping::Mapping;
@@ -107,7 +107,7 @@ impl<'a> Request<'a> {
     }
 }
 
-impl Object {
+impl Builder {
     /// Runs `stage`, and commits what it staged if it succeeds.
     #[inline(always)]
     pub(super) fn transact<T>(

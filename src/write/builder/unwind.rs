@@ -1,24 +1,21 @@
 //! Keeps an object to one `.eh_frame`, and tells which code that describes.
 
 use super::staging::Request;
-use super::{Object, Section};
-use crate::write::dwarf::frames::FrameLayout;
+use super::{Builder, Section};
+use crate::format::frames::{self, FrameLayout};
+use crate::util::hash::Set;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SectionIndex;
-use crate::write::sections::Piece;
 use crate::write::sections::name::Name;
+use crate::write::sections::{Piece, Referred};
+use crate::write::symbols::SymbolId;
 
 const EH_FRAME: &str = ".eh_frame";
-/// The bytes before the first possible relocation of a table: an entry's length and its kind.
-const ENTRY_HEADER: usize = 8;
 
-impl Object {
+impl Builder {
     /// Adds all of these sections or none. An `.eh_frame` among them is appended to the one that
     /// the object has, since some linkers read only one.
-    pub(crate) fn add_sections_joining_unwind(
-        &mut self,
-        sections: &[Section],
-    ) -> Result<(), Error> {
+    pub fn add_sections_joining_unwind(&mut self, sections: &[Section]) -> Result<(), Error> {
         let Some(mut current) = sections.first() else { return Ok(()) };
         let mut overwrites = Vec::new();
         let staged = self.transact(|object| {
@@ -51,9 +48,9 @@ impl Object {
         contents.align = Some(1);
 
         // So would a terminator. The store cannot take that back, so the new entries start on top
-        // of it, and it moves to their end.
+        // of it, and it moves to their end. No relocation comes before the end of a record's header.
         let zeros = self.frame_layout(index).terminator;
-        let is_movable = zeros <= ENTRY_HEADER.min(contents.bytes.len())
+        let is_movable = zeros <= frames::HEADER_SIZE.min(contents.bytes.len())
             && contents.relocations.iter().all(|it| it.offset as usize >= zeros);
         if is_movable {
             let positions = Vec::from_iter(self.pieces_of(index).flat_map(|piece| piece.bytes));
@@ -63,19 +60,6 @@ impl Object {
             contents.relocations.iter_mut().for_each(|it| it.offset -= zeros as u32);
         }
         self.stage_contents(destination, &Request::raw(&contents)).map(drop)
-    }
-
-    /// A copy, to which the same handles apply.
-    #[cfg(feature = "any-cranelift")]
-    pub(crate) fn duplicate(&self) -> Self {
-        Self {
-            symbols: self.symbols.clone(),
-            sections: self.sections.clone(),
-            lists: self.lists.clone(),
-            mappings: self.mappings.clone(),
-            fallback_frames: self.fallback_frames.clone(),
-            ..Self::with_options(self.target, self.options.clone())
-        }
     }
 
     fn pieces_of(&self, section: SectionIndex) -> impl Iterator<Item = Piece<'_>> {
@@ -89,12 +73,8 @@ impl Object {
         FrameLayout::of(&Vec::from_iter(pieces).concat(), self.target.byte_order())
     }
 
-    /// A test of whether some `.eh_frame` section has an entry that starts where a symbol is
-    /// defined.
-    #[cfg(feature = "any-cranelift")]
-    pub(crate) fn unwind_coverage(&self) -> impl Fn(crate::write::SymbolId) -> bool {
-        use crate::write::sections::Referred;
-        let mut places = std::collections::HashSet::new();
+    pub(super) fn unwind_coverage(&self) -> impl Fn(SymbolId) -> bool {
+        let mut places = Set::default();
         for (index, _) in self.sections.iter().filter(|it| it.1.name().is(EH_FRAME, &self.symbols))
         {
             let layout = self.frame_layout(index);

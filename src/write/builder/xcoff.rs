@@ -1,14 +1,14 @@
 //! The checks that an item must pass only if the object is XCOFF.
 
 use super::staging::{Request, fits_32_bits};
-use super::{Object, Reference};
+use super::{Builder, Reference};
 use crate::format::target::Effect;
 use crate::write::error::Cause;
 use crate::write::sections::Destination;
 use crate::write::symbols::{Symbol, SymbolKind};
 use crate::write::xcoff::support;
 
-impl Object {
+impl Builder {
     #[cold]
     pub(super) fn check_xcoff_request(
         &self,

@@ -6,33 +6,19 @@
 use gimli::{DW_CFA_advance_loc, DW_CFA_nop, DW_CFA_offset};
 use object::elf::{EM_AARCH64, EM_RISCV};
 
-use crate::format::ByteOrder;
 use crate::format::target::Target;
+use crate::format::{ByteOrder, frames};
 
 pub(super) fn correct_rules(target: Target, table: &mut [u8]) {
-    match target.machine() {
-        _ if target.byte_order() == ByteOrder::Big => {}
-        EM_RISCV => entries(table).for_each(|(_, rest)| drop_second_frame_pointer_rule(rest)),
-        EM_AARCH64 => entries(table).for_each(|(_, rest)| negate_return_address_state(rest)),
-        _ => {}
+    let correct = match target.machine() {
+        _ if target.byte_order() == ByteOrder::Big => return,
+        EM_RISCV => drop_second_frame_pointer_rule,
+        EM_AARCH64 => negate_return_address_state,
+        _ => return,
+    };
+    for record in Vec::from_iter(frames::records(table, ByteOrder::Little)) {
+        correct(&mut table[record.rest()]);
     }
-}
-
-/// Says in each common entry that return addresses are signed with the B key. gimli cannot write the
-/// letter for that, so the entries must end with the one for a signal handler in its place.
-pub(super) fn name_b_key(table: &mut [u8]) {
-    for (_, rest) in entries(table).filter(|(id, _)| **id == [0; 4]) {
-        let mut letters = rest.iter_mut().skip(1).take_while(|letter| **letter != 0);
-        letters.find(|letter| **letter == b'S').into_iter().for_each(|letter| *letter = b'B');
-    }
-}
-
-/// The second word of each entry, which is zero in a common one, and all that follows it.
-fn entries(mut table: &mut [u8]) -> impl Iterator<Item = (&mut [u8], &mut [u8])> {
-    std::iter::from_fn(move || {
-        let length = u32::from_le_bytes(*table.first_chunk()?) as usize;
-        table.split_off_mut(..length.checked_add(4)?)?[4..].split_at_mut_checked(4)
-    })
 }
 
 /// Cranelift says that the return address is signed by giving a pseudo-register the value 1. Most

@@ -24,10 +24,7 @@
 //! copy of a comdat function, it marks these entries as dead, where a plain relocation against the
 //! symbol would have them describe that other copy.
 
-#[cfg(feature = "any-cranelift")]
 mod corrections;
-pub(crate) mod fallback;
-pub(crate) mod frames;
 mod relocate;
 pub(crate) mod serialize;
 
@@ -78,9 +75,17 @@ impl Object {
         self.add_serialized(&[self.serialize_frames(table)?])
     }
 
-    fn serialize_frames(&self, table: &FrameTable) -> Result<Serialized, Error> {
+    pub(crate) fn serialize_frames(&self, table: &FrameTable) -> Result<Serialized, Error> {
         let section = Serialized::of_frames(table, self.target().byte_order());
         section.map_err(|error| failure(".eh_frame", error))
+    }
+
+    /// Adds all of these sections or none. Their addresses are [those of symbols](address).
+    pub(crate) fn add_serialized(&mut self, all: &[Serialized]) -> Result<(), Error> {
+        let handles = all.iter().map(|section| Ok((section.id, self.declare_section()?)));
+        let handles = handles.collect::<Result<Vec<_>, Error>>()?;
+        let sections = self.builder.translate_sections(all, &handles)?;
+        self.builder.add_sections_joining_unwind(&sections)
     }
 }
 

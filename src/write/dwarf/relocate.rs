@@ -7,37 +7,39 @@ use super::failure;
 use super::serialize::{Base, Serialized};
 use crate::format::target::{Architecture, RelocationType};
 use crate::util::escape::Quoted;
+use crate::write::builder::Builder;
 use crate::write::{
-    Binding, Error, Object, Reference, Relocation, Section, SectionFlags, SectionId, SectionRef,
-    SymbolKind,
+    Binding, Error, Reference, Relocation, Section, SectionFlags, SectionId, SectionRef, SymbolKind,
 };
 
-impl Object {
-    /// Adds all of these sections or none. Their addresses are [those of symbols](super::address).
-    pub(crate) fn add_serialized(&mut self, all: &[Serialized]) -> Result<(), Error> {
-        let handles = all.iter().map(|section| Ok((section.id, self.declare_section()?)));
-        let handles = handles.collect::<Result<Vec<_>, Error>>()?;
+impl Builder {
+    /// `handles` has the handle that each of `all` is to get.
+    pub(super) fn translate_sections(
+        &self,
+        all: &[Serialized],
+        handles: &[(gimli::SectionId, SectionId)],
+    ) -> Result<Vec<Section>, Error> {
         let mut sections = Vec::new();
         for (serialized, &(id, handle)) in
-            all.iter().zip(&handles).filter(|it| !it.0.bytes.is_empty())
+            all.iter().zip(handles).filter(|it| !it.0.bytes.is_empty())
         {
             let mut section = Section::new(id.name());
             section.id(handle).bytes(&serialized.bytes);
             if matches!(id, gimli::SectionId::EhFrame | gimli::SectionId::DebugFrame) {
-                correct_rules(self.target(), &mut section.contents.bytes);
+                correct_rules(self.target, &mut section.contents.bytes);
             }
-            let frames = serialized.frame_layout(self.target().byte_order());
+            let frames = serialized.frame_layout(self.target.byte_order());
             if id == gimli::SectionId::EhFrame {
-                section.align(self.target().pointer_size() as u64);
+                section.align(self.target.pointer_size() as u64);
             }
             for relocation in &serialized.relocations {
                 let is_personality = frames.is_personality(relocation.offset);
-                let translated = self.translate(relocation, is_personality, &handles);
+                let translated = self.translate(relocation, is_personality, handles);
                 section.relocation(translated.map_err(|why| failure(id.name(), why))?);
             }
             sections.push(section);
         }
-        self.add_sections_joining_unwind(&sections)
+        Ok(sections)
     }
 
     /// A personality function, or the word that points to it, goes by its symbol. Any copy of it
@@ -99,14 +101,14 @@ impl Object {
     /// On 32-bit ARM the lowest bit of a function's symbol marks Thumb code, and is not part of its
     /// address.
     fn is_thumb_capable(&self) -> bool {
-        self.target().architecture() == Architecture::Arm
+        self.target.architecture() == Architecture::Arm
     }
 
     fn relocation_for(
         &self,
         relocation: &gimli::write::Relocation,
     ) -> Result<RelocationType, String> {
-        let target = self.target();
+        let target = self.target;
         match (Base::of(relocation)?, usize::from(relocation.size)) {
             (Base::Absolute, size) if size == target.pointer_size() => {
                 Ok(target.pointer_relocation())

@@ -4,8 +4,8 @@
 use gimli::write::{self, EhFrame, EndianVec, FrameTable, RelocateWriter, Relocation, Sections};
 use gimli::{RunTimeEndian, SectionId};
 
-use super::frames::FrameLayout;
 use crate::format::ByteOrder;
+use crate::format::frames::FrameLayout;
 
 /// A section as gimli wrote it. Each relocated field holds zero.
 #[derive(Clone, Debug)]

@@ -325,8 +325,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// What a spec needs: a check before anything is written, and the indices for its overrides.
-#[cfg(feature = "spec")]
+/// What can be learned of the file without writing it.
 impl Layout<'_> {
     /// The checks of `new`, but for the widths of fields. It is much quicker than a layout.
     pub fn check_references(model: &Model) -> Result<(), Error> {

@@ -66,7 +66,6 @@ impl Descriptors {
         self.all.len()
     }
 
-    #[cfg(feature = "spec")]
     pub fn wanted_count(&self) -> usize {
         self.wanted.len()
     }

@@ -286,7 +286,6 @@ impl SectionManager {
     }
 
     /// The first section of this name that is in no group, if there is one.
-    #[cfg(feature = "gimli")]
     pub fn ungrouped(&self, name: Name, symbols: &SymbolTable) -> Option<Destination> {
         self.find(name, None, symbols).map(|index| self.destination(index))
     }

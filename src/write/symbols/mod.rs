@@ -15,7 +15,6 @@ pub struct SymbolId {
 
 impl SymbolId {
     /// A number that stands for the symbol within its object.
-    #[cfg(feature = "gimli")]
     pub(crate) fn position(self) -> usize {
         self.index.get()
     }
@@ -30,11 +29,11 @@ pub struct SectionId(pub(crate) SymbolId);
 /// Which other objects see a symbol, and what a second definition means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(
-    feature = "spec",
+    feature = "serde",
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Binding {
     /// Seen by this object only.
@@ -50,11 +49,11 @@ pub enum Binding {
 /// Whether a symbol is seen outside the linked module.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(
-    feature = "spec",
+    feature = "serde",
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Visibility {
     /// Exported, and may be preempted.

@@ -202,7 +202,6 @@ impl SymbolTable {
     }
 
     /// The symbol at a [`position`](SymbolId::position), with its entry and name.
-    #[cfg(feature = "gimli")]
     pub fn at_position(&self, position: usize) -> Option<(SymbolId, &Entry, &[u8])> {
         let index = (position < self.len()).then(|| SymbolIndex::new(position))?;
         Some((self.handle(index), &self[index], self.name(index)))

@@ -21,6 +21,7 @@ pub(crate) use usual::{CLASSES, class_named, links_symbols, usual_header, usual_
 
 use super::Built;
 use super::contents::ZeroBudget;
+use super::finished::FinishedFile;
 use super::items::zeros_after;
 use super::patch::{misplaced, set};
 use super::probes::ProbeReader;
@@ -31,7 +32,7 @@ use crate::spec::items::Items;
 use crate::spec::model::scalars::Number;
 use crate::spec::model::{Document, Item, Kind, Overrides, Part, Piece, PieceKind, Pieces};
 use crate::spec::{hex, vocabulary};
-use crate::write::{Object, check_alignment};
+use crate::write::check_alignment;
 
 /// The keys that an item of an exact spec may have.
 const ITEM_KEYS: [&str; 17] = [
@@ -95,7 +96,8 @@ pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Resu
         contents: Vec::new(),
     };
     let has_ended_spec = items.each(&mut |place, item| writer.add(place.position + 1, item))?;
-    Ok(Built { object: Object::finished(target, writer.finish(document, target)?), has_ended_spec })
+    let object = FinishedFile(writer.finish(document, target)?).into_object(target);
+    Ok(Built { object, has_ended_spec })
 }
 
 fn check_keys(item: &Item) -> Result<(), Fault> {
