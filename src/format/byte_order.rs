@@ -22,9 +22,11 @@ impl ByteOrder {
     #[inline]
     pub(crate) fn read(self, bytes: &[u8]) -> u64 {
         let push = |value: u64, &byte: &u8| value << 8 | u64::from(byte);
-        match self {
-            Self::Little => bytes.iter().rev().fold(0, push),
-            Self::Big => bytes.iter().fold(0, push),
+        match (self, bytes) {
+            // Most fields have four bytes, which this way take one instruction.
+            (Self::Little, &[a, b, c, d]) => u32::from_le_bytes([a, b, c, d]).into(),
+            (Self::Little, _) => bytes.iter().rev().fold(0, push),
+            (Self::Big, _) => bytes.iter().fold(0, push),
         }
     }
 

@@ -1,4 +1,8 @@
 //! Where each field lies in ELF's records, for code that reads or writes them one at a time.
+//!
+//! For example, `class.get(Field::Link, header)` reads bytes 24 to 28 of a section header in a 32-bit
+//! file, and 40 to 44 in a 64-bit one. Overrides and exact specs write through this table, and
+//! `lift` and the listing of damaged files read through it.
 
 use std::ops::Range;
 
@@ -40,6 +44,20 @@ impl Class {
             Record::Relocation => [8, 16],
         };
         sizes[usize::from(self.is_64)]
+    }
+
+    /// The fields of the file's header that are the same in every object, with their values.
+    pub fn fixed_fields(self) -> [(Field, u64); 8] {
+        [
+            (Field::IdentVersion, 1),
+            (Field::AbiVersion, 0),
+            (Field::Version, 1),
+            (Field::Entry, 0),
+            (Field::SegmentsOffset, 0),
+            (Field::SegmentCount, 0),
+            (Field::HeaderSize, self.size_of(Record::FileHeader) as u64),
+            (Field::SectionHeaderSize, self.size_of(Record::SectionHeader) as u64),
+        ]
     }
 
     pub fn push_word(self, word: u32, out: &mut Vec<u8>) {
@@ -110,6 +128,22 @@ impl Class {
     fn swaps_info(self, is_mips: bool) -> bool {
         is_mips && self.byte_order == ByteOrder::Little
     }
+}
+
+/// The fields that give the number of sections and the index of their names, with their values. A
+/// number that is too large for the file's header goes in the header of the null section.
+pub(crate) fn numbering_fields(count: u64, names: u64) -> [(Field, u64); 4] {
+    let split = |value: u64, escape: u16| match value < elf::SHN_LORESERVE.into() {
+        true => (value, 0),
+        false => (escape.into(), value),
+    };
+    let (count, names) = (split(count, 0), split(names, elf::SHN_XINDEX.0));
+    [
+        (Field::SectionCount, count.0),
+        (Field::SectionNames, names.0),
+        (Field::Size, count.1),
+        (Field::Link, names.1),
+    ]
 }
 
 /// Whether `value` fits in `bits` bits, as an unsigned or as a signed number.

@@ -7,6 +7,8 @@ mod crel;
 mod damaged;
 #[cfg(feature = "recordings")]
 pub(crate) mod image;
+#[cfg_attr(not(feature = "spec"), expect(dead_code, reason = "a listing needs only part"))]
+mod raw;
 
 pub(crate) use budget::Budget;
 pub(crate) use compressed::lasting;
@@ -20,6 +22,7 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{SectionHeader as _, SectionTable, SymbolTable};
 pub(crate) use object::write::elf::{FileHeader, Rel, SectionHeader, Sym};
 use object::{Endian, Endianness, SectionIndex, SymbolIndex};
+pub(crate) use raw::RawFile;
 
 use super::{ReadError, ReadErrorKind};
 use crate::format::probe::decode::Encoding;

@@ -8,6 +8,8 @@ use object::write::elf::Rel;
 use super::finished::FinishedFile;
 use crate::format::fields::{Class, Field, Record, fits};
 use crate::format::names;
+use crate::read::ReadError;
+use crate::read::elf::RawFile;
 use crate::spec::fault::Fault;
 use crate::spec::model::{Override, Overrides, Part, Place};
 use crate::util::hash::Map;
@@ -56,12 +58,12 @@ pub(super) fn apply(
     let (target, symtab) = (object.target(), layout.symtab_index());
     drop(layout);
 
-    let class = Class { is_64: target.is_64(), byte_order: target.byte_order() };
-    let mut file = Patched::new(class, object.into_bytes().map_err(Fault::new)?, symtab);
+    let bytes = object.into_bytes().map_err(Fault::new)?;
+    let mut file = Patched::new(bytes, symtab).map_err(Fault::new)?;
     for (members, group) in members.iter().zip(groups) {
         for &(position, index) in &members.indices {
             let word = file.offset_of(group) + 4 * (1 + position as usize);
-            class.byte_order.write(index.into(), &mut file.bytes[word..word + 4]);
+            file.class.byte_order.write(index.into(), &mut file.bytes[word..word + 4]);
         }
     }
     for (patch, (section, symbol)) in patches.iter().zip(indices) {
@@ -87,38 +89,37 @@ struct Patched {
     /// The offset of the section headers.
     table: usize,
     /// Each section's type and offset, as they were before any override.
-    sections: Vec<(u32, usize)>,
+    sections: Vec<(elf::SectionType, usize)>,
     /// The index of each part of each section.
     parts: Map<(u32, Part), u32>,
 }
 
 impl Patched {
-    fn new(class: Class, bytes: Vec<u8>, symtab: u32) -> Self {
-        let table = class.get(Field::SectionsOffset, &bytes) as usize;
-        let headers = bytes[table..].chunks(class.size_of(Record::SectionHeader));
-        let (mut sections, mut parts) = (Vec::<(u32, usize)>::new(), Map::default());
-        for (index, header) in (0..).zip(headers) {
-            let get = |field| class.get(field, header) as usize;
-            sections.push((get(Field::Type) as u32, get(Field::Offset)));
-            let name =
-                sections.get(1).map_or(&[][..], |names| &bytes[names.1 + get(Field::Name)..]);
-            let mut add = |owner: usize, part| parts.insert((owner as u32, part), index);
-            match elf::SectionType(get(Field::Type) as u32) {
+    fn new(bytes: Vec<u8>, symtab: u32) -> Result<Self, ReadError> {
+        let file = RawFile::parse(&bytes)?;
+        let (class, table) = (file.class, file.header(Field::SectionsOffset) as usize);
+        let strings = file.section_names().and_then(|it| file.contents(it)).unwrap_or_default();
+        let (mut sections, mut parts) = (Vec::new(), Map::default());
+        for index in 0..file.section_count() {
+            let get = |field| file.field(index, field);
+            sections.push((file.kind(index), get(Field::Offset) as usize));
+            let mut add = |owner: u64, part| _ = parts.insert((owner as u32, part), index as u32);
+            match file.kind(index) {
                 elf::SHT_REL | elf::SHT_RELA | elf::SHT_CREL => {
-                    _ = add(get(Field::Info), Part::Relocations)
+                    add(get(Field::Info), Part::Relocations)
                 }
                 elf::SHT_GROUP => {
-                    for word in bytes[get(Field::Offset)..][..get(Field::Size)].chunks(4).skip(1) {
-                        add(class.byte_order.read(word) as usize, Part::Group);
+                    for word in file.contents(index).unwrap_or_default().chunks(4).skip(1) {
+                        add(class.byte_order.read(word), Part::Group);
                     }
                 }
-                _ if name.starts_with(names::PROBES.as_bytes()) => {
-                    _ = add(get(Field::Link), Part::Probes)
+                _ if strings[get(Field::Name) as usize..].starts_with(names::PROBES.as_bytes()) => {
+                    add(get(Field::Link), Part::Probes)
                 }
                 _ => {}
             }
         }
-        Self { class, bytes, symtab, table, sections, parts }
+        Ok(Self { class, bytes, symtab, table, sections, parts })
     }
 
     fn offset_of(&self, section: u32) -> usize {
@@ -168,7 +169,7 @@ impl Patched {
     }
 
     fn is_group(&self, section: u32) -> bool {
-        self.sections[section as usize].0 == elf::SHT_GROUP.0
+        self.sections[section as usize].0 == elf::SHT_GROUP
     }
 
     fn patch_section(&mut self, section: u32, it: Override) -> Result<(), Fault> {
@@ -190,11 +191,11 @@ impl Patched {
     ) -> Result<(), Fault> {
         // The writer puts a section's relocations right after it.
         let (kind, start) = self.sections[section as usize + 1];
-        if kind == elf::SHT_CREL.0 {
+        if kind == elf::SHT_CREL {
             let message = "a CREL relocation has no fields of its own; use `unchecked`, or `exact`";
             return Err(Fault::at("override", message));
         }
-        let (class, has_addend) = (self.class, kind == elf::SHT_RELA.0);
+        let (class, has_addend) = (self.class, kind == elf::SHT_RELA);
         let size = class.relocation_size(has_addend);
         let entry = &mut self.bytes[start + position * size..][..size];
         let mut relocation = class.read_relocation(entry, false);

@@ -38,13 +38,12 @@ use std::fmt;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 
-use exact::RawFile;
 use object::elf;
 use ordinary::Ordinary;
 use survey::ProfileData;
 
 use crate::format::fields::Field;
-use crate::read::elf::File;
+use crate::read::elf::RawFile;
 use crate::read::{ReadError, ReadErrorKind};
 use crate::spec::items::Items;
 use crate::spec::model::{Document, Item, List};
@@ -113,10 +112,7 @@ impl<'a> Lifted<'a> {
     ///
     /// As for [`new`](Self::new).
     pub fn with_threads(data: &'a [u8], threads: NonZeroUsize) -> Result<Self, ReadError> {
-        let Some(raw) = RawFile::new(data) else {
-            let cut_off = || ReadError::malformed("its headers are malformed or cut off");
-            return Err(File::parse(data).err().unwrap_or_else(cut_off));
-        };
+        let raw = RawFile::parse(data)?;
         if raw.header(Field::FileType) != u64::from(elf::ET_REL.0) {
             let message = "not a relocatable object; a linked file cannot be lifted";
             return Err(ReadError::new(ReadErrorKind::Unsupported, message));

@@ -8,26 +8,11 @@ use object::elf;
 
 use super::survey::{Role, Survey};
 use super::unrepresentable;
-use crate::format::fields::{Class, Field, Record};
 use crate::format::target::RelocationFormat;
 use crate::read::ReadError;
 use crate::read::elf::Section;
 use crate::spec::build::exact::usual_header;
 use crate::write::sections::SectionType;
-
-/// The fields of the file's header that no key sets, with the values that the writer gives them.
-pub(super) fn fixed_fields(class: Class) -> [(Field, u64); 8] {
-    [
-        (Field::IdentVersion, 1),
-        (Field::AbiVersion, 0),
-        (Field::Version, 1),
-        (Field::Entry, 0),
-        (Field::SegmentsOffset, 0),
-        (Field::SegmentCount, 0),
-        (Field::HeaderSize, class.size_of(Record::FileHeader) as u64),
-        (Field::SectionHeaderSize, class.size_of(Record::SectionHeader) as u64),
-    ]
-}
 
 fn has_usual_flags(table: &Section) -> bool {
     let flags = table.header.sh_flags.0;
@@ -41,7 +26,7 @@ fn has_usual_flags(table: &Section) -> bool {
 impl Survey<'_> {
     pub(super) fn check_tables_are_regular(&self) -> Result<(), ReadError> {
         let class = self.class();
-        for (field, usual) in fixed_fields(class) {
+        for (field, usual) in class.fixed_fields() {
             if class.get(field, self.file.bytes()) != usual {
                 return Err(unrepresentable(
                     "the ELF header",

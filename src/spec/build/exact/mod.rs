@@ -25,7 +25,7 @@ use super::finished::FinishedFile;
 use super::items::zeros_after;
 use super::patch::{misplaced, set};
 use super::probes::ProbeReader;
-use crate::format::fields::{Class, Field, Record};
+use crate::format::fields::{Class, Field, Record, numbering_fields};
 use crate::format::target::{RelocationNames, Target};
 use crate::spec::fault::Fault;
 use crate::spec::items::Items;
@@ -207,36 +207,22 @@ impl<'s> Writer<'s> {
         self.add_bytes("background", &document.background)?;
         let Self { class, machine, index, file: background, mut headers, contents, .. } = self;
         file.resize(file.len().next_multiple_of(class.word_size()), 0);
-        // A count or index that is too large for the file's header goes in the null section's.
-        let mut or_escaped =
-            |value: usize, field, escape: u16| match value < elf::SHN_LORESERVE.into() {
-                true => value as u64,
-                false => class.set(field, value as u64, &mut headers).map_or(0, |()| escape.into()),
-            };
         let is_big = class.byte_order == crate::format::ByteOrder::Big;
-        let values = [
+        let os_abi = document.os_abi.map(|it| it.0).or(target.os_abi).unwrap_or(0);
+        let mut values = vec![
             (Field::Class, "target", 1 + u64::from(class.is_64)),
             (Field::Data, "target", 1 + u64::from(is_big)),
-            (Field::IdentVersion, "target", 1),
-            (
-                Field::OsAbi,
-                "os-abi",
-                document.os_abi.map(|it| it.0).or(target.os_abi).unwrap_or(0).into(),
-            ),
+            (Field::OsAbi, "os-abi", os_abi.into()),
             (Field::FileType, "target", elf::ET_REL.0.into()),
             (Field::Machine, "e-machine", machine.0.into()),
-            (Field::Version, "target", 1),
             (Field::SectionsOffset, "item", file.len() as u64),
             (Field::FileFlags, "e-flags", document.e_flags.map_or(target.flags, |it| it.0).into()),
-            (Field::HeaderSize, "target", class.size_of(Record::FileHeader) as u64),
-            (Field::SectionHeaderSize, "target", class.size_of(Record::SectionHeader) as u64),
-            (Field::SectionCount, "item", or_escaped(index.sections.len(), Field::Size, 0)),
-            (
-                Field::SectionNames,
-                "item",
-                or_escaped(index.section_names as usize, Field::Link, elf::SHN_XINDEX.0),
-            ),
         ];
+        values.extend(class.fixed_fields().map(|(field, value)| (field, "target", value)));
+        let numbering = numbering_fields(index.sections.len() as u64, index.section_names.into());
+        let numbering = numbering.map(|(field, value)| (field, "item", value));
+        values.extend(&numbering[..2]);
+        set_fields(class, &numbering[2..], &mut headers)?;
         let mut header = Vec::new();
         push_record(class, Record::FileHeader, &values, &mut header)?;
         header[..4].copy_from_slice(&elf::ELFMAG);
@@ -271,10 +257,18 @@ fn push_record<'o>(
 ) -> Result<&'o mut [u8], Fault> {
     let start = out.len();
     out.resize(start + class.size_of(record), 0);
-    for &(field, key, value) in values {
-        class.set(field, value, &mut out[start..]).map_err(|bits| too_wide(key, value, bits))?;
-    }
+    set_fields(class, values, &mut out[start..])?;
     Ok(&mut out[start..])
+}
+
+fn set_fields(
+    class: Class,
+    values: &[(Field, &'static str, u64)],
+    record: &mut [u8],
+) -> Result<(), Fault> {
+    values.iter().try_for_each(|&(field, key, value)| {
+        class.set(field, value, record).map_err(|bits| too_wide(key, value, bits))
+    })
 }
 
 fn too_wide(key: &'static str, value: u64, bits: u32) -> Fault {

@@ -5,26 +5,23 @@
 //! bytes. Any field that the keys would give another value gets an override. If the layout
 //! of the file matters too, so does every offset, and the spec has a `background`.
 
-mod file;
 mod layout;
 mod tables;
 
 use std::borrow::Cow;
 
-pub(super) use file::RawFile;
 use object::elf;
 use tables::Symbols;
 
 use super::bytes::ByteSpeller;
 use super::raw_probes::RawProbeSpeller;
-use super::regular::fixed_fields;
 use super::unless;
-use crate::format::fields::Field;
+use crate::format::fields::{Field, numbering_fields};
 use crate::format::names;
 use crate::format::probe::decode::Encoding;
 use crate::format::target::{Target, relocation_names};
 use crate::read::ReadError;
-use crate::read::elf::Budget;
+use crate::read::elf::{Budget, RawFile};
 use crate::spec::build::exact::{CLASSES, class_named, links_symbols, usual_header, usual_type};
 use crate::spec::model::scalars::{Number, Text};
 use crate::spec::model::{Document, Item, Kind, Override, Overrides, Part, VERSION};
@@ -43,6 +40,34 @@ struct Lifter<'a> {
     bytes: ByteSpeller,
     /// Whether everything keeps its offset in the file.
     keeps_layout: bool,
+}
+
+/// A name from a string table, with stand-ins for any bytes that are not UTF-8.
+struct Name<'a> {
+    text: Cow<'a, str>,
+    /// Whether `text` is the whole name, and the table is a sound one.
+    is_faithful: bool,
+}
+
+impl<'a> Name<'a> {
+    fn read(
+        file: &RawFile<'a>,
+        table: Option<usize>,
+        offset: u64,
+        budget: &mut Budget,
+    ) -> Result<Self, ReadError> {
+        let all = table.and_then(|table| file.contents(table)).unwrap_or_default();
+        let rest = usize::try_from(offset).ok().and_then(|at| all.get(at..)).unwrap_or_default();
+        let end = memchr::memchr(0, rest);
+        budget.spend(end.unwrap_or(rest.len()))?;
+        let text = String::from_utf8_lossy(&rest[..end.unwrap_or(rest.len())]);
+        let is_sound = table.is_some_and(|table| file.kind(table) == elf::SHT_STRTAB)
+            && (all.first(), all.last()) == (Some(&0), Some(&0));
+        Ok(Self {
+            is_faithful: is_sound && end.is_some() && matches!(text, Cow::Borrowed(_)),
+            text,
+        })
+    }
 }
 
 /// The names of sections or of symbols, and ids for those whose names do not tell them apart.
@@ -117,8 +142,8 @@ pub(super) fn lift(file: RawFile, keeps_layout: bool) -> Result<(Document, Vec<I
 impl<'a> Lifter<'a> {
     fn new(file: RawFile<'a>, keeps_layout: bool, budget: &mut Budget) -> Result<Self, ReadError> {
         let (count, table) = (file.section_count(), file.section_names());
-        let names =
-            (1..count).map(|index| file.name(table, file.field(index, Field::Name), budget));
+        let names = (1..count)
+            .map(|index| Name::read(&file, table, file.field(index, Field::Name), budget));
         let names: Vec<_> = names.collect::<Result<_, _>>()?;
         let symbols = Symbols::read(&file, budget)?;
 
@@ -160,21 +185,12 @@ impl<'a> Lifter<'a> {
             CLASSES.into_iter().find(|it| class_named(it.0).as_ref().is_some_and(has_class));
         let usual_flags = known.map_or(0, |known| known.1.flags);
 
-        // A count or index that is too large for the file's header is in the null section's.
         let (count, names) = (file.section_count() as u64, file.section_names());
-        let split = |value: u64, escape: u16| match value < elf::SHN_LORESERVE.into() {
-            true => (value, 0),
-            false => (escape.into(), value),
-        };
-        let (short_count, long_count) = split(count.max(1), 0);
-        let (short_names, long_names) = split(names.unwrap_or(0) as u64, elf::SHN_XINDEX.0);
+        let [short_count, short_names, long @ ..] =
+            numbering_fields(count.max(1), names.unwrap_or(0) as u64);
         let mut overrides = Overrides::default();
-        let usual = [
-            (Field::SegmentHeaderSize, 0),
-            (Field::SectionCount, short_count),
-            (Field::SectionNames, short_names),
-        ];
-        for (field, usual) in fixed_fields(file.class).into_iter().chain(usual) {
+        let usual = [(Field::SegmentHeaderSize, 0), short_count, short_names];
+        for (field, usual) in file.class.fixed_fields().into_iter().chain(usual) {
             overrides.set_unless(usual, field, file.header(field));
         }
         if self.keeps_layout || file.header(Field::SectionsOffset) == 0 {
@@ -183,11 +199,7 @@ impl<'a> Lifter<'a> {
         for &field in
             Field::ALL.iter().filter(|it| count > 0 && it.record() == Field::Name.record())
         {
-            let usual = match field {
-                Field::Size => long_count,
-                Field::Link => long_names,
-                _ => 0,
-            };
+            let usual = long.iter().find(|it| it.0 == field).map_or(0, |it| it.1);
             let (part, value) = (Some(Part::NullSection), file.field(0, field));
             overrides.0.extend((value != usual).then_some(Override { part, field, value }));
         }

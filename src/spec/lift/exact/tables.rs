@@ -6,7 +6,7 @@ use object::elf;
 use object::read::elf::CrelIterator;
 use object::write::elf::Rel;
 
-use super::{Keys, Lifter, RawFile};
+use super::{Keys, Lifter, Name, RawFile};
 use crate::format::crel;
 use crate::format::fields::{Field, Record};
 use crate::read::ReadError;
@@ -47,8 +47,9 @@ impl<'a> Symbols<'a> {
         let bytes = table.and_then(|table| file.contents(table)).unwrap_or_default();
         let records: Vec<_> = bytes.chunks(size).collect();
         let strings = table.and_then(|table| file.existing(file.field(table, Field::Link)));
-        let names =
-            records.iter().map(|it| file.name(strings, class.get(Field::SymbolName, it), budget));
+        let names = records
+            .iter()
+            .map(|it| Name::read(file, strings, class.get(Field::SymbolName, it), budget));
         let names: Vec<_> = names.collect::<Result<_, _>>()?;
 
         let short = |record: &[u8]| class.get(Field::SymbolSection, record);

@@ -1,30 +1,29 @@
 //! Reads as much of an ELF file as can be read, however damaged the rest is.
-
-use std::borrow::Cow;
+//!
+//! Each field is looked up by itself in the table of `format::fields`, which is also what exact specs
+//! and overrides are written with.
 
 use object::elf;
 
+use super::File;
 use crate::format::ByteOrder;
 use crate::format::fields::{Class, Field, Record};
 use crate::read::ReadError;
-use crate::read::elf::Budget;
 
 /// The file's header and section headers, which must be there. Nothing else need be.
 pub(crate) struct RawFile<'a> {
     pub class: Class,
     pub bytes: &'a [u8],
     headers: &'a [u8],
-}
-
-/// A name from a string table, with stand-ins for any bytes that are not UTF-8.
-pub(super) struct Name<'a> {
-    pub text: Cow<'a, str>,
-    /// Whether `text` is the whole name, and the table is a sound one.
-    pub is_faithful: bool,
+    section_count: usize,
 }
 
 impl<'a> RawFile<'a> {
-    pub fn new(bytes: &'a [u8]) -> Option<Self> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, ReadError> {
+        Self::new(bytes).ok_or_else(|| refusal(bytes))
+    }
+
+    fn new(bytes: &'a [u8]) -> Option<Self> {
         let (is_64, byte_order) = match *bytes.strip_prefix(&elf::ELFMAG)?.first_chunk()? {
             [class @ (1 | 2), 1] => (class == 2, ByteOrder::Little),
             [class @ (1 | 2), 2] => (class == 2, ByteOrder::Big),
@@ -43,7 +42,7 @@ impl<'a> RawFile<'a> {
                 part(bytes, offset, count.checked_mul(size)?)?
             }
         };
-        Some(Self { class, bytes, headers })
+        Some(Self { class, bytes, headers, section_count: headers.len() / size as usize })
     }
 
     /// A field of the file's header.
@@ -51,8 +50,9 @@ impl<'a> RawFile<'a> {
         self.class.get(field, self.bytes)
     }
 
+    #[inline]
     pub fn section_count(&self) -> usize {
-        self.headers.len() / self.class.size_of(Record::SectionHeader)
+        self.section_count
     }
 
     /// `index`, if a section other than the null one has it.
@@ -61,53 +61,50 @@ impl<'a> RawFile<'a> {
     }
 
     /// A field of the header of a section that exists.
+    #[inline]
     pub fn field(&self, section: usize, field: Field) -> u64 {
         self.class.get(field, &self.headers[section * self.class.size_of(Record::SectionHeader)..])
     }
 
+    #[inline]
     pub fn kind(&self, section: usize) -> elf::SectionType {
         elf::SectionType(self.field(section, Field::Type) as u32)
     }
 
     /// `None` if the contents are not within the file.
     pub fn contents(&self, section: usize) -> Option<&'a [u8]> {
-        match (self.kind(section), self.field(section, Field::Size)) {
-            (elf::SHT_NOBITS, _) => Some(&[]),
-            (_, size) => part(self.bytes, self.field(section, Field::Offset), size),
+        if self.kind(section) == elf::SHT_NOBITS { Some(&[]) } else { self.stored(section) }
+    }
+
+    /// The bytes that a section's header points to, whatever its type.
+    #[inline]
+    pub fn stored(&self, section: usize) -> Option<&'a [u8]> {
+        part(self.bytes, self.field(section, Field::Offset), self.field(section, Field::Size))
+    }
+
+    /// The index that the file gives for the names of sections, if it gives one.
+    pub fn stated_section_names(&self) -> Option<u64> {
+        match self.header(Field::SectionNames) {
+            index if index == u64::from(elf::SHN_XINDEX.0) => {
+                (self.section_count() > 0).then(|| self.field(0, Field::Link))
+            }
+            index => (1..elf::SHN_LORESERVE.into()).contains(&index).then_some(index),
         }
     }
 
     /// The section that holds the names of sections.
     pub fn section_names(&self) -> Option<usize> {
-        match self.header(Field::SectionNames) {
-            _ if self.section_count() == 0 => None,
-            index if index == u64::from(elf::SHN_XINDEX.0) => {
-                self.existing(self.field(0, Field::Link))
-            }
-            index => self.existing(index).filter(|_| index < elf::SHN_LORESERVE.into()),
-        }
-    }
-
-    pub(super) fn name(
-        &self,
-        table: Option<usize>,
-        offset: u64,
-        budget: &mut Budget,
-    ) -> Result<Name<'a>, ReadError> {
-        let all = table.and_then(|table| self.contents(table)).unwrap_or_default();
-        let rest = usize::try_from(offset).ok().and_then(|at| all.get(at..)).unwrap_or_default();
-        let end = memchr::memchr(0, rest);
-        budget.spend(end.unwrap_or(rest.len()))?;
-        let text = String::from_utf8_lossy(&rest[..end.unwrap_or(rest.len())]);
-        let is_sound = table.is_some_and(|table| self.kind(table) == elf::SHT_STRTAB)
-            && (all.first(), all.last()) == (Some(&0), Some(&0));
-        Ok(Name {
-            is_faithful: is_sound && end.is_some() && matches!(text, Cow::Borrowed(_)),
-            text,
-        })
+        self.existing(self.stated_section_names()?)
     }
 }
 
+/// Why the headers of a file cannot be read, in the words that the other commands use.
+pub(super) fn refusal(bytes: &[u8]) -> ReadError {
+    let cut_off = || ReadError::malformed("its headers are malformed or cut off");
+    File::parse(bytes).err().unwrap_or_else(cut_off)
+}
+
+#[inline]
 fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
     bytes.get(offset.try_into().ok()?..)?.get(..size.try_into().ok()?)
 }
