@@ -10,12 +10,12 @@ macro_rules! index_types {
 
         impl $name {
             /// [`crate::limits::ITEMS`] keeps every position within 32 bits.
-            #[inline(always)]
+            #[inline]
             pub const fn new(position: usize) -> Self {
                 Self(NonZeroU32::new(position as u32 + 1).expect("the position is within the limits"))
             }
 
-            #[inline(always)]
+            #[inline]
             pub const fn get(self) -> usize {
                 self.0.get() as usize - 1
             }

@@ -7,6 +7,10 @@
 //! 3. `model` is a read-only view of everything gathered, which is the input of a file format.
 //! 4. `elf` fixes every index and offset, and then writes the file in one pass. For AIX,
 //!    `xcoff` takes its place, and `output` chooses between the two.
+//!
+//! `#[inline(always)]` marks the larger helpers that run for each function, symbol or section
+//! header, and that the compiler would otherwise call. Measure with `cargo xtask bench` before you
+//! add or remove one.
 
 mod builder;
 pub(crate) mod defaults;

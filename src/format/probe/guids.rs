@@ -53,7 +53,7 @@ pub(crate) fn of_each(names: &[&[u8]]) -> impl Iterator<Item = Guid> {
 }
 
 /// MD5 pads its input with the byte 0x80, then zeros, and then its length in bits as eight bytes.
-#[inline(always)]
+#[inline]
 fn block_count(name: &[u8]) -> usize {
     (name.len() + 1 + 8).div_ceil(BLOCK)
 }

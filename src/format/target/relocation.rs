@@ -91,20 +91,20 @@ impl Target {
         })
     }
 
-    /// For each relocation type below 1024, whether its symbol is a thread-local variable. Every
-    /// ABI says so in the type's name, and has only dynamic relocations above that number.
+    /// Whether the symbol of such a relocation is a thread-local variable. Every ABI says so in the
+    /// type's name.
+    pub(crate) fn is_thread_local(self, kind: RelocationType) -> bool {
+        let newer = super::newer_names::of(self.architecture).iter().filter(|it| it.1 == kind.0);
+        let known = elf::machine_names(self.machine()).r.name(elf::RelocationType(kind.0));
+        let mut names = newer.map(|it| it.0).chain(known);
+        names.any(|name| ["TLS", "DTPMOD", "TPOFF", "TPREL"].iter().any(|it| name.contains(it)))
+    }
+
+    /// The same for each type below 1024. Only dynamic relocations have higher numbers.
     pub(crate) fn thread_local_relocations(self) -> &'static [bool; 1024] {
         static TABLES: [OnceLock<[bool; 1024]>; 10] = [const { OnceLock::new() }; 10];
         TABLES[self.architecture as usize].get_or_init(|| {
-            let newer = super::newer_names::of(self.architecture).iter().copied();
-            let mut table = [false; 1024];
-            for (name, number) in newer.chain(known_names(self.machine())) {
-                if let Some(entry) = table.get_mut(number as usize) {
-                    *entry |=
-                        ["TLS", "DTPMOD", "TPOFF", "TPREL"].iter().any(|it| name.contains(it));
-                }
-            }
-            table
+            std::array::from_fn(|it| self.is_thread_local(RelocationType(it as u32)))
         })
     }
 

@@ -1,7 +1,7 @@
 //! Converts a spec's probes, which give functions by name, to the builder's, which use GUIDs.
 
 use crate::format::ByteOrder;
-use crate::format::probe::encode::{ProbeList, TreeEncoder};
+use crate::format::probe::encode::{Context, ProbeList, TreeEncoder};
 use crate::format::probe::{Guid, Inlinee, Probe};
 use crate::spec::fault::Fault;
 use crate::spec::model::{self, Item, List, each};
@@ -84,7 +84,7 @@ impl ProbeReader {
     ) -> Result<(), Fault> {
         let (mut encoder, mut pending) = (TreeEncoder::default(), ProbeList::default());
         let mut flush = |pending: &mut ProbeList, symbol| {
-            encoder.encode(pending, symbol, symbol, order, out);
+            encoder.encode(pending, &Context::plain(symbol, order), out);
             pending.clear();
         };
         let (mut name, mut symbol) = (None, Guid(0));

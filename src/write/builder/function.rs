@@ -264,12 +264,12 @@ impl Builder {
     }
 
     /// Returns the function's offset in its section, and what is left to do for its probes.
-    #[inline(always)]
-    fn stage_function(
+    #[inline]
+    fn stage_function<'f>(
         &mut self,
         symbol: SymbolIndex,
-        function: &Function,
-    ) -> Result<(u64, StagedProbes), Cause> {
+        function: &'f Function,
+    ) -> Result<(u64, StagedProbes<'f>), Cause> {
         let Function { placement, contents, .. } = function;
         let is_thumb = function.thumb.unwrap_or(self.target.is_thumb);
         let mapping = match (self.target.architecture(), is_thumb) {
@@ -299,7 +299,7 @@ impl Builder {
         Ok((offset, probes))
     }
 
-    #[inline(always)]
+    #[inline]
     fn stage_attached(&mut self, function: &Function, text: &Destination) -> Result<(), Cause> {
         for section in &function.attached {
             self.stage_attachment(section, text.group)

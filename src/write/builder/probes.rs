@@ -2,7 +2,7 @@
 
 use super::{Builder, Function};
 use crate::format::probe::Guid;
-use crate::format::probe::encode::{ProbeList, TreeEncoder};
+use crate::format::probe::encode::{Context, ProbeList, RelaxedCode, TreeEncoder};
 use crate::format::target::Target;
 use crate::format::{ByteOrder, names};
 use crate::util::limits;
@@ -62,7 +62,7 @@ impl Function {
             let Prepared { made_for, bytes, encoder } =
                 &mut **self.prepared.get_or_insert_default();
             bytes.clear();
-            encoder.encode(&self.probes, BLANK, BLANK, target.byte_order(), bytes);
+            encoder.encode(&self.probes, &Context::plain(BLANK, target.byte_order()), bytes);
             *made_for = Some((self.probes.len(), target.byte_order()));
         }
         self
@@ -71,24 +71,26 @@ impl Function {
 
 /// What [`Builder::commit_probes`] must do once the function is in the object.
 #[derive(Default)]
-pub(super) struct StagedProbes {
+pub(super) struct StagedProbes<'f> {
     /// The descriptor that the function's CFG hash implies.
     descriptor: Option<Descriptor>,
     /// The source function's GUID, if it has been computed.
     guid: Option<Guid>,
     /// Where the store has a blank for that GUID.
     blank: Option<usize>,
+    /// The encoder of `Function::prepare`, if its bytes were used.
+    prepared: Option<&'f TreeEncoder>,
     /// Whether the linker may move the probes.
     pub is_relaxed: bool,
 }
 
 impl Builder {
-    #[inline(always)]
-    pub(super) fn stage_probes(
+    #[inline]
+    pub(super) fn stage_probes<'f>(
         &mut self,
         symbol: SymbolIndex,
-        function: &Function,
-    ) -> Result<StagedProbes, Cause> {
+        function: &'f Function,
+    ) -> Result<StagedProbes<'f>, Cause> {
         let Function { probes, contents, cfg_hash, .. } = function;
         let source = function.source.map_or(Ok(symbol), |source| self.symbols.resolve(source))?;
         let symbol = function.anchor.map_or(Ok(symbol), |anchor| self.symbols.resolve(anchor))?;
@@ -106,54 +108,48 @@ impl Builder {
             placement: self.options.descriptor_placement,
             explicit: false,
         });
-        let staged = StagedProbes { descriptor, ..StagedProbes::default() };
         let is_new = descriptor.is_some_and(|it| self.symbols[it.name].descriptor.is_none());
         if let Some(descriptor) = descriptor.as_ref().filter(|_| !is_new) {
             self.sections.descriptors.check(descriptor, &self.symbols)?;
         }
         if probes.is_empty() {
-            return Ok(staged);
+            return Ok(StagedProbes { descriptor, ..StagedProbes::default() });
         }
 
         // The usual function needs its GUID only at the start of its probes, so that can wait.
-        if is_new && source == symbol && probes.is_own_tree() && !self.may_relax(contents) {
-            let (out, byte_order) = (&mut self.sections.store.probes, self.target.byte_order());
-            let blank = Some(out.len());
-            match function.prepared.as_deref().filter(|it| it.is_for(probes, byte_order)) {
-                Some(prepared) => out.extend_from_slice(&prepared.bytes),
-                None => self.encoder.encode(probes, BLANK, BLANK, byte_order, out),
-            }
-            return Ok(StagedProbes { blank, ..staged });
+        let can_wait = is_new && source == symbol && probes.is_own_tree();
+        let [symbol, source] = if can_wait { [BLANK; 2] } else { self.guids_of(symbol, source) };
+        let pair = if self.may_relax(contents) { self.find_sites(contents, probes)? } else { None };
+        let shrinkage = &self.relaxation_scratch.shrinkage;
+        let relaxed = pair.map(|pair| RelaxedCode { shrinkage, pair });
+
+        let (out, byte_order) = (&mut self.sections.store.probes, self.target.byte_order());
+        let (blank, guid) = if can_wait { (Some(out.len()), None) } else { (None, Some(source)) };
+        let prepared = function.prepared.as_deref();
+        let prepared =
+            prepared.filter(|it| can_wait && pair.is_none() && it.is_for(probes, byte_order));
+        if let Some(prepared) = prepared {
+            out.extend_from_slice(&prepared.bytes);
+        } else {
+            let context = Context { symbol, source, byte_order, relaxed: relaxed.as_ref() };
+            self.encoder.encode(probes, &context, out);
         }
-        let (guid, is_relaxed) = self.stage_hashed_probes([symbol, source], function)?;
-        Ok(StagedProbes { guid: Some(guid), is_relaxed, ..staged })
+        let prepared = prepared.map(|it| &it.encoder);
+        Ok(StagedProbes { descriptor, guid, blank, prepared, is_relaxed: pair.is_some() })
     }
 
-    /// Encodes probes that need their GUIDs at once. Returns that of `source`, and whether the
-    /// linker may move the probes.
-    #[inline(never)]
-    fn stage_hashed_probes(
-        &mut self,
-        [symbol, source]: [SymbolIndex; 2],
-        Function { probes, contents, .. }: &Function,
-    ) -> Result<(Guid, bool), Cause> {
+    /// The GUIDs of a function's symbol and of its source function.
+    fn guids_of(&self, symbol: SymbolIndex, source: SymbolIndex) -> [Guid; 2] {
         let descriptors = &self.sections.descriptors;
         let guid = descriptors.guid(source, &self.symbols);
         // `api@@V1` counts as `api`, as in LLVM, because some linkers drop the version from the
         // name.
         let is_source = source == symbol
             || names::without_version(self.symbols.name(symbol)) == Some(self.symbols.name(source));
-        let symbol_guid = if is_source { guid } else { descriptors.guid(symbol, &self.symbols) };
-        let is_relaxed = self.may_relax(contents)
-            && self.stage_relaxed_probes(contents, probes, [symbol_guid, guid])?;
-        if !is_relaxed {
-            let out = &mut self.sections.store.probes;
-            self.encoder.encode(probes, symbol_guid, guid, self.target.byte_order(), out);
-        }
-        Ok((guid, is_relaxed))
+        [if is_source { guid } else { descriptors.guid(symbol, &self.symbols) }, guid]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn commit_probes(
         &mut self,
         symbol: SymbolIndex,
@@ -174,24 +170,21 @@ impl Builder {
         }
 
         // The descriptors of inlined functions may be added later, so for the moment we only note
-        // which are needed. `layout` checks that they all arrived.
+        // which are needed. Writing checks that they all arrived.
         if !self.options.require_descriptors || function.probes.is_empty() {
             return;
         }
-        if staged.blank.is_some() {
-            let prepared =
-                function.prepared.as_deref().filter(|it| it.is_for(&function.probes, byte_order));
-            let inlined = &prepared.map_or(&self.encoder, |it| &it.encoder).functions()[1..];
-            inlined.iter().for_each(|&guid| descriptors.want(guid, symbol));
-        } else {
-            let described = staged.descriptor.and(staged.guid);
-            let others = self.encoder.functions().iter().filter(|&&guid| Some(guid) != described);
-            others.for_each(|&guid| descriptors.want(guid, symbol));
+        let functions = staged.prepared.unwrap_or(&self.encoder).functions();
+        let described = staged.descriptor.and(staged.guid);
+        for &guid in &functions[usize::from(staged.blank.is_some())..] {
+            if Some(guid) != described {
+                descriptors.want(guid, symbol);
+            }
         }
     }
 }
 
-#[inline(always)]
+#[inline]
 fn check_probes(function: &Function) -> Result<(), Cause> {
     // If the symbol is smaller than the code, the rest is padding, where no probe may be.
     let code_size = function.contents.size();

@@ -7,8 +7,7 @@ use super::contents::Contents;
 use super::staging::fits_32_bits;
 use super::{Builder, Reference};
 use crate::format::names;
-use crate::format::probe::Guid;
-use crate::format::probe::encode::{OpenDelta, ProbeList, RelaxedFunction};
+use crate::format::probe::encode::ProbeList;
 use crate::format::probe::shrinkage::Shrinkage;
 use crate::format::target::DistancePair;
 use crate::write::error::Cause;
@@ -19,8 +18,7 @@ use crate::write::symbols::{Binding, SymbolKind};
 /// Memory reused from one function to the next.
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
-    shrinkage: Shrinkage,
-    open: Vec<OpenDelta>,
+    pub shrinkage: Shrinkage,
     /// The offsets of the current function's labels, ascending.
     offsets: Vec<u32>,
     /// The label at each of those.
@@ -35,41 +33,28 @@ impl Builder {
             && code.relocations.iter().any(|it| self.target.permits_relaxation(it.kind))
     }
 
-    /// Encodes `probes` into the store if the linker may shorten `code`, and returns whether it
-    /// did. `symbol` and `source` are as for `TreeEncoder::encode`.
+    /// Finds the sites of `code`. If it has any, returns the relocations that measure across them.
     #[inline(never)]
-    pub(super) fn stage_relaxed_probes(
+    pub(super) fn find_sites(
         &mut self,
         code: &Contents,
         probes: &ProbeList,
-        [symbol, source]: [Guid; 2],
-    ) -> Result<bool, Cause> {
-        let (target, Scratch { shrinkage, open, .. }) = (self.target, &mut self.relaxation_scratch);
-        let Some(pair) = DistancePair::of(target.machine()) else { return Ok(false) };
+    ) -> Result<Option<DistancePair>, Cause> {
+        let (target, shrinkage) = (self.target, &mut self.relaxation_scratch.shrinkage);
         let marks = code.relocations.iter().filter_map(|it| {
             Some((it.offset, target.relaxation(it.kind, it.to != Reference::None, it.addend)?))
         });
         if !shrinkage.find(target, &code.bytes, marks) {
-            return Ok(false);
+            return Ok(None);
         }
         if let Some((position, offset)) = probes.first_without_label(shrinkage) {
             return Err(Cause::ProbeInRelaxedCode { position, offset });
         }
-        open.clear();
-        let function = RelaxedFunction { probes, shrinkage, pair, symbol, source };
-        let out = &mut self.sections.store.probes;
-        self.encoder.encode_relaxed(&function, target.byte_order(), out, open);
-        match open.iter().find(|delta| !target.is_64() && !fits_32_bits(delta.addend)) {
-            Some(delta) => Err(Cause::TooLargeForElf32 {
-                field: "distance between two probes",
-                value: delta.to.abs_diff(delta.from).into(),
-            }),
-            None => Ok(true),
-        }
+        Ok(DistancePair::of(target.machine()))
     }
 
-    /// Stages what the probes from `stage_relaxed_probes` need. Their code was staged last, at
-    /// offset `start` of `text`.
+    /// Stages the labels and relocations of the probes that were just encoded. Their code was staged
+    /// last, at offset `start` of `text`.
     ///
     /// Even offset 0 gets a label, because the function's own symbol may come to mean another
     /// object's copy.
@@ -79,8 +64,14 @@ impl Builder {
         text: &Destination,
         start: u64,
     ) -> Result<(), Cause> {
+        let open = self.encoder.open_deltas();
+        if let Some(delta) = open.iter().find(|it| !self.target.is_64() && !fits_32_bits(it.addend))
+        {
+            let value = delta.to.abs_diff(delta.from).into();
+            return Err(Cause::TooLargeForElf32 { field: "distance between two probes", value });
+        }
         let mut scratch = std::mem::take(&mut self.relaxation_scratch);
-        let Scratch { open, offsets, labels, .. } = &mut scratch;
+        let Scratch { offsets, labels, .. } = &mut scratch;
         offsets.clear();
         offsets.extend(open.iter().flat_map(|delta| [delta.to, delta.from]));
         offsets.sort_unstable();
@@ -95,6 +86,7 @@ impl Builder {
 
         let label_at = |offset| labels[offsets.partition_point(|&other| other < offset)];
         let earlier = text.existing.map_or(0, |index| self.sections.get(index).probe_bytes);
+        let open = self.encoder.open_deltas();
         self.stage.probe_distances.extend(open.iter().map(|delta| ProbeDistance {
             offset: earlier + delta.field,
             to: label_at(delta.to),

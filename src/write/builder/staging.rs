@@ -109,7 +109,7 @@ impl<'a> Request<'a> {
 
 impl Builder {
     /// Runs `stage`, and commits what it staged if it succeeds.
-    #[inline(always)]
+    #[inline]
     pub(super) fn transact<T>(
         &mut self,
         stage: impl FnOnce(&mut Self) -> Result<T, Cause>,
@@ -277,7 +277,7 @@ impl Builder {
     }
 
     /// Stages the symbol of the function or data item whose contents were just staged.
-    #[inline(always)]
+    #[inline]
     pub(super) fn stage_item_symbol(
         &mut self,
         symbol: Symbol,
@@ -348,7 +348,7 @@ impl Builder {
         self.stage.raw_groups.push((self.stage.additions.len() - 1, table));
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn check_undefined(&self, symbol: SymbolIndex) -> Result<(), Cause> {
         match self.symbols[symbol].place {
             Place::Unclaimed | Place::Undefined => Ok(()),

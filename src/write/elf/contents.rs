@@ -97,14 +97,9 @@ impl Layout<'_> {
         for index in grouped.chain(self.order.shared_descriptors.iter().copied()) {
             let descriptor = model.sections.descriptors.get(index);
             let name = model.symbols.name(descriptor.name);
-            encode::descriptor(
-                guids.get(index),
-                descriptor.hash,
-                name,
-                byte_order,
-                #[inline(always)]
-                |part| out.write_bytes(part),
-            );
+            encode::descriptor(guids.get(index), descriptor.hash, name, byte_order, |part| {
+                out.write_bytes(part)
+            });
         }
     }
 
@@ -151,7 +146,7 @@ impl Layout<'_> {
         rest
     }
 
-    #[inline(always)]
+    #[inline]
     fn write_list<E: Endian>(
         &self,
         encoder: Encoder<E>,

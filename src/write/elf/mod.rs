@@ -66,7 +66,7 @@ impl Model<'_> {
         (format != RelocationFormat::Crel).then_some(format == RelocationFormat::Rela)
     }
 
-    #[inline(always)]
+    #[inline]
     fn descriptor_size(&self, index: DescriptorIndex) -> u64 {
         encode::descriptor_size(self.symbols.name_length(self.sections.descriptors.get(index).name))
     }

@@ -299,7 +299,7 @@ impl<W: WritableBuffer> Appender<'_, W> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn append(&mut self, bytes: &[u8]) {
         self.out.write_bytes(bytes);
         self.position += bytes.len() as u32;

@@ -53,22 +53,16 @@ impl Layout<'_> {
         endian: E,
         out: &mut impl WritableBuffer,
     ) {
-        self.for_each_symbol(
-            #[inline(always)]
-            |listed| {
-                let section = match listed {
-                    Listed::Null => 0,
-                    Listed::Section(index) | Listed::DescriptorSignature(_, index) => index,
-                    Listed::Own(index) => {
-                        self.bare_group(index).unwrap_or_else(|| self.file_index_of(index))
-                    }
-                };
-                out.write_u32(
-                    endian,
-                    if section >= elf::SHN_LORESERVE.into() { section } else { 0 },
-                );
-            },
-        );
+        self.for_each_symbol(|listed| {
+            let section = match listed {
+                Listed::Null => 0,
+                Listed::Section(index) | Listed::DescriptorSignature(_, index) => index,
+                Listed::Own(index) => {
+                    self.bare_group(index).unwrap_or_else(|| self.file_index_of(index))
+                }
+            };
+            out.write_u32(endian, if section >= elf::SHN_LORESERVE.into() { section } else { 0 });
+        });
     }
 
     /// Visits the entries of the symbol table in order.
@@ -96,7 +90,7 @@ impl Layout<'_> {
     }
 
     /// The file index of the group that this symbol is the bare signature of, if it is one.
-    #[inline(always)]
+    #[inline]
     fn bare_group(&self, index: SymbolIndex) -> Option<u32> {
         let is_unclaimed = self.model.symbols[index].place == Place::Unclaimed;
         is_unclaimed.then(|| self.symtab.bare_signatures.get(&index).copied()).flatten()

@@ -73,7 +73,7 @@ pub(super) enum Needed {
 
 /// Visits what relocations and symbol lists refer to. It also checks that every section that is
 /// referred to, linked to or listed in a hand-written group exists.
-#[inline(always)]
+#[inline]
 pub(super) fn visit_references(model: &Model, mut visit: impl FnMut(Needed)) -> Result<(), Error> {
     let Model { sections, symbols, lists, .. } = model;
     let blame = |section: SectionIndex, cause| {
@@ -115,7 +115,12 @@ fn visit_referent(
 
 fn thread_locals(model: &Model) -> Set<SymbolIndex> {
     let Model { target, symbols, sections, lists, .. } = model;
-    let relocations = sections.store.relocations_among(target.thread_local_relocations());
+    let store = &sections.store;
+    let types = Vec::from_iter(store.relocation_types().filter(|&it| target.is_thread_local(it)));
+    if types.is_empty() {
+        return Set::default();
+    }
+    let relocations = store.relocations.iter().filter(|it| types.contains(&store.detail(it).0));
     let referred = relocations.filter_map(|it| match it.referent.unpack() {
         Referred::Symbol(symbol) => Some(symbol),
         _ => None,
@@ -282,7 +287,7 @@ impl SymbolOrder {
     }
 
     /// The symbol index that goes in the `sh_info` of a group with this signature.
-    #[inline(always)]
+    #[inline]
     pub fn of_signature(&self, signature: SymbolIndex, model: &Model) -> u32 {
         match self.symbols[signature.get()] {
             0 if model.symbols[signature].place == Place::Renamed => {

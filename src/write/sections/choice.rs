@@ -62,7 +62,7 @@ pub(crate) struct DataTraits {
 
 impl SectionManager {
     /// The section of a function.
-    #[inline(always)]
+    #[inline]
     pub fn for_code(&self, wish: &Wish, symbols: &mut SymbolTable) -> Result<Destination, Cause> {
         let name = match wish.choice {
             SectionChoice::Own => Name { prefix: Prefix::Text, stem: wish.symbol },

@@ -84,7 +84,7 @@ impl DescriptorSuffix {
     /// A dot and 16 hex digits.
     const LONGEST: usize = 17;
 
-    #[inline(always)]
+    #[inline]
     pub fn new(key: DescriptorKey, hash: CfgHash) -> Self {
         match key == DescriptorKey::NameAndHash {
             true => Self::of(hash),

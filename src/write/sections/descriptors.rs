@@ -122,7 +122,7 @@ impl Descriptors {
 
     /// Hashes the names of the batch if it is full, and fills in its blanks in `probes`. This must
     /// follow every `add`.
-    #[inline(always)]
+    #[inline]
     pub fn hash_full_batch(&mut self, symbols: &SymbolTable, order: ByteOrder, probes: &mut [u8]) {
         if self.all.len() == self.guids.len() + LANES {
             self.hash_batch(symbols, order, probes);

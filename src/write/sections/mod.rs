@@ -319,7 +319,7 @@ impl SectionManager {
     /// The index of the group `key`, or `None` if there is no key or the group does not exist yet.
     ///
     /// It refuses an empty signature, and one that is asked for both as COMDAT and as not.
-    #[inline(always)]
+    #[inline]
     fn find_group(
         &self,
         key: Option<GroupKey>,
@@ -336,7 +336,7 @@ impl SectionManager {
     }
 
     /// Makes an item's contents part of their section, creating that and its group if need be.
-    #[inline(always)]
+    #[inline]
     pub fn commit(
         &mut self,
         destination: &Destination,
@@ -438,7 +438,7 @@ impl SectionManager {
     }
 
     /// Records that a function or data item has just been added. See `after_last_item`.
-    #[inline(always)]
+    #[inline]
     pub fn end_item(&mut self) {
         self.after_last_item = Some(ItemEnd {
             sections: self.sections.len(),

@@ -187,13 +187,15 @@ impl Store {
         (RelocationType(rest as u32 & ((1 << bits) - 1)), (rest >> bits).into())
     }
 
-    /// The relocations whose types are marked in `types`.
-    #[inline]
-    pub fn relocations_among(
-        &self,
-        types: &[bool; 1 << StoredRelocation::TYPE_BITS],
-    ) -> impl Iterator<Item = &StoredRelocation> {
-        self.relocations.iter().filter(|it| types.get(self.detail(it).0.0 as usize) == Some(&true))
+    /// The types below 1024 that some relocation has.
+    pub fn relocation_types(&self) -> impl Iterator<Item = RelocationType> {
+        let mut is_used = [false; 1 << StoredRelocation::TYPE_BITS];
+        for relocation in &self.relocations {
+            if let Some(entry) = is_used.get_mut(self.detail(relocation).0.0 as usize) {
+                *entry = true;
+            }
+        }
+        (0..).zip(is_used).filter(|it| it.1).map(|it| RelocationType(it.0))
     }
 
     pub fn supply(&mut self, growth: Growth) {
@@ -245,7 +247,7 @@ impl Store {
         self.pieces.len()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn piece(&self, position: usize) -> Piece<'_> {
         let (start, (section, end)) = (self.start_of(position), self.pieces[position]);
         Piece {

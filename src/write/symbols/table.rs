@@ -39,7 +39,7 @@ struct Span {
 }
 
 impl Span {
-    #[inline(always)]
+    #[inline]
     fn of(self, text: &[u8]) -> &[u8] {
         &text[self.start as usize..self.start as usize + self.length as usize]
     }
@@ -213,12 +213,12 @@ impl SymbolTable {
         if id.table == self.identity { Ok(id.index) } else { Err(Cause::ForeignHandle) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn name(&self, index: SymbolIndex) -> &[u8] {
         self.spans[index.get()].of(&self.text)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn name_length(&self, index: SymbolIndex) -> usize {
         self.spans[index.get()].length as usize
     }

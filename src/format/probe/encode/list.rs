@@ -54,7 +54,7 @@ pub(super) struct Node {
 }
 
 impl Node {
-    #[inline(always)]
+    #[inline]
     fn new(inlinee: Inlinee, older_sibling: usize, root: usize, frames: Range<usize>) -> Self {
         Self {
             inlinee,
@@ -234,8 +234,8 @@ impl ProbeList {
     }
 
     #[inline]
-    pub(super) fn only_child(&self, node: &Node) -> Option<&Node> {
-        (node.children == 1).then(|| self.node(node.newest_child))
+    pub(super) fn only_child(&self, node: &Node) -> Option<usize> {
+        (node.children == 1).then_some(node.newest_child)
     }
 
     /// The indices of a node's children, newest first.
@@ -250,7 +250,7 @@ impl ProbeList {
 
     /// A node's probes, in the order given.
     #[inline]
-    pub(super) fn probes_of(&self, node: &Node) -> impl Iterator<Item = &Probe> + Clone {
+    pub(super) fn probes_of(&self, node: &Node) -> impl Iterator<Item = &Probe> {
         let mut next = node.first_probe;
         iter::from_fn(move || {
             let entry = self.probes.get(next)?;

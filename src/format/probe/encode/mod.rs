@@ -5,6 +5,17 @@
 //! each function that was inlined into it. Nodes are written depth first, siblings ascend by GUID
 //! and then by call site, and a node's probes keep the order in which they were given.
 //!
+//! Say that `foo` has its probe 1 at offset 0, then probe 1 of `bar`, inlined at its call 2, at
+//! offset 4, and then its own probe 3 at offset 9. Each address counts from the one written before:
+//!
+//! ```text
+//! GUID of foo, 2 probes, 1 child
+//!     probe 1 at +0
+//!     probe 3 at +9
+//!     call site 2: GUID of bar, 1 probe, 0 children
+//!         probe 1 at -5
+//! ```
+//!
 //! [`ProbeList`] builds the trees as the probes arrive. [`TreeEncoder`] walks them, sorts each
 //! node's children, and writes the bytes. Both reuse their vectors, so once those have grown,
 //! encoding allocates nothing.
@@ -13,9 +24,10 @@ mod list;
 mod relaxed;
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 pub(crate) use list::ProbeList;
-pub(crate) use relaxed::{OpenDelta, RelaxedFunction};
+pub(crate) use relaxed::{OpenDelta, RelaxedCode};
 
 use super::{CfgHash, Guid, Probe, info};
 use crate::format::ByteOrder;
@@ -30,81 +42,84 @@ pub(crate) struct TreeEncoder {
     waiting: Vec<usize>,
     /// The function of each node that was written.
     functions: Vec<Guid>,
+    open: Vec<OpenDelta>,
 }
 
-/// A node whose turn it is to be written.
-struct Visit<'a> {
-    list: &'a ProbeList,
-    node: &'a Node,
-    function: Guid,
-    is_root: bool,
+/// What the bytes of a function symbol's probes depend on, apart from the probes.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    /// The GUID of the symbol's name.
+    pub symbol: Guid,
+    /// The root of the probes that were added without one.
+    pub source: Guid,
+    pub byte_order: ByteOrder,
+    /// `None` unless the linker may shorten the code.
+    pub relaxed: Option<&'a RelaxedCode<'a>>,
 }
 
-impl Visit<'_> {
-    #[inline(always)]
-    fn probes(&self) -> impl Iterator<Item = &Probe> + Clone {
-        self.list.probes_of(self.node)
-    }
-
-    /// Appends all that comes before the node's probes. `detours` records will be among those.
-    #[inline(always)]
-    fn encode_start(&self, detours: usize, symbol: Guid, byte_order: ByteOrder, out: &mut Vec<u8>) {
-        if !self.is_root {
-            unsigned(out, self.node.inlinee.call_site.into());
-        }
-        // A reader finds the symbol by the root's GUID. If they differ, a sentinel names it.
-        let sentinel = self.is_root && self.function != symbol;
-        let (probes, children) =
-            (self.node.probes + detours + usize::from(sentinel), self.node.children);
-        let guid = byte_order.u64_bytes(self.function.0);
-        // Usually both counts fit in one byte of LEB128 each.
-        if probes | children < 0x80 {
-            let mut start = [0; 10];
-            start[..8].copy_from_slice(&guid);
-            start[8..].copy_from_slice(&[probes as u8, children as u8]);
-            out.extend_from_slice(&start);
-        } else {
-            out.extend_from_slice(&guid);
-            unsigned(out, probes as u64);
-            unsigned(out, children as u64);
-        }
-        if sentinel {
-            out.extend_from_slice(&[0, info::SENTINEL]);
-            out.extend_from_slice(&byte_order.u64_bytes(symbol.0));
-        }
+impl Context<'_> {
+    /// For code of a fixed size, whose symbol is named after its source function.
+    pub fn plain(function: Guid, byte_order: ByteOrder) -> Self {
+        Self { symbol: function, source: function, byte_order, relaxed: None }
     }
 }
 
 impl TreeEncoder {
     /// Appends the trees of one function symbol to `out`.
     ///
-    /// `symbol` is the GUID of the symbol's name. `source` is the root of the probes that were
-    /// added without one. If those two are equal and [`ProbeList::is_own_tree`] holds, the GUID
-    /// is the first eight bytes, and affects no others.
-    pub fn encode(
-        &mut self,
-        list: &ProbeList,
-        symbol: Guid,
-        source: Guid,
-        byte_order: ByteOrder,
-        out: &mut Vec<u8>,
-    ) {
-        let mut previous_offset = 0;
-        self.walk(
-            list,
-            source,
-            #[inline(always)]
-            |visit| {
-                if visit.is_root {
-                    previous_offset = 0;
+    /// If the context's two GUIDs are equal and [`ProbeList::is_own_tree`] holds, that GUID is the
+    /// first eight bytes, and affects no others.
+    pub fn encode(&mut self, list: &ProbeList, context: &Context, out: &mut Vec<u8>) {
+        let Self { resolved, waiting, functions, open } = self;
+        let &Context { symbol, source, byte_order, relaxed } = context;
+        functions.clear();
+        open.clear();
+        let list = if list.is_own_tree() {
+            waiting.push(ProbeList::OWN_ROOT);
+            list
+        } else {
+            resolve_roots(list, source, resolved, waiting);
+            resolved
+        };
+        let (start, mut roots_left, mut previous) = (out.len(), waiting.len(), 0);
+        let mut next = waiting.pop();
+        while let Some(index) = next {
+            let node = list.node(index);
+            let function =
+                if index == ProbeList::OWN_ROOT { source } else { node.inlinee.function };
+            functions.push(function);
+            let is_root = waiting.len() < roots_left;
+            if is_root {
+                (roots_left, previous) = (roots_left - 1, 0);
+            } else {
+                unsigned(out, node.inlinee.call_site.into());
+            }
+
+            // A reader finds the symbol by the root's GUID. If they differ, a sentinel names it.
+            let has_sentinel = is_root && function != symbol;
+            let detours = relaxed.map_or(0, |it| it.count_detours(previous, list.probes_of(node)));
+            let records = node.probes + detours + usize::from(has_sentinel);
+            encode_heading(byte_order.u64_bytes(function.0), records, node.children, out);
+            if has_sentinel {
+                out.extend_from_slice(&[0, info::SENTINEL]);
+                out.extend_from_slice(&byte_order.u64_bytes(symbol.0));
+            }
+            for probe in list.probes_of(node) {
+                match relaxed {
+                    None => encode_probe(probe, previous, out),
+                    Some(code) => code.encode_probe(probe, previous, start, out, open),
                 }
-                visit.encode_start(0, symbol, byte_order, out);
-                for probe in visit.probes() {
-                    encode_probe(probe, previous_offset, out);
-                    previous_offset = probe.offset;
+                previous = probe.offset;
+            }
+
+            // An only child comes next, and so need not wait.
+            next = list.only_child(node).or_else(|| {
+                if node.children > 0 {
+                    enqueue_children(list, node, waiting);
                 }
-            },
-        );
+                waiting.pop()
+            });
+        }
     }
 
     /// The source functions in the trees last encoded, starting with the first root.
@@ -113,36 +128,25 @@ impl TreeEncoder {
         &self.functions
     }
 
-    /// Visits the nodes of `list` in the order of the format.
-    #[inline(always)]
-    fn walk(&mut self, list: &ProbeList, source: Guid, mut visit: impl FnMut(Visit)) {
-        let Self { resolved, waiting, functions } = self;
-        functions.clear();
-        let list = if list.is_own_tree() {
-            waiting.push(ProbeList::OWN_ROOT);
-            list
-        } else {
-            resolve_roots(list, source, resolved, waiting);
-            resolved
-        };
-        let mut roots_left = waiting.len();
-        while let Some(index) = waiting.pop() {
-            let mut node = list.node(index);
-            let mut is_root = waiting.len() < roots_left;
-            roots_left -= usize::from(is_root);
-            let mut function =
-                if index == ProbeList::OWN_ROOT { source } else { node.inlinee.function };
-            // An only child comes next, and so need not wait.
-            loop {
-                functions.push(function);
-                visit(Visit { list, node, function, is_root });
-                let Some(child) = list.only_child(node) else { break };
-                (node, function, is_root) = (child, child.inlinee.function, false);
-            }
-            if node.children > 0 {
-                enqueue_children(list, node, waiting);
-            }
-        }
+    /// The deltas in the trees last encoded that need relocations.
+    pub fn open_deltas(&self) -> &[OpenDelta] {
+        &self.open
+    }
+}
+
+/// Appends what starts a node.
+#[inline]
+fn encode_heading(guid: [u8; 8], probes: usize, children: usize, out: &mut Vec<u8>) {
+    // Usually both counts fit in one byte of LEB128 each.
+    if probes | children < 0x80 {
+        let mut heading = [0; 10];
+        heading[..8].copy_from_slice(&guid);
+        heading[8..].copy_from_slice(&[probes as u8, children as u8]);
+        out.extend_from_slice(&heading);
+    } else {
+        out.extend_from_slice(&guid);
+        unsigned(out, probes as u64);
+        unsigned(out, children as u64);
     }
 }
 
@@ -170,7 +174,7 @@ fn info_of(probe: &Probe) -> u8 {
     info::DELTA | probe.kind as u8 | if probe.reserved { info::RESERVED } else { 0 }
 }
 
-#[inline(always)]
+#[inline]
 fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
     let delta = i64::from(probe.offset) - i64::from(previous_offset);
     // Most probes are three numbers of one byte each, and in most others the delta takes two.
@@ -186,15 +190,18 @@ fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
     encode_long_probe(probe, delta, out);
 }
 
+/// Appends any probe, and returns where its delta is in `out`.
 #[inline(never)]
-fn encode_long_probe(probe: &Probe, delta: i64, out: &mut Vec<u8>) {
+fn encode_long_probe(probe: &Probe, delta: i64, out: &mut Vec<u8>) -> Range<usize> {
     let info = info_of(probe);
     unsigned(out, probe.index.into());
     out.push(if probe.discriminator == 0 { info } else { info | info::DISCRIMINATOR });
-    leb128::write::signed(out, delta).expect("a Vec takes any write");
+    let field = out.len();
+    let width = leb128::write::signed(out, delta).expect("a Vec takes any write");
     if probe.discriminator != 0 {
         unsigned(out, probe.discriminator.into());
     }
+    field..field + width
 }
 
 /// Encodes a descriptor, and passes its bytes to `write` in several parts.
@@ -221,7 +228,7 @@ pub(crate) fn descriptor(
 }
 
 /// The number of bytes that [`descriptor`] writes for a function whose name is this long.
-#[inline(always)]
+#[inline]
 pub(crate) fn descriptor_size(name_length: usize) -> u64 {
     let prefix =
         if name_length < 0x80 { 1 } else { leb128::write::unsigned_len(name_length as u64) };
@@ -246,7 +253,8 @@ mod tests {
     fn encoded(probes: &[(Probe, &[Inlinee])], symbol: Guid, source: Guid) -> Vec<u8> {
         let (mut list, mut bytes) = (ProbeList::default(), Vec::new());
         probes.iter().for_each(|(probe, stack)| list.push(*probe, None, stack));
-        TreeEncoder::default().encode(&list, symbol, source, ByteOrder::Little, &mut bytes);
+        let context = Context { source, ..Context::plain(symbol, ByteOrder::Little) };
+        TreeEncoder::default().encode(&list, &context, &mut bytes);
         bytes
     }
 

@@ -14,10 +14,11 @@
 //! *detour*, which is a record that moves the address one byte forward and marks nothing. The delta
 //! back from there is always negative.
 
-use super::{ProbeList, TreeEncoder, info_of, unsigned};
-use crate::format::ByteOrder;
+use std::mem::replace;
+
+use super::{ProbeList, encode_long_probe};
 use crate::format::probe::shrinkage::Shrinkage;
-use crate::format::probe::{Guid, Probe, info};
+use crate::format::probe::{Probe, info};
 use crate::format::target::DistancePair;
 
 /// LLVM's decoder follows the delta of a record with the sentinel's attribute, and then drops it.
@@ -34,15 +35,11 @@ pub(crate) struct OpenDelta {
     pub addend: i64,
 }
 
-/// A function that has sites of relaxation.
-pub(crate) struct RelaxedFunction<'a> {
-    /// None of these may be inside a site: see [`ProbeList::first_without_label`].
-    pub probes: &'a ProbeList,
+/// Code that has sites of relaxation. No probe may be inside one: see
+/// [`ProbeList::first_without_label`].
+pub(crate) struct RelaxedCode<'a> {
     pub shrinkage: &'a Shrinkage,
     pub pair: DistancePair,
-    /// These two are as for [`TreeEncoder::encode`].
-    pub symbol: Guid,
-    pub source: Guid,
 }
 
 /// How to get from one probe to the next.
@@ -54,7 +51,7 @@ struct Move {
     labels: Option<[u32; 2]>,
 }
 
-impl RelaxedFunction<'_> {
+impl RelaxedCode<'_> {
     fn move_between(&self, previous: u32, offset: u32) -> Move {
         let [to, from] = [offset, previous].map(|at| self.shrinkage.label_for(at).unwrap_or(at));
         let deletable = self.shrinkage.deletable_between(to, from);
@@ -63,6 +60,43 @@ impl RelaxedFunction<'_> {
         let labels = (deletable > 0).then_some([to, from]);
         Move { has_detour, delta: delta - i64::from(has_detour), labels }
     }
+
+    /// How many detours go among `probes`, which follow one at the offset `previous`.
+    pub(super) fn count_detours<'p>(
+        &self,
+        mut previous: u32,
+        probes: impl Iterator<Item = &'p Probe>,
+    ) -> usize {
+        let moves =
+            probes.map(|it| self.move_between(replace(&mut previous, it.offset), it.offset));
+        moves.filter(|step| step.has_detour).count()
+    }
+
+    /// Appends a probe to the trees that begin at `start` of `out`. If its delta needs relocations,
+    /// that goes in `open`.
+    pub(super) fn encode_probe(
+        &self,
+        probe: &Probe,
+        previous: u32,
+        start: usize,
+        out: &mut Vec<u8>,
+        open: &mut Vec<OpenDelta>,
+    ) {
+        let step = self.move_between(previous, probe.offset);
+        if step.has_detour {
+            out.extend_from_slice(&DETOUR);
+        }
+        let field = encode_long_probe(probe, step.delta, out);
+        let Some([to, from]) = step.labels else { return };
+        let mut addend = step.delta - (i64::from(to) - i64::from(from));
+        if self.pair.is_added {
+            // Only the bits that give the field its width stay.
+            out[field.clone()].iter_mut().for_each(|byte| *byte &= 0x80);
+        } else if step.delta < 0 {
+            addend += 1 << (7 * field.len());
+        }
+        open.push(OpenDelta { field: (field.start - start) as u32, to, from, addend });
+    }
 }
 
 impl ProbeList {
@@ -70,62 +104,4 @@ impl ProbeList {
     pub fn first_without_label(&self, shrinkage: &Shrinkage) -> Option<(usize, u32)> {
         self.offsets().enumerate().find(|&(_, offset)| shrinkage.label_for(offset).is_none())
     }
-}
-
-impl TreeEncoder {
-    /// Like [`encode`](Self::encode), and adds to `open` the deltas that need relocations.
-    pub fn encode_relaxed(
-        &mut self,
-        function: &RelaxedFunction,
-        byte_order: ByteOrder,
-        out: &mut Vec<u8>,
-        open: &mut Vec<OpenDelta>,
-    ) {
-        let (start, mut previous) = (out.len(), 0);
-        self.walk(function.probes, function.source, |node| {
-            if node.is_root {
-                previous = 0;
-            }
-            let probes = node.probes();
-            let moves = probes.clone().scan(previous, |previous, probe| {
-                Some(function.move_between(std::mem::replace(previous, probe.offset), probe.offset))
-            });
-            let detours = moves.clone().filter(|step| step.has_detour).count();
-            node.encode_start(detours, function.symbol, byte_order, out);
-            for (probe, step) in probes.zip(moves) {
-                let delta = encode_move(probe, &step, function.pair, out);
-                open.extend(delta.map(|it| OpenDelta { field: it.field - start as u32, ..it }));
-                previous = probe.offset;
-            }
-        });
-    }
-}
-
-/// Appends a probe. If its delta needs relocations, returns that, with the field's place in `out`.
-fn encode_move(
-    probe: &Probe,
-    step: &Move,
-    pair: DistancePair,
-    out: &mut Vec<u8>,
-) -> Option<OpenDelta> {
-    if step.has_detour {
-        out.extend_from_slice(&DETOUR);
-    }
-    unsigned(out, probe.index.into());
-    out.push(info_of(probe) | if probe.discriminator == 0 { 0 } else { info::DISCRIMINATOR });
-    let field = out.len();
-    let width = leb128::write::signed(out, step.delta).expect("a Vec takes any write");
-    if probe.discriminator != 0 {
-        unsigned(out, probe.discriminator.into());
-    }
-
-    let [to, from] = step.labels?;
-    let mut addend = step.delta - (i64::from(to) - i64::from(from));
-    if pair.is_added {
-        // Only the bits that give the field its width stay.
-        out[field..field + width].iter_mut().for_each(|byte| *byte &= 0x80);
-    } else if step.delta < 0 {
-        addend += 1 << (7 * width);
-    }
-    Some(OpenDelta { field: field as u32, to, from, addend })
 }
