@@ -299,7 +299,7 @@ impl Builder {
         Ok((offset, probes))
     }
 
-    #[inline]
+    #[inline(always)]
     fn stage_attached(&mut self, function: &Function, text: &Destination) -> Result<(), Cause> {
         for section in &function.attached {
             self.stage_attachment(section, text.group)

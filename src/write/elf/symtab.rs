@@ -287,7 +287,7 @@ impl SymbolOrder {
     }
 
     /// The symbol index that goes in the `sh_info` of a group with this signature.
-    #[inline]
+    #[inline(always)]
     pub fn of_signature(&self, signature: SymbolIndex, model: &Model) -> u32 {
         match self.symbols[signature.get()] {
             0 if model.symbols[signature].place == Place::Renamed => {

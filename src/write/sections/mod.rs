@@ -438,7 +438,7 @@ impl SectionManager {
     }
 
     /// Records that a function or data item has just been added. See `after_last_item`.
-    #[inline]
+    #[inline(always)]
     pub fn end_item(&mut self) {
         self.after_last_item = Some(ItemEnd {
             sections: self.sections.len(),

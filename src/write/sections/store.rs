@@ -187,14 +187,13 @@ impl Store {
         (RelocationType(rest as u32 & ((1 << bits) - 1)), (rest >> bits).into())
     }
 
-    /// The types below 1024 that some relocation has.
+    /// Each type below 1024 that some relocation has, and perhaps a few others.
     pub fn relocation_types(&self) -> impl Iterator<Item = RelocationType> {
-        let mut is_used = [false; 1 << StoredRelocation::TYPE_BITS];
-        for relocation in &self.relocations {
-            if let Some(entry) = is_used.get_mut(self.detail(relocation).0.0 as usize) {
-                *entry = true;
-            }
-        }
+        const TYPES: usize = 1 << StoredRelocation::TYPE_BITS;
+        let mut is_used = [false; TYPES];
+        // It is quicker not to ask which are wide, and so to take their indices for types too.
+        self.relocations.iter().for_each(|it| is_used[(it.detail >> 1) as usize % TYPES] = true);
+        self.wide_relocations.iter().for_each(|it| is_used[it.0.0 as usize % TYPES] = true);
         (0..).zip(is_used).filter(|it| it.1).map(|it| RelocationType(it.0))
     }
 

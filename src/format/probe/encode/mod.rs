@@ -70,8 +70,17 @@ impl TreeEncoder {
     /// If the context's two GUIDs are equal and [`ProbeList::is_own_tree`] holds, that GUID is the
     /// first eight bytes, and affects no others.
     pub fn encode(&mut self, list: &ProbeList, context: &Context, out: &mut Vec<u8>) {
+        // The walk is compiled twice, so that the usual copy has no tests for relaxation.
+        match context.relaxed {
+            None => self.walk(list, Context { relaxed: None, ..*context }, out),
+            Some(_) => self.walk(list, *context, out),
+        }
+    }
+
+    #[inline(always)]
+    fn walk(&mut self, list: &ProbeList, context: Context, out: &mut Vec<u8>) {
         let Self { resolved, waiting, functions, open } = self;
-        let &Context { symbol, source, byte_order, relaxed } = context;
+        let Context { symbol, source, byte_order, relaxed } = context;
         functions.clear();
         open.clear();
         let list = if list.is_own_tree() {
@@ -135,7 +144,7 @@ impl TreeEncoder {
 }
 
 /// Appends what starts a node.
-#[inline]
+#[inline(always)]
 fn encode_heading(guid: [u8; 8], probes: usize, children: usize, out: &mut Vec<u8>) {
     // Usually both counts fit in one byte of LEB128 each.
     if probes | children < 0x80 {
@@ -174,7 +183,7 @@ fn info_of(probe: &Probe) -> u8 {
     info::DELTA | probe.kind as u8 | if probe.reserved { info::RESERVED } else { 0 }
 }
 
-#[inline]
+#[inline(always)]
 fn encode_probe(probe: &Probe, previous_offset: u32, out: &mut Vec<u8>) {
     let delta = i64::from(probe.offset) - i64::from(previous_offset);
     // Most probes are three numbers of one byte each, and in most others the delta takes two.
