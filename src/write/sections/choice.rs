@@ -9,10 +9,6 @@ use crate::write::symbols::{SectionId, SymbolId, SymbolTable};
 
 /// Which section an item asks for.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(
-    not(feature = "any-cranelift"),
-    expect(dead_code, reason = "only Cranelift asks for some")
-)]
 pub(crate) enum SectionChoice {
     /// A section that is named after the item, such as `.text.foo`.
     Own,
