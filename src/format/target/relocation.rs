@@ -17,11 +17,11 @@ pub struct RelocationType(pub u32);
 /// Where a relocation's addend is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(
-    feature = "spec",
+    feature = "serde",
     derive(serde::Deserialize, serde::Serialize),
     serde(rename_all = "kebab-case")
 )]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum RelocationFormat {
     /// In the bytes that are relocated.
@@ -56,7 +56,6 @@ fn known_names(machine: elf::Machine) -> impl Iterator<Item = (&'static str, u32
 }
 
 /// The relocation names of any machine, whether or not it is a target's.
-#[cfg(feature = "spec")]
 pub(crate) fn relocation_names(machine: elf::Machine) -> RelocationNames {
     match Target::NAMED.iter().find(|named| named.1.machine() == machine) {
         Some(named) => named.1.relocation_names().clone(),
@@ -92,20 +91,20 @@ impl Target {
         })
     }
 
-    /// For each relocation type below 1024, whether its symbol is a thread-local variable. Every
-    /// ABI says so in the type's name, and has only dynamic relocations above that number.
+    /// Whether the symbol of such a relocation is a thread-local variable. Every ABI says so in the
+    /// type's name.
+    pub(crate) fn is_thread_local(self, kind: RelocationType) -> bool {
+        let newer = super::newer_names::of(self.architecture).iter().filter(|it| it.1 == kind.0);
+        let known = elf::machine_names(self.machine()).r.name(elf::RelocationType(kind.0));
+        let mut names = newer.map(|it| it.0).chain(known);
+        names.any(|name| ["TLS", "DTPMOD", "TPOFF", "TPREL"].iter().any(|it| name.contains(it)))
+    }
+
+    /// The same for each type below 1024. Only dynamic relocations have higher numbers.
     pub(crate) fn thread_local_relocations(self) -> &'static [bool; 1024] {
         static TABLES: [OnceLock<[bool; 1024]>; 10] = [const { OnceLock::new() }; 10];
         TABLES[self.architecture as usize].get_or_init(|| {
-            let newer = super::newer_names::of(self.architecture).iter().copied();
-            let mut table = [false; 1024];
-            for (name, number) in newer.chain(known_names(self.machine())) {
-                if let Some(entry) = table.get_mut(number as usize) {
-                    *entry |=
-                        ["TLS", "DTPMOD", "TPOFF", "TPREL"].iter().any(|it| name.contains(it));
-                }
-            }
-            table
+            std::array::from_fn(|it| self.is_thread_local(RelocationType(it as u32)))
         })
     }
 

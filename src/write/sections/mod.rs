@@ -286,7 +286,6 @@ impl SectionManager {
     }
 
     /// The first section of this name that is in no group, if there is one.
-    #[cfg(feature = "gimli")]
     pub fn ungrouped(&self, name: Name, symbols: &SymbolTable) -> Option<Destination> {
         self.find(name, None, symbols).map(|index| self.destination(index))
     }
@@ -320,7 +319,7 @@ impl SectionManager {
     /// The index of the group `key`, or `None` if there is no key or the group does not exist yet.
     ///
     /// It refuses an empty signature, and one that is asked for both as COMDAT and as not.
-    #[inline(always)]
+    #[inline]
     fn find_group(
         &self,
         key: Option<GroupKey>,
@@ -337,7 +336,7 @@ impl SectionManager {
     }
 
     /// Makes an item's contents part of their section, creating that and its group if need be.
-    #[inline(always)]
+    #[inline]
     pub fn commit(
         &mut self,
         destination: &Destination,

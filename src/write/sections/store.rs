@@ -187,13 +187,14 @@ impl Store {
         (RelocationType(rest as u32 & ((1 << bits) - 1)), (rest >> bits).into())
     }
 
-    /// The relocations whose types are marked in `types`.
-    #[inline]
-    pub fn relocations_among(
-        &self,
-        types: &[bool; 1 << StoredRelocation::TYPE_BITS],
-    ) -> impl Iterator<Item = &StoredRelocation> {
-        self.relocations.iter().filter(|it| types.get(self.detail(it).0.0 as usize) == Some(&true))
+    /// Each type below 1024 that some relocation has, and perhaps a few others.
+    pub fn relocation_types(&self) -> impl Iterator<Item = RelocationType> {
+        const TYPES: usize = 1 << StoredRelocation::TYPE_BITS;
+        let mut is_used = [false; TYPES];
+        // It is quicker not to ask which are wide, and so to take their indices for types too.
+        self.relocations.iter().for_each(|it| is_used[(it.detail >> 1) as usize % TYPES] = true);
+        self.wide_relocations.iter().for_each(|it| is_used[it.0.0 as usize % TYPES] = true);
+        (0..).zip(is_used).filter(|it| it.1).map(|it| RelocationType(it.0))
     }
 
     pub fn supply(&mut self, growth: Growth) {
@@ -245,7 +246,7 @@ impl Store {
         self.pieces.len()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn piece(&self, position: usize) -> Piece<'_> {
         let (start, (section, end)) = (self.start_of(position), self.pieces[position]);
         Piece {
