@@ -114,6 +114,13 @@ pub use versions::v0_137::cranelift as cranelift_0_137;
 #[cfg(feature = "cranelift")]
 pub use {versions::v0_135::cranelift, versions::v0_135::cranelift as cranelift_0_135};
 
+/// Helpers that the `probelf` command shares with the library. They are no part of the API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod for_the_command {
+    pub use crate::util::{escape, replace};
+}
+
 /// Makes rustdoc run the Rust examples in the README and the manual as tests.
 #[cfg(all(doctest, feature = "spec"))]
 #[doc = include_str!("../README.md")]

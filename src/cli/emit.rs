@@ -10,7 +10,7 @@ use probelf::spec::{Format, NamedObject, Spec};
 
 use super::escape::shown;
 use super::files::{self, Input};
-use super::{archive, memory};
+use super::{archive, batch, memory};
 
 /// Write the objects that a spec describes
 #[derive(clap::Args)]
@@ -96,7 +96,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             let advice = "choose one with --object, or write to a folder or a .a file";
             ensure!(!is_one_file, "{input}: the spec has {count} objects; {advice}");
             objects.iter().try_for_each(|(name, _)| input.check_is_not(&output.join(name)))?;
-            files::write_all(objects.into_iter().map(|(name, bytes)| (output.join(name), bytes)))?
+            batch::write(objects.into_iter().map(|(name, bytes)| (output.join(name), bytes)))?
         }
     }
     Ok(ExitCode::SUCCESS)

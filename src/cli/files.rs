@@ -11,7 +11,7 @@ use memmap2::Mmap;
 use same_file::Handle;
 
 use super::escape::shown;
-use super::replace::{Batch, replace};
+use super::replace::{folder_of, is_special, replace};
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
@@ -46,11 +46,12 @@ pub fn check_differ(input: &Path, output: &Path) -> anyhow::Result<()> {
 
 /// Fails as [`write`] would for want of a folder or of permission, but changes nothing.
 pub fn check_writable(path: &Path) -> anyhow::Result<()> {
-    let is_replaced = !is_standard_stream(path) && (path.is_file() || !path.exists());
-    let trial = match path.parent() {
-        _ if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-        Some(folder) if is_replaced => tempfile::tempfile_in(folder.join(".")).map(drop),
-        _ => Ok(()),
+    let trial = if path.is_dir() {
+        Err(io::ErrorKind::IsADirectory.into())
+    } else if is_standard_stream(path) || is_special(path) {
+        Ok(())
+    } else {
+        tempfile::tempfile_in(folder_of(path)).map(drop)
     };
     trial.with_context(|| format!("cannot write {}", shown(path)))
 }
@@ -162,19 +163,4 @@ pub fn write(
         return print(write);
     }
     unless_closed(replace(path, write)).with_context(|| format!("cannot write {}", shown(path)))
-}
-
-/// Writes every file, and makes the folders that they need. On failure nothing has changed.
-pub fn write_all(files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>) -> anyhow::Result<()> {
-    let cannot_write = |path: &Path| format!("cannot write {}", shown(path));
-    let mut batch = Batch::default();
-    for (path, contents) in files {
-        if let Some(folder) = path.parent() {
-            let made = batch.make_folder(folder);
-            made.with_context(|| format!("cannot make the folder {}", shown(folder)))?;
-        }
-        let added = batch.add(&path, |out| out.write_all(&contents));
-        unless_closed(added).with_context(|| cannot_write(&path))?;
-    }
-    batch.commit().or_else(|(path, error)| Err(error).with_context(|| cannot_write(&path)))
 }

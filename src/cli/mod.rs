@@ -1,6 +1,7 @@
 //! The command line. Each command has a module with its arguments and its `run`.
 
 mod archive;
+mod batch;
 mod check;
 mod colour;
 mod demangle;
@@ -17,16 +18,11 @@ mod probes;
 mod profile;
 mod record;
 
-// The library keeps these private, so the command compiles them for itself.
-#[path = "../util/escape.rs"]
-mod escape;
-#[path = "../util/replace.rs"]
-mod replace;
-
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use probelf::for_the_command::{escape, replace};
 
 /// Writes, reads and checks ELF objects with LLVM pseudo probes.
 #[derive(Parser)]

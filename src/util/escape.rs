@@ -1,6 +1,4 @@
 //! Makes text from users safe to show in messages.
-//!
-//! The command and the examples compile this same file as a module of their own.
 
 use std::fmt;
 use std::path::Path;
@@ -14,7 +12,7 @@ pub(crate) fn is_control(c: char) -> bool {
 }
 
 /// Text with its control characters escaped, so that it cannot break a line or drive a terminal.
-pub(crate) struct Escaped<T>(pub T);
+pub struct Escaped<T>(pub T);
 
 impl<T: AsRef<[u8]>> fmt::Display for Escaped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,7 +30,7 @@ impl<T: AsRef<[u8]>> fmt::Display for Escaped<T> {
 }
 
 /// [`Escaped`] text between backticks.
-pub(crate) struct Quoted<T>(pub T);
+pub struct Quoted<T>(pub T);
 
 impl<T: AsRef<[u8]>> fmt::Display for Quoted<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -41,6 +39,6 @@ impl<T: AsRef<[u8]>> fmt::Display for Quoted<T> {
 }
 
 /// Escapes a path for use in a message.
-pub(crate) fn shown(path: &Path) -> Escaped<&[u8]> {
+pub fn shown(path: &Path) -> Escaped<&[u8]> {
     Escaped(path.as_os_str().as_encoded_bytes())
 }

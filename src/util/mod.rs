@@ -1,10 +1,10 @@
 //! Helpers that know nothing of object files.
 
-pub(crate) mod escape;
+pub mod escape;
 pub(crate) mod excerpt;
 pub(crate) mod hash;
 pub mod limits;
 pub(crate) mod pages;
 #[cfg(feature = "golden")]
-pub(crate) mod replace;
+pub mod replace;
 pub(crate) mod text;

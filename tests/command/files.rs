@@ -66,6 +66,7 @@ fn outputs_that_cannot_be_written() {
         "cannot write missing/a.o: No such file",
     );
     assert_contains(&sandbox.refused("probelf lift a.o -o ."), "cannot write .: Is a directory");
+    assert_contains(&sandbox.refused("probelf lift a.o -o new/"), "new/: is a directory");
     assert_contains(
         &sandbox.refused("probelf emit a.toml -o /dev/full"),
         "cannot write /dev/full: No space left",
@@ -83,6 +84,13 @@ fn outputs_that_cannot_be_written() {
             outcome(sandbox.command(&format!("probelf {line}")).stdout(Stdio::from(writer)));
         assert_eq!((closed.code, &*closed.stderr), (Some(0), ""), "{line}");
     }
+}
+
+#[test]
+fn an_output_may_have_the_longest_name_that_the_system_allows() {
+    let (sandbox, name) = (with_object(), "x".repeat(255));
+    sandbox.run(&format!("probelf emit a.toml -o {name}"));
+    assert_eq!(sandbox.read(&name), sandbox.read("a.o"));
 }
 
 #[test]

@@ -9,9 +9,9 @@ use probelf::groups::Dump;
 
 use super::Args;
 use super::sides::{self, GOLDEN_EXTENSION, Listing, Side};
-use crate::cli::diagnose;
 use crate::cli::escape::shown;
 use crate::cli::files::{self, Input, is_standard_stream};
+use crate::cli::{batch, diagnose};
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let expected = &*args.expected;
@@ -55,7 +55,7 @@ fn bless_folder(args: &Args, objects: &Listing) -> anyhow::Result<()> {
         }
         changes.extend(new.map(|new| (golden, new)));
     }
-    files::write_all(changes)?;
+    batch::write(changes)?;
     // An object may be missing only because the build is not complete, so its golden stays.
     for stale in goldens.values() {
         diagnose(
