@@ -22,6 +22,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut earlier = Vec::new();
     for (number, path) in (1..).zip(&args.files) {
         let input = Input::open(path)?;
+        super::memory::blame(&input);
         let listing = Listing::of(&input.path, &input).with_context(|| input.to_string())?;
         for warning in listing.warnings() {
             super::diagnose("warning", format_args!("{input}: {warning}"));

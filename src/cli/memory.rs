@@ -5,13 +5,15 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::fmt::Display;
-use std::sync::OnceLock;
+use std::sync::{PoisonError, RwLock};
 
-static SUBJECT: OnceLock<String> = OnceLock::new();
+static SUBJECT: RwLock<Option<String>> = RwLock::new(None);
 
 /// From now on, running out of memory is an error about `subject`.
 pub fn blame(subject: impl Display) {
-    _ = SUBJECT.set(subject.to_string());
+    // The text is made first, because `give_up` would wait for the lock.
+    let subject = subject.to_string();
+    *SUBJECT.write().unwrap_or_else(PoisonError::into_inner) = Some(subject);
 }
 
 struct Allocator;
@@ -19,7 +21,6 @@ struct Allocator;
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
-#[inline(always)]
 fn checked(memory: *mut u8, size: usize) -> *mut u8 {
     if memory.is_null() {
         give_up(size);
@@ -28,9 +29,9 @@ fn checked(memory: *mut u8, size: usize) -> *mut u8 {
 }
 
 /// Nothing here allocates.
-#[cold]
 fn give_up(size: usize) {
-    let Some(subject) = SUBJECT.get() else { return };
+    let subject = SUBJECT.read().unwrap_or_else(PoisonError::into_inner);
+    let Some(subject) = &*subject else { return };
     let cause = "would be past the system's limit";
     super::diagnose("error", format_args!("{subject}: out of memory: {size} more bytes {cause}"));
     signal_hook::low_level::exit(super::BAD_INPUT.into());

@@ -17,6 +17,4 @@
 
 #[cfg(feature = "golden")]
 pub use super::assertion::{assert_groups, bless, bless_with};
-/// The name under which [`ChangedGroup`] was first released.
-pub use crate::read::diff::ChangedGroup as Group;
 pub use crate::read::diff::{Attribute, Change, ChangeKind, ChangedGroup, Diff, Name, Options};

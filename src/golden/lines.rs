@@ -18,7 +18,6 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::verbatim;
 use crate::read::groups::{Heading, NO_GROUPS};
 
 pub(super) struct Line<'a> {
@@ -57,7 +56,6 @@ pub(super) enum Kind<'a> {
 }
 
 /// The line of `text` that begins at `start`, with its byte range.
-#[inline(always)]
 fn raw_line_at(text: &[u8], start: usize) -> Option<(Range<usize>, &[u8])> {
     let rest = Some(&text[start..]).filter(|rest| !rest.is_empty())?;
     let length = memchr::memchr2(b'\r', b'\n', rest).unwrap_or(rest.len());
@@ -73,49 +71,22 @@ pub(super) fn raw_lines(text: &[u8]) -> impl Iterator<Item = (Range<usize>, &[u8
 
 /// The lines of `text`, classified.
 pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    Lines { text, start: 0, number: 0, is_in_dump: false }
-}
-
-struct Lines<'a> {
-    text: &'a [u8],
-    start: usize,
-    /// That of the line before `start`.
-    number: usize,
-    /// Whether there has been a heading.
-    is_in_dump: bool,
-}
-
-impl<'a> Iterator for Lines<'a> {
-    type Item = Line<'a>;
-
-    /// A [`Line`] is large, and passing it through memory would take as long as parsing it.
-    #[inline(always)]
-    fn next(&mut self) -> Option<Line<'a>> {
-        let (place, line) = raw_line_at(self.text, self.start)?;
-        (self.start, self.number) = (place.end, self.number + 1);
-        let is_last = || self.text[place.end..].trim_ascii_start().is_empty();
-        let (directive, text, kind) = match verbatim::classify(line) {
-            Some((text, kind)) => (&[][..], text, kind),
-            None => match classify_any(line) {
-                // A fragment such as `COMDAT group` could be prose. It counts as a cut-off heading
-                // only after another heading, or at the end of the text.
-                (directive, text, Kind::Other)
-                    if is_start_of_heading(text) && (self.is_in_dump || is_last()) =>
-                {
-                    (directive, text, Kind::BrokenHeading)
-                }
-                other => other,
-            },
+    let mut has_had_heading = false;
+    raw_lines(text).zip(1..).map(move |((place, line), number)| {
+        let is_last = || text[place.end..].trim_ascii_start().is_empty();
+        let (directive, text) = split_directive(line);
+        let kind = match classify(text) {
+            _ if expects_nothing(directive) => Kind::Remark,
+            // A fragment such as `COMDAT group` could be prose. It counts as a cut-off heading only
+            // after another heading, or at the end of the text.
+            Kind::Other if is_start_of_heading(text) && (has_had_heading || is_last()) => {
+                Kind::BrokenHeading
+            }
+            kind => kind,
         };
-        self.is_in_dump |= matches!(kind, Kind::Heading(_));
-        Some(Line { number: self.number, place, directive, text, kind })
-    }
-}
-
-/// The directive, text and kind of a line, whatever its spelling.
-pub(super) fn classify_any(line: &[u8]) -> (&[u8], &[u8], Kind<'_>) {
-    let (directive, text) = split_directive(line);
-    (directive, text, if expects_nothing(directive) { Kind::Remark } else { classify(text) })
+        has_had_heading |= matches!(kind, Kind::Heading(_));
+        Line { number, place, directive, text, kind }
+    })
 }
 
 /// Trims all Unicode white space, since text copied from a web page may have no-break spaces.

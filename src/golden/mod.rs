@@ -20,5 +20,3 @@ mod rewrite;
 mod sorted;
 #[cfg(feature = "golden")]
 mod source;
-#[cfg(feature = "golden")]
-mod verbatim;

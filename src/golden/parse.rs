@@ -51,13 +51,9 @@ pub(super) fn parse(text: &[u8]) -> Result<Option<Dump>, Mistake> {
     let mut budget = Budget::for_size(text.len());
     for line in lines(text) {
         parser.read(&line)?;
-        if let Kind::Heading(_) = line.kind {
-            parser.dump.plan_ahead(&mut parser.file, line.place.start, text.len());
-        }
         if let (Kind::Heading(_) | Kind::Row { .. }, Some((heading, _))) = (line.kind, &parser.open)
         {
-            let title = parser.dump.text(parser.file.title);
-            let spent = budget.spend(mention_size(title, heading.symbol));
+            let spent = budget.spend(mention_size(&parser.file.title, heading.symbol));
             spent.map_err(|error| Mistake::at(&line, &error.to_string()))?;
         }
     }
@@ -66,7 +62,7 @@ pub(super) fn parse(text: &[u8]) -> Result<Option<Dump>, Mistake> {
 
 #[derive(Default)]
 struct Parser<'a> {
-    /// The files that are complete, and all names so far.
+    /// The files that are complete.
     dump: Dump,
     /// The file being read.
     file: FileGroups,
@@ -77,23 +73,23 @@ struct Parser<'a> {
     /// The heading of the group being read, and its line number. The group stays open after its
     /// last member, until a heading, a title or other text comes, so that extra rows are noticed.
     open: Option<(Heading<'a>, usize)>,
-    /// The index and name of each member of the open group so far.
-    members: Vec<(u32, &'a [u8])>,
+    /// How many members the open group has so far.
+    members: usize,
     /// Whether unrelated text has come since the last heading. Rows then belong to some other
     /// table.
     in_other_text: bool,
 }
 
 impl<'a> Parser<'a> {
-    #[inline(always)]
     fn read(&mut self, line: &Line<'a>) -> Result<(), Mistake> {
         const NO_HEADING: &str = "the heading of this group is missing";
         match line.kind {
             Kind::Blank | Kind::Remark => {}
-            Kind::Columns if self.open.is_some() && self.members.is_empty() => {}
+            Kind::Columns if self.open.is_some() && self.members == 0 => {}
             Kind::Columns => return Err(Mistake::at(line, NO_HEADING)),
             Kind::Row { index, name } if self.members_awaited() > 0 => {
-                self.members.push((index, name))
+                self.file.add_member(index, name);
+                self.members += 1;
             }
             // No group needs this row. It is an error unless it can be part of another table, such
             // as the section table, whose rows have more columns.
@@ -120,11 +116,11 @@ impl<'a> Parser<'a> {
             }
             Kind::Title(title) => {
                 self.close_file()?;
-                (self.file.title, self.file.is_titled) = (self.dump.name(title), true);
+                (self.file.title, self.file.is_titled) = (title.into(), true);
                 self.bare_title = Some(line.number);
             }
             Kind::Heading(heading) if !self.says_no_groups => self.open_group(heading, line)?,
-            Kind::NoGroups if self.file.groups.is_empty() && self.open.is_none() => {
+            Kind::NoGroups if self.file.groups.is_empty() => {
                 (self.says_no_groups, self.bare_title) = (true, None);
             }
             Kind::Heading(_) | Kind::NoGroups => {
@@ -139,26 +135,25 @@ impl<'a> Parser<'a> {
 
     /// How many members the open group still lacks, by its heading's count.
     fn members_awaited(&self) -> usize {
-        self.open.map_or(0, |(heading, _)| heading.count - self.members.len())
+        self.open.map_or(0, |(heading, _)| heading.count - self.members)
     }
 
-    #[inline(always)]
     fn open_group(&mut self, heading: Heading<'a>, line: &Line) -> Result<(), Mistake> {
         self.close_group()?;
+        self.file.add_group(&heading, heading.symbol);
         (self.open, self.bare_title, self.in_other_text) =
             (Some((heading, line.number)), None, false);
         Ok(())
     }
 
-    /// Ends the open group, if any, and adds it to the file. It is an error if members are missing.
+    /// Ends the open group, if any. It is an error if members are missing.
     fn close_group(&mut self) -> Result<(), Mistake> {
         let Some((heading, line)) = self.open.take() else { return Ok(()) };
-        if self.members.len() < heading.count {
-            let found = format!("the dump is cut off after {}", self.members.len());
+        if self.members < heading.count {
+            let found = format!("the dump is cut off after {}", self.members);
             return Err(Mistake { line, message: miscounted(&heading, &found) });
         }
-        self.dump.add_group(&mut self.file, &heading, heading.symbol, &self.members);
-        self.members.clear();
+        self.members = 0;
         Ok(())
     }
 

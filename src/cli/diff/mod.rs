@@ -4,10 +4,8 @@ mod bless;
 mod report;
 mod sides;
 
-use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::thread;
 
 use anyhow::ensure;
 use glob::Pattern;
@@ -96,11 +94,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let from_stdin = [&args.expected, &args.actual].map(|path| is_standard_stream(path));
     ensure!(from_stdin != [true; 2], "only one side can be stdin");
     let [expected, actual] = Side::pair(&args.expected, &args.actual)?;
-    let (expected, actual) = thread::scope(|scope| {
-        let actual = scope.spawn(|| actual.read());
-        (expected.read(), actual.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    });
-    let mut dumps = [expected?, actual?];
+    let mut dumps = [expected.read()?, actual.read()?];
     for (dump, path) in dumps.iter().zip([&args.expected, &args.actual]) {
         ensure!(
             !args.attributes || dump.has_attributes(),

@@ -84,10 +84,7 @@ impl<'a> Side<'a> {
 
 pub fn read_file(path: &Path) -> anyhow::Result<Dump> {
     let input = Input::open(path)?;
-    // The readers of objects and dumps try for more memory than they need, and can do without it.
-    if path.extension().is_some_and(|it| it == "toml" || it == "json") {
-        memory::blame(&input);
-    }
+    memory::blame(&input);
     Ok(Dump::read(&input.path, &input)?)
 }
 

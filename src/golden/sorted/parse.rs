@@ -8,9 +8,7 @@ use super::{GROUP_SECTION, HEADER, Holds, VERSION, name_in};
 use crate::golden::lines::raw_lines;
 use crate::golden::parse::Mistake;
 use crate::read::elf::Budget;
-use crate::read::groups::{
-    Attributes, Dump, DumpedGroup, FileGroups, Flags, Kind, Member, Span, mention_size,
-};
+use crate::read::groups::{Attributes, Dump, FileGroups, Flags, Heading, Kind, mention_size};
 use crate::util::escape::Quoted;
 
 pub(in crate::golden) struct Parsed {
@@ -111,15 +109,11 @@ impl Parser {
         Ok(())
     }
 
-    fn name(&mut self, word: &str) -> Span {
-        self.dump.name(&name_in(word))
-    }
-
-    fn start_file(&mut self, title: Option<Span>) {
+    fn start_file(&mut self, title: Option<Vec<u8>>) {
         self.dump.files.push(FileGroups {
-            title: title.unwrap_or_default(),
             is_titled: title.is_some(),
             is_title_exact: title.is_some(),
+            title: title.unwrap_or_default().into(),
             lacks_indices: true,
             attributes: self.holds.attributes.then(Vec::new),
             ..FileGroups::default()
@@ -138,27 +132,15 @@ impl Parser {
     fn read_line(&mut self, words: &[&str]) -> Result<(), String> {
         match *words {
             ["file", name] => {
-                let title = self.name(name);
-                self.start_file(Some(title));
+                self.start_file(Some(name_in(name)));
                 self.open = Open::Nothing;
             }
             [kind @ ("comdat" | "plain"), signature, ref keys @ ..] => {
-                let name = match values(keys, ["name"])? {
-                    [Some(name)] => self.name(name),
-                    [None] => self.dump.name(GROUP_SECTION),
-                };
-                let (signature, comdat) = (self.name(signature), kind == "comdat");
-                let file = self.file();
-                let members = file.members.len()..file.members.len();
-                let symbol = signature;
-                file.groups.push(DumpedGroup {
-                    index: 0,
-                    name,
-                    symbol,
-                    signature,
-                    comdat,
-                    members,
-                });
+                let [name] = values(keys, ["name"])?;
+                let name = &name.map_or(GROUP_SECTION.to_vec(), name_in);
+                let (symbol, comdat) = (&name_in(signature), kind == "comdat");
+                self.file()
+                    .add_group(&Heading { comdat, index: 0, name, symbol, count: 0 }, symbol);
                 self.open = Open::Group;
             }
             ["ungrouped"] if self.holds.attributes => self.open = Open::Ungrouped,
@@ -169,33 +151,35 @@ impl Parser {
             }
         }
         let file = self.file();
-        let signature = file.groups.last().map(|group| group.signature).unwrap_or_default();
-        let title = file.title;
-        let size = mention_size(self.dump.text(title), self.dump.text(signature));
+        let signature = file.groups.last().map_or(&[][..], |group| &group.signature);
+        let size = mention_size(&file.title, signature);
         self.budget.spend(size).map_err(|error| error.to_string())
     }
 
     fn read_section(&mut self, name: &str, keys: &[&str]) -> Result<(), String> {
         let attributes = match (self.holds.attributes, keys) {
-            (true, _) => self.read_attributes(keys)?,
+            (true, _) => Self::read_attributes(keys)?,
             (false, []) => Attributes::default(),
             (false, _) => return Err("this has attributes, but the header does not say so".into()),
         };
-        let (name, open) = (self.name(name), self.open);
+        let (name, open) = (name_in(name), self.open);
         let file = self.file();
-        match (open, file.groups.last_mut()) {
-            (Open::Ungrouped, _) => file.ungrouped.push((name, attributes)),
-            (Open::Group, Some(group)) => {
-                group.members.end += 1;
-                file.members.push(Member { index: 0, name });
-                file.attributes.iter_mut().for_each(|all| all.push(attributes));
+        match open {
+            Open::Ungrouped => file.ungrouped.push((name.into(), attributes)),
+            Open::Group => {
+                file.add_member(0, &name);
+                if let Some(all) = &mut file.attributes {
+                    all.push(attributes);
+                }
             }
-            _ => return Err("the line that names this section's group is missing".into()),
+            Open::Nothing => {
+                return Err("the line that names this section's group is missing".into());
+            }
         }
         Ok(())
     }
 
-    fn read_attributes(&mut self, keys: &[&str]) -> Result<Attributes, String> {
+    fn read_attributes(keys: &[&str]) -> Result<Attributes, String> {
         fn parsed<T>(
             key: &str,
             value: Option<&str>,
@@ -209,7 +193,7 @@ impl Parser {
             kind: parsed("type", kind, Kind::parse)?,
             flags: parsed("flags", flags, Flags::parse)?,
             align: parsed("align", align, |it| it.parse::<u64>().ok())?.max(1),
-            link: link.map(|link| self.name(link)).unwrap_or_default(),
+            link: link.map(name_in).unwrap_or_default().into(),
         })
     }
 }

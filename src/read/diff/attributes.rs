@@ -10,18 +10,18 @@ pub(super) fn changes<'a>(
     sides: &[Side<'a>; 2],
     group: Option<ChangedGroup<'a>>,
     member: Name<'a>,
-    headers: [&Attributes; 2],
+    headers: [&'a Attributes; 2],
 ) -> impl Iterator<Item = ChangeKind<'a>> + use<'a> {
     let [old, new] = [EXPECTED, ACTUAL].map(|side| {
-        let Attributes { kind, flags, align, link } = *headers[side];
+        let Attributes { kind, flags, align, ref link } = *headers[side];
         [
             Attribute::Type(kind.0),
             Attribute::Flags(flags.0),
-            Attribute::Link(linked(&sides[side], link)),
+            Attribute::Link(linked(link)),
             Attribute::Align(align),
         ]
     });
-    let link = |side: usize| sides[side].spelled(headers[side].link);
+    let link = |side: usize| sides[side].spelled(&headers[side].link);
     let is_same_link = link(EXPECTED) == link(ACTUAL);
     old.into_iter()
         .zip(new)
@@ -33,17 +33,17 @@ pub(super) fn changes<'a>(
         .map(move |(from, to)| ChangeKind::AttributeChanged { group, member, from, to })
 }
 
-fn linked<'a>(side: &Side<'a>, link: crate::read::groups::Span) -> Option<Name<'a>> {
-    Some(Name(side.dump.text(link))).filter(|name| !name.0.is_empty())
+fn linked(link: &[u8]) -> Option<Name<'_>> {
+    Some(Name(link)).filter(|name| !name.0.is_empty())
 }
 
 /// The changes to the probe sections outside groups. Most have one name, so they are told apart by
 /// the code that they link to.
 pub(super) fn of_ungrouped<'a>(sides: &[Side<'a>; 2]) -> Vec<ChangeKind<'a>> {
     let section = |side: usize, at: usize| &sides[side].file.ungrouped[at];
-    let name = |side: usize, at| sides[side].spelled(section(side, at).0);
-    let link = |side: usize, at| sides[side].spelled(section(side, at).1.link);
-    let mut pairing = Pairing::new(sides.each_ref().map(|side| side.file.ungrouped.len()), None);
+    let name = |side: usize, at| sides[side].spelled(&section(side, at).0);
+    let link = |side: usize, at| sides[side].spelled(&section(side, at).1.link);
+    let mut pairing = Pairing::new(sides.each_ref().map(|side| side.file.ungrouped.len()));
     let whole = |side, at| {
         let Attributes { kind, flags, align, .. } = section(side, at).1;
         (kind.0, flags.0, align)
@@ -58,8 +58,8 @@ pub(super) fn of_ungrouped<'a>(sides: &[Side<'a>; 2]) -> Vec<ChangeKind<'a>> {
         });
     }
 
-    let shown = |side: usize, at| Name(sides[side].dump.text(section(side, at).0));
-    let place = |side: usize, at| (shown(side, at), linked(&sides[side], section(side, at).1.link));
+    let shown = |side: usize, at| Name(&section(side, at).0);
+    let place = |side: usize, at| (shown(side, at), linked(&section(side, at).1.link));
     let missing = pairing.unpaired(EXPECTED).iter().map(|&at| place(EXPECTED, at));
     let added = pairing.unpaired(ACTUAL).iter().map(|&at| place(ACTUAL, at));
     let changed = pairing.pairs().flat_map(|(old, new)| {

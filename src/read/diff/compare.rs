@@ -1,8 +1,5 @@
 //! Turns matched files, groups and members into changes.
 
-use std::cell::LazyCell;
-
-use super::identical::are_identical;
 use super::matching::{self, Side};
 use super::pairing::{ACTUAL, EXPECTED, Pairing};
 use super::spelling::Spelling;
@@ -10,22 +7,22 @@ use super::{Change, ChangeKind, ChangedGroup, Name, Options, attributes};
 use crate::read::groups::Dump;
 
 /// Pairs the files of two dumps. Returns a change for each file that only one side has, and a
-/// comparison for each that both have, unless it is identical on both. Two single files are paired
-/// whatever their names.
+/// comparison for each that both have. Two single files are paired whatever their names.
 pub(super) fn dumps<'a>(
     expected: &'a Dump,
     actual: &'a Dump,
     options: Options,
 ) -> (Vec<Change<'a>>, Vec<Comparison<'a>>) {
     let dumps = [expected, actual];
-    let name = |side: usize, file: usize| Name(dumps[side].file_name(&dumps[side].files[file]));
+    let name = |side: usize, file: usize| Name(dumps[side].files[file].name());
     let is_one_file = Dump::are_one_file([&expected.files, &actual.files]);
-    let mut files = Pairing::new(dumps.map(|dump| dump.files.len()), is_one_file.then_some((0, 0)));
+    let mut files = Pairing::new(dumps.map(|dump| dump.files.len()));
+    files.join(is_one_file.then_some((0, 0)));
     // An archive can hold several members of one name, so first pair those whose lowest signatures are
     // also the same.
     files.join_by(|side, file| {
         let groups = dumps[side].files[file].groups.iter();
-        Some((name(side, file), groups.map(|group| dumps[side].text(group.symbol)).min()))
+        Some((name(side, file), groups.map(|group| &group.symbol).min()))
     });
     files.join_by(|side, file| Some(name(side, file)));
 
@@ -34,24 +31,20 @@ pub(super) fn dumps<'a>(
         let change = |&file: &usize| Change { file: Some(name(side, file)), kind: kind.clone() };
         changes.extend(files.unpaired(side).iter().map(change));
     }
-    let spelling = LazyCell::new(|| Spelling::common_to(dumps, options));
+    let spelling = Spelling::common_to(dumps, options);
     let compare = |(old, new): (usize, usize)| {
         // What one side does not hold cannot be compared.
         let files = [&expected.files[old], &actual.files[new]];
         let options = options
             .ignore_indices(options.ignore_indices || files.iter().any(|file| file.lacks_indices))
             .attributes(options.attributes && files.iter().all(|file| file.attributes.is_some()));
-        if are_identical(dumps, files, options) {
-            return None;
-        }
-        let sides = [(expected, old), (actual, new)]
-            .map(|(dump, file)| Side::new(dump, &dump.files[file], *spelling, options));
+        let sides = files.map(|file| Side::new(file, spelling, options));
         let groups = matching::groups(&sides);
         let members = matching::members(&sides, &groups);
         let file = (!is_one_file).then(|| name(EXPECTED, old));
-        Some(Comparison { file, sides, groups, members, options })
+        Comparison { file, sides, groups, members, options }
     };
-    (changes, files.pairs().filter_map(compare).collect())
+    (changes, files.pairs().map(compare).collect())
 }
 
 /// One file as the two sides have it, with its groups and members paired up.
@@ -98,7 +91,7 @@ impl<'a> Comparison<'a> {
         if old.comdat != new.comdat {
             changes.push(ChangeKind::ComdatChanged { group, comdat: new.comdat });
         }
-        let (from, to) = (Name(expected.dump.text(old.name)), Name(actual.dump.text(new.name)));
+        let (from, to) = (Name(&old.name), Name(&new.name));
         if from != to {
             changes.push(ChangeKind::GroupSectionRenamed { group, from, to });
         }
@@ -142,18 +135,12 @@ impl<'a> Comparison<'a> {
     }
 
     fn group(&self, side: usize, position: usize) -> ChangedGroup<'a> {
-        let Side { dump, file, .. } = self.sides[side];
-        let group = &file.groups[position];
-        ChangedGroup {
-            signature: Name(dump.text(group.signature)),
-            index: group.index,
-            comdat: group.comdat,
-        }
+        let group = &self.sides[side].file.groups[position];
+        ChangedGroup { signature: Name(&group.signature), index: group.index, comdat: group.comdat }
     }
 
     fn member(&self, side: usize, position: usize) -> Name<'a> {
-        let Side { dump, file, .. } = self.sides[side];
-        Name(dump.text(file.members[position].name))
+        Name(&self.sides[side].file.members[position].name)
     }
 
     fn unpaired_members(&self, side: usize, group: usize) -> impl Iterator<Item = Name<'a>> {

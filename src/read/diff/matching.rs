@@ -24,13 +24,11 @@ use super::Options;
 use super::pairing::{ACTUAL, EXPECTED, Pairing};
 use super::spelling::Spelling;
 use crate::format::names::PROBES;
-use crate::read::groups::{Attributes, Dump, FileGroups, Span};
+use crate::read::groups::{Attributes, FileGroups};
 use crate::util::hash::Map;
-use crate::util::pages::will_fill;
 
 /// The expected or the actual file, with its names in the spelling in which they are compared.
 pub(super) struct Side<'a> {
-    pub dump: &'a Dump,
     pub file: &'a FileGroups,
     /// The signature of each group.
     signatures: Vec<Cow<'a, [u8]>>,
@@ -44,19 +42,14 @@ pub(super) struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    pub fn new(dump: &'a Dump, file: &'a FileGroups, spelling: Spelling, options: Options) -> Self {
-        let mut signatures = Vec::with_capacity(file.groups.len());
-        let mut names = Vec::with_capacity(file.members.len());
-        let mut homes = Vec::with_capacity(file.members.len());
-        will_fill(&mut signatures);
-        will_fill(&mut names);
-        will_fill(&mut homes);
-        signatures.extend(file.groups.iter().map(|group| spelling.signature(dump, file, group)));
-        names.extend(file.members.iter().map(|member| spelling.section(dump.text(member.name))));
+    pub fn new(file: &'a FileGroups, spelling: Spelling, options: Options) -> Self {
+        let signatures = file.groups.iter().map(|group| spelling.signature(file, group)).collect();
+        let mut names = Vec::from_iter(file.members.iter().map(|it| spelling.section(&it.name)));
+        let mut homes = Vec::new();
         for (position, group) in file.groups.iter().enumerate() {
             homes.resize(group.members.end, position);
             if options.ignore_naming {
-                let suffixed = spelling.suffixed_probes(dump.text(group.signature));
+                let suffixed = spelling.suffixed_probes(&group.signature);
                 let names = names[group.members.clone()].iter_mut();
                 names
                     .filter(|name| ***name == *suffixed)
@@ -64,12 +57,12 @@ impl<'a> Side<'a> {
             }
         }
         let attributes = file.attributes.as_deref().filter(|_| options.attributes);
-        Self { dump, file, signatures, names, homes, attributes, spelling }
+        Self { file, signatures, names, homes, attributes, spelling }
     }
 
     /// A section's name in the spelling in which it is compared.
-    pub fn spelled(&self, name: Span) -> Cow<'a, [u8]> {
-        self.spelling.section(self.dump.text(name))
+    pub fn spelled(&self, name: &'a [u8]) -> Cow<'a, [u8]> {
+        self.spelling.section(name)
     }
 
     fn names_in(&self, group: usize) -> &[Cow<'a, [u8]>] {
@@ -78,8 +71,8 @@ impl<'a> Side<'a> {
 
     /// A hash of a member's attributes, if they are compared.
     fn header(&self, member: usize) -> Option<u64> {
-        let Attributes { kind, flags, align, link } = self.attributes?[member];
-        let fields = [kind.0.into(), flags.0, align, XxHash3_64::oneshot(&self.spelled(link))];
+        let Attributes { kind, flags, align, link } = &self.attributes?[member];
+        let fields = [kind.0.into(), flags.0, *align, XxHash3_64::oneshot(&self.spelled(link))];
         Some(XxHash3_64::oneshot(fields.map(u64::to_le_bytes).as_flattened()))
     }
 
@@ -99,21 +92,7 @@ impl<'a> Side<'a> {
 pub(super) fn groups(sides: &[Side; 2]) -> Pairing {
     let signature = |side: usize, group: usize| &*sides[side].signatures[group];
     let comdat = |side: usize, group: usize| sides[side].file.groups[group].comdat;
-
-    // Most comparisons find no difference, so first pair groups by position for as long as they are
-    // equal. That needs no hashing.
-    let whole = |side, group| {
-        (
-            signature(side, group),
-            comdat(side, group),
-            sides[side].names_in(group),
-            sides[side].headers(group),
-        )
-    };
-    let counts = sides.each_ref().map(|side| side.signatures.len());
-    let abreast = (0..counts[EXPECTED]).zip(0..counts[ACTUAL]);
-    let obvious = abreast.take_while(|&(old, new)| whole(EXPECTED, old) == whole(ACTUAL, new));
-    let mut groups = Pairing::new(counts, obvious);
+    let mut groups = Pairing::new(sides.each_ref().map(|side| side.signatures.len()));
 
     // A sorted golden lists groups in another order than their file does, so twins that differ only
     // in their headers must find each other by those.
@@ -149,8 +128,8 @@ pub(super) fn members(sides: &[Side; 2], groups: &Pairing) -> Pairing {
     let list = |side: usize, group: usize| sides[side].file.groups[group].members.clone();
     let abreast = groups.pairs().flat_map(|(old, new)| list(EXPECTED, old).zip(list(ACTUAL, new)));
     let whole = |side: usize, member| (name(side, member), sides[side].header(member));
-    let obvious = abreast.filter(|&(old, new)| whole(EXPECTED, old) == whole(ACTUAL, new));
-    let mut members = Pairing::new(sides.each_ref().map(|side| side.names.len()), obvious);
+    let mut members = Pairing::new(sides.each_ref().map(|side| side.names.len()));
+    members.join(abreast.filter(|&(old, new)| whole(EXPECTED, old) == whole(ACTUAL, new)));
     members.join_by(|side, at| Some((home(side, at)?, name(side, at), sides[side].header(at)?)));
     members.join_by(|side, at| Some((home(side, at)?, name(side, at))));
 
@@ -177,9 +156,6 @@ pub(super) fn members(sides: &[Side; 2], groups: &Pairing) -> Pairing {
 /// occur exactly once on each side. If `.text.foo` went from group A to group B, then A's other
 /// unpaired members are looked for in B too.
 fn join_moves_of_whole_groups(sides: &[Side; 2], groups: &Pairing, members: &mut Pairing) {
-    if members.unpaired(EXPECTED).is_empty() || members.unpaired(ACTUAL).is_empty() {
-        return;
-    }
     let name = |side: usize, member: usize| &*sides[side].names[member];
     let home = |side: usize, member: usize| sides[side].homes[member];
     // For each unpaired name and each side: how many members have the name, and the last of them.

@@ -3,7 +3,6 @@
 mod attributes;
 mod change;
 mod compare;
-mod identical;
 mod matching;
 mod pairing;
 mod spelling;

@@ -1,7 +1,6 @@
 //! Pairs the items of two lists by a series of ever looser keys.
 
 use std::hash::Hash;
-use std::num::NonZeroUsize;
 
 use crate::util::hash::Map;
 
@@ -11,27 +10,24 @@ pub(super) const ACTUAL: usize = 1;
 /// A one-to-one pairing between some items of two lists. An item is a position in its list, and
 /// each array is indexed by side: [`EXPECTED`] or [`ACTUAL`].
 pub(super) struct Pairing {
-    /// For each item, its partner's position plus one, so that the `Option` takes no extra space.
-    partners: [Vec<Option<NonZeroUsize>>; 2],
+    /// For each item, its partner's position.
+    partners: [Vec<Option<usize>>; 2],
     /// The items that have no partner, in ascending order.
     unpaired: [Vec<usize>; 2],
 }
 
 impl Pairing {
-    /// Starts from the `obvious` pairs, which are usually nearly all.
-    pub fn new(lengths: [usize; 2], obvious: impl IntoIterator<Item = (usize, usize)>) -> Self {
-        let partners = lengths.map(|length| vec![None; length]);
-        let mut this = Self { partners, unpaired: Default::default() };
-        this.join(obvious);
-        this.unpaired = [EXPECTED, ACTUAL].map(|side| {
-            (0..lengths[side]).filter(|&item| this.partner(side, item).is_none()).collect()
-        });
-        this
+    /// Two lists of these lengths, with nothing paired yet.
+    pub fn new(lengths: [usize; 2]) -> Self {
+        Self {
+            partners: lengths.map(|length| vec![None; length]),
+            unpaired: lengths.map(|length| (0..length).collect()),
+        }
     }
 
     /// The item on the other side that `item` of `side` is paired with.
     pub fn partner(&self, side: usize, item: usize) -> Option<usize> {
-        self.partners[side][item].map(|partner| partner.get() - 1)
+        self.partners[side][item]
     }
 
     /// Each pair as (expected, actual), in the order of the expected side.
@@ -46,8 +42,8 @@ impl Pairing {
 
     pub fn join(&mut self, pairs: impl IntoIterator<Item = (usize, usize)>) {
         for (expected, actual) in pairs {
-            self.partners[EXPECTED][expected] = NonZeroUsize::new(actual + 1);
-            self.partners[ACTUAL][actual] = NonZeroUsize::new(expected + 1);
+            self.partners[EXPECTED][expected] = Some(actual);
+            self.partners[ACTUAL][actual] = Some(expected);
         }
         for (unpaired, partners) in self.unpaired.iter_mut().zip(&self.partners) {
             unpaired.retain(|&item| partners[item].is_none());
@@ -58,22 +54,15 @@ impl Pairing {
     /// second with the second. It takes linear time however many share a key.
     pub fn join_by<K: Hash + Eq>(&mut self, key: impl Fn(usize, usize) -> Option<K>) {
         let [expected, actual] = &self.unpaired;
-        if expected.is_empty() || actual.is_empty() {
-            return;
+        // The actual items of each key, with the first of them last, where `pop` takes it.
+        let mut waiting = Map::<K, Vec<usize>>::default();
+        for &item in actual.iter().rev() {
+            if let Some(key) = key(ACTUAL, item) {
+                waiting.entry(key).or_default().push(item);
+            }
         }
-        // Link the actual items of each key into a list: `first` holds its head, and `next` the
-        // rest. Each expected item then takes the head of its key's list.
-        let mut first = Map::with_capacity_and_hasher(actual.len(), Default::default());
-        let mut next = vec![None; actual.len()];
-        for (at, &item) in actual.iter().enumerate().rev() {
-            next[at] = key(ACTUAL, item).and_then(|key| first.insert(key, Some(at))?);
-        }
-        let take_partner = |&item: &usize| {
-            let first = first.get_mut(&key(EXPECTED, item)?)?;
-            let at = (*first)?;
-            *first = next[at];
-            Some((item, actual[at]))
-        };
+        let take_partner =
+            |&item: &usize| Some((item, waiting.get_mut(&key(EXPECTED, item)?)?.pop()?));
         let pairs: Vec<_> = expected.iter().filter_map(take_partner).collect();
         self.join(pairs);
     }

@@ -34,11 +34,11 @@ impl Spelling {
         let texts = || dumps.into_iter().filter(|dump| dump.is_from_text);
         let could_be_gnu = |dump: &Dump| {
             let mut members = dump.files.iter().flat_map(|file| &file.members);
-            members.all(|member| gnu_leaves_alone(dump.text(member.name)))
+            members.all(|member| gnu_leaves_alone(&member.name))
         };
         let has_blank = |dump: &Dump| {
             let mut groups = dump.files.iter().flat_map(|file| &file.groups);
-            groups.any(|group| dump.text(group.symbol).is_empty())
+            groups.any(|group| group.symbol.is_empty())
         };
         Self {
             trimmed: texts().next().is_some(),
@@ -48,19 +48,14 @@ impl Spelling {
         }
     }
 
-    pub fn signature<'a>(
-        self,
-        dump: &'a Dump,
-        file: &FileGroups,
-        group: &DumpedGroup,
-    ) -> Cow<'a, [u8]> {
-        let symbol = dump.text(group.symbol);
+    pub fn signature<'a>(self, file: &FileGroups, group: &'a DumpedGroup) -> Cow<'a, [u8]> {
+        let symbol = &group.symbol;
         if !self.blank_signatures {
-            return self.mask(dump.text(group.signature));
+            return self.mask(&group.signature);
         }
         let mut members = file.members[group.members.clone()].iter();
         let name = self.section(symbol);
-        if members.any(|member| self.section(dump.text(member.name)) == name) {
+        if members.any(|member| self.section(&member.name) == name) {
             Cow::Borrowed(b"")
         } else {
             self.mask(symbol)
@@ -88,9 +83,7 @@ impl Spelling {
 
 /// Whether GNU readelf prints this section name unchanged.
 fn gnu_leaves_alone(name: &[u8]) -> bool {
-    // Unlike `all`, a fold has no early exit, and so is compiled to vector instructions.
-    name.len() <= GNU_NAME_LIMIT
-        && name.iter().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(byte))
+    name.len() <= GNU_NAME_LIMIT && name.iter().all(|byte| (b' '..=b'~').contains(byte))
 }
 
 fn as_gnu_prints(name: &[u8]) -> Vec<u8> {

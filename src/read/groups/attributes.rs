@@ -4,16 +4,16 @@ use std::fmt;
 
 use object::elf;
 
-use super::Span;
+use super::Bytes;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Attributes {
     pub kind: Kind,
     pub flags: Flags,
     /// At least 1, since 0 means the same.
     pub align: u64,
     /// The name of the section in `sh_link`, which is empty if there is none.
-    pub link: Span,
+    pub link: Bytes,
 }
 
 /// An `sh_type`. It displays as its name if it has a common one, and otherwise in hex.

@@ -1,6 +1,6 @@
 //! Makes dumps from the groups of other dumps.
 
-use super::{Attributes, Dump, DumpedGroup, FileGroups, Member};
+use super::{Dump, DumpedGroup, FileGroups};
 use crate::util::hash::Map;
 
 impl Dump {
@@ -20,31 +20,28 @@ impl Dump {
     /// ```
     #[must_use]
     pub fn filtered(&self, mut is_wanted: impl FnMut(&[u8]) -> bool) -> Self {
-        let mut dump = Self { text: Vec::new(), files: Vec::new(), ..*self };
-        for file in &self.files {
-            let mut copy = dump.without_groups(self, file);
-            dump.copy_groups(self, file, &mut copy, &mut is_wanted);
-            dump.files.push(copy);
-        }
-        dump
+        let files = self.files.iter().map(|file| {
+            let mut copy = file.without_groups();
+            copy.add_groups_of(file, &mut is_wanted);
+            copy
+        });
+        Self { files: files.collect(), ..*self }
     }
 
     /// Adds the groups of `other` to the files of the same name. Use it to bless only some groups:
     /// join those of the object to the rest of the golden.
     pub fn add_groups_of(&mut self, other: &Self) {
-        let mut files = std::mem::take(&mut self.files);
         let mut namesakes = Map::<_, Vec<_>>::default();
         for file in other.files.iter().rev() {
-            namesakes.entry(other.file_name(file)).or_default().push(file);
+            namesakes.entry(file.name()).or_default().push(file);
         }
-        let is_one_file = Self::are_one_file([&files, &other.files]);
-        for file in &mut files {
-            let namesake = namesakes.get_mut(self.file_name(file)).and_then(Vec::pop);
+        let is_one_file = Self::are_one_file([&self.files, &other.files]);
+        for file in &mut self.files {
+            let namesake = namesakes.get_mut(file.name()).and_then(Vec::pop);
             if let Some(theirs) = if is_one_file { other.files.first() } else { namesake } {
-                self.copy_groups(other, theirs, file, |_| true);
+                file.add_groups_of(theirs, |_| true);
             }
         }
-        self.files = files;
     }
 
     /// One dump of many files, such as those of a folder. In a comparison, each is matched with the
@@ -56,62 +53,49 @@ impl Dump {
             dump.is_masked |= part.is_masked;
             for file in &part.files {
                 let title = match file.is_titled {
-                    true => dump.name(&[name, b"(", part.file_name(file), b")"].concat()),
-                    false => dump.name(name),
+                    true => [name, b"(", file.name(), b")"].concat().into(),
+                    false => name.into(),
                 };
-                let mut copy = dump.without_groups(part, file);
-                (copy.title, copy.is_titled, copy.is_title_exact) = (title, true, true);
-                dump.copy_groups(part, file, &mut copy, |_| true);
-                dump.files.push(copy);
+                let copy = file.clone();
+                dump.files.push(FileGroups {
+                    title,
+                    is_titled: true,
+                    is_title_exact: true,
+                    ..copy
+                });
             }
         }
         dump
     }
+}
 
-    /// A file for this dump that is like `file` of `source`, but empty.
-    fn without_groups(&mut self, source: &Self, file: &FileGroups) -> FileGroups {
-        FileGroups {
-            title: self.name(source.text(file.title)),
+impl FileGroups {
+    fn without_groups(&self) -> Self {
+        Self {
+            title: self.title.clone(),
             groups: Vec::new(),
             members: Vec::new(),
-            attributes: file.attributes.as_ref().map(|_| Vec::new()),
+            attributes: self.attributes.as_ref().map(|_| Vec::new()),
             ungrouped: Vec::new(),
-            ..*file
+            ..*self
         }
     }
 
-    fn copy_groups(
-        &mut self,
-        source: &Self,
-        from: &FileGroups,
-        to: &mut FileGroups,
-        mut is_wanted: impl FnMut(&[u8]) -> bool,
-    ) {
-        let mut copy = |span| self.name(source.text(span));
-        for group in from.groups.iter().filter(|group| is_wanted(source.text(group.signature))) {
-            let first = to.members.len();
-            let members = from.members[group.members.clone()].iter();
-            to.members.extend(members.map(|it| Member { index: it.index, name: copy(it.name) }));
-            match (&mut to.attributes, &from.attributes) {
+    fn add_groups_of(&mut self, other: &Self, mut is_wanted: impl FnMut(&[u8]) -> bool) {
+        for group in other.groups.iter().filter(|group| is_wanted(&group.signature)) {
+            let first = self.members.len();
+            self.members.extend_from_slice(&other.members[group.members.clone()]);
+            match (&mut self.attributes, &other.attributes) {
                 (Some(ours), Some(theirs)) => {
-                    let theirs = theirs[group.members.clone()].iter();
-                    ours.extend(theirs.map(|it| Attributes { link: copy(it.link), ..*it }));
+                    ours.extend_from_slice(&theirs[group.members.clone()])
                 }
                 (ours, _) => *ours = None,
             }
-            to.lacks_indices |= from.lacks_indices;
-            to.groups.push(DumpedGroup {
-                name: copy(group.name),
-                symbol: copy(group.symbol),
-                signature: copy(group.signature),
-                members: first..to.members.len(),
-                ..*group
-            });
+            self.lacks_indices |= other.lacks_indices;
+            self.groups.push(DumpedGroup { members: first..self.members.len(), ..group.clone() });
         }
         if is_wanted(b"") {
-            for &(name, it) in &from.ungrouped {
-                to.ungrouped.push((copy(name), Attributes { link: copy(it.link), ..it }));
-            }
+            self.ungrouped.extend_from_slice(&other.ungrouped);
         }
     }
 }

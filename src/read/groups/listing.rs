@@ -1,22 +1,18 @@
 //! Lists what can be read of the groups of a file that may be damaged, as llvm-readelf does.
-//!
-//! The file is walked twice: once for its faults, and once to print it. That is quicker than keeping
-//! the names in between, because fresh memory costs more than the walk.
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use object::elf;
 
-use super::print::Printer;
-use super::{Heading, UNREADABLE, mention_size, title};
+use super::{Heading, UNREADABLE, mention_size, print, title};
 use crate::read::ReadError;
 use crate::read::elf::{Budget, DamagedFile, for_each_file, member_place};
 use crate::util::hash::Set;
 
-/// The groups of an ELF file or archive, for printing only. Unlike a [`Dump`](super::Dump), it copies
-/// nothing, and takes a damaged field for a warning. A name that cannot be read is `<?>`, and a group
-/// that cannot be read has no members.
+/// The groups of an ELF file or archive, for printing only. Unlike a [`Dump`](super::Dump), it takes a
+/// damaged field for a warning. A name that cannot be read is `<?>`, and a group that cannot be read
+/// has no members.
 ///
 /// ```
 /// use probelf::{Object, Target, groups::Listing};
@@ -32,7 +28,8 @@ use crate::util::hash::Set;
 #[derive(Clone, Debug)]
 pub struct Listing<'a> {
     path: &'a Path,
-    data: &'a [u8],
+    /// For each ELF file, its name if it is in an archive, and the lines of its groups.
+    files: Vec<(Option<Vec<u8>>, Vec<u8>)>,
     is_titled: bool,
     warnings: Vec<ReadError>,
 }
@@ -44,19 +41,20 @@ impl<'a> Listing<'a> {
     ///
     /// If `data` is neither an ELF file nor an archive, or its section headers cannot be read.
     pub fn of(path: &'a Path, data: &'a [u8]) -> Result<Self, ReadError> {
-        let mut warnings = Vec::new();
+        let (mut files, mut warnings) = (Vec::new(), Vec::new());
         for_each_file(path, data, |member, bytes| {
             let mut faults = Faults { budget: Budget::for_size(bytes.len()), all: Set::default() };
-            faults.find(&DamagedFile::parse(bytes)?, &title(path, member))?;
-            warnings.extend(faults.all.into_iter().map(ReadError::malformed).map(
-                |it| match member {
-                    Some(member) => it.at(member_place(member)),
-                    None => it,
-                },
-            ));
+            let lines = list(&DamagedFile::parse(bytes)?, &title(path, member), &mut faults)?;
+            files.push((member.map(<[u8]>::to_vec), lines));
+            for warning in faults.all.into_iter().map(ReadError::malformed) {
+                warnings.push(match member {
+                    Some(member) => warning.at(member_place(member)),
+                    None => warning,
+                });
+            }
             Ok(())
         })?;
-        Ok(Self { path, data, is_titled: false, warnings })
+        Ok(Self { path, files, is_titled: false, warnings })
     }
 
     /// What is wrong with the fields that are listed.
@@ -75,43 +73,47 @@ impl<'a> Listing<'a> {
     ///
     /// # Errors
     ///
-    /// If writing fails, or a member of a thin archive can no longer be read.
-    pub fn write(&self, out: impl Write) -> io::Result<()> {
-        let (mut printer, mut written) = (Printer::new(out), Ok(()));
-        let read = for_each_file(self.path, self.data, |member, bytes| {
-            if written.is_ok() {
-                let title = (self.is_titled || member.is_some()).then(|| title(self.path, member));
-                written = print(&DamagedFile::parse(bytes)?, title.as_deref(), &mut printer);
+    /// If writing fails.
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        for (member, lines) in &self.files {
+            if self.is_titled || member.is_some() {
+                print::title(&mut out, &title(self.path, member.as_deref()))?;
             }
-            Ok(())
-        });
-        written.and(read.map_err(io::Error::other))?;
-        printer.finish()
+            out.write_all(lines)?;
+        }
+        out.flush()
     }
 }
 
-fn print(
-    file: &DamagedFile,
-    title: Option<&[u8]>,
-    printer: &mut Printer<impl Write>,
-) -> io::Result<()> {
-    title.into_iter().try_for_each(|title| printer.title(title))?;
-    let mut is_empty = true;
+/// The lines that llvm-readelf prints for the groups of `file`.
+fn list(file: &DamagedFile, title: &[u8], faults: &mut Faults) -> Result<Vec<u8>, ReadError> {
+    const IN_MEMORY: &str = "a vector takes every write";
+    let mut lines = Vec::new();
+    let mut homes: Vec<Option<u32>> = vec![None; file.section_count() as usize];
     for index in file.indices_of_type(elf::SHT_GROUP) {
-        is_empty = false;
-        let table = file.group(index).unwrap_or_default();
-        printer.heading(&Heading {
-            comdat: table.is_comdat(),
-            index,
-            name: file.section_name(index).unwrap_or(UNREADABLE),
-            symbol: file.signature(index).unwrap_or(UNREADABLE),
-            count: table.members().len(),
+        let symbol = file.signature(index).map_err(|error| error.at("a group's signature"));
+        let symbol = faults.charge(symbol, 0)?;
+        let context = mention_size(title, symbol);
+        let name = faults.charge(file.section_name(index), context)?;
+        let table = file.group(index).or_else(|error| {
+            faults.warn(error.at(format_args!("group [{index}]"))).map(|()| Default::default())
         })?;
+        let (comdat, count) = (table.is_comdat(), table.members().len());
+        let heading = Heading { comdat, index, name, symbol, count };
+        print::heading(&mut lines, &heading).expect(IN_MEMORY);
         for member in table.members() {
-            printer.member(member, file.section_name(member).unwrap_or(UNREADABLE))?;
+            let name = faults.charge(file.section_name(member), context)?;
+            print::member(&mut lines, member, name).expect(IN_MEMORY);
+            if let Some(home) = homes.get_mut(member as usize).and_then(|it| it.replace(index)) {
+                faults
+                    .warn(format!("groups [{home}] and [{index}] both list section [{member}]"))?;
+            }
         }
     }
-    if is_empty { printer.no_groups() } else { Ok(()) }
+    if lines.is_empty() {
+        print::no_groups(&mut lines).expect(IN_MEMORY);
+    }
+    Ok(lines)
 }
 
 /// The warnings about one ELF file.
@@ -123,34 +125,7 @@ struct Faults {
 }
 
 impl Faults {
-    fn find(&mut self, file: &DamagedFile, title: &[u8]) -> Result<(), ReadError> {
-        let mut homes: Vec<Option<u32>> = vec![None; file.section_count() as usize];
-        for index in file.indices_of_type(elf::SHT_GROUP) {
-            let signature = file.signature(index).map_err(|error| error.at("a group's signature"));
-            let context = mention_size(title, self.charge(signature, 0)?);
-            self.charge(file.section_name(index), context)?;
-            let table = match file.group(index) {
-                Ok(table) => table,
-                Err(error) => {
-                    self.warn(error.at(format_args!("group [{index}]")))?;
-                    continue;
-                }
-            };
-            for member in table.members() {
-                self.charge(file.section_name(member), context)?;
-                if let Some(home) = homes.get_mut(member as usize).and_then(|it| it.replace(index))
-                {
-                    self.warn(format_args!(
-                        "groups [{home}] and [{index}] both list section [{member}]"
-                    ))?;
-                }
-            }
-        }
-        Ok(())
-    }
-
     /// Returns the name to print. `context` is what a dump would charge on top of it.
-    #[inline]
     fn charge<'n>(
         &mut self,
         name: Result<&'n [u8], ReadError>,
@@ -160,7 +135,6 @@ impl Faults {
         self.budget.spend(name.len() + context).map(|()| name)
     }
 
-    #[cold]
     fn warn(&mut self, warning: impl ToString) -> Result<(), ReadError> {
         let warning = warning.to_string();
         self.budget.spend(warning.len())?;

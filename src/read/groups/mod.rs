@@ -5,16 +5,17 @@ mod binary;
 mod combine;
 mod listing;
 mod print;
-mod store;
 
 use std::path::Path;
 
 pub(crate) use attributes::{Attributes, Flags, Kind};
 pub use listing::Listing;
-pub(crate) use store::Span;
 
 use crate::read::ReadError;
 use crate::read::elf::{File, for_each_file};
+
+/// A name from a file. It need not be UTF-8.
+pub(crate) type Bytes = Box<[u8]>;
 
 /// The groups of one or more files.
 ///
@@ -22,8 +23,6 @@ use crate::read::elf::{File, for_each_file};
 /// the same, and is exact even for names that are not UTF-8.
 #[derive(Clone, Debug, Default)]
 pub struct Dump {
-    /// Every name, back to back. A large object has too many to allocate one by one.
-    text: Vec<u8>,
     pub(crate) files: Vec<FileGroups>,
     /// Whether this was parsed from readelf's text. Text can lose parts of a name, such as the spaces
     /// around it, and a comparison must allow for that.
@@ -36,7 +35,7 @@ pub struct Dump {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FileGroups {
     /// The path, with `(member)` after it in an archive.
-    pub title: Span,
+    pub title: Bytes,
     /// Whether the title is printed even when this is the only input, as in an archive.
     pub is_titled: bool,
     /// Whether the whole title identifies the file, as in a folder. Otherwise only its end does.
@@ -49,27 +48,27 @@ pub(crate) struct FileGroups {
     /// Those of each member, if they are known.
     pub attributes: Option<Vec<Attributes>>,
     /// The probe and descriptor sections that are in no group, if attributes are known.
-    pub ungrouped: Vec<(Span, Attributes)>,
+    pub ungrouped: Vec<(Bytes, Attributes)>,
 }
 
 /// One group. `index` and `name` are those of its `SHT_GROUP` section.
 #[derive(Clone, Debug)]
 pub(crate) struct DumpedGroup {
     pub index: u32,
-    pub name: Span,
+    pub name: Bytes,
     /// The name of the signature symbol, which is empty for a section symbol.
-    pub symbol: Span,
+    pub symbol: Bytes,
     /// The signature as a linker sees it: `symbol`, or for a section symbol, its section's name.
-    pub signature: Span,
+    pub signature: Bytes,
     pub comdat: bool,
     /// Its part of [`FileGroups::members`].
     pub members: std::ops::Range<usize>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Member {
     pub index: u32,
-    pub name: Span,
+    pub name: Bytes,
 }
 
 /// The first line of a group. `index` and `name` are those of the group's own section, and `count`
@@ -114,7 +113,7 @@ impl Dump {
     pub fn of_binary(path: &Path, data: &[u8]) -> Result<Self, ReadError> {
         let mut dump = Self::default();
         for_each_file(path, data, |member, bytes| {
-            let file = binary::read(&mut dump, &title(path, member), &File::parse(bytes)?)?;
+            let file = binary::read(&title(path, member), &File::parse(bytes)?)?;
             dump.files.push(FileGroups { is_titled: member.is_some(), ..file });
             Ok(())
         })?;
@@ -127,15 +126,34 @@ impl Dump {
         self.files.iter().all(|file| file.attributes.is_some())
     }
 
-    /// The name by which a file is matched with one of another dump.
-    pub(crate) fn file_name(&self, file: &FileGroups) -> &[u8] {
-        let title = self.text(file.title);
-        if file.is_title_exact { title } else { last_name(title) }
-    }
-
     /// Whether each side is a single file, so that the two match whatever their names.
     pub(crate) fn are_one_file(sides: [&[FileGroups]; 2]) -> bool {
         matches!(sides, [[a], [b]] if !(a.is_title_exact && b.is_title_exact))
+    }
+}
+
+impl FileGroups {
+    /// The name by which it is matched with a file of another dump.
+    pub fn name(&self) -> &[u8] {
+        if self.is_title_exact { &self.title } else { last_name(&self.title) }
+    }
+
+    /// Adds a group that has no members yet.
+    pub fn add_group(&mut self, heading: &Heading, signature: &[u8]) {
+        self.groups.push(DumpedGroup {
+            index: heading.index,
+            name: heading.name.into(),
+            symbol: heading.symbol.into(),
+            signature: signature.into(),
+            comdat: heading.comdat,
+            members: self.members.len()..self.members.len(),
+        });
+    }
+
+    /// Adds a member to the last group.
+    pub fn add_member(&mut self, index: u32, name: &[u8]) {
+        self.members.push(Member { index, name: name.into() });
+        self.groups.last_mut().expect("a member follows its group").members.end += 1;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::{self, BufWriter, Write};
 
-use super::{Dump, FileGroups, Heading, NO_GROUPS};
+use super::{Dump, DumpedGroup, FileGroups, Heading, Member, NO_GROUPS};
 
 impl Dump {
     /// Writes what `llvm-readelf -g` prints when given this one file.
@@ -21,35 +21,14 @@ impl Dump {
     ///
     /// If writing fails.
     pub fn write_all(dumps: &[Self], out: impl Write) -> io::Result<()> {
-        let mut printer = Printer::new(out);
-        for dump in dumps {
-            for file in &dump.files {
-                if file.is_titled || dumps.len() > 1 {
-                    printer.title(dump.text(file.title))?;
-                }
-                dump.print_groups(file, &mut printer)?;
+        let mut out = BufWriter::new(out);
+        for file in dumps.iter().flat_map(|dump| &dump.files) {
+            if file.is_titled || dumps.len() > 1 {
+                title(&mut out, &file.title)?;
             }
+            groups(&mut out, file)?;
         }
-        printer.finish()
-    }
-
-    fn print_groups(&self, file: &FileGroups, printer: &mut Printer<impl Write>) -> io::Result<()> {
-        if file.groups.is_empty() {
-            return printer.no_groups();
-        }
-        for group in &file.groups {
-            printer.heading(&Heading {
-                comdat: group.comdat,
-                index: group.index,
-                name: self.text(group.name),
-                symbol: self.text(group.symbol),
-                count: group.members.len(),
-            })?;
-            for member in &file.members[group.members.clone()] {
-                printer.member(member.index, self.text(member.name))?;
-            }
-        }
-        Ok(())
+        out.flush()
     }
 }
 
@@ -61,63 +40,36 @@ impl fmt::Display for Dump {
     }
 }
 
-/// Writes each kind of line. It avoids `write!`, which would take longer than all the rest.
-pub(super) struct Printer<W: Write>(BufWriter<W>);
-
-impl<W: Write> Printer<W> {
-    pub fn new(out: W) -> Self {
-        Self(BufWriter::with_capacity(1 << 16, out))
-    }
-
-    pub fn title(&mut self, title: &[u8]) -> io::Result<()> {
-        [b"\nFile: ", title, b"\n"].iter().try_for_each(|part| self.put(part))
-    }
-
-    pub fn no_groups(&mut self) -> io::Result<()> {
-        writeln!(self.0, "{NO_GROUPS}")
-    }
-
-    #[inline]
-    pub fn heading(&mut self, heading: &Heading) -> io::Result<()> {
-        match heading.comdat {
-            true => self.put(b"\nCOMDAT group section [")?,
-            false => self.put(b"\n(unknown) group section [")?,
+fn groups(out: &mut impl Write, file: &FileGroups) -> io::Result<()> {
+    for DumpedGroup { comdat, index, name, symbol, members, .. } in &file.groups {
+        let count = members.len();
+        heading(out, &Heading { comdat: *comdat, index: *index, name, symbol, count })?;
+        for Member { index, name } in &file.members[members.clone()] {
+            member(out, *index, name)?;
         }
-        self.put_index(heading.index)?;
-        self.put(b"] `")?;
-        self.put(heading.name)?;
-        self.put(b"' [")?;
-        self.put(heading.symbol)?;
-        self.put(b"] contains ")?;
-        self.put(itoa::Buffer::new().format(heading.count).as_bytes())?;
-        self.put(b" sections:\n   [Index]    Name\n")
     }
+    if file.groups.is_empty() { no_groups(out) } else { Ok(()) }
+}
 
-    #[inline]
-    pub fn member(&mut self, index: u32, name: &[u8]) -> io::Result<()> {
-        self.put(b"   [")?;
-        self.put_index(index)?;
-        self.put(b"]   ")?;
-        self.put(name)?;
-        self.put(b"\n")
-    }
+pub(super) fn title(out: &mut impl Write, title: &[u8]) -> io::Result<()> {
+    out.write_all(&[b"\nFile: ", title, b"\n"].concat())
+}
 
-    pub fn finish(mut self) -> io::Result<()> {
-        self.0.flush()
-    }
+pub(super) fn no_groups(out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{NO_GROUPS}")
+}
 
-    /// Writes an index, right-aligned.
-    #[inline]
-    fn put_index(&mut self, index: u32) -> io::Result<()> {
-        const WIDTH: usize = 5;
-        let mut buffer = itoa::Buffer::new();
-        let digits = buffer.format(index).as_bytes();
-        (digits.len()..WIDTH).try_for_each(|_| self.put(b" "))?;
-        self.put(digits)
-    }
+pub(super) fn heading(out: &mut impl Write, heading: &Heading) -> io::Result<()> {
+    let kind = if heading.comdat { "COMDAT" } else { "(unknown)" };
+    write!(out, "\n{kind} group section [{:5}] `", heading.index)?;
+    out.write_all(heading.name)?;
+    out.write_all(b"' [")?;
+    out.write_all(heading.symbol)?;
+    writeln!(out, "] contains {} sections:\n   [Index]    Name", heading.count)
+}
 
-    #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all(bytes)
-    }
+pub(super) fn member(out: &mut impl Write, index: u32, name: &[u8]) -> io::Result<()> {
+    write!(out, "   [{index:5}]   ")?;
+    out.write_all(name)?;
+    writeln!(out)
 }
