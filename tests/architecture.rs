@@ -1,4 +1,4 @@
-//! The direction of imports between the top-level modules, as `docs/architecture.md` gives it.
+//! The direction of imports between modules, as `docs/architecture.md` gives it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,9 @@ const LAYERS: [(&str, &[&str]); 9] = [
     // The command is a crate of its own, which uses the library as any other program does.
     ("cli", &[]),
 ];
+
+/// The folders that [`no_files_import_each_other`] covers.
+const FREE_OF_CYCLES: &[&str] = &["util", "read", "profile", "golden", "cli"];
 
 fn src() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -68,4 +71,83 @@ fn modules_import_only_from_the_layers_below() {
             }
         }
     }
+}
+
+/// The path of the module in `file`, such as `read::probes` for `src/read/probes/mod.rs`.
+fn module_of(file: &Path) -> Vec<String> {
+    let steps = file.strip_prefix(src()).unwrap().with_extension("");
+    steps.iter().map(|step| step.to_str().unwrap().to_owned()).filter(|it| it != "mod").collect()
+}
+
+/// The full path of all that the `use` items of `source` import, which is the text of `module`.
+fn used_paths(source: &str, module: &[String]) -> Vec<Vec<String>> {
+    let code = source.split("\nmod tests {").next().unwrap_or_default();
+    let code = Vec::from_iter(code.lines().filter_map(|line| line.split("//").next())).join("\n");
+    let mut paths = Vec::new();
+    for (at, keyword) in code.match_indices("use ") {
+        let before = code[..at].rsplit('\n').next().unwrap_or_default().trim();
+        let item = code[at + keyword.len()..].split_inclusive(';').next().unwrap_or_default();
+        // The word can be in a message too, or at the end of a longer one.
+        let is_visibility = before == "pub" || before.starts_with("pub(") && before.ends_with(')');
+        if item.contains('"') || !(before.is_empty() || is_visibility) {
+            continue;
+        }
+        // For each open brace, the path before it.
+        let mut prefixes = vec![module.to_vec()];
+        for piece in item.split_inclusive(['{', '}', ',', ';']) {
+            let (text, end) = piece.split_at(piece.len() - 1);
+            let mut path = prefixes.last().unwrap().clone();
+            for step in text.split("::").filter_map(|step| step.split_whitespace().next()) {
+                match step {
+                    "crate" => path.clear(),
+                    "super" => drop(path.pop()),
+                    "self" => {}
+                    name => path.push(name.to_owned()),
+                }
+            }
+            match end {
+                "{" => prefixes.push(path),
+                _ if text.trim().is_empty() => {}
+                _ => paths.push(path),
+            }
+            if end == "}" {
+                prefixes.pop();
+            }
+        }
+    }
+    paths
+}
+
+#[test]
+fn paths_are_found_however_they_are_spelled() {
+    let source = "// use no;\nuse super::{b::{self, B}, c,};\npub use crate::d::D as E;";
+    let paths = used_paths(source, &["read".into(), "a".into()]);
+    let paths = Vec::from_iter(paths.iter().map(|path| path.join("::")));
+    assert_eq!(paths, ["read::b", "read::b::B", "read::c", "d::D"]);
+}
+
+/// Within a folder, the files and subfolders do not import each other, even by way of others. What
+/// two of them share goes in a file below both, or in the folder's `mod.rs`.
+#[test]
+fn no_files_import_each_other() {
+    let mut edges = BTreeSet::new();
+    for file in FREE_OF_CYCLES.iter().flat_map(|folder| files_under(src().join(folder))) {
+        let module = module_of(&file);
+        for path in used_paths(&std::fs::read_to_string(&file).unwrap(), &module) {
+            // The import leads from one member of a folder to another where the two paths part.
+            if let Some(fork) = module.iter().zip(&path).position(|(from, to)| from != to) {
+                edges.insert((module[..=fork].join("::"), path[..=fork].join("::")));
+            }
+        }
+    }
+    // An import can be on a cycle only if its importer is imported, and its target imports.
+    loop {
+        let (importers, imported): (BTreeSet<_>, BTreeSet<_>) = edges.iter().cloned().unzip();
+        let before = edges.len();
+        edges.retain(|(from, to)| imported.contains(from) && importers.contains(to));
+        if edges.len() == before {
+            break;
+        }
+    }
+    assert!(edges.is_empty(), "these imports form a cycle: {edges:#?}");
 }

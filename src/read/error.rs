@@ -51,7 +51,6 @@ impl ReadError {
         self.kind
     }
 
-    #[cold]
     pub(crate) fn new(kind: ReadErrorKind, message: impl Display) -> Self {
         Self { kind, message: message.to_string().into() }
     }

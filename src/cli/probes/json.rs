@@ -28,9 +28,8 @@ struct Line<'a> {
     by_order: bool,
 }
 
-pub fn probes(mut symbol: ProbedSymbol, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
+pub fn probes(mut symbol: ProbedSymbol, names: &Names, out: &mut dyn Write) -> io::Result<()> {
     let name = names.symbol(symbol.name);
-    let mut text = Vec::new();
     symbol.probes.sort_by_key(|probe| probe.address());
     for probe in symbol.probes {
         let context = probe.inline_context().into_iter();
@@ -47,18 +46,15 @@ pub fn probes(mut symbol: ProbedSymbol, names: &mut Names, out: &mut dyn Write) 
                 .collect(),
             by_order: probe.is_placed_by_order(),
         };
-        text.clear();
-        serde_json::to_writer(&mut text, &line)?;
-        text.push(b'\n');
-        out.write_all(&text)?;
+        writeln!(out, "{}", serde_json::to_string(&line)?)?;
     }
     Ok(())
 }
 
-pub fn summary(summary: &Summary, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
+pub fn summary(summary: &Summary, names: &Names, out: &mut dyn Write) -> io::Result<()> {
     let discarded = summary.discarded.iter().map(|it| {
         let function = names.function(it.function);
-        json!({"function": *function, "reason": it.reason.to_string(), "probes": it.probes, "bytes": it.bytes})
+        json!({"function": function, "reason": it.reason.to_string(), "probes": it.probes, "bytes": it.bytes})
     });
     let object = json!({
         "probes": summary.probes,

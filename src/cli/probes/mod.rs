@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let probes = probes.with_context(|| input.to_string())?;
 
-    let mut names = Names::new(&probes, args.demangle);
+    let names = Names::new(&probes, args.demangle);
     let symbols = || {
         probes.symbols().filter_map(|mut symbol| {
             let wanted =
@@ -83,17 +83,17 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         })
     };
     files::print(|out| match (args.summary, args.json) {
-        (true, true) => json::summary(probes.summary(), &mut names, out),
-        (true, false) => summary::write(probes.summary(), &mut names, out),
-        (false, true) => symbols().try_for_each(|it| json::probes(it, &mut names, out)),
-        (false, false) => symbols().try_for_each(|it| tree::write(&it, &mut names, out)),
+        (true, true) => json::summary(probes.summary(), &names, out),
+        (true, false) => summary::write(probes.summary(), &names, out),
+        (false, true) => symbols().try_for_each(|it| json::probes(it, &names, out)),
+        (false, false) => symbols().try_for_each(|it| tree::write(&it, &names, out)),
     })?;
-    remark(args, &input, &probes, &mut names);
+    remark(args, &input, &probes, &names);
     Ok(ExitCode::SUCCESS)
 }
 
 /// Explains on stderr why the output is empty, lacks names, or leaves out probes of live code.
-fn remark(args: &Args, input: &Input, probes: &Probes, names: &mut Names) {
+fn remark(args: &Args, input: &Input, probes: &Probes, names: &Names) {
     let summary = probes.summary();
     if summary.probe_bytes == 0 {
         diagnose(

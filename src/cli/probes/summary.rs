@@ -11,7 +11,7 @@ use crate::cli::escape::Escaped;
 /// they may be probes of live code.
 const EXAMPLES: usize = 5;
 
-pub fn write(summary: &Summary, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(summary: &Summary, names: &Names, out: &mut dyn Write) -> io::Result<()> {
     writeln!(
         out,
         "probes:       {} in {} symbols, {} bytes",

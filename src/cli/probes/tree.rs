@@ -7,7 +7,7 @@ use probelf::probes::ProbedSymbol;
 use super::names::{self, Names};
 use crate::cli::escape::Escaped;
 
-pub fn write(symbol: &ProbedSymbol, names: &mut Names, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(symbol: &ProbedSymbol, names: &Names, out: &mut dyn Write) -> io::Result<()> {
     let is_by_order = symbol.probes.iter().any(|probe| probe.is_placed_by_order());
     writeln!(
         out,

@@ -44,14 +44,6 @@ pub(crate) fn of_all(names: &[&[u8]; LANES]) -> [Guid; LANES] {
     guids
 }
 
-/// The same for any number of names.
-pub(crate) fn of_each(names: &[&[u8]]) -> impl Iterator<Item = Guid> {
-    names.chunks(LANES).flat_map(|batch| {
-        let padded = array::from_fn(|lane| batch.get(lane).copied().unwrap_or_default());
-        of_all(&padded).into_iter().take(batch.len())
-    })
-}
-
 /// MD5 pads its input with the byte 0x80, then zeros, and then its length in bits as eight bytes.
 #[inline(always)]
 fn block_count(name: &[u8]) -> usize {

@@ -3,17 +3,15 @@
 //! As in llvm-profgen, only functions that ran get a record, and every probe of such a function
 //! gets a count, even if that is 0.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
-use std::hash::BuildHasherDefault;
+use std::collections::BTreeMap;
 
 use super::program::Program;
 use super::report::{Caveat, CaveatKind};
 use super::tally::Tally;
 use crate::format::probe::{Guid, ProbeKind};
 use crate::profile::function::{ENTRY, FunctionProfile, Site};
-use crate::read::probes::{CallSite, DecodedProbe, Descriptor, ProbedSymbol, Reason};
-use crate::util::hash::{GuidHasher, Map, Set};
+use crate::read::probes::{CallSite, DecodedProbe, ProbedSymbol, Reason};
+use crate::util::hash::{Map, Set};
 
 pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>, Vec<Caveat>) {
     let (counts, calls) = (tally.counts(program), tally.calls());
@@ -22,8 +20,7 @@ pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>,
         program,
         counts,
         calls,
-        descriptors: program.probes.descriptors().iter().rev().map(|it| (it.guid.0, it)).collect(),
-        sources: Table::default(),
+        sources: Map::default(),
         symbol_names: None,
         records: Map::default(),
         caveats: BTreeMap::new(),
@@ -43,9 +40,6 @@ pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>,
 /// under the base bits alone, and find only one copy's. The copies are added up instead.
 const BASE_DISCRIMINATOR: u32 = 0xff;
 
-/// A quick map by one number, for look-ups only.
-type Table<T> = HashMap<u64, T, BuildHasherDefault<GuidHasher>>;
-
 struct Assembler<'a> {
     program: &'a Program<'a>,
     /// By point.
@@ -53,9 +47,7 @@ struct Assembler<'a> {
     /// Each call's point, its callee's position among the functions, and its count. Sorted.
     calls: Vec<(usize, usize, u64)>,
     /// The source function of each symbol with probes, by the symbol's address.
-    sources: Table<Guid>,
-    /// By GUID. Each function's is looked up several times.
-    descriptors: Table<&'a Descriptor<'a>>,
+    sources: Map<u64, Guid>,
     /// Names for functions that have no descriptor. Hashing them all is put off until one is
     /// needed.
     symbol_names: Option<Map<Guid, &'a [u8]>>,
@@ -131,7 +123,7 @@ impl<'a> Assembler<'a> {
             }
             let (function, context) = (probes[0].function(), probes[0].inline_context());
             let ran = sites.iter().any(|site| site.count > 0);
-            if ran && !self.descriptors.contains_key(&function.0) {
+            if ran && self.program.probes.descriptor(function).is_none() {
                 let has_name = self.name(function).is_some();
                 self.note(
                     if has_name { CaveatKind::NoChecksum } else { CaveatKind::Unnamed },
@@ -161,7 +153,7 @@ impl<'a> Assembler<'a> {
                 let callee = &self.program.functions[callee];
                 let source = self.sources.get(&callee.addresses.start).copied();
                 let name = source.and_then(|source| self.name(source)).unwrap_or(callee.name);
-                site.targets.push((lossy(name).into(), count));
+                site.targets.push((String::from_utf8_lossy(name).into(), count));
                 next += 1;
             }
             site.targets.shrink_to_fit();
@@ -179,14 +171,14 @@ impl<'a> Assembler<'a> {
         let path =
             functions.map(|guid| Some((guid, self.name(guid)?))).collect::<Option<Vec<_>>>()?;
 
-        let descriptors = &self.descriptors;
+        let probes = &self.program.probes;
         let new = |(guid, name): (Guid, &[u8])| FunctionProfile {
-            cfg_hash: descriptors.get(&guid.0).map(|descriptor| descriptor.cfg_hash),
-            ..FunctionProfile::new(&lossy(name))
+            cfg_hash: probes.descriptor(guid).map(|descriptor| descriptor.cfg_hash),
+            ..FunctionProfile::new(&String::from_utf8_lossy(name))
         };
         let mut record = self.records.entry(path[0].0).or_insert_with(|| new(path[0]));
         for (site, &callee) in context.iter().zip(&path[1..]) {
-            let key = (site.index, lossy(callee.1));
+            let key = (site.index, String::from_utf8_lossy(callee.1));
             let found = record.inlinees.binary_search_by_key(&(key.0, &*key.1), |(at, inlinee)| {
                 (at.index, inlinee.name())
             });
@@ -202,7 +194,7 @@ impl<'a> Assembler<'a> {
 
     fn name(&mut self, function: Guid) -> Option<&'a [u8]> {
         let functions = &self.program.functions;
-        self.descriptors.get(&function.0).map(|descriptor| descriptor.name).or_else(|| {
+        self.program.probes.descriptor(function).map(|descriptor| descriptor.name).or_else(|| {
             let hash_all = || functions.iter().map(|it| (Guid::of(it.name), it.name)).collect();
             self.symbol_names.get_or_insert_with(hash_all).get(&function).copied()
         })
@@ -214,7 +206,7 @@ impl<'a> Assembler<'a> {
 
     fn finish(mut self) -> (Vec<FunctionProfile>, Vec<Caveat>) {
         let caveats = std::mem::take(&mut self.caveats).into_iter().map(|(kind, functions)| {
-            let name = self.name(functions[0]).map(|name| lossy(name).into());
+            let name = self.name(functions[0]).map(|name| String::from_utf8_lossy(name).into());
             let example = name.unwrap_or_else(|| functions[0].literal().to_string());
             Caveat { kind, functions: functions.len(), example }
         });
@@ -239,9 +231,4 @@ fn sum_up(record: &mut FunctionProfile) {
         let calls = site.targets.iter().fold(0, |sum, target| target.1.saturating_add(sum));
         site.count = site.count.max(calls);
     }
-}
-
-/// `from_utf8_lossy` alone is several times as slow on names that are UTF-8.
-fn lossy(name: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed)
 }

@@ -42,7 +42,6 @@ impl RecordingError {
         self.kind
     }
 
-    #[cold]
     pub(super) fn new(kind: RecordingErrorKind, message: impl Display) -> Self {
         Self { kind, message: message.to_string() }
     }

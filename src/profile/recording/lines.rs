@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{BufRead, BufReader, Read};
 
+use bstr::ByteSlice;
+
 use super::error::{RecordingError, RecordingErrorKind};
 use crate::util::excerpt::Excerpt;
 use crate::util::limits;
@@ -23,11 +25,7 @@ pub(super) fn for_each(
                 format_args!("a line must be under {} bytes", limits::RECORDING_LINE),
             )),
             // A file may end its lines with carriage returns alone.
-            _ if memchr::memchr(b'\r', &line).is_some() => {
-                let mut parts = without_break(&line).split(|&byte| byte == b'\r');
-                parts.try_for_each(&mut visit)
-            }
-            _ => visit(without_break(&line)),
+            _ => without_break(&line).split_str("\r").try_for_each(&mut visit),
         };
         outcome.map_err(|error| error.at(format_args!("line {number}")))?;
     }
@@ -61,38 +59,11 @@ pub(super) fn hex(word: &[u8]) -> Option<u64> {
 }
 
 /// The number that up to 16 hex digits at the start of `text` spell, and the text after them.
-///
-/// Most of the time for a file of branch stacks is spent here, so it takes eight bytes at once.
-#[inline(always)]
 pub(super) fn leading_hex(text: &[u8]) -> Option<(u64, &[u8])> {
-    let bytes = text.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; 16];
-        padded[..text.len()].copy_from_slice(text);
-        padded
-    });
-    let bytes = u128::from_be_bytes(bytes);
-    let ((high, first), (low, second)) = (eight_hex((bytes >> 64) as u64), eight_hex(bytes as u64));
-    let length = if first == 8 { 8 + second } else { first };
-    (length > 0).then(|| ((high << 32 | low) >> (64 - 4 * length), &text[length..]))
-}
-
-/// The value of eight bytes as hex digits, and how many at the start really are digits.
-#[inline(always)]
-fn eight_hex(bytes: u64) -> (u64, usize) {
-    const EACH: u64 = u64::MAX / 0xff;
-    // Sets the top bit of each 7-bit byte that is in the range.
-    let within = |bytes: u64, first: u8, last: u8| {
-        (bytes + EACH * u64::from(0x80 - first)) & !(bytes + EACH * u64::from(0x7f - last))
-    };
-    let ascii = bytes & (EACH * 0x7f);
-    let is_digit = (within(ascii, b'0', b'9') | within(ascii | (EACH * 0x20), b'a', b'f')) & !bytes;
-    let length = (!is_digit & (EACH * 0x80)).leading_zeros() / 8;
-
-    // A letter has bit 6 set, and is worth 9 more than its low four bits. Then close up the gaps.
-    let value = ((bytes & (EACH * 0xf)) + (bytes >> 6 & EACH) * 9) & (EACH * 0xf);
-    let value = (value | value >> 4) & 0x00ff_00ff_00ff_00ff;
-    let value = (value | value >> 8) & 0x0000_ffff_0000_ffff;
-    ((value | value >> 16) & 0xffff_ffff, length as usize)
+    let digits = text.iter().take(16).map_while(|&byte| char::from(byte).to_digit(16));
+    let (value, length) =
+        digits.fold((0, 0), |(value, length), digit| (value << 4 | u64::from(digit), length + 1));
+    (length > 0).then(|| (value, &text[length..]))
 }
 
 #[cfg(test)]

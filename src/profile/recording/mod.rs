@@ -9,7 +9,6 @@ mod assemble;
 mod callgrind;
 mod error;
 mod identity;
-mod index;
 mod lines;
 mod perf;
 mod program;

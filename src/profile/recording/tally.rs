@@ -1,14 +1,12 @@
 //! Counts what a recording says ran, in memory that depends only on the size of the program.
 
-use std::collections::HashMap;
-use std::hash::BuildHasherDefault;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
 use super::program::Program;
 use super::report::{Coverage, RecordingKind};
 use crate::profile::function::add;
-use crate::util::hash::GuidHasher;
+use crate::util::hash::Map;
 
 /// Counts by position among the program's points.
 #[derive(Default)]
@@ -22,9 +20,8 @@ pub(super) struct Tally {
     periods: Vec<u64>,
     /// How many samples gave a period.
     with_period: u64,
-    /// How often the call at a point reached a function. A key has the point's position in its high
-    /// half and the function's in its low half, since one number is quickest to hash.
-    calls: HashMap<u64, u64, BuildHasherDefault<GuidHasher>>,
+    /// How often the call at a point reached a function, by the positions of the two.
+    calls: Map<(usize, usize), u64>,
 }
 
 /// The count that one plain sample gives a block of one byte. The scale means nothing, but must be
@@ -33,10 +30,6 @@ const SAMPLE_WEIGHT: u128 = 1024;
 
 impl Tally {
     pub fn merge(&mut self, other: Self) {
-        if self.steps.is_empty() && self.samples.is_empty() && self.calls.is_empty() {
-            *self = other;
-            return;
-        }
         self.steps.resize(self.steps.len().max(other.steps.len()), 0);
         self.samples.resize(self.samples.len().max(other.samples.len()), 0);
         self.periods.resize(self.samples.len(), 0);
@@ -51,7 +44,7 @@ impl Tally {
 
     /// Each call's point, its callee's position among the functions, and its count. Sorted.
     pub fn calls(&self) -> Vec<(usize, usize, u64)> {
-        let call = |(&key, &count): (&u64, _)| ((key >> 32) as usize, key as u32 as usize, count);
+        let call = |(&(point, callee), &count)| (point, callee, count);
         let mut calls = Vec::from_iter(self.calls.iter().map(call));
         calls.sort_unstable();
         calls
@@ -157,31 +150,14 @@ impl<'a> Recorder<'a> {
         self.step(first, last, count.into());
     }
 
-    /// A branch went to `start`. The code ran on from there to `from`, which branched to `to`. This
-    /// does the work of `range` and `branch` with half the look-ups.
-    #[inline]
-    pub fn range_and_branch(&mut self, start: u64, from: u64, to: u64, count: u64) {
-        let program = self.program;
-        let function = program.function_at(start).map(|at| &program.functions[at]);
-        let Some(function) = function.filter(|it| start <= from && from < it.addresses.end) else {
-            // Code does not run on from one function into the next. A PLT has no symbols.
-            match function.is_none() && program.function_at(from).is_none() {
-                true => self.range(start, from, count),
-                false => self.impossible(count),
-            }
-            return self.branch(from, to, count);
+    /// A branch went to `start`, and the next branch was taken at `end`.
+    pub fn run_between_branches(&mut self, start: u64, end: u64, count: u64) {
+        // Code does not run on from one function into the next. A PLT has no symbols.
+        let is_possible = match self.program.function_at(start) {
+            Some(at) => end < self.program.functions[at].addresses.end,
+            None => self.program.function_at(end).is_none(),
         };
-        if !function.has_probes {
-            return add(&mut self.coverage.without_probes, count);
-        }
-        add(&mut self.coverage.used, count);
-        let (first, after) = (program.first_point_from(start), program.first_point_from(from + 1));
-        self.tally.steps.resize(program.points.len() + 1, 0);
-        self.tally.steps[first] += i128::from(count);
-        self.tally.steps[after] -= i128::from(count);
-        if program.points[first..after].last().is_some_and(|it| it.has_call && it.address == from) {
-            self.call(after - 1, to, count);
-        }
+        if is_possible { self.range(start, end, count) } else { self.impossible(count) }
     }
 
     /// The instruction at `address` was counted `count` times too often.
@@ -200,18 +176,12 @@ impl<'a> Recorder<'a> {
     /// start.
     pub fn branch(&mut self, from: u64, to: u64, count: u64) {
         let program = self.program;
-        let call = program.point_at(from).filter(|&at| program.points[at].has_call);
-        if let Some(call) = call {
-            self.call(call, to, count);
-        }
-    }
-
-    fn call(&mut self, call: usize, to: u64, count: u64) {
-        let program = self.program;
-        let callee =
-            program.function_at(to).filter(|&at| program.functions[at].addresses.start == to);
-        if let Some(callee) = callee.filter(|_| count > 0) {
-            add(self.tally.calls.entry((call as u64) << 32 | callee as u64).or_default(), count);
+        if let Some(call) = program.point_at(from).filter(|&at| program.points[at].has_call)
+            && let Some(callee) = program.function_at(to)
+            && program.functions[callee].addresses.start == to
+            && count > 0
+        {
+            add(self.tally.calls.entry((call, callee)).or_default(), count);
         }
     }
 

@@ -47,7 +47,7 @@ fn heading(record: &FunctionProfile) -> &str {
 fn write_body(function: &FunctionProfile, indent: usize, out: &mut impl Write) -> io::Result<()> {
     for site in &function.sites {
         write_location(site.location, indent, out)?;
-        out.write_all(itoa::Buffer::new().format(site.count).as_bytes())?;
+        write!(out, "{}", site.count)?;
         for (name, count) in site.ranked_targets() {
             write!(out, " {name}:{count}")?;
         }
@@ -70,8 +70,7 @@ fn write_body(function: &FunctionProfile, indent: usize, out: &mut impl Write) -
 }
 
 fn write_location(location: Location, indent: usize, out: &mut impl Write) -> io::Result<()> {
-    (0..indent).try_for_each(|_| out.write_all(b" "))?;
-    out.write_all(itoa::Buffer::new().format(location.index).as_bytes())?;
+    write!(out, "{:indent$}{}", "", location.index)?;
     if location.discriminator != 0 {
         write!(out, ".{}", location.discriminator)?;
     }

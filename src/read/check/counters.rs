@@ -66,11 +66,9 @@ impl Inputs {
         if !subject.file.is_relocatable() {
             return check_linked(subject, word.unwrap_or(0), is_old, report);
         }
-        // A large object's sections do not fit in the cache, so they are searched only once.
-        let names = [COUNTER_SECTION, RECORD_SECTION, ".comment"].map(str::as_bytes);
-        let found: Vec<_> = subject.sections.iter().filter(|it| names.contains(&it.name)).collect();
         let [mut counters, mut records, mut comments] =
-            names.map(|name| found.iter().copied().filter(move |it| it.name == name));
+            [COUNTER_SECTION, RECORD_SECTION, ".comment"]
+                .map(|name| subject.sections.iter().filter(move |it| it.name == name.as_bytes()));
         self.compare_groups(subject, counters.clone(), report)?;
         check_hashes(subject, report)?;
 

@@ -30,9 +30,6 @@ pub(super) struct Link {
     described: Map<Guid, (CfgHash, FileIndex)>,
     /// For each function, the first descriptor whose hash differs from that in `described`.
     conflicts: Map<Guid, Conflict>,
-    /// The position in `described` after the last root of a tree. Roots mostly come in the order of
-    /// their descriptors, and a look here is far cheaper than one in a large hash table.
-    next_described: usize,
     /// Each definition of a function that is not local, and whether it is weak. Only those of the
     /// functions in `loose` are ever looked at, so they are not indexed.
     definitions: Vec<(Guid, FileIndex, bool)>,
@@ -81,11 +78,6 @@ impl Link {
         self.files.len() - 1
     }
 
-    /// Makes room for this many more descriptors.
-    pub fn expect_descriptors(&mut self, count: usize) {
-        self.described.reserve(count);
-    }
-
     /// Records a descriptor.
     pub fn describe(&mut self, descriptor: &WireDescriptor) {
         let (&WireDescriptor { guid, hash, name }, file) = (descriptor, self.current());
@@ -99,14 +91,10 @@ impl Link {
     }
 
     /// Records that the file has probes of `guid`, so that some file must describe it.
-    pub fn want_descriptor(&mut self, guid: Guid, is_root: bool) {
+    pub fn want_descriptor(&mut self, guid: Guid) {
         let file = self.current();
-        let is_next = self.described.get_index(self.next_described).is_some_and(|it| *it.0 == guid);
-        match is_next.then_some(self.next_described).or_else(|| self.described.get_index_of(&guid))
-        {
-            Some(position) if is_root => self.next_described = position + 1,
-            Some(_) => {}
-            None => drop(self.files[file].wanted.entry(guid).or_default()),
+        if !self.described.contains_key(&guid) {
+            self.files[file].wanted.entry(guid).or_default();
         }
     }
 
@@ -116,9 +104,6 @@ impl Link {
         let file = self.current();
         let wanted = &mut self.files[file].wanted;
         wanted.retain(|guid, _| !self.described.contains_key(guid));
-        if wanted.is_empty() {
-            return;
-        }
         for function in functions {
             if let Some(name) = wanted.get_mut(&function.guid) {
                 *name = Some(function.symbol.name.into());
@@ -128,11 +113,11 @@ impl Link {
 
     /// Records the definition of a function that is not local. `is_tied` says whether its probes
     /// cannot be taken for another copy's, and `is_probed` whether any count from its symbol.
-    pub fn define(&mut self, function: &Function, is_tied: bool, is_probed: impl Fn() -> bool) {
-        let (file, symbol) = (self.current(), &function.symbol);
+    pub fn define(&mut self, function: &Function, is_tied: bool, is_probed: bool) {
+        let (file, symbol) = (self.current(), function.symbol);
         self.definitions.push((function.guid, file, symbol.is_weak()));
         if symbol.is_weak() && !is_tied {
-            let new = || Loose { name: symbol.name.into(), file, is_probed: is_probed() };
+            let new = || Loose { name: symbol.name.into(), file, is_probed };
             self.loose.entry(function.guid).or_insert_with(new);
         }
     }

@@ -1,7 +1,5 @@
 //! The rules about a file's probes and descriptors.
 
-use std::cell::LazyCell;
-
 use object::elf;
 
 use super::functions::{Function, Functions};
@@ -25,7 +23,7 @@ use crate::util::hash::Set;
 #[derive(Default)]
 struct Survey<'s> {
     /// The symbols that have probes.
-    probed: Vec<Guid>,
+    probed: Set<Guid>,
     losses: Losses<'s>,
     /// The probe sections that neither a group nor `SHF_LINK_ORDER` ties to their code, each with
     /// that code. Only code that a linker could drop by itself counts.
@@ -45,11 +43,8 @@ pub(super) fn check(
     let distances = Distances::read(subject.file)?;
     let (first_finding, mut is_malformed) = (report.findings.len(), false);
     // Descriptors come first, so that few functions have to be remembered as lacking one.
-    let descriptors: Vec<_> = subject.sections.iter().filter(|it| it.holds_descriptors()).collect();
-    link.expect_descriptors(descriptors.len());
-    for section in
-        descriptors.into_iter().chain(subject.sections.iter().filter(|it| it.holds_probes()))
-    {
+    let descriptors = subject.sections.iter().filter(|it| it.holds_descriptors());
+    for section in descriptors.chain(subject.sections.iter().filter(|it| it.holds_probes())) {
         let data = &*subject.file.uncompressed(section, &mut report.budget)?;
         let outcome = if section.holds_descriptors() {
             let descriptors = decode::descriptors(data, subject.file.byte_order());
@@ -85,17 +80,15 @@ pub(super) fn check(
         return check_merged(subject, report);
     }
     report_untied(subject, &survey.untied, report)?;
-    let probed = LazyCell::new(|| Set::from_iter(survey.probed));
+    let probed = survey.probed;
     // Probes that count from a local symbol stay with their own copy, whichever weak one wins.
     let place = |it: &Function| (it.section.index, it.symbol.sym.st_value);
-    let anchors = LazyCell::new(|| {
-        let local = functions.all.iter().filter(|it| it.symbol.is_local());
-        Set::from_iter(local.filter(|it| probed.contains(&it.guid)).map(place))
-    });
+    let local = functions.all.iter().filter(|it| it.symbol.is_local());
+    let anchors = Set::from_iter(local.filter(|it| probed.contains(&it.guid)).map(place));
     for function in functions.all.iter().filter(|function| !function.symbol.is_local()) {
-        let is_probed = || probed.contains(&function.guid);
+        let is_probed = probed.contains(&function.guid);
         let is_tied = subject.comdat_of(function.section).is_some()
-            || (function.symbol.is_weak() && anchors.contains(&place(function)) && !is_probed());
+            || (function.symbol.is_weak() && anchors.contains(&place(function)) && !is_probed);
         link.define(function, is_tied, is_probed);
     }
     Ok(())
@@ -109,9 +102,9 @@ fn report_untied(
     // A section that names its code was surely meant to follow it. Otherwise, probes of an object's
     // only code are not worth a warning, since an object is seldom linked for nothing.
     let is_code = |it: &&Section| it.has(elf::SHF_EXECINSTR) && it.header.sh_size > 0;
-    let has_more_code = LazyCell::new(|| subject.sections.iter().filter(is_code).nth(1).is_some());
+    let has_more_code = subject.sections.iter().filter(is_code).nth(1).is_some();
     let pairs = untied.iter().map(|pair| pair.map(|index| &subject.sections[index as usize]));
-    let mut faults = pairs.filter(|[probes, _]| probes.header.sh_link != 0 || *has_more_code);
+    let mut faults = pairs.filter(|[probes, _]| probes.header.sh_link != 0 || has_more_code);
     let Some([probes, code]) = faults.next() else { return Ok(()) };
     let others = and_others(faults.count());
     let problem = format_args!("lacks SHF_LINK_ORDER, and so stays if {code} is dropped{others}");
@@ -166,8 +159,8 @@ fn read_trees(
     let mut walker = Walker::new(data, subject.file.probe_encoding());
     while let Some(step) = walker.next()? {
         match step {
-            Step::Node { function, call_site, depth } => {
-                link.want_descriptor(function, depth == 0);
+            Step::Node { function, call_site, .. } => {
+                link.want_descriptor(function);
                 current = function;
                 losses.note_index(function, call_site);
             }

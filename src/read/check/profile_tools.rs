@@ -25,9 +25,6 @@ const SUFFIXES: [&str; 10] = [
 
 /// A suffix is cut with all that follows it, provided that no other dot does.
 fn as_profgen_reads(symbol: &[u8]) -> &[u8] {
-    if memchr::memchr(b'.', symbol).is_none() {
-        return symbol;
-    }
     SUFFIXES.iter().fold(symbol, |name, suffix| {
         let start = memchr::memmem::rfind(name, suffix.as_bytes());
         let start = start.filter(|start| !name[start + suffix.len()..].contains(&b'.'));

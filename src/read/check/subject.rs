@@ -8,7 +8,6 @@ use super::{Finding, Linker, Rule};
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File, GroupTable, Section, Symbol};
 use crate::util::escape::Quoted;
-use crate::util::pages::will_fill;
 
 /// Collects the findings of one file.
 pub(super) struct Report<'r> {
@@ -89,8 +88,6 @@ impl<'a> Subject<'a> {
         let budget = &mut report.budget;
         let mut sections = Vec::with_capacity(file.section_count() as usize);
         let mut symbols = Vec::with_capacity(file.symbol_count() as usize);
-        will_fill(&mut sections);
-        will_fill(&mut symbols);
         let (mut groups, mut homes) = (Vec::new(), vec![None; file.section_count() as usize]);
         for index in 0..file.symbol_count() {
             let symbol = file.symbol(index)?;
@@ -141,10 +138,9 @@ impl<'a> Subject<'a> {
         self.homes[section.index as usize]
     }
 
-    /// The same for a symbol's section. Symbols can be in any order, so in a large file it saves much
-    /// time not to look at the section itself.
+    /// The same for a symbol's section.
     pub fn home_of(&self, symbol: &Symbol) -> Option<u32> {
-        *self.homes.get(symbol.sym.section.filter(|&index| index != 0)? as usize)?
+        self.home(self.section_of(symbol)?)
     }
 
     /// The symbol in a group's `sh_info`. Some linkers take it whatever `sh_link` says.

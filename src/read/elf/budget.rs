@@ -12,20 +12,14 @@ impl Budget {
         Self(size.saturating_mul(limits::READ_FACTOR).saturating_add(16 << 20))
     }
 
-    #[inline]
     pub fn spend(&mut self, bytes: usize) -> Result<(), ReadError> {
-        self.0 = self.0.checked_sub(bytes).ok_or_else(Self::exhausted)?;
-        Ok(())
-    }
-
-    #[cold]
-    fn exhausted() -> ReadError {
-        ReadError::new(
-            ReadErrorKind::LimitExceeded,
-            format_args!(
+        self.0 = self.0.checked_sub(bytes).ok_or_else(|| {
+            let cause = format_args!(
                 "names or contents are used so often that they add up to over {} times the file's size",
                 limits::READ_FACTOR
-            ),
-        )
+            );
+            ReadError::new(ReadErrorKind::LimitExceeded, cause)
+        })?;
+        Ok(())
     }
 }

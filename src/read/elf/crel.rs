@@ -10,7 +10,6 @@ use super::Rel;
 
 /// A section's type, with CREL given as REL if its addends are in the relocated bytes, and otherwise
 /// as RELA. A damaged table counts as RELA, so that reading its entries reports the damage.
-#[inline]
 pub(super) fn plain_type(
     raw: &impl SectionHeader<Endian = Endianness>,
     endian: Endianness,

@@ -244,7 +244,6 @@ impl<'a> File<'a> {
         either_class!(self, tables => tables.sections.len() as u32)
     }
 
-    #[inline]
     pub fn section(&self, index: u32) -> Result<Section<'a>, ReadError> {
         either_class!(self, tables => {
             let raw = tables.sections.iter().as_slice().get(index as usize);

@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use object::elf;
 
-use super::{Descriptor, search};
+use super::Descriptor;
 use crate::format::names;
-use crate::format::probe::{Guid, guids};
+use crate::format::probe::Guid;
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File};
 
@@ -85,7 +85,7 @@ pub(super) struct Code {
 
 impl Code {
     pub fn read(file: &File) -> Result<Self, ReadError> {
-        let (mut candidates, mut unhashed) = (Vec::new(), Vec::new());
+        let mut candidates = Vec::new();
         let (mut units, mut budget) = (0_u32, Budget::for_size(file.size()));
         let (mut runtimes, mut is_in_runtime, mut is_past_units) = (0, false, false);
         let (mut starts_in_libc, mut has_data_start) = (false, false);
@@ -115,7 +115,7 @@ impl Code {
             let is_code = || file.section_flags(section).0 & elf::SHF_EXECINSTR.0 != 0;
             if !symbol.name.is_empty() && (symbol.is_function() || (is_label && is_code())) {
                 let candidate = Candidate {
-                    guid: Guid(0),
+                    guid: Guid::of(symbol.name),
                     address: file.address_of(&symbol),
                     size: symbol.sym.st_size.try_into().unwrap_or(u32::MAX),
                     symbol: symbol.index,
@@ -131,18 +131,15 @@ impl Code {
                         || (is_past_units && symbol.is_local()),
                 };
                 candidates.push(candidate);
-                unhashed.push(symbol.name);
                 if let Some(name) = names::without_version(symbol.name) {
-                    candidates.push(Candidate { is_versioned: true, ..candidate });
-                    unhashed.push(name);
-                }
-                if unhashed.len() >= 16 * guids::LANES {
-                    fill_in_guids(&mut candidates, &mut unhashed);
+                    candidates.push(Candidate {
+                        guid: Guid::of(name),
+                        is_versioned: true,
+                        ..candidate
+                    });
                 }
             }
         }
-        fill_in_guids(&mut candidates, &mut unhashed);
-        candidates.shrink_to_fit();
         candidates.sort_unstable_by_key(|candidate| (candidate.guid, candidate.symbol));
         let lowest_address =
             candidates.iter().map(|candidate| candidate.address).min().unwrap_or(0);
@@ -182,13 +179,8 @@ impl Code {
 
     /// The positions of the symbols whose names hash to `guid`.
     pub fn named(&self, guid: Guid) -> std::ops::Range<usize> {
-        let start = search::first_from(&self.candidates, guid, |candidate| candidate.guid);
-        start
-            ..start
-                + self.candidates[start..]
-                    .iter()
-                    .take_while(|candidate| candidate.guid == guid)
-                    .count()
+        let start = self.candidates.partition_point(|candidate| candidate.guid < guid);
+        start..self.candidates.partition_point(|candidate| candidate.guid <= guid)
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {
@@ -227,13 +219,4 @@ fn exports_data_start(file: &File) -> Result<bool, ReadError> {
     let Some(symbols) = file.sections_of_type(elf::SHT_DYNSYM).next() else { return Ok(false) };
     let names = file.data(&file.section(symbols?.header.sh_link)?)?;
     Ok(memchr::memmem::find(names, b"data_start\0").is_some())
-}
-
-/// Takes the `names` of the last candidates, and hashes them together, which is several times as fast.
-fn fill_in_guids(candidates: &mut [Candidate], names: &mut Vec<&[u8]>) {
-    let first = candidates.len() - names.len();
-    for (candidate, guid) in candidates[first..].iter_mut().zip(guids::of_each(names)) {
-        candidate.guid = guid;
-    }
-    names.clear();
 }

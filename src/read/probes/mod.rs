@@ -32,8 +32,8 @@ pub(crate) mod distances;
 mod matching;
 mod place;
 mod producers;
+mod record;
 mod scan;
-mod search;
 mod summary;
 pub(super) mod verdict;
 mod view;
@@ -49,9 +49,8 @@ use crate::format::probe::{CfgHash, Guid, ProbeKind, decode};
 use crate::read::elf::{Budget, File, lasting};
 use crate::read::{ReadError, ReadErrorKind};
 use crate::util::hash::Set;
-use crate::util::pages::will_fill;
 use code::Code;
-use scan::Record;
+use record::Record;
 use wire::Wire;
 
 /// The probes and descriptors of one file.
@@ -84,9 +83,8 @@ struct Entry {
     offset: u32,
 }
 
-/// One copy of a source function in an inline tree. It is packed into 20 bytes, not 24.
+/// One copy of a source function in an inline tree.
 #[derive(Clone, Copy, Debug)]
-#[repr(C, packed(4))]
 struct Node {
     function: Guid,
     /// The position of the node that it was inlined into. A root is its own parent.
@@ -228,9 +226,6 @@ impl<'a> Probes<'a> {
             self.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
             self.symbols.reserve_exact(records.len());
             self.nodes.reserve_exact(nodes);
-            will_fill(&mut self.probes);
-            will_fill(&mut self.symbols);
-            will_fill(&mut self.nodes);
         }
         let discarded = place::probes(file, wire, &code, &records, chosen, self)?;
         Ok([records, discarded])
@@ -239,7 +234,7 @@ impl<'a> Probes<'a> {
     /// Reads the descriptors, and returns the probe sections.
     fn read_sections(&mut self, file: &File<'a>) -> Result<Wire<'a>, ReadError> {
         let (mut probe_sections, mut budget) = (Vec::new(), Budget::for_size(file.size()));
-        let (mut stored, mut is_in_file) = (0, true);
+        let mut stored = 0;
         for section in file.sections() {
             let section = section?;
             budget.spend(section.name.len())?;
@@ -255,7 +250,6 @@ impl<'a> Probes<'a> {
                 probe_sections.push(section.index);
                 continue;
             }
-            is_in_file &= !section.has(object::elf::SHF_COMPRESSED);
             let data = lasting(file.uncompressed(&section, &mut budget)?);
             self.summary.descriptor_bytes += data.len() as u64;
             let found = decode::descriptors(data, file.byte_order());
@@ -267,30 +261,20 @@ impl<'a> Probes<'a> {
             };
             self.descriptors.extend(found.into_iter().map(public));
         }
-        // Keep the first descriptor of each GUID and hash. If the names point into the file,
-        // sorting by their pointers gives file order, and needs no more memory.
-        if is_in_file {
-            self.descriptors.sort_unstable_by_key(|it| (it.guid, it.cfg_hash.0, it.name.as_ptr()));
-            self.descriptors.dedup_by_key(|it| (it.guid, it.cfg_hash));
-            self.descriptors.sort_unstable_by_key(|it| (it.guid, it.name.as_ptr()));
-        } else {
-            let mut seen = Set::default();
-            self.descriptors.retain(|it| seen.insert((it.guid, it.cfg_hash.0)));
-            self.descriptors.sort_by_key(|it| it.guid);
-        }
-        self.descriptors.shrink_to_fit();
+        // Keep the first descriptor of each GUID and hash.
+        let mut seen = Set::default();
+        self.descriptors.retain(|it| seen.insert((it.guid, it.cfg_hash.0)));
+        self.descriptors.sort_by_key(|it| it.guid);
         let wire = Wire::new(file, &probe_sections, &mut budget)?;
         self.summary.probe_bytes = wire.sections().map(|(_, data)| data.len() as u64).sum();
         Ok(wire)
     }
 
     fn finish_summary(&mut self) {
-        // Sorted GUIDs are looked up in the order of the descriptors, which suits the cache.
         let mut functions: Vec<_> = self.nodes.iter().map(|node| node.function).collect();
         functions.sort_unstable();
         functions.dedup();
         functions.retain(|&guid| self.descriptor(guid).is_none());
-        functions.shrink_to_fit();
         self.summary.undescribed = functions;
         self.summary.probes = self.probes.len() as u64;
         self.summary.symbols = self.symbols.len() as u64;
@@ -364,7 +348,7 @@ impl<'a> Probes<'a> {
     /// The descriptor of a source function. If the file has several with different checksums, as
     /// for local functions of one name, this is the first.
     pub fn descriptor(&self, guid: Guid) -> Option<Descriptor<'a>> {
-        let position = search::first_from(&self.descriptors, guid, |descriptor| descriptor.guid);
+        let position = self.descriptors.partition_point(|descriptor| descriptor.guid < guid);
         self.descriptors.get(position).copied().filter(|descriptor| descriptor.guid == guid)
     }
 

@@ -14,7 +14,8 @@
 //! the position of its node to give its function, its inline stack and its symbol.
 
 use super::code::Code;
-use super::scan::{AbsoluteCursor, Basis, Fate, Record, relocation_sections};
+use super::record::{Basis, Fate, Record};
+use super::scan::{AbsoluteCursor, relocation_sections};
 use super::wire::Wire;
 use super::{CodeSymbol, Discarded, Entry, Node, Probes, Reason};
 use crate::format::probe::Guid;
@@ -34,9 +35,8 @@ struct Placer<'a, 'b> {
     /// The functions to decode, or `None` for all.
     chosen: Option<&'b Set<Guid>>,
     out: &'b mut Probes<'a>,
-    /// For each of [`Code::candidates`], its position in `out.symbols` plus one, or 0 if it is not
-    /// there yet.
-    listed: Vec<u32>,
+    /// For each of [`Code::candidates`], its position in `out.symbols` once it is there.
+    listed: Vec<Option<u32>>,
     /// Maps the section and address of a function to the first absolute record that had a probe in
     /// it. The record is given by its section and its offset there.
     claims: Map<(u32, u64), (u32, u32)>,
@@ -58,7 +58,7 @@ pub(super) fn probes<'a>(
 ) -> Result<Vec<Record>, ReadError> {
     let has_absolute = records.iter().any(|record| record.fate == Fate::Absolute);
     let relocations = if has_absolute { relocation_sections(file, wire)? } else { Map::default() };
-    let (listed, claims, path) = (vec![0; code.candidates.len()], Map::default(), Vec::new());
+    let (listed, claims, path) = (vec![None; code.candidates.len()], Map::default(), Vec::new());
     let mut placer =
         Placer { file, wire, code, chosen, out, listed, claims, path, discarded: Vec::new() };
     for records in records.chunk_by(|a, b| a.section == b.section) {
@@ -66,16 +66,12 @@ pub(super) fn probes<'a>(
         let data = wire.section(section).unwrap_or_default();
         let mut cursor = AbsoluteCursor::new(file, relocations.get(&section).copied())?;
         for record in records {
-            let first = placer.out.probes.len();
             placer.record(
                 record,
                 &data[record.start as usize..record.end as usize],
                 &mut cursor,
             )?;
             placer.discarded.resize(placer.out.summary.discarded.len(), *record);
-            // If the records are in address order, sorting each leaves the final sort nothing to
-            // do.
-            placer.out.probes[first..].sort_unstable_by_key(|entry| (entry.address, entry.offset));
         }
     }
     Ok(placer.discarded)
@@ -189,7 +185,8 @@ impl Placer<'_, '_> {
         candidate: usize,
         basis: Basis,
     ) -> Result<(), ReadError> {
-        if self.listed[candidate] == 0 {
+        let symbol = *self.listed[candidate].get_or_insert(self.out.symbols.len() as u32);
+        if symbol as usize == self.out.symbols.len() {
             let found = &self.code.candidates[candidate];
             let name = self.file.symbol(found.symbol)?.name;
             self.out.symbols.push(CodeSymbol {
@@ -199,9 +196,7 @@ impl Placer<'_, '_> {
                 section: found.section,
                 is_placed_by_order: basis == Basis::Order,
             });
-            self.listed[candidate] = self.out.symbols.len() as u32;
         }
-        let symbol = self.listed[candidate] - 1;
         let Some(node) = self.path.last_mut() else { return Ok(()) };
         let current = self.out.nodes[*node as usize];
         if current.symbol == NO_SYMBOL {

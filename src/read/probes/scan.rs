@@ -23,6 +23,7 @@
 use super::Reason;
 use super::code::Code;
 use super::producers::Producers;
+use super::record::{Basis, Fate, Record};
 use super::wire::Wire;
 use crate::format::probe::Guid;
 use crate::format::probe::decode::Address;
@@ -30,50 +31,6 @@ use crate::format::probe::walk::{Anchor, Step, Tree, Walker};
 use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::util::hash::{Map, Set};
-
-/// Consecutive trees of one probe section that are placed together.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Record {
-    /// The hash of its symbol's name. It is meaningless for an absolute record.
-    pub owner: Guid,
-    /// The index of its probe section. It takes the bytes `start..end` of that section.
-    pub section: u32,
-    pub start: u32,
-    pub end: u32,
-    /// How many probes it has, not counting sentinels.
-    pub probes: u32,
-    /// The largest offset of a probe from the symbol; `u32::MAX` if one is negative or larger.
-    pub extent: u32,
-    pub fate: Fate,
-    /// Meaningless unless it is placed.
-    pub basis: Basis,
-    /// Whether it has several trees, and none of their roots is named like the symbol. It could
-    /// then really be the records of several symbols of one name, whose GUIDs happen to ascend.
-    pub may_be_several: bool,
-}
-
-/// What has been decided about a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fate {
-    /// Its offsets count from a symbol that `matching` has yet to choose.
-    Open,
-    /// Its offsets count from the symbol at this position in [`Code::candidates`].
-    Placed(u32),
-    Discarded(Reason),
-    /// It starts at an absolute address, and its deltas run on from tree to tree.
-    Absolute,
-}
-
-/// What the placement of a record rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Basis {
-    /// No other record fits its symbol, or it fits no other symbol.
-    Certain,
-    /// It may be another symbol's record, but then it has the same bytes as the right one.
-    Interchangeable,
-    /// Only the order of the file rules out another answer.
-    Order,
-}
 
 /// Keeps track of the current address while reading probes in the older, absolute encoding.
 pub(super) struct AbsoluteCursor {
@@ -185,7 +142,6 @@ pub(super) fn records(
         }
         if scanner.knows_homes || scanner.records.iter().all(|record| record.fate != Fate::Absolute)
         {
-            scanner.records.shrink_to_fit();
             return Ok((scanner.records, scanner.nodes));
         }
         let producers = Producers::of(file)?;

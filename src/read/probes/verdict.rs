@@ -1,7 +1,7 @@
 //! What the decoder makes of a file, for `check` to report. Asking the decoder itself keeps the two
 //! in agreement.
 
-use super::scan::Fate;
+use super::record::Fate;
 use super::{Discarded, Probes};
 use crate::read::ReadError;
 use crate::read::elf::File;

@@ -142,28 +142,14 @@ fn symbol_of(file: &Probes, entry: &Entry) -> usize {
 
 /// Groups the probes by symbol, and lists the symbols in the order of their code.
 pub(super) fn by_symbol<'a>(file: &'a Probes<'a>) -> impl Iterator<Item = ProbedSymbol<'a>> {
-    // A counting sort by symbol. `ends` first holds each symbol's number of probes, and then the
-    // start of its part of `positions`. Filling that part moves the start along to its end.
-    let mut ends = vec![0; file.symbols.len()];
-    file.probes.iter().for_each(|entry| ends[symbol_of(file, entry)] += 1);
-    let mut total = 0;
-    for count in &mut ends {
-        total += std::mem::replace(count, total);
+    let mut groups = Vec::from_iter(file.symbols.iter().map(|symbol| (symbol, Vec::new())));
+    for entry in &file.probes {
+        groups[symbol_of(file, entry)].1.push(entry);
     }
-    let mut positions = vec![0; file.probes.len()];
-    for (position, entry) in file.probes.iter().enumerate() {
-        positions[ends[symbol_of(file, entry)]] = position as u32;
-        ends[symbol_of(file, entry)] += 1;
-    }
-
-    let mut order: Vec<_> = (0..file.symbols.len()).collect();
-    order.sort_by_key(|&at| (file.symbols[at].section, file.symbols[at].address));
-    order.into_iter().map(move |at| {
-        let CodeSymbol { name, address, size, .. } = file.symbols[at];
-        let own = &positions[at.checked_sub(1).map_or(0, |previous| ends[previous])..ends[at]];
-        let mut probes: Vec<_> =
-            own.iter().map(|&at| DecodedProbe::new(file, file.probes[at as usize])).collect();
-        probes.sort_unstable_by_key(|probe| probe.entry.offset);
+    groups.sort_by_key(|(symbol, _)| (symbol.section, symbol.address));
+    groups.into_iter().map(|(&CodeSymbol { name, address, size, .. }, mut entries)| {
+        entries.sort_unstable_by_key(|entry| entry.offset);
+        let probes = entries.into_iter().map(|&entry| DecodedProbe::new(file, entry)).collect();
         ProbedSymbol { name, address, size: size.into(), probes }
     })
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use object::elf;
 
 use super::distances::Distances;
-use super::scan::Record;
+use super::record::Record;
 use crate::format::probe::decode::Encoding;
 use crate::read::elf::{Budget, File};
 use crate::read::{ReadError, ReadErrorKind};

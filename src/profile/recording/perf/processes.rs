@@ -4,6 +4,10 @@
 //! also reports each `mmap`, `mprotect`, `fork` and `exec`, from which that place can be worked out.
 //! It does not report `munmap`, so code is known to be gone only when something takes its place.
 //!
+//! For example, process 7 maps the code that is linked for 0x1000 at 0x5501000, and forks process 8.
+//! A sample of either at 0x5501040 is then at 0x1040 in the program. Once 8 has called `exec`, its
+//! samples at that address are of something else, while those of 7 still count.
+//!
 //! | A process maps, over the program's code | Then |
 //! |---|---|
 //! | the same code, as `mprotect` reports it | nothing changes |
@@ -97,7 +101,6 @@ impl Space {
         was_mapped
     }
 
-    #[inline]
     fn translate(&self, address: u64, time: Time) -> Option<u64> {
         let holds = |it: &&Mapping| it.addresses.contains(&address) && it.lifetime.contains(&time);
         self.0.iter().rev().find(holds).map(|mapping| address.wrapping_sub(mapping.bias))

@@ -99,16 +99,15 @@ impl<'a> Samples<'a> {
 
     pub fn add_stack(&mut self, stack: &[Branch], repeats: u64) {
         add(&mut self.stack_samples, repeats);
-        for (&(from, to), &(_, start)) in stack.iter().zip(stack.iter().skip(1)) {
-            if start == OUTSIDE || from == OUTSIDE {
+        // The newest branch comes first. What ran before the oldest is unknown.
+        for &[(end, _), (_, start)] in stack.array_windows() {
+            if start == OUTSIDE || end == OUTSIDE {
                 self.stacks.outside_program(repeats);
-                self.stacks.branch(from, to, repeats);
             } else {
-                self.stacks.range_and_branch(start, from, to, repeats);
+                self.stacks.run_between_branches(start, end, repeats);
             }
         }
-        // What ran before the oldest branch is unknown.
-        if let Some(&(from, to)) = stack.last() {
+        for &(from, to) in stack {
             self.stacks.branch(from, to, repeats);
         }
     }

@@ -131,7 +131,7 @@ fn id(word: &[u8]) -> Option<Pid> {
 pub(super) fn branch_stack<'a>(line: &'a [u8], stack: &mut Vec<Branch>) -> &'a [u8] {
     stack.clear();
     let (mut before, mut rest) = (line, line);
-    while let Some(x) = next_x(rest) {
+    while let Some(x) = rest.find_byte(b'x') {
         let starts_word = matches!(rest[..x], [b'0'] | [.., b' ' | b'\t', b'0']);
         let start = line.len() - rest.len() + x;
         rest = &rest[x + 1..];
@@ -146,18 +146,7 @@ pub(super) fn branch_stack<'a>(line: &'a [u8], stack: &mut Vec<Branch>) -> &'a [
     before
 }
 
-/// The flags between two branches nearly always have one length, which saves a search.
-#[inline]
-fn next_x(text: &[u8]) -> Option<usize> {
-    const USUAL: usize = "/P/-/-/0  0".len();
-    match text.first_chunk::<{ USUAL + 1 }>() {
-        Some([b'/', _, b'/', _, b'/', _, b'/', _, b' ', b' ', b'0', b'x']) => Some(USUAL),
-        _ => memchr::memchr(b'x', text),
-    }
-}
-
 /// Reads `FROM/0xTO`. With the `dso` field, the file follows each address in parentheses.
-#[inline]
 fn branch(text: &[u8]) -> Option<(Branch, &[u8])> {
     let (from, mut rest) = leading_hex(text)?;
     if rest.starts_with(b"(") {

@@ -5,7 +5,8 @@ use std::fmt::{self, Write};
 use object::elf;
 use twox_hash::XxHash3_64;
 
-use super::inputs::{CopyId, Inputs};
+use super::ids::CopyId;
+use super::inputs::Inputs;
 use crate::read::ReadError;
 use crate::read::check::linker::listed;
 use crate::read::check::subject::{CheckedGroup, Subject};

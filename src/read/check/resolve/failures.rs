@@ -1,7 +1,7 @@
 //! What goes wrong when the files are linked in the order given.
 
-use super::bounds::LostBound;
-use super::inputs::{CopyId, Global, Inputs, NameId, TieKind};
+use super::ids::{CopyId, NameId};
+use super::inputs::{Global, Inputs, TieKind};
 use super::load::Replay;
 use super::symbols::Clash;
 use crate::read::check::{Finding, Linker, Rule};
@@ -25,6 +25,17 @@ enum Failure {
     BrokenTie { tie: usize, winner: CopyId },
     /// The unwind entry of the tie at this position leads to `winner`, another object's definition.
     StrayEntry { tie: usize, winner: u32 },
+}
+
+/// A `__start_` or `__stop_` symbol that is needed, though all its sections are discarded.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct LostBound {
+    /// A position in [`Inputs::globals`].
+    user: u32,
+    section: NameId,
+    /// The first group that has such a section, and the copy that is kept in its place.
+    loser: CopyId,
+    winner: CopyId,
 }
 
 /// Each failure, with the linkers that it happens with.
@@ -129,7 +140,7 @@ impl Failures {
             }
         }
         let is_defined = |name: NameId| resolutions[name.index()].kept.is_some();
-        for bound in inputs.bounds.lost(inputs, replay, is_defined) {
+        for bound in lost_bounds(inputs, replay, is_defined) {
             self.add(Failure::LostBound(bound), replay);
         }
         self.vanished
@@ -243,6 +254,34 @@ impl Failures {
         };
         findings.extend(self.linkers.iter().map(finding));
     }
+}
+
+/// The bounds that kept code needs in vain, once for each name of a section. `is_defined` says
+/// whether the link has an ordinary definition of a name.
+fn lost_bounds(
+    inputs: &Inputs,
+    replay: &Replay,
+    is_defined: impl Fn(NameId) -> bool,
+) -> Vec<LostBound> {
+    let mut first_users = Map::default();
+    for used in &inputs.uses {
+        let Some(&section) = inputs.bounds.wanted.get(&used.global) else { continue };
+        let user = &inputs.globals[used.global as usize];
+        if replay.keeps(user.object as usize, used.from) && !is_defined(user.name) {
+            first_users.entry(section).or_insert(used.global);
+        }
+    }
+    let lost = |(section, user)| {
+        let places = inputs.bounds.sections.get(&section)?;
+        if places.iter().any(|&(object, copy)| replay.keeps(object as usize, copy)) {
+            return None;
+        }
+        let mut copies = places.iter().filter_map(|&(_, copy)| copy);
+        copies.find_map(|loser| {
+            Some(LostBound { user, section, loser, winner: replay.beaten_by[loser as usize]? })
+        })
+    };
+    first_users.into_iter().filter_map(lost).collect()
 }
 
 /// Two plain definitions clash too, but that has nothing to do with groups.

@@ -4,49 +4,12 @@
 //! if the replay of some linker meets one of the conditions under which it goes wrong.
 
 use super::failures::Failures;
-use super::inputs::{CopyId, Inputs};
+use super::harm::{Flaw, When};
+use super::ids::CopyId;
+use super::inputs::Inputs;
 use super::load::Replay;
 use crate::read::check::{Finding, Level, Linker};
 use crate::util::hash::Set;
-
-/// A finding about invalid ELF, and the ways in which it can harm a link.
-#[derive(Debug)]
-pub(super) struct Flaw {
-    pub object: usize,
-    /// A position among the checker's findings.
-    pub finding: usize,
-    pub harms: Vec<Harm>,
-}
-
-/// The linkers that go wrong, and when.
-pub(in crate::read::check) type Harm = (&'static [Linker], When);
-
-/// Groups are given by their positions in their object, and symbols by theirs in [`Inputs::globals`].
-#[derive(Debug)]
-pub(in crate::read::check) enum When {
-    /// The object is among the files, even as an archive member that nothing needs.
-    Given,
-    Loaded,
-    Kept(u32),
-    Discarded(u32),
-    /// The group is the only copy that is loaded.
-    Alone(u32),
-    /// One group is discarded, while another stays. `None` stands for the sections in no group.
-    Parted {
-        dropped: u32,
-        kept: Option<u32>,
-    },
-    /// The same, and no other object makes up for one of these symbols.
-    Lost {
-        dropped: u32,
-        kept: Option<u32>,
-        symbols: Vec<u32>,
-    },
-    /// One of these symbols is strong, and so is another definition of it that is kept.
-    Clashing(Vec<u32>),
-    /// The group has a part in one of the link's [`Failures`].
-    Blamed(u32),
-}
 
 /// Sets the level and the linkers of each finding about invalid ELF. An object by itself could go into
 /// any link, so its findings stay errors.

@@ -2,7 +2,8 @@
 //! missing without a word.
 
 use super::failures::Failures;
-use super::inputs::{CopyId, Global, Inputs, TieKind};
+use super::ids::CopyId;
+use super::inputs::{Global, Inputs, TieKind};
 use crate::read::check::{Finding, Linker, Rule};
 use crate::util::hash::{Map, Set};
 

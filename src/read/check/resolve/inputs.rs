@@ -3,62 +3,20 @@
 //! Groups, symbols and references of all objects are in one list each, and names are numbered. A
 //! replay can then keep its state in arrays, which stay fast for the largest links.
 
-use std::hash::BuildHasherDefault;
 use std::ops::Range;
 
-use indexmap::IndexMap;
 use object::elf;
 use twox_hash::XxHash3_64;
 
 use super::bounds::Bounds;
-use super::flaws::{Flaw, Harm};
+use super::harm::{Flaw, Harm};
+use super::ids::{CopyId, NameId, Names};
 use super::symbols::{self, Clash};
 use crate::read::check::subject::{CheckedGroup, Report, Subject};
 use crate::read::check::{Finding, Linker};
 use crate::read::elf::Symbol;
 use crate::util::escape::Quoted;
-use crate::util::hash::{GuidHasher, Map, Set};
-
-/// The number of a symbol's name or of a signature.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct NameId(u32);
-
-impl NameId {
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// A position in [`Inputs::copies`].
-pub(super) type CopyId = u32;
-
-#[derive(Debug, Default)]
-pub(super) struct Names {
-    text: Vec<u8>,
-    /// Where each name ends in `text`, by the hash of the name.
-    ends: IndexMap<u64, usize, BuildHasherDefault<GuidHasher>>,
-}
-
-impl Names {
-    pub fn number(&mut self, name: &[u8]) -> NameId {
-        let entry = self.ends.entry(XxHash3_64::oneshot(name));
-        let id = NameId(entry.index() as u32);
-        entry.or_insert_with(|| {
-            self.text.extend_from_slice(name);
-            self.text.len()
-        });
-        id
-    }
-
-    pub fn len(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub fn quoted(&self, id: NameId) -> Quoted<&[u8]> {
-        let start = id.index().checked_sub(1).map_or(0, |before| self.ends[before]);
-        Quoted(&self.text[start..self.ends[id.index()]])
-    }
-}
+use crate::util::hash::{Map, Set};
 
 #[derive(Debug, Default)]
 pub(in crate::read::check) struct Inputs {
@@ -169,8 +127,7 @@ impl Inputs {
     pub fn start_object(&mut self, name: &str, archive: Option<usize>, subject: &Subject) {
         let object = self.objects.len() as u32;
         let (first_copy, first_global) = (self.copies.len(), self.globals.len());
-        self.names.ends.reserve(subject.symbols.len());
-        // Most signatures are also global symbols, whose names need then be looked up only once.
+        // Any number of groups can have one long name for a signature, so each is looked up once.
         let mut numbers = vec![None; subject.symbols.len()];
         let mut number = |names: &mut Names, symbol: &Symbol| {
             *numbers[symbol.index as usize].get_or_insert_with(|| names.number(symbol.name))
@@ -275,6 +232,10 @@ impl Inputs {
         if let Some(object) = self.objects.last_mut() {
             object.findings = findings;
         }
+    }
+
+    pub(super) fn has_only_archives(&self) -> bool {
+        self.objects.iter().all(|object| object.archive.is_some())
     }
 
     /// The copy that is at `position` among the groups of `object`.

@@ -10,7 +10,8 @@
 
 use std::collections::BTreeSet;
 
-use super::inputs::{CopyId, Global, Inputs, NameId};
+use super::ids::{CopyId, NameId};
+use super::inputs::{Global, Inputs};
 use crate::read::check::Linker;
 
 pub(super) struct Replay {

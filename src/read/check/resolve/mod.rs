@@ -5,6 +5,15 @@
 //! and the rest of the link reaches them through those symbols alone. Otherwise the outcome depends
 //! on the order of the files, on which archive members are loaded, and on the linker.
 //!
+//! For example, `a.o` and `b.o` each have a group `foo`, but only the copy in `b.o` also defines
+//! `bar`, which `b.o` calls:
+//!
+//! ```text
+//! link      kept      discarded   outcome
+//! a.o b.o   a.o's     b.o's       `bar` is lost, so the link fails: a *failure*
+//! b.o a.o   b.o's     a.o's       it links, but only in this order: a *hazard*
+//! ```
+//!
 //! The work has three steps:
 //!
 //! 1. `inputs` keeps what matters of each object, since the files themselves are not kept.
@@ -19,14 +28,16 @@ mod bounds;
 mod explain;
 mod failures;
 mod flaws;
+mod harm;
 mod hazards;
+mod ids;
 mod inputs;
 mod load;
 mod symbols;
 
 pub use explain::Explanation;
 pub(super) use explain::Watch;
-pub(super) use flaws::{Harm, When};
+pub(super) use harm::{Harm, When};
 pub(super) use inputs::{Inputs, Tie, TieKind};
 use load::Replay;
 
@@ -35,10 +46,6 @@ use super::{Finding, Level, Linker, Rule};
 impl Inputs {
     fn replays(&self) -> Vec<Replay> {
         Linker::ALL.iter().map(|&linker| Replay::of(self, linker)).collect()
-    }
-
-    fn has_only_archives(&self) -> bool {
-        self.objects.iter().all(|object| object.archive.is_some())
     }
 
     pub fn finish(&self, findings: &mut Vec<Finding>) {

@@ -2,7 +2,7 @@
 
 use object::elf;
 
-use super::inputs::{NameId, Names};
+use super::ids::{NameId, Names};
 use crate::read::check::Linker;
 use crate::read::elf::{Section, Symbol};
 

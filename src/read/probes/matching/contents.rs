@@ -6,7 +6,7 @@
 
 use super::{Contest, Matcher, WIDEST_SEARCH};
 use crate::read::probes::Reason;
-use crate::read::probes::scan::{Basis, Fate};
+use crate::read::probes::record::{Basis, Fate};
 
 impl Matcher<'_> {
     /// Places the records that can belong to only one symbol. Returns whether that settles all.

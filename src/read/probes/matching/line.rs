@@ -1,6 +1,9 @@
 //! Tells whether records at given addresses would be in order with the anchors.
+//!
+//! Say that records 0, 2 and 4 are anchors, whose code is at 0x10, 0x30 and 0x50. If the records are
+//! sorted by address, record 1 can belong to a symbol at 0x20, but not to one at 0x40.
 
-use crate::read::probes::scan::Record;
+use crate::read::probes::record::Record;
 
 /// The addresses of the anchors, summed up for each position in the list of records.
 ///
@@ -63,7 +66,7 @@ impl Line {
 mod tests {
     use super::*;
     use crate::format::probe::Guid;
-    use crate::read::probes::scan::{Basis, Fate};
+    use crate::read::probes::record::{Basis, Fate};
 
     /// The line of these addresses, where 0 stands for a record that is no anchor.
     fn line(addresses: &[u64]) -> Line {

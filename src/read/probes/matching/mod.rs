@@ -55,7 +55,7 @@ mod units;
 mod unnamed;
 
 use super::code::{Candidate, Code};
-use super::scan::{Basis, Fate, Record};
+use super::record::{Basis, Fate, Record};
 use super::wire::Wire;
 use super::{Descriptor, Reason};
 use crate::read::ReadError;

@@ -6,7 +6,7 @@
 
 use super::Matcher;
 use super::layout::Layout;
-use crate::read::probes::{Descriptor, search};
+use crate::read::probes::Descriptor;
 
 /// How the code runs, compared with link order.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl Matcher<'_> {
 
         // Where each anchor's descriptor is in the file, in the order of their code.
         let position = |guid| {
-            let found = descriptors.get(search::first_from(descriptors, guid, |it| it.guid))?;
+            let found = descriptors.get(descriptors.partition_point(|it| it.guid < guid))?;
             (found.guid == guid).then_some(found.name.as_ptr())
         };
         let anchors = layout

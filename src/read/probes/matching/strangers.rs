@@ -1,5 +1,10 @@
 //! Keeps orphans from being placed on strangers.
 //!
+//! Say that the linker drops the `helper` of `a.c` but keeps its record, which is then an *orphan*.
+//! `b.c` was compiled without probes, so its own `helper` is a *stranger*. The file now has one record
+//! and one symbol of that name, and they do not belong together. Only `second` gives that away: it
+//! calls this `helper`, and has no probes either.
+//!
 //! An orphan and a stranger of one name look just like a function and its record. So where a file
 //! may have orphans, a symbol must earn its record. A compiler gives probes to all of a unit's
 //! functions or to none, and only its own unit can use a local function. So the users of a local
@@ -15,7 +20,7 @@ use super::{Contest, Matcher};
 use crate::format::probe::Guid;
 use crate::read::probes::Reason;
 use crate::read::probes::code::{Candidate, Collection};
-use crate::read::probes::scan::Fate;
+use crate::read::probes::record::Fate;
 use crate::util::hash::{Map, Set};
 
 /// What a file shows of orphans.

@@ -1,6 +1,20 @@
 //! Settles contests by the order of the records, where the file bears that order out.
 //!
-//! A file can be read in two ways. *By address*, the records are in the order of their code. *By
+//! Take the example of the parent module: two records called `helper`, and two such symbols. If the
+//! linker sorted the records by the addresses of their code, the first record belongs to the symbol
+//! with the lower address. If it left them as they came, that record belongs to the symbol from
+//! `a.c`, which is the one that `first` calls. Usually the two answers agree. But suppose that the
+//! `helper` of `b.c` is cold, and that the linker has moved its code to the front:
+//!
+//! ```text
+//! records   first  helper  second  helper
+//! code      helper (b.c)  first  helper (a.c)  second
+//! ```
+//!
+//! Going by address would now swap the two. The anchor `first` speaks against that reading: its
+//! record comes before both of the others, and yet its code comes after one of theirs.
+//!
+//! So a file can be read in two ways. *By address*, the records are in the order of their code. *By
 //! unit*, each unit's records are together, so that a record is among its symbol's escorts. Even a
 //! linker that sorts records leaves some by unit, since `ld -r` joins probe sections, and joins the
 //! sections of code that have one name. So neither reading is taken on trust. Each must agree with
@@ -18,7 +32,7 @@ use super::strangers::Orphans;
 use super::units::{Escorts, Span, Units};
 use super::{Contest, Matcher};
 use crate::read::probes::code::Candidate;
-use crate::read::probes::scan::{Basis, Fate};
+use crate::read::probes::record::{Basis, Fate};
 use crate::read::probes::{Descriptor, Reason};
 use crate::util::hash::Map;
 

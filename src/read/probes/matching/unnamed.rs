@@ -6,7 +6,7 @@ use super::gaps::{Gap, Gaps};
 use super::order::Sorting;
 use crate::read::ReadError;
 use crate::read::probes::Reason;
-use crate::read::probes::scan::{Fate, Record};
+use crate::read::probes::record::{Fate, Record};
 use crate::util::hash::Set;
 
 impl Matcher<'_> {
