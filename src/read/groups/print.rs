@@ -60,16 +60,27 @@ pub(super) fn no_groups(out: &mut impl Write) -> io::Result<()> {
 }
 
 pub(super) fn heading(out: &mut impl Write, heading: &Heading) -> io::Result<()> {
-    let kind = if heading.comdat { "COMDAT" } else { "(unknown)" };
-    write!(out, "\n{kind} group section [{:5}] `", heading.index)?;
-    out.write_all(heading.name)?;
-    out.write_all(b"' [")?;
-    out.write_all(heading.symbol)?;
+    out.write_all(if heading.comdat { b"\nCOMDAT" } else { b"\n(unknown)" })?;
+    out.write_all(b" group section [")?;
+    right_aligned(out, heading.index)?;
+    for part in [b"] `", heading.name, b"' [", heading.symbol] {
+        out.write_all(part)?;
+    }
     writeln!(out, "] contains {} sections:\n   [Index]    Name", heading.count)
 }
 
 pub(super) fn member(out: &mut impl Write, index: u32, name: &[u8]) -> io::Result<()> {
-    write!(out, "   [{index:5}]   ")?;
+    out.write_all(b"   [")?;
+    right_aligned(out, index)?;
+    out.write_all(b"]   ")?;
     out.write_all(name)?;
-    writeln!(out)
+    out.write_all(b"\n")
+}
+
+/// The same as `{index:5}`, which would take a third of the time of a listing.
+fn right_aligned(out: &mut impl Write, index: u32) -> io::Result<()> {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(index);
+    out.write_all(b"     ".get(digits.len()..).unwrap_or_default())?;
+    out.write_all(digits.as_bytes())
 }
