@@ -1,24 +1,26 @@
 //! Random programs print the same whether they are optimized or not, whatever the profile says.
 
+use std::ops::Range;
+
 use fastrand::Rng;
-use probelf::cranelift::optimize::{Pass, Settings, Summary};
+use probelf::cranelift::optimize::Settings;
 use probelf::profile::Profile;
 
-use super::generator::{CLUSTER, generate};
-use super::unit::{Unit, settings};
+use super::generator::{Build, Coverage, Feature, Form, Runner, Variant, generate_with, relatives};
+use super::unit::{Unit, name_of, settings};
 use crate::harness::*;
 use crate::support::Sandbox;
 
-const CLUSTERS: usize = 4;
-/// With 64 bytes of stack slots for each call, these overflow a stack of 8 MB unless they are tail
-/// calls.
-const TAIL_CALLS: u32 = 150_000;
+/// How many programs share a unit, and so the cost of linking and recording.
+const BATCH: u64 = 50;
+/// The stack on which a plain build shows how much it needs.
+const AMPLE_STACK: u64 = 2 << 20;
 
-/// The seeds to try. `PROBELF_SEEDS=10..500` asks for others.
-fn seeds() -> std::ops::Range<u64> {
-    let Ok(range) = std::env::var("PROBELF_SEEDS") else { return 0..1 };
+/// The seeds that `PROBELF_SEEDS=10..500` asks for. Each gives one program.
+fn asked_seeds() -> Option<Range<u64>> {
+    let range = std::env::var("PROBELF_SEEDS").ok()?;
     let (start, end) = range.split_once("..").unwrap();
-    start.parse().unwrap()..end.parse().unwrap()
+    Some(start.parse().unwrap()..end.parse().unwrap())
 }
 
 /// A sandbox in which `program` is this object and `generated_main.c`.
@@ -28,11 +30,6 @@ pub fn linked(object: &[u8], architecture: &str) -> Sandbox {
     sandbox.write("unit.o", object);
     link(&sandbox, architecture, "gcc", "-no-pie -fexceptions generated_main.c unit.o");
     sandbox
-}
-
-fn output(object: &[u8], architecture: &str) -> String {
-    let emulator = if architecture == HOST { String::new() } else { emulator(architecture) };
-    linked(object, architecture).run(&format!("{emulator} ./program {TAIL_CALLS}"))
 }
 
 pub fn plain(unit: &Unit) -> Vec<u8> {
@@ -56,10 +53,10 @@ pub fn random_profile(unit: &Unit, seed: u64, bits: u32) -> Profile {
             _ => Some(count(&mut counts)),
         },
         |id| {
-            let cluster = id.as_u32() as usize / CLUSTER * CLUSTER;
-            let mut target =
-                || format!("f{}:{}", cluster + targets.usize(..CLUSTER), count(&mut targets));
-            [target(), target(), target(), "absent:1".into()].join(" ")
+            let names = relatives(id.as_u32() as usize).map(|at| name_of(&unit.0[at]));
+            let mut names = targets.choose_multiple(names, 4);
+            names.extend(["hook", "weak_hook", "absent"].map(String::from));
+            Vec::from_iter(names.iter().map(|it| format!("{it}:{}", count(&mut targets)))).join(" ")
         },
     );
     Profile::parse(text).unwrap()
@@ -70,78 +67,131 @@ pub fn eager() -> Settings {
     settings(|it| (it.growth_percent, it.frame_growth) = (150, 1024))
 }
 
-fn fired(summary: &Summary) -> [usize; 4] {
-    [summary.inlined_calls, summary.promoted_calls, summary.threaded_jumps, summary.tested_cases]
+struct Comparison {
+    architecture: &'static str,
+    runner: Runner,
+    /// For another architecture, the runner that records the profile.
+    host: Option<Runner>,
+    coverage: Coverage,
+    differences: Vec<String>,
 }
 
-fn optimizing_changes_nothing(architecture: &str) {
-    let mut totals = [0; 4];
-    for seed in seeds() {
-        let unit = generate(seed, CLUSTERS);
-        let (object, other) = (plain(&unit), generate(!seed, CLUSTERS));
-        let expected = output(&object, HOST);
-        let truth = record(&linked(&object, HOST));
-        let mut one_pass_less = eager();
-        one_pass_less.skipped.push(Pass::ALL[seed as usize % Pass::ALL.len()]);
-        let guessing = settings(|it| (it.guess_counts, it.growth_percent) = (true, 60));
+impl Comparison {
+    fn compare(&mut self, seeds: Range<u64>) {
+        let Self { architecture, runner, host, coverage, differences } = self;
+        let batch = format!("PROBELF_SEEDS={seeds:?} on {architecture}");
+        eprintln!("{batch}");
+        let unit = generate_with(seeds.clone(), &Feature::all_of(architecture));
+        // What costs time or changes little is done in one batch of four.
+        let turn = seeds.start / BATCH % 4;
+        let level = if turn == 1 { "none" } else { "speed" };
+        let build = Build { architecture, level, is_thorough: turn == 0 && host.is_none() };
+        let object = build.plain(&unit);
 
-        // Half of the functions are those of another program.
-        let mut stale =
-            random_profile(&Unit(Vec::from_iter(unit.0.iter().step_by(2).cloned())), seed, 20);
-        let changed = Unit(Vec::from_iter(other.0.into_iter().skip(1).step_by(2)));
-        stale.merge(changed.all_hot()).unwrap();
+        let forms = [Form::Executable, Form::SharedLibrary].map(|form| {
+            let ample = Vec::from_iter(seeds.clone().map(|_| AMPLE_STACK));
+            let lines = runner.run(&object, form, true, &ample);
+            let stacks = Vec::from_iter(seeds.clone().zip(&lines).map(|(seed, line)| {
+                let Some(used) = line.count("stack") else {
+                    panic!("seed {seed}, plain {form:?} ({batch}): {}", line.0)
+                };
+                coverage.add_events(line);
+                2 * used
+            }));
+            (form, lines, stacks)
+        });
+        let truth = match host {
+            // The executable of the plain build is still there.
+            None => record(&runner.sandbox),
+            Some(host) => {
+                host.link(&Build { architecture: HOST, ..build }.plain(&unit), Form::Executable);
+                record(&host.sandbox)
+            }
+        };
+        if build.is_thorough {
+            coverage.add_instructions(&unit, &truth);
+        }
 
-        let mut cases = vec![
-            ("true", Some(truth), eager(), "speed"),
-            ("random", Some(random_profile(&unit, seed, 16)), eager(), "speed"),
-            ("stale", Some(stale), Settings::default(), "speed"),
-        ];
-        if architecture == HOST {
-            cases.extend([
-                ("huge", Some(random_profile(&unit, seed + 1, 64)), eager(), "speed"),
-                ("unsimplified", Some(random_profile(&unit, seed + 2, 16)), eager(), "none"),
-                ("partial", Some(random_profile(&unit, seed + 3, 16)), one_pass_less, "speed"),
-                ("guessed", None, guessing, "speed"),
-            ]);
+        let random = &mut Rng::with_seed(seeds.start);
+        for variant in build.variants() {
+            let (object, summary) = match build.optimized(&unit, variant, &truth, random) {
+                Ok(compiled) => compiled,
+                // The name of the function has the seed.
+                Err(error) => {
+                    differences.push(format!("{variant:?} ({batch}): {error}"));
+                    continue;
+                }
+            };
+            let is_stale = !summary.stale.is_empty();
+            assert_eq!(is_stale, variant == Variant::Stale, "{variant:?} ({batch}): {summary}");
+            coverage.add_passes(&summary);
+            if build.is_thorough {
+                coverage.add_snapshots(&summary);
+            }
+            for (form, expected, stacks) in &forms {
+                let lines = runner.run(&object, *form, !variant.reorders(), stacks);
+                for ((seed, plain), optimized) in seeds.clone().zip(expected).zip(&lines) {
+                    if plain.behaviour() != optimized.behaviour() {
+                        differences.push(format!(
+                            "seed {seed}, {variant:?} {form:?} ({batch})\n  plain     {}\n  optimized {}",
+                            plain.0, optimized.0
+                        ));
+                    }
+                }
+            }
         }
-        for (name, profile, settings, level) in cases {
-            let case = format!("seed {seed}, {name} profile, {architecture}");
-            eprintln!("{case}");
-            let builder = builder(isa(architecture, &[("opt_level", level)]), "unit");
-            let (object, summary) = unit.compile(builder, profile.as_ref(), settings);
-            similar_asserts::assert_eq!(output(&object, architecture), expected, "{case}");
-            assert_eq!(summary.stale.is_empty(), name != "stale", "{case}");
-            assert!(summary.threaded_jumps + summary.inlined_calls > 0, "{case}: {summary}");
-            totals.iter_mut().zip(fired(&summary)).for_each(|(total, more)| *total += more);
-        }
-        let (_, caught) = expected.trim_end().rsplit_once(' ').unwrap();
-        assert!(seed > 0 || caught != "0", "{caught} handlers ran");
     }
-    assert!(totals.iter().all(|&total| total > 0), "a pass did nothing: {totals:?}");
+}
+
+/// `usual` has the first seed and the size of each batch. They are small, and chosen to meet all that
+/// [`Coverage`] counts, also with Cranelift 0.130, for which the programs differ.
+fn optimizing_changes_nothing(architecture: &'static str, usual: &[(u64, u64)]) {
+    let mut comparison = Comparison {
+        architecture,
+        runner: Runner::new(architecture),
+        host: (architecture != HOST).then(|| Runner::new(HOST)),
+        coverage: Coverage::default(),
+        differences: Vec::new(),
+    };
+    let asked = asked_seeds();
+    let batches = match asked.clone() {
+        None => Vec::from_iter(usual.iter().map(|&(start, size)| start..start + size)),
+        Some(seeds) => Vec::from_iter(
+            seeds.clone().step_by(BATCH as usize).map(|start| start..seeds.end.min(start + BATCH)),
+        ),
+    };
+    let count: u64 = batches.iter().map(|seeds| seeds.end - seeds.start).sum();
+    batches.into_iter().for_each(|seeds| comparison.compare(seeds));
+    let Comparison { coverage, differences, .. } = comparison;
+    println!("compared {count} programs on {architecture}: {:?}", coverage.0);
+    assert!(differences.is_empty(), "{} differ:\n{}", differences.len(), differences.join("\n"));
+    if asked.is_none() || count >= BATCH {
+        assert!(coverage.0.values().all(|&it| it > 0), "something never happened: {coverage:?}");
+    }
 }
 
 #[test]
 #[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
 fn on_x86_64() {
-    optimizing_changes_nothing(HOST);
+    optimizing_changes_nothing(HOST, &[(0, 12), (BATCH, 2)]);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_aarch64() {
-    optimizing_changes_nothing("aarch64");
+    optimizing_changes_nothing("aarch64", &[(1, 3)]);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_riscv64() {
-    optimizing_changes_nothing("riscv64");
+    optimizing_changes_nothing("riscv64", &[(8, 3)]);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_s390x() {
-    optimizing_changes_nothing("s390x");
+    optimizing_changes_nothing("s390x", &[(1, 3)]);
 }
 
 /// Inlining spreads `try_call`s to their callers, and with them Cranelift's second, wrong rule for
