@@ -9,6 +9,7 @@ mod assemble;
 mod callgrind;
 mod error;
 mod identity;
+mod index;
 mod lines;
 mod perf;
 mod program;

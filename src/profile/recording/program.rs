@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::identity::{Identity, check_debug_file};
+use super::index::AddressIndex;
 use crate::format::probe::ProbeKind;
 use crate::read::elf::image::Image;
 use crate::read::elf::{Budget, File};
@@ -27,6 +28,8 @@ pub(super) struct Program<'a> {
     pub is_flow_sensitive: bool,
     /// The names and addresses of those symbols that perf may place a kernel by.
     pub kernel_symbols: Vec<(&'a [u8], u64)>,
+    function_index: AddressIndex,
+    point_index: AddressIndex,
 }
 
 /// A function symbol.
@@ -73,6 +76,8 @@ impl<'a> Program<'a> {
         let is_high = |address: u64| address >> (8 * symbols.pointer_size() - 1) != 0;
         let is_kernel = kernel_symbols.iter().any(|&(_, address)| is_high(address));
         let (identity, points) = (Identity::new(path, &image, is_kernel), points(&probes));
+        let (function_index, point_index) =
+            (AddressIndex::default(), AddressIndex::new(&points, |point| point.address));
         let mut program = Self {
             identity,
             image,
@@ -82,8 +87,11 @@ impl<'a> Program<'a> {
             is_executable,
             is_flow_sensitive,
             kernel_symbols,
+            function_index,
+            point_index,
         };
         program.mark_probed_functions();
+        program.function_index = AddressIndex::new(&program.functions, |it| it.addresses.start);
         Ok(program)
     }
 
@@ -119,7 +127,9 @@ impl<'a> Program<'a> {
 
     /// The position of the function that holds `address`.
     pub fn function_at(&self, address: u64) -> Option<usize> {
-        let after = self.functions.partition_point(|it| it.addresses.start <= address);
+        let near = self.function_index.near(address);
+        let after =
+            near.start + self.functions[near].partition_point(|it| it.addresses.start <= address);
         after.checked_sub(1).filter(|&at| self.functions[at].addresses.contains(&address))
     }
 
@@ -132,7 +142,8 @@ impl<'a> Program<'a> {
 
     /// The position of the first point at or after `address`.
     pub fn first_point_from(&self, address: u64) -> usize {
-        self.points.partition_point(|point| point.address < address)
+        let near = self.point_index.near(address);
+        near.start + self.points[near].partition_point(|point| point.address < address)
     }
 
     /// The position of the point at exactly `address`.
@@ -173,5 +184,6 @@ fn points(probes: &Probes) -> Vec<Point> {
             None => points.push(Point { address, has_block: is_block, has_call: !is_block }),
         }
     }
+    points.shrink_to_fit();
     points
 }
