@@ -28,7 +28,6 @@ impl AddressIndex {
     }
 
     /// The positions to search: all before them are below `address`, and all after them above it.
-    #[inline]
     pub fn near(&self, address: u64) -> Range<usize> {
         let Some(last) = self.starts.len().checked_sub(2) else { return 0..0 };
         let bucket = (address.saturating_sub(self.lowest) >> self.shift).min(last as u64) as usize;

@@ -126,7 +126,6 @@ impl<'a> Program<'a> {
     }
 
     /// The position of the function that holds `address`.
-    #[inline]
     pub fn function_at(&self, address: u64) -> Option<usize> {
         let near = self.function_index.near(address);
         let after =
@@ -142,7 +141,6 @@ impl<'a> Program<'a> {
     }
 
     /// The position of the first point at or after `address`.
-    #[inline]
     pub fn first_point_from(&self, address: u64) -> usize {
         let near = self.point_index.near(address);
         near.start + self.points[near].partition_point(|point| point.address < address)
