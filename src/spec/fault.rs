@@ -1,15 +1,16 @@
 //! Reports mistakes in a spec.
 //!
 //! The model does not remember where its values were in the text, so that a correct spec spends no
-//! time on positions. A mistake starts as a [`Fault`], which has a path of keys, and the mark of the
-//! nearest list element that encloses it. [`Fault::locate`] reads from that mark along the rest of
-//! the path, and makes the public [`SpecError`].
+//! time on positions. A mistake starts as a [`Fault`], which has a path of keys. [`Fault::locate`]
+//! reads the text again along that path, and makes the public [`SpecError`].
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
+use serde::de::{self, Expected, Unexpected};
+
 use super::Format;
-use super::syntax::{Mark, Reader, Source, Value};
+use super::syntax::{Node, Source};
 use crate::util::escape::{Escaped, Quoted};
 
 /// A mistake in a spec. It is displayed as `line:column: key: message`, so that the caller can put
@@ -100,7 +101,8 @@ fn spell(path: &[Step]) -> String {
 
 /// A mistake that has a path of keys but no line yet. The code that finds it gives the innermost
 /// key, and each caller puts its own part of the path in front.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.message)]
 pub(crate) struct Fault(Box<Details>);
 
 #[derive(Clone, Debug)]
@@ -108,8 +110,6 @@ struct Details {
     path: Vec<Step>,
     message: String,
     spot: Spot,
-    /// A value on the path whose mark is known, with the number of steps that follow it.
-    anchor: Option<(Mark, usize)>,
 }
 
 /// What the error will point at.
@@ -119,14 +119,15 @@ enum Spot {
     Key,
     /// In TOML, the value of that key.
     Value,
-    /// This offset. The mistake is in the syntax, and belongs to no key.
-    Offset(usize),
+    /// The byte of the text that has this address. The mistake is in the syntax, and belongs to no
+    /// key.
+    Address(usize),
 }
 
 impl Fault {
     #[cold]
     fn pointing_at(spot: Spot, message: String) -> Self {
-        Self(Box::new(Details { path: Vec::new(), message, spot, anchor: None }))
+        Self(Box::new(Details { path: Vec::new(), message, spot }))
     }
 
     pub(super) fn new(message: impl ToString) -> Self {
@@ -146,17 +147,14 @@ impl Fault {
         Self::pointing_at(Spot::Value, message)
     }
 
-    pub(super) fn in_syntax(format: Format, offset: usize, cause: impl fmt::Display) -> Self {
+    /// A mistake at the start of `at`, which must be a slice of the spec's text.
+    pub(super) fn in_syntax(format: Format, at: &str, cause: impl fmt::Display) -> Self {
         let format = if format == Format::Json { "JSON" } else { "TOML" };
-        Self::pointing_at(Spot::Offset(offset), format!("invalid {format}: {cause}"))
+        Self::pointing_at(Spot::Address(at.as_ptr().addr()), format!("invalid {format}: {cause}"))
     }
 
     pub(super) fn message(&self) -> &str {
         &self.0.message
-    }
-
-    pub(super) fn is_in_syntax(&self) -> bool {
-        matches!(self.0.spot, Spot::Offset(_))
     }
 
     /// Puts `key` in front of the path.
@@ -178,12 +176,6 @@ impl Fault {
         self.at_index(index).under(key)
     }
 
-    /// Notes that the path so far starts from the value at `mark`, unless a nearer one is known.
-    pub(super) fn anchored_at(mut self, mark: Option<Mark>) -> Self {
-        self.0.anchor = self.0.anchor.or(mark.map(|mark| (mark, self.0.path.len())));
-        self
-    }
-
     /// The key that the path starts with.
     pub(super) fn first_key(&self) -> Option<&str> {
         self.0.path.first()?.key()
@@ -194,60 +186,66 @@ impl Fault {
         self.0.path.last()?.key()
     }
 
-    pub(super) fn locate(self, source: Source) -> SpecError {
-        let Details { path, message, spot, anchor } = *self.0;
-        if let Spot::Offset(offset) = spot {
-            return SpecError::at(source.text, offset, &[], message);
+    pub(super) fn locate(self, text: &str, format: Format) -> SpecError {
+        let Details { path, message, spot } = *self.0;
+        let offset = |address: usize| address - text.as_ptr().addr();
+        if let Spot::Address(address) = spot {
+            return SpecError::at(text, offset(address), &[], message);
         }
-        let (mark, steps) = anchor.unwrap_or((Mark::ROOT, path.len()));
-        let to_value = spot == Spot::Value && source.format == Format::Toml;
-        let mut found = mark.offset;
-        // If the text has only the start of the path, the last step that it does have is used.
-        _ = follow(&mut source.reader(mark), &path[path.len() - steps..], to_value, &mut found);
-        SpecError::at(source.text, found, &path, message)
+        let to_value = spot == Spot::Value && format == Format::Toml;
+        let root = Source::document(text, format).node().ok();
+        let found = root.and_then(|root| follow(&root, &path, to_value)).unwrap_or(text);
+        SpecError::at(text, offset(found.as_ptr().addr()), &path, message)
     }
 }
 
-/// Follows `path` from the value that is due, and sets `found` to the offset of each step. Returns
-/// whether it reached the end.
-fn follow(
-    reader: &mut Reader,
-    path: &[Step],
-    to_value: bool,
-    found: &mut usize,
-) -> Result<bool, Fault> {
-    let value = reader.value()?;
-    let Some((step, rest)) = path.split_first() else {
-        *found = if to_value { reader.mark().offset } else { *found };
-        return Ok(true);
-    };
-    let mut position = 0;
-    loop {
-        let is_next = match (&value, step) {
-            (Value::Table, Step::Key(wanted)) => reader.key()?.map(|key| key == *wanted),
-            (Value::List, &Step::Index(wanted)) => {
-                reader.has_element()?.then_some(position == wanted)
-            }
-            _ => return reader.skip(&value).map(|()| false),
-        };
-        position += 1;
-        match is_next {
-            None => return Ok(false),
-            Some(false) => reader.value().and_then(|other| reader.skip(&other))?,
-            Some(true) if matches!(step, Step::Index(_)) => {
-                let element = reader.value().map(|_| reader.mark())?;
-                *found = element.offset;
-                return follow(&mut reader.source().reader(element), rest, to_value, found)
-                    .map(|_| true);
-            }
-            // A dotted key comes once for each of its fields, so a miss is not the end.
-            Some(true) => {
-                *found = reader.key_offset();
-                if follow(reader, rest, to_value, found)? {
-                    return Ok(true);
-                }
-            }
+/// The text at the end of `path`. If the spec has only the start of the path, the last step that it
+/// does have is used.
+fn follow<'a>(node: &Node<'a>, path: &[Step], to_value: bool) -> Option<&'a str> {
+    match path.split_first() {
+        None => to_value.then_some(node.text),
+        Some((Step::Key(key), rest)) => {
+            node.entry(key).map(|entry| follow(&entry.node, rest, to_value).unwrap_or(entry.text))
         }
+        Some((&Step::Index(index), rest)) => {
+            node.element(index).map(|it| follow(&it, rest, to_value).unwrap_or(it.text))
+        }
+    }
+}
+
+/// Puts serde's complaints in the words of the manual.
+impl de::Error for Fault {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self::in_value(message.to_string())
+    }
+
+    fn invalid_type(found: Unexpected, expected: &dyn Expected) -> Self {
+        let found = match found {
+            Unexpected::Bool(_) => Unexpected::Other("boolean"),
+            Unexpected::Signed(_) => Unexpected::Other("integer"),
+            Unexpected::Str(_) => Unexpected::Other("string"),
+            Unexpected::Seq => Unexpected::Other("list"),
+            Unexpected::Map => Unexpected::Other("table"),
+            other => other,
+        };
+        Self::in_value(format!("invalid type: {found}, expected {expected}"))
+    }
+
+    fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
+        Self::in_value(unknown("value", word, known.iter().copied()))
+    }
+
+    fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
+        Self::new(unknown("key", key, known.iter().copied()))
+    }
+
+    fn missing_field(key: &'static str) -> Self {
+        Self::missing(key)
+    }
+
+    /// JSON's syntax allows a repeated key, but a spec does not.
+    fn duplicate_field(key: &'static str) -> Self {
+        Self::new(format!("duplicate key `{key}`"))
     }
 }
 

@@ -1,31 +1,72 @@
 //! The items of one object, which the builder and the renderer take one at a time.
 
+use std::cell::OnceCell;
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+
 use super::fault::Fault;
 use super::model::{Item, List, Place};
+use super::pipeline::{self, Yield};
+use super::syntax::Source;
 
 pub(crate) type Visitor<'v, 's> = dyn FnMut(Place, &Item<'s>) -> Result<(), Fault> + 'v;
 
 /// Items that are parsed from a spec's text, or made from an object, each time that they are
 /// visited. A fault gets the path of its item.
 pub(crate) trait Items<'s> {
-    /// Visits each item. Returns whether they turned out to be the last value of a spec's text.
-    fn each(&self, visit: &mut Visitor<'_, 's>) -> Result<bool, Fault>;
+    fn each(&self, visit: &mut Visitor<'_, 's>) -> Result<(), Fault>;
 
     /// Visits one item again.
     fn again(&self, place: Place, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
         self.each(&mut |at, item| {
             if at.position == place.position { visit(at, item) } else { Ok(()) }
         })
-        .map(drop)
     }
 }
 
 impl<'s> Items<'s> for List<'s, Item<'s>> {
-    fn each(&self, visit: &mut Visitor<'_, 's>) -> Result<bool, Fault> {
-        self.visit_ahead("item", visit)
+    fn each(&self, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
+        self.visit("item", visit)
+    }
+}
+
+/// The `item` list of a spec that is being built.
+pub(super) struct ListedItems<'s> {
+    list: List<'s, Item<'s>>,
+    threads: NonZeroUsize,
+    /// Where each item starts. Most specs have none visited again, and never need this.
+    starts: OnceCell<Result<Vec<Source<'s>>, Fault>>,
+}
+
+impl<'s> ListedItems<'s> {
+    pub fn new(list: List<'s, Item<'s>>, threads: NonZeroUsize) -> Self {
+        Self { list, threads, starts: OnceCell::new() }
+    }
+}
+
+impl<'s> Items<'s> for ListedItems<'s> {
+    fn each(&self, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
+        let List::InText(list) = self.list else { return self.list.each(visit) };
+        let may_spawn = self.threads.get() > 1 && list.text.len() >= pipeline::LEAST_BYTES;
+        let parse = |hand_over: &mut Yield<(usize, Item<'s>)>| {
+            list.each(&mut |position, item| Ok(hand_over((position, item), size_of::<Item>())?))
+        };
+        let visited = pipeline::run(may_spawn, parse, |&(position, ref item)| {
+            visit(Place::at(position), item).map_err(|fault| fault.at_index(position))
+        });
+        visited.map_err(|fault| fault.under("item"))
     }
 
     fn again(&self, place: Place, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
-        self.revisit("item", place, |item| visit(place, item))
+        match &self.list {
+            List::Held(items) => visit(place, &items[place.position]),
+            List::InText(list) => {
+                let starts = self.starts.get_or_init(|| list.elements());
+                let start = starts.as_ref().map_err(Fault::clone)?[place.position];
+                start.node().and_then(Item::deserialize).and_then(|item| visit(place, &item))
+            }
+        }
+        .map_err(|fault| place.blame("item", fault))
     }
 }

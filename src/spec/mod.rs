@@ -42,8 +42,6 @@ pub use fault::SpecError;
 #[cfg(feature = "schema")]
 pub use schema::json_schema;
 
-use syntax::Source;
-
 use crate::write::{Object, ProbeNaming};
 
 /// The syntax of a spec file. The keys are the same in both.
@@ -210,8 +208,6 @@ impl<'a> Spec<'a> {
         take: &mut dyn FnMut(NamedObject),
     ) -> Result<(), SpecError> {
         let text = parse::decode(self.bytes)?;
-        let source =
-            Source { text: &text, format: self.format, reads_ahead: self.threads.get() > 1 };
-        self.objects(source, needs_one, take).map_err(|fault| parse::explain(fault, source))
+        self.objects(&text, needs_one, take).map_err(|fault| fault.locate(&text, self.format))
     }
 }

@@ -1,53 +1,41 @@
 //! Chooses among the objects of a spec, and gives each its keys.
 
-use super::build::{self, Built, Repeats};
+use super::build::{self, Repeats};
 use super::fault::{Fault, unknown};
+use super::items::ListedItems;
 use super::model::scalars::{NameOrNumber, Text};
-use super::model::{Document, Item, List, each};
-use super::syntax::{Mark, Source};
+use super::model::{Document, List, Piece, Pieces, each};
 use super::{NamedObject, Spec, parse};
 use crate::util::escape::Quoted;
 use crate::util::hash::Set;
 use crate::util::limits;
+use crate::write::Object;
 
 impl<'a> Spec<'a> {
     /// Hands over the objects that are asked for. With `needs_one`, it is a fault if there are
     /// several.
     pub(super) fn objects<'s>(
         &self,
-        source: Source<'s>,
+        text: &'s str,
         needs_one: bool,
         take: &mut dyn FnMut(NamedObject),
     ) -> Result<(), Fault>
     where
         'a: 's,
     {
-        let opening = parse::opening(source)?;
-        if opening.document.object.is_some() && opening.stopped_at.is_none() {
-            return self.several(opening.document, source, needs_one, take);
+        let top = parse::document(text, self.format)?;
+        check_has_no_name(&top)?;
+        if top.object.is_some() && top.item.is_none() {
+            return self.several(top, text.len(), needs_one, take);
         }
-        let mut built = self.only(opening.document);
-        let is_final = match &built {
-            Ok(built) => built.has_ended_spec,
-            // What can follow a heading has no bearing on the items.
-            Err(fault) => fault.is_in_syntax() || opening.stopped_at.is_some_and(Mark::is_heading),
-        };
-        if opening.stopped_at.is_some() && !is_final {
-            let whole = parse::head(source)?;
-            if whole.has_late_keys {
-                drop(built);
-                built = self.only(whole.document);
-            }
-        }
-        built.map(|built| take(NamedObject { name: None, object: built.object }))
+        self.only(top).map(|object| take(NamedObject { name: None, object }))
     }
 
     /// Builds the object of a spec whose items, if any, are at the top level.
-    fn only<'s>(&self, top: Document<'s>) -> Result<Built, Fault>
+    fn only<'s>(&self, top: Document<'s>) -> Result<Object, Fault>
     where
         'a: 's,
     {
-        check_has_no_name(&top)?;
         if top.object.is_some() {
             let message = "with several objects, each lists its own items, as `[[object.item]]`";
             return Err(Fault::at("item", message));
@@ -63,14 +51,13 @@ impl<'a> Spec<'a> {
     fn several<'s>(
         &self,
         mut top: Document<'s>,
-        source: Source<'s>,
+        spec_size: usize,
         needs_one: bool,
         take: &mut dyn FnMut(NamedObject),
     ) -> Result<(), Fault>
     where
         'a: 's,
     {
-        check_has_no_name(&top)?;
         if top.background.is_some() {
             return Err(Fault::at("background", "with several objects, each has its own"));
         }
@@ -78,7 +65,7 @@ impl<'a> Spec<'a> {
         check_count(&objects)?;
         let inherited = prepare_for_heirs(&mut top)?;
         let (mut names, mut repeats) = (Set::default(), Repeats::default());
-        let mut room = limits::SPEC_OUTPUT + limits::SPEC_FACTOR * source.text.len() as u64;
+        let mut room = limits::SPEC_OUTPUT + limits::SPEC_FACTOR * spec_size as u64;
         let (mut has_built, mut top_level_fault) = (false, None);
         let visited = objects.visit("object", |_, keys| {
             let name = checked_name(keys)?;
@@ -86,16 +73,16 @@ impl<'a> Spec<'a> {
                 let message = format!("another object is called {}", Quoted(name));
                 return Err(Fault::at("name", message));
             } else if !self.object.map_or(!needs_one || !has_built, |it| stem(it) == name) {
-                return each(&keys.item, "item", |_, _| Ok(()));
+                return read_lists(keys);
             }
             repeats.spend(inherited)?;
             let mut all_keys = keys.clone();
-            all_keys.inherit(&top);
-            let Built { object, .. } =
-                self.build_one(all_keys, &mut repeats).inspect_err(|fault| {
-                    let is_inherited = fault.first_key().is_some_and(|key| keys.lacks(key));
-                    top_level_fault = is_inherited.then(|| fault.clone());
-                })?;
+            let inherited_keys = all_keys.inherit(&top);
+            let object = self.build_one(all_keys, &mut repeats).inspect_err(|fault| {
+                let is_inherited =
+                    fault.first_key().is_some_and(|key| inherited_keys.contains(&key));
+                top_level_fault = is_inherited.then(|| fault.clone());
+            })?;
             let size = object.file_size().map_err(Fault::new)?;
             room = room.checked_sub(size).ok_or_else(too_much_output)?;
             has_built = true;
@@ -114,13 +101,13 @@ impl<'a> Spec<'a> {
         Err(Fault::at("object", message))
     }
 
-    fn build_one<'s>(&self, mut keys: Document<'s>, repeats: &mut Repeats) -> Result<Built, Fault>
+    fn build_one<'s>(&self, mut keys: Document<'s>, repeats: &mut Repeats) -> Result<Object, Fault>
     where
         'a: 's,
     {
         keys.probe_naming = self.probe_naming.or(keys.probe_naming);
         keys.target = self.target.map(Into::into).or(keys.target);
-        let items: List<Item> = keys.item.take().unwrap_or_default();
+        let items = ListedItems::new(keys.item.take().unwrap_or_default(), self.threads);
         build::object(&keys, &items, repeats)
     }
 }
@@ -132,23 +119,47 @@ fn check_has_no_name(top: &Document) -> Result<(), Fault> {
 
 /// Refuses too many objects before any is built.
 fn check_count(objects: &List<Document>) -> Result<(), Fault> {
-    let List::InText(start) = objects else { return Ok(()) };
-    let mut reader = start.0.reader(start.1);
-    reader.value()?;
-    for _ in 0..=limits::OBJECTS {
-        if !reader.has_element()? {
-            return Ok(());
-        }
-        reader.value().and_then(|object| reader.skip(&object))?;
+    let List::InText(objects) = objects else { return Ok(()) };
+    let mut count = 0;
+    objects.each_node(&mut |_| {
+        count += 1;
+        let message = || format!("the spec is past the limit of {} objects", limits::OBJECTS);
+        if count > limits::OBJECTS { Err(Fault::at("object", message())) } else { Ok(()) }
+    })
+}
+
+/// Reads all the lists of an object that is not built, so that a mistake in them is still found.
+fn read_lists(object: &Document) -> Result<(), Fault> {
+    fn read<'a, T: serde::Deserialize<'a>>(
+        list: &Option<List<'a, T>>,
+        key: &'static str,
+    ) -> Result<(), Fault> {
+        each(list, key, |_, _| Ok(()))
     }
-    Err(Fault::at("object", format!("the spec is past the limit of {} objects", limits::OBJECTS)))
+    let read_pieces = |pieces: &Option<Pieces>, key| {
+        let Some(pieces) = pieces else { return Ok(()) };
+        pieces.visit(key, |piece| match piece {
+            Piece::Table(table) => read(&table.inlined_at, "inlined-at"),
+            _ => Ok(()),
+        })
+    };
+    read(&object.address_significant, "address-significant")?;
+    read_pieces(&object.background, "background")?;
+    each(&object.item, "item", |_, item| {
+        read_pieces(&item.code, "code")?;
+        read_pieces(&item.padding, "padding")?;
+        read_pieces(&item.bytes, "bytes")?;
+        read(&item.members, "members")?;
+        read(&item.symbols, "symbols")?;
+        read(&item.relocations, "relocations")?;
+        each(&item.probes, "probes", |_, probe| read(&probe.inlined_at, "inlined-at"))
+    })
 }
 
 /// Makes the top-level keys quick to inherit, and returns about how many bytes each heir repeats.
 fn prepare_for_heirs(top: &mut Document) -> Result<usize, Fault> {
     /// What a symbol takes in memory, apart from its name.
     const ENTRY: usize = 64;
-    (top.comment, top.schema) = (None, None);
     let length = |text: &Option<Text>| text.as_ref().map_or(0, |text| text.len());
     let mut size = length(&top.target) + length(&top.unit_name) + length(&top.section_names);
     if let Some(NameOrNumber::Name(machine)) = &top.e_machine {

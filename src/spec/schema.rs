@@ -6,10 +6,8 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::json;
 
-use super::model::scalars::{Bits, Hash, Member, NameOrNumber, Number, Signature, Text};
-use super::model::{
-    Document, Item, Kind, List, Overrides, Part, Piece, PieceKind, PieceTable, Pieces,
-};
+use super::model::scalars::Bits;
+use super::model::{Document, Item, Kind, Overrides, Part, PieceKind, PieceTable};
 use crate::format::fields::{Field, Record};
 
 /// The JSON Schema by which an editor completes and checks a spec, in JSON or in TOML.
@@ -20,8 +18,8 @@ pub fn json_schema() -> String {
     // `Item` has the keys of all kinds, so add a rule for each kind that allows only its own.
     let keys_of = |kind: Kind| {
         let optional =
-            Item::KINDS_OF_KEYS.iter().filter(|entry| entry.1.contains(&kind)).map(|entry| entry.0);
-        let keys: Vec<_> = ["kind", "name"].into_iter().chain(optional).collect();
+            Item::default().optional_keys().into_iter().filter(|key| key.2.contains(&kind));
+        let keys: Vec<_> = ["kind", "name"].into_iter().chain(optional.map(|key| key.0)).collect();
         json!({"if": {"properties": {"kind": {"const": kind}}}, "then": {"propertyNames": {"enum": keys}}})
     };
     if let Some(item) = schema.pointer_mut("/definitions/Item") {
@@ -29,8 +27,8 @@ pub fn json_schema() -> String {
     }
     // A piece has the key that names its kind, and only the others that go with that.
     let piece_of = |(kind, name): (PieceKind, &str)| {
-        let keys = PieceTable::KINDS_OF_KEYS.iter().filter(|entry| entry.1.contains(&kind));
-        let keys: Vec<_> = keys.map(|entry| entry.0).collect();
+        let keys = PieceTable::default().optional_keys().into_iter();
+        let keys: Vec<_> = keys.filter(|key| key.2.contains(&kind)).map(|key| key.0).collect();
         json!({"required": [name], "propertyNames": {"enum": keys}})
     };
     if let Some(piece) = schema.pointer_mut("/definitions/PieceTable") {
@@ -42,91 +40,37 @@ pub fn json_schema() -> String {
     format!("{:#}\n", schema.as_value())
 }
 
-/// The pattern of an integer that is given as a string.
-const INTEGER: &str = "^ *-?(0[xX][0-9a-fA-F_]+|[0-9_]+) *$";
-
-macro_rules! scalar_schemas {
-    ($($type:ty => $schema:tt,)*) => {$(
-        impl JsonSchema for $type {
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
-            }
-        }
-    )*};
-}
-
-scalar_schemas! {
-    Text<'_> => {"type": "string"},
-    Number<u8> => {"type": ["integer", "string"], "minimum": 0, "maximum": u8::MAX, "pattern": INTEGER},
-    Number<u32> => {"type": ["integer", "string"], "minimum": 0, "maximum": u32::MAX, "pattern": INTEGER},
-    Number<u64> => {"type": ["integer", "string"], "minimum": 0, "pattern": INTEGER},
-    Bits => {"type": ["integer", "string"], "pattern": INTEGER},
-    Hash => {"type": ["integer", "string"], "pattern": INTEGER},
-    NameOrNumber<'_> => {"type": ["string", "integer"], "minimum": 0},
-    Signature<'_> => {"type": ["boolean", "string"]},
-    Member<'_> => {"type": ["string", "integer"], "minimum": 0, "maximum": u32::MAX},
-}
-
-impl<T: JsonSchema> JsonSchema for List<'_, T> {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        Vec::<T>::schema_name()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        Vec::<T>::json_schema(generator)
-    }
+/// Lets an integer be given as a string too.
+pub(super) fn integer_or_string(schema: &mut Schema) {
+    schema.remove("format");
+    schema.insert("type".to_owned(), json!(["integer", "string"]));
+    schema.insert("pattern".to_owned(), json!("^ *-?(0[xX][0-9a-fA-F_]+|[0-9_]+) *$"));
 }
 
 /// Hex with comments, or the name of an instruction.
-fn text_piece() -> Schema {
+pub(super) fn text_piece(_: &mut SchemaGenerator) -> Schema {
     let pattern = "^(\\s*(nop|ret|trap)\\s*|([\\s0-9a-fA-Fx]|#[^\\n]*(\\n|$))*)$";
     json_schema!({"type": "string", "pattern": pattern, "examples": ["nop", "ret", "trap"]})
 }
 
-macro_rules! defined_schemas {
-    ($($type:ty: $name:literal, $make:expr;)*) => {$(
-        impl JsonSchema for $type {
-            fn schema_name() -> Cow<'static, str> {
-                $name.into()
-            }
-
-            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-                ($make as fn(&mut SchemaGenerator) -> Schema)(generator)
-            }
-        }
-    )*};
-}
-
-defined_schemas! {
-    Pieces<'_>: "Pieces", |it| json_schema!({"anyOf": [text_piece(), it.subschema_for::<Vec<Piece>>()]});
-    Piece<'_>: "Piece", |it| json_schema!({"anyOf": [text_piece(), it.subschema_for::<PieceTable>()]});
-    Overrides: "Overrides", overrides;
-}
-
-fn overrides(generator: &mut SchemaGenerator) -> Schema {
-    let value = generator.subschema_for::<Bits>().to_value();
-    let table_of = |is_wanted: fn(Record) -> bool| {
-        let fields = Field::ALL.iter().filter(|field| is_wanted(field.record()));
-        let keys: serde_json::Map<_, _> =
-            fields.map(|it| (it.key().into(), value.clone())).collect();
-        json!({"type": "object", "properties": keys, "additionalProperties": false})
-    };
-    let mut whole = table_of(|_| true);
-    for (_, name) in Part::ALL {
-        whole["properties"][name] =
-            table_of(|it| matches!(it, Record::SectionHeader | Record::Group));
+impl JsonSchema for Overrides {
+    fn schema_name() -> Cow<'static, str> {
+        "Overrides".into()
     }
-    Schema::try_from(whole).expect("it is an object")
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let value = generator.subschema_for::<Bits>().to_value();
+        let table_of = |is_wanted: fn(Record) -> bool| {
+            let fields = Field::ALL.iter().filter(|field| is_wanted(field.record()));
+            let keys: serde_json::Map<_, _> =
+                fields.map(|it| (it.key().into(), value.clone())).collect();
+            json!({"type": "object", "properties": keys, "additionalProperties": false})
+        };
+        let mut whole = table_of(|_| true);
+        for (_, name) in Part::ALL {
+            whole["properties"][name] =
+                table_of(|it| matches!(it, Record::SectionHeader | Record::Group));
+        }
+        Schema::try_from(whole).expect("it is an object")
+    }
 }

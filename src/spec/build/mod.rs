@@ -34,12 +34,6 @@ use probes::ProbeReader;
 pub(crate) use repeats::Repeats;
 use unwind::Unwound;
 
-pub(crate) struct Built {
-    pub object: Object,
-    /// Whether the items turned out to be the last value of the spec.
-    pub has_ended_spec: bool,
-}
-
 /// The object under construction, and the state that is needed from one item to the next.
 struct Builder<'b, 's> {
     document: &'b Document<'s>,
@@ -72,7 +66,7 @@ pub(crate) fn object<'s>(
     document: &Document<'s>,
     items: &dyn Items<'s>,
     repeats: &mut Repeats,
-) -> Result<Built, Fault> {
+) -> Result<Object, Fault> {
     if document.exact == Some(true) {
         return exact::object(document, items);
     }
@@ -92,9 +86,9 @@ pub(crate) fn object<'s>(
         builder = Builder::new(document, items, Some(outline), *repeats)?;
         added = builder.add_items();
     }
-    let has_ended_spec = added?;
+    added?;
     *repeats = builder.repeats;
-    Ok(Built { object: builder.finish()?, has_ended_spec })
+    builder.finish()
 }
 
 impl<'b, 's> Builder<'b, 's> {
@@ -127,14 +121,14 @@ impl<'b, 's> Builder<'b, 's> {
         })
     }
 
-    /// Adds the items and what refers to them. Returns whether the items ended the spec.
-    fn add_items(&mut self) -> Result<bool, Fault> {
+    /// Adds the items and what refers to them.
+    fn add_items(&mut self) -> Result<(), Fault> {
         // An item for `.text` can replace the implied section only while that is unused.
         if let Some(text) = self.names.text_item() {
             self.add_early(text)?;
         }
         let added = self.items.each(&mut |place, item| self.add_in_turn(place, item));
-        let has_ended_spec = added.map_err(|fault| self.early_fault.take().unwrap_or(fault))?;
+        added.map_err(|fault| self.early_fault.take().unwrap_or(fault))?;
         self.add_aliases()?;
 
         if self.document.counter_bias == Some(true) {
@@ -148,7 +142,7 @@ impl<'b, 's> Builder<'b, 's> {
             })?;
             self.object.set_address_significant(references).map_err(Fault::new)?;
         }
-        Ok(has_ended_spec)
+        Ok(())
     }
 
     fn add_in_turn(&mut self, place: Place, item: &Item<'s>) -> Result<(), Fault> {

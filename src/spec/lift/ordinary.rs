@@ -50,7 +50,7 @@ impl<'a> Ordinary<'a> {
 
         let refused =
             |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault.message());
-        let object = build::object(&head, &this, &mut Default::default()).map_err(refused)?.object;
+        let object = build::object(&head, &this, &mut Default::default()).map_err(refused)?;
         this.survey.check_probe_distances(&object)?;
         // Code that has no mapping symbols must not gain any.
         head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
@@ -85,11 +85,10 @@ impl<'a> Ordinary<'a> {
 }
 
 impl<'a> Items<'a> for Ordinary<'a> {
-    fn each(&self, visit: &mut Visitor<'_, 'a>) -> Result<bool, Fault> {
+    fn each(&self, visit: &mut Visitor<'_, 'a>) -> Result<(), Fault> {
         let mut positions = 0..;
         let consume = |item: &Item<'a>| visit(Place::at(positions.next().unwrap_or(0)), item);
         pipeline::run(self.may_spawn, |hand_over| self.make_items(hand_over), consume)
-            .map(|()| false)
     }
 }
 

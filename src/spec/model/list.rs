@@ -1,40 +1,42 @@
 //! The lists of a spec, which may be too long to hold.
 
-use super::table::Read;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{EnumAccess, Error, SeqAccess, Unexpected, VariantAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+use super::scalars::Text;
 use crate::spec::fault::Fault;
-use crate::spec::render::{Render, Renderer};
-use crate::spec::syntax::{Mark, Reader, Source, Value};
-use crate::spec::{Format, pipeline};
+use crate::spec::syntax::{LIST, Source, Syntax};
 
-/// A list is held in memory if its text is at most this long. Its elements can take thirty times
-/// the room of their text.
-const LONGEST_HELD: usize = 16 << 10;
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, with = "Vec<T>"))]
+#[serde(untagged)]
 pub(crate) enum List<'a, T> {
     Held(Vec<T>),
-    /// The elements are parsed one by one, each time that the list is visited.
-    InText(Box<(Source<'a>, Mark)>),
+    /// The elements are parsed one by one, each time that the list is visited. Only lifted specs
+    /// are written, and they have no such list.
+    #[serde(skip)]
+    InText(Source<'a>),
 }
 
 /// Where an element is in its list, so that it can be visited again by itself.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
     pub position: usize,
-    /// `None` in a list that is held.
-    mark: Option<Mark>,
 }
 
 impl Place {
-    /// The place of an element that is in no text.
     pub fn at(position: usize) -> Self {
-        Self { position, mark: None }
+        Self { position }
     }
 
     /// Makes `fault` one of this element of the list under `key`.
-    #[cold]
     pub fn blame(self, key: &'static str, fault: Fault) -> Fault {
-        fault.anchored_at(self.mark).in_list(key, self.position)
+        fault.in_list(key, self.position)
     }
 }
 
@@ -50,7 +52,7 @@ impl<T> From<Vec<T>> for List<'_, T> {
     }
 }
 
-impl<'a, T: Read<'a>> List<'a, T> {
+impl<'a, T: Deserialize<'a>> List<'a, T> {
     /// Appends to a list that is being made, as opposed to one that was read.
     pub fn push(&mut self, element: T) {
         match self {
@@ -60,136 +62,84 @@ impl<'a, T: Read<'a>> List<'a, T> {
     }
 
     /// Visits each element. `key` is the list's, and goes in the path of any fault.
-    ///
-    /// Returns whether the list turned out to be the last value of the whole spec.
-    #[inline]
     pub fn visit(
         &self,
         key: &'static str,
         mut visit: impl FnMut(Place, &T) -> Result<(), Fault>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<(), Fault> {
         match self {
-            Self::Held(elements) => {
-                for (position, element) in elements.iter().enumerate() {
-                    let place = Place::at(position);
-                    visit(place, element).map_err(|fault| place.blame(key, fault))?;
-                }
-                Ok(false)
-            }
-            Self::InText(start) => {
-                parse_each(start.0.reader(start.1), key, |place, element| visit(place, &element))
-            }
+            Self::Held(elements) => elements.iter().enumerate().try_for_each(|(at, element)| {
+                visit(Place::at(at), element).map_err(|fault| fault.at_index(at))
+            }),
+            Self::InText(list) => list.each(&mut |at, element| visit(Place::at(at), &element)),
         }
+        .map_err(|fault| fault.under(key))
     }
-
-    /// Like `visit`, but if the spec may use threads, another one parses ahead.
-    pub fn visit_ahead(
-        &self,
-        key: &'static str,
-        mut visit: impl FnMut(Place, &T) -> Result<(), Fault>,
-    ) -> Result<bool, Fault>
-    where
-        T: Send,
-    {
-        let Self::InText(start) = self else { return self.visit(key, visit) };
-        let (source, start) = **start;
-        // In a spec of many objects the list may be short all the same, but a thread costs little.
-        let is_long = source.text.len() - start.offset >= pipeline::LEAST_BYTES;
-        let may_spawn = source.reads_ahead && is_long;
-        // TOML's syntax is half of all the work, so the other thread does nothing else.
-        if may_spawn && source.format == Format::Toml {
-            return source.with_events_ahead(start, |reader| {
-                parse_each(reader, key, |place, element| visit(place, &element))
-            });
-        }
-        let parse = |hand_over: &mut pipeline::Yield<(Place, T)>| {
-            let mut previous = start.offset;
-            parse_each(source.reader(start), key, |place, element| {
-                let offset = place.mark.map_or(previous, |mark| mark.offset);
-                Ok(hand_over((place, element), offset - std::mem::replace(&mut previous, offset))?)
-            })
-        };
-        pipeline::run(may_spawn, parse, |(place, element)| {
-            visit(*place, element).map_err(|fault| place.blame(key, fault))
-        })
-    }
-
-    /// Visits one element again.
-    pub fn revisit<R>(
-        &self,
-        key: &'static str,
-        place: Place,
-        visit: impl FnOnce(&T) -> Result<R, Fault>,
-    ) -> Result<R, Fault> {
-        match (self, place.mark) {
-            (Self::InText(start), Some(mark)) => {
-                let mut reader = start.0.reader(mark);
-                T::read(reader.value()?, &mut reader).and_then(|element| visit(&element))
-            }
-            (Self::Held(elements), _) => visit(&elements[place.position]),
-            (Self::InText(_), None) => unreachable!("the place is of another list"),
-        }
-        .map_err(|fault| place.blame(key, fault))
-    }
-}
-
-/// Hands each element of the list that `reader` starts at to `take`. Returns whether the list ends
-/// the spec.
-fn parse_each<'a, T: Read<'a>>(
-    mut reader: Reader<'a>,
-    key: &'static str,
-    mut take: impl FnMut(Place, T) -> Result<(), Fault>,
-) -> Result<bool, Fault> {
-    reader.value()?;
-    let mut position = 0;
-    while reader.has_element()? {
-        let value = reader.value()?;
-        let place = Place { position, mark: Some(reader.mark()) };
-        let taken = T::read(value, &mut reader).and_then(|element| take(place, element));
-        taken.map_err(|fault| place.blame(key, fault))?;
-        position += 1;
-    }
-    Ok(reader.has_read_last_value())
 }
 
 /// Visits each element of an optional list, with its position. An absent list counts as empty.
-#[inline]
-pub(crate) fn each<'a, T: Read<'a>>(
+pub(crate) fn each<'a, T: Deserialize<'a>>(
     list: &Option<List<'a, T>>,
     key: &'static str,
     mut visit: impl FnMut(usize, &T) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     let Some(list) = list else { return Ok(()) };
-    list.visit(key, |place, element| visit(place.position, element)).map(drop)
+    list.visit(key, |place, element| visit(place.position, element))
 }
 
-impl<'a, T: Read<'a>> Read<'a> for List<'a, T> {
-    #[inline]
-    fn read(value: Value<'a>, reader: &mut Reader<'a>) -> Result<Self, Fault> {
-        if !matches!(value, Value::List) {
-            return Err(value.instead_of("a list"));
+impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for List<'a, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match ListOrText::read(deserializer, "a list")? {
+            ListOrText::List(list) => Ok(list),
+            ListOrText::Text(text) => Err(Error::invalid_type(Unexpected::Str(&text), &"a list")),
         }
-        let (start, mut elements) = (reader.mark(), Vec::new());
-        while reader.has_element()? {
-            let value = reader.value()?;
-            if reader.mark().offset - start.offset > LONGEST_HELD {
-                reader.skip(&value)?;
-                reader.skip(&Value::List)?;
-                return Ok(Self::InText(Box::new((reader.source(), start))));
-            }
-            let position = elements.len();
-            elements.push(T::read(value, reader).map_err(|fault| fault.at_index(position))?);
-        }
-        Ok(Self::Held(elements))
     }
 }
 
-impl<T: Render> Render for List<'_, T> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        match self {
-            Self::Held(elements) => out.list(elements),
-            Self::InText(_) => unreachable!("only lifted specs are written"),
+pub(super) enum ListOrText<'a, T> {
+    List(List<'a, T>),
+    Text(Text<'a>),
+}
+
+impl<'a, T: Deserialize<'a>> ListOrText<'a, T> {
+    pub fn read<D: Deserializer<'a>>(from: D, expected: &'static str) -> Result<Self, D::Error> {
+        from.deserialize_newtype_struct(LIST, ListVisitor(expected, PhantomData))
+    }
+}
+
+struct ListVisitor<T>(&'static str, PhantomData<T>);
+
+impl<'a, T: Deserialize<'a>> Visitor<'a> for ListVisitor<T> {
+    type Value = ListOrText<'a, T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
+    }
+
+    /// This is how serde_json answers. It can give the text of the value.
+    fn visit_newtype_struct<D: Deserializer<'a>>(self, json: D) -> Result<Self::Value, D::Error> {
+        let text = <&RawValue>::deserialize(json)?.get();
+        match text.starts_with('[') {
+            true => Ok(ListOrText::List(List::InText(Source { syntax: Syntax::Json, text }))),
+            false => serde_json::from_str(text).map(ListOrText::Text).map_err(Error::custom),
         }
+    }
+
+    /// This is how a node answers with a list that is unread; see [`LIST`].
+    fn visit_enum<A: EnumAccess<'a>>(self, list: A) -> Result<Self::Value, A::Error> {
+        let (syntax, text) = list.variant()?;
+        Ok(ListOrText::List(List::InText(Source { syntax, text: text.newtype_variant()? })))
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, list: A) -> Result<Self::Value, A::Error> {
+        Ok(ListOrText::List(Vec::deserialize(SeqAccessDeserializer::new(list))?.into()))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Self::Value, E> {
+        Ok(ListOrText::Text(text.into()))
+    }
+
+    fn visit_string<E>(self, text: String) -> Result<Self::Value, E> {
+        Ok(ListOrText::Text(text.into()))
     }
 }

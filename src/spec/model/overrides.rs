@@ -1,12 +1,15 @@
 //! The key `override`, which gives any field of an ELF record a value that nothing checks.
 
-use super::scalars::Bits;
-use super::table::{Duplicate, Read, duplicate, unknown_key};
+use std::fmt;
+use std::sync::LazyLock;
+
+use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::scalars::{Bits, Text};
 use crate::format::fields::Field;
-use crate::spec::Format;
 use crate::spec::fault::Fault;
-use crate::spec::render::{Render, Renderer};
-use crate::spec::syntax::{Reader, Value};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Overrides(pub Vec<Override>);
@@ -69,83 +72,90 @@ impl Overrides {
     pub fn unless_empty(self) -> Option<Self> {
         (!self.0.is_empty()).then_some(self)
     }
+}
 
-    fn add(&mut self, new: Override) -> Result<(), Duplicate> {
-        if self.0.iter().any(|old| (old.part, old.field) == (new.part, new.field)) {
-            return Err(Duplicate);
-        }
-        self.0.push(new);
-        Ok(())
+/// The keys of the fields, and then those of the parts.
+static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    Field::ALL.iter().map(|field| field.key()).chain(Part::ALL.map(|part| part.1)).collect()
+});
+
+/// Reads one of these keys, and gives its position.
+struct KeyAmong(&'static [&'static str]);
+
+impl<'de> DeserializeSeed<'de> for KeyAmong {
+    type Value = usize;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<usize, D::Error> {
+        let key = Text::deserialize(deserializer)?;
+        let position = self.0.iter().position(|known| *known == &*key);
+        position.ok_or_else(|| Error::unknown_field(&key, self.0))
+    }
+}
+
+/// Reads the fields of one part into the overrides, or with `None`, the whole table.
+struct Reader<'o>(&'o mut Overrides, Option<Part>);
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a table")
     }
 
-    /// Reads the fields of a table. Only the outer table, whose `part` is `None`, may hold parts.
-    fn read_part(&mut self, part: Option<Part>, reader: &mut Reader) -> Result<(), Fault> {
-        let parts = if part.is_none() { &Part::ALL[..] } else { &[] };
-        let mut is_given = [false; Part::ALL.len()];
-        while let Some(key) = reader.key()? {
-            let key_offset = reader.key_offset();
-            if let Some(&(inner, name)) = parts.iter().find(|part| part.1 == key) {
-                let is_repeated = std::mem::replace(&mut is_given[inner as usize], true);
-                if is_repeated && reader.source().format == Format::Json {
-                    return Err(duplicate(name, Format::Json, key_offset));
-                }
-                match reader.value()? {
-                    Value::Table => self.read_part(Some(inner), reader),
-                    other => Err(other.instead_of("a table")),
-                }
-                .map_err(|fault| fault.under(name))?;
-            } else if let Some(&field) = Field::ALL.iter().find(|field| field.key() == key) {
-                let value = Bits::read(reader.value()?, reader);
-                let value = value.map_err(|fault| fault.under(field.key()))?.0;
-                self.add(Override { part, field, value })
-                    .map_err(|Duplicate| duplicate(&key, reader.source().format, key_offset))?;
+    fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<(), A::Error> {
+        let Self(overrides, part) = self;
+        let keys = if part.is_none() { &KEYS[..] } else { &KEYS[..Field::ALL.len()] };
+        let mut seen = Vec::new();
+        while let Some(position) = table.next_key_seed(KeyAmong(keys))? {
+            if seen.contains(&position) {
+                return Err(Error::duplicate_field(keys[position]));
+            } else if let Some(&field) = Field::ALL.get(position) {
+                overrides.0.push(Override { part, field, value: table.next_value::<Bits>()?.0 });
             } else {
-                let fields = Field::ALL.iter().map(|field| field.key());
-                return Err(unknown_key(&key, fields.chain(parts.iter().map(|part| part.1))));
+                let inner = Part::ALL[position - Field::ALL.len()].0;
+                table.next_value_seed(Reader(overrides, Some(inner)))?;
             }
+            seen.push(position);
         }
         Ok(())
     }
 }
 
-impl<'a> Read<'a> for Overrides {
-    fn read(value: Value<'a>, reader: &mut Reader<'a>) -> Result<Self, Fault> {
-        if !matches!(value, Value::Table) {
-            return Err(value.instead_of("a table"));
-        }
+impl<'de> Deserialize<'de> for Overrides {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut overrides = Self::default();
-        overrides.read_part(None, reader)?;
-        Ok(overrides)
-    }
-
-    /// With TOML's dotted keys, each line gives the table one more field.
-    fn absorb(&mut self, more: Self) -> Result<(), Duplicate> {
-        more.0.into_iter().try_for_each(|new| self.add(new))
+        Reader(&mut overrides, None).deserialize(deserializer).map(|()| overrides)
     }
 }
 
 /// The fields of one part, or with `None`, the whole table.
 struct View<'a>(&'a Overrides, Option<Part>);
 
-impl Render for View<'_> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
+impl Serialize for View<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let &Self(overrides, part) = self;
         let of = |part| overrides.0.iter().filter(move |it| it.part == part);
-        out.table(|out| {
-            of(part).for_each(|it| out.entry(it.field.key(), &Bits(it.value)));
-            for (inner, name) in Part::ALL {
-                if part.is_none() && of(Some(inner)).next().is_some() {
-                    out.entry(name, &View(overrides, Some(inner)));
-                }
+        let mut table = serializer.serialize_map(None)?;
+        of(part).try_for_each(|it| table.serialize_entry(it.field.key(), &Bits(it.value)))?;
+        for (inner, name) in Part::ALL {
+            if part.is_none() && of(Some(inner)).next().is_some() {
+                table.serialize_entry(name, &View(overrides, Some(inner)))?;
             }
-        });
+        }
+        table.end()
     }
 }
 
-impl Render for Overrides {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        View(self, None).render(out);
+impl Serialize for Overrides {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        View(self, None).serialize(serializer)
     }
 }

@@ -1,27 +1,40 @@
 //! The pieces that code and data are written in.
 
-use super::list::List;
+use std::fmt;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_with::skip_serializing_none;
+
+use super::list::{List, ListOrText};
 use super::scalars::{Bits, NameOrNumber, Number, Text};
-use super::table::{Read, table, table_of_kinds};
 use super::{Label, Overrides};
 use crate::spec::fault::Fault;
-use crate::spec::render::{Render, Renderer};
-use crate::spec::syntax::{Reader, Value};
+#[cfg(feature = "schema")]
+use crate::spec::schema::text_piece;
 use crate::write::{Binding, Visibility};
 
 /// Code or data: one piece, or a list of them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(untagged)]
 pub(crate) enum Pieces<'a> {
+    #[cfg_attr(feature = "schema", schemars(schema_with = "text_piece"))]
     One(Piece<'a>),
     Many(List<'a, Piece<'a>>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(untagged)]
 pub(crate) enum Piece<'a> {
-    /// Hex, or the name of an instruction. It is decoded only into the item that it belongs to.
+    /// Hex, or the name of an instruction.
+    #[cfg_attr(feature = "schema", schemars(schema_with = "text_piece"))]
     Text(Text<'a>),
     /// Bytes of an object that is being lifted, which are written as hex.
-    Bytes(&'a [u8]),
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Bytes(#[serde(serialize_with = "as_bytes")] &'a [u8]),
     Table(Box<PieceTable<'a>>),
 }
 
@@ -57,56 +70,61 @@ impl PieceKind {
     }
 }
 
-table_of_kinds! {
-    /// An instruction, probe, label or datum. Its offset is where the pieces before it end.
-    struct PieceTable by PieceKind {
-        ..
-        /// The target's instruction that calls this symbol.
-        call "call": Text<'a> = Call,
-        /// The target's instruction that jumps to this symbol, as a tail call does.
-        jump "jump": Text<'a> = Jump,
-        /// Instructions that return this integer, from -2048 to 2047.
-        returned "return": Bits = Return,
-        /// A probe with this index, at this point.
-        probe "probe": Number<u32> = Probe,
-        /// A symbol of this name, at this point.
-        label "label": Text<'a> = Label,
-        /// A pointer to this symbol.
-        address "address": Text<'a> = Address,
-        /// This text in UTF-8, and a NUL.
-        string "string": Text<'a> = String,
-        /// This many zero bytes.
-        zeros "zeros": Number<u64> = Zeros,
-        /// Pads to a multiple of this many bytes, and aligns the item at least as much.
-        align "align": Number<u64> = Align,
-        /// What is added to the symbol's address. The default is 0.
-        addend "addend": Bits = Call | Jump | Address,
-        /// Lets a RISC-V linker shorten the call or jump. Other targets have nothing to shorten.
-        relax "relax": bool = Call | Jump,
-        /// A probe's type, such as `direct-call`, or a label's, such as `func`.
-        kind "type": NameOrNumber<'a> = Probe | Label,
-        /// Distinguishes the copies of a block that was duplicated. The default is 0.
-        discriminator "discriminator": Number<u32> = Probe,
-        /// Sets the probe's attribute bit that has no meaning yet.
-        reserved "reserved": bool = Probe,
-        /// The source function that the probe belongs to. The default is the item's source.
-        function "function": Text<'a> = Probe,
-        /// The calls through which the probe's function was inlined, outermost first, as in
-        /// `foo:2`.
-        inlined_at "inlined-at": List<'a, Text<'a>> = Probe,
-        /// A unique name by which items can refer to this label, if several share its name.
-        id "id": Text<'a> = Label,
-        /// The label's size. The default is 0.
-        size "size": Number<u64> = Label,
-        /// The label's binding. The default is `local`.
-        binding "binding": Binding = Label,
-        /// Whether the label is seen outside the linked module.
-        visibility "visibility": Visibility = Label,
-        /// The bits of the label's `st_other` above the visibility.
-        other "other": Number<u8> = Label,
-        /// Values for the fields of the label's symbol, which nothing checks.
-        overrides "override": Overrides = Label,
-    }
+/// An instruction, probe, label or datum. Its offset is where the pieces before it end.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct PieceTable<'a> {
+    /// The target's instruction that calls this symbol.
+    #[serde(borrow)]
+    pub call: Option<Text<'a>>,
+    /// The target's instruction that jumps to this symbol, as a tail call does.
+    pub jump: Option<Text<'a>>,
+    /// Instructions that return this integer, from -2048 to 2047.
+    #[serde(rename = "return")]
+    pub returned: Option<Bits>,
+    /// A probe with this index, at this point.
+    pub probe: Option<Number<u32>>,
+    /// A symbol of this name, at this point.
+    pub label: Option<Text<'a>>,
+    /// A pointer to this symbol.
+    pub address: Option<Text<'a>>,
+    /// This text in UTF-8, and a NUL.
+    pub string: Option<Text<'a>>,
+    /// This many zero bytes.
+    pub zeros: Option<Number<u64>>,
+    /// Pads to a multiple of this many bytes, and aligns the item at least as much.
+    pub align: Option<Number<u64>>,
+    /// What is added to the symbol's address. The default is 0.
+    pub addend: Option<Bits>,
+    /// Lets a RISC-V linker shorten the call or jump. Other targets have nothing to shorten.
+    pub relax: Option<bool>,
+    /// A probe's type, such as `direct-call`, or a label's, such as `func`.
+    #[serde(rename = "type")]
+    pub kind: Option<NameOrNumber<'a>>,
+    /// Distinguishes the copies of a block that was duplicated. The default is 0.
+    pub discriminator: Option<Number<u32>>,
+    /// Sets the probe's attribute bit that has no meaning yet.
+    pub reserved: Option<bool>,
+    /// The source function that the probe belongs to. The default is the item's source.
+    pub function: Option<Text<'a>>,
+    /// The calls through which the probe's function was inlined, outermost first, as in
+    /// `foo:2`.
+    pub inlined_at: Option<List<'a, Text<'a>>>,
+    /// A unique name by which items can refer to this label, if several share its name.
+    pub id: Option<Text<'a>>,
+    /// The label's size. The default is 0.
+    pub size: Option<Number<u64>>,
+    /// The label's binding. The default is `local`.
+    pub binding: Option<Binding>,
+    /// Whether the label is seen outside the linked module.
+    pub visibility: Option<Visibility>,
+    /// The bits of the label's `st_other` above the visibility.
+    pub other: Option<Number<u8>>,
+    /// Values for the fields of the label's symbol, which nothing checks.
+    #[serde(rename = "override")]
+    pub overrides: Option<Overrides>,
 }
 
 impl<'a> PieceTable<'a> {
@@ -150,49 +168,49 @@ impl<'a> Pieces<'a> {
     ) -> Result<(), Fault> {
         match self {
             Self::One(piece) => visit(piece).map_err(|fault| fault.under(key)),
-            Self::Many(pieces) => pieces.visit(key, |_, piece| visit(piece)).map(drop),
+            Self::Many(pieces) => pieces.visit(key, |_, piece| visit(piece)),
         }
     }
 }
 
-impl<'a> Read<'a> for Pieces<'a> {
-    #[inline]
-    fn read(value: Value<'a>, reader: &mut Reader<'a>) -> Result<Self, Fault> {
-        match value {
-            Value::Text(text) => Ok(Self::One(Piece::Text(Text(text)))),
-            Value::List => List::read(value, reader).map(Self::Many),
-            _ => Err(value.instead_of("a string of hex digits, or a list of pieces")),
-        }
+impl<'de: 'a, 'a> Deserialize<'de> for Pieces<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match ListOrText::read(deserializer, "a string of hex digits, or a list of pieces")? {
+            ListOrText::Text(text) => Self::One(Piece::Text(text)),
+            ListOrText::List(pieces) => Self::Many(pieces),
+        })
     }
 }
 
-impl<'a> Read<'a> for Piece<'a> {
-    fn read(value: Value<'a>, reader: &mut Reader<'a>) -> Result<Self, Fault> {
-        match value {
-            Value::Text(text) => Ok(Self::Text(Text(text))),
-            Value::Table => Ok(Self::Table(Box::new(PieceTable::read(value, reader)?))),
-            _ => Err(value.instead_of("a string of hex digits, or a table")),
-        }
+// An untagged enum could be derived, but it would hide what is wrong within a table.
+impl<'de: 'a, 'a> Deserialize<'de> for Piece<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(PieceVisitor)
     }
 }
 
-impl Render for Pieces<'_> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        match self {
-            Self::One(piece) => piece.render(out),
-            Self::Many(pieces) => pieces.render(out),
-        }
+struct PieceVisitor;
+
+impl<'a> Visitor<'a> for PieceVisitor {
+    type Value = Piece<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string of hex digits, or a table")
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Piece<'a>, E> {
+        Ok(Piece::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Piece<'a>, E> {
+        Ok(Piece::Text(text.to_owned().into()))
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, table: A) -> Result<Piece<'a>, A::Error> {
+        Deserialize::deserialize(MapAccessDeserializer::new(table)).map(Piece::Table)
     }
 }
 
-impl Render for Piece<'_> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        match self {
-            Self::Text(text) => text.render(out),
-            Self::Bytes(bytes) => out.hex(bytes),
-            Self::Table(table) => table.render(out),
-        }
-    }
+fn as_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
 }

@@ -4,57 +4,19 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::{Deref, RangeInclusive};
 
-use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeOwned};
+use serde::de::{DeserializeOwned, Error, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Kind;
-use super::table::Read;
-use crate::format::probe::ProbeKind;
-use crate::format::target::RelocationFormat;
-use crate::spec::fault::{Fault, unknown};
-use crate::spec::render::{Render, Renderer};
-use crate::spec::syntax::{Reader, Value};
+use crate::spec::fault::Fault;
+#[cfg(feature = "schema")]
+use crate::spec::schema::integer_or_string;
 use crate::util::escape::Quoted;
-use crate::write::{Binding, CounterKey, CounterLinkage, DescriptorKey, ProbeNaming, Visibility};
-
-/// An integer, or a string that spells one in decimal or after `0x`.
-#[inline(always)]
-fn integer(value: &Value, range: RangeInclusive<i128>, expected: &str) -> Result<i128, Fault> {
-    match value {
-        Value::Integer(value) if range.contains(value) => Ok(*value),
-        _ => unusual_integer(value, range, expected),
-    }
-}
-
-fn unusual_integer(
-    value: &Value,
-    range: RangeInclusive<i128>,
-    expected: &str,
-) -> Result<i128, Fault> {
-    let value = match value {
-        Value::Integer(value) => *value,
-        Value::Text(text) => parse_integer(text).ok_or_else(|| {
-            Fault::in_value(format!("{} is not a decimal or 0x number", Quoted(&**text)))
-        })?,
-        _ => return Err(value.instead_of(expected)),
-    };
-    if !range.contains(&value) {
-        let (least, most) = range.into_inner();
-        return Err(Fault::in_value(format!("{value} is not between {least} and {most}")));
-    }
-    Ok(value)
-}
-
-fn parse_integer(text: &str) -> Option<i128> {
-    let text = text.trim().replace('_', "").to_ascii_lowercase();
-    let (sign, magnitude) = text.strip_prefix('-').map_or((1, &*text), |rest| (-1, rest));
-    let (radix, digits) = magnitude.strip_prefix("0x").map_or((10, magnitude), |rest| (16, rest));
-    Some(sign * i128::try_from(u128::from_str_radix(digits, radix).ok()?).ok()?)
-}
 
 /// A string.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Text<'a>(pub Cow<'a, str>);
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, description = ""))]
+#[serde(transparent)]
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 impl Deref for Text<'_> {
     type Target = str;
@@ -70,96 +32,65 @@ impl<'a, T: Into<Cow<'a, str>>> From<T> for Text<'a> {
     }
 }
 
-impl<'a> Read<'a> for Text<'a> {
-    #[inline]
-    fn read(value: Value<'a>, _: &mut Reader<'a>) -> Result<Self, Fault> {
-        match value {
-            Value::Text(text) => Ok(Self(text)),
-            _ => Err(value.instead_of("a string")),
-        }
-    }
-}
-
-impl<'a> Read<'a> for bool {
-    #[inline]
-    fn read(value: Value<'a>, _: &mut Reader<'a>) -> Result<Self, Fault> {
-        match value {
-            Value::Bool(value) => Ok(value),
-            _ => Err(value.instead_of("a boolean")),
-        }
-    }
-}
-
-impl Render for Text<'_> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        out.string(self);
-    }
-}
-
-impl Render for bool {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        out.word(self);
-    }
-}
-
 /// An unsigned number that fits `T`.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(inline, description = "", transform = integer_or_string))]
+#[cfg_attr(feature = "schema", schemars(extend("maximum" = Number::<T>::MOST)))]
 pub(crate) struct Number<T>(pub T);
 
-impl<'a, T: TryFrom<i128> + Default> Read<'a> for Number<T> {
-    #[inline]
-    fn read(value: Value<'a>, _: &mut Reader<'a>) -> Result<Self, Fault> {
-        let value = integer(&value, 0..=(1 << (8 * size_of::<T>())) - 1, "an integer")?;
+impl<T> Number<T> {
+    const MOST: u64 = u64::MAX >> (64 - 8 * size_of::<T>());
+}
+
+impl<'de, T: TryFrom<i128> + Default> Deserialize<'de> for Number<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Scalar::read(deserializer, "an integer")?.integer(0..=Self::MOST.into())?;
         Ok(Self(T::try_from(value).unwrap_or_default()))
     }
 }
 
-impl<T: Copy + Into<i128>> Render for Number<T> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        out.integer(self.0.into());
+impl<T: Copy + Into<i128>> Serialize for Number<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        write_integer(self.0.into(), serializer)
     }
 }
 
 /// 64 bits, given as signed or as unsigned.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "i128"))]
+#[cfg_attr(feature = "schema", schemars(inline, description = "", transform = integer_or_string))]
 pub(crate) struct Bits(pub u64);
 
-impl<'a> Read<'a> for Bits {
-    #[inline]
-    fn read(value: Value<'a>, _: &mut Reader<'a>) -> Result<Self, Fault> {
-        Ok(Self(integer(&value, i64::MIN.into()..=u64::MAX.into(), "a 64-bit integer")? as u64))
+impl<'de> Deserialize<'de> for Bits {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Scalar::read(deserializer, "a 64-bit integer")?;
+        Ok(Self(value.integer(i64::MIN.into()..=u64::MAX.into())? as u64))
     }
 }
 
-impl Render for Bits {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        out.integer((self.0 as i64).into());
+impl Serialize for Bits {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        write_integer((self.0 as i64).into(), serializer)
     }
 }
 
 /// [`Bits`] that are always written as a hex string.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, description = ""))]
+#[serde(transparent)]
 pub(crate) struct Hash(pub Bits);
 
-impl<'a> Read<'a> for Hash {
-    fn read(value: Value<'a>, reader: &mut Reader<'a>) -> Result<Self, Fault> {
-        Bits::read(value, reader).map(Self)
-    }
-}
-
-impl Render for Hash {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        out.hex_number(self.0.0);
+impl Serialize for Hash {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:#x}", self.0.0))
     }
 }
 
 /// An ELF constant, by name or by number.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(untagged)]
 pub(crate) enum NameOrNumber<'a> {
     Name(Text<'a>),
     Number(Number<u64>),
@@ -171,123 +102,118 @@ impl Default for NameOrNumber<'_> {
     }
 }
 
-impl<'a> Read<'a> for NameOrNumber<'a> {
-    #[inline]
-    fn read(value: Value<'a>, _: &mut Reader<'a>) -> Result<Self, Fault> {
-        match value {
-            Value::Text(text) if !text.starts_with(|c: char| c.is_ascii_digit()) => {
-                Ok(Self::Name(Text(text)))
+impl<'de: 'a, 'a> Deserialize<'de> for NameOrNumber<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Scalar::read(deserializer, "a name or a number")? {
+            Scalar::Text(text) if !text.starts_with(|c: char| c.is_ascii_digit()) => {
+                Ok(Self::Name(text))
             }
-            _ => Ok(Self::Number(Number(
-                integer(&value, 0..=u64::MAX.into(), "a name or a number")? as u64,
-            ))),
-        }
-    }
-}
-
-impl Render for NameOrNumber<'_> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        match self {
-            Self::Name(name) => name.render(out),
-            Self::Number(number) => number.render(out),
+            number => Ok(Self::Number(Number(number.integer(0..=u64::MAX.into())? as u64))),
         }
     }
 }
 
 /// A group's signature, or whether to use the item's own name as one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(untagged, expecting = "expected true, false or a signature")]
 pub(crate) enum Signature<'a> {
     Own(bool),
-    Named(Text<'a>),
-}
-
-impl<'a> Read<'a> for Signature<'a> {
-    #[inline]
-    fn read(value: Value<'a>, _: &mut Reader<'a>) -> Result<Self, Fault> {
-        match value {
-            Value::Bool(own) => Ok(Self::Own(own)),
-            Value::Text(text) => Ok(Self::Named(Text(text))),
-            _ => Err(value.instead_of("true, false or a signature")),
-        }
-    }
-}
-
-impl Render for Signature<'_> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        match self {
-            Self::Own(own) => own.render(out),
-            Self::Named(name) => name.render(out),
-        }
-    }
+    Named(#[serde(borrow)] Text<'a>),
 }
 
 /// A member of a hand-written group: an item, or the index of a section that need not exist.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(untagged)]
 pub(crate) enum Member<'a> {
     Item(Text<'a>),
     Index(u32),
 }
 
-impl<'a> Read<'a> for Member<'a> {
-    #[inline]
-    fn read(value: Value<'a>, _: &mut Reader<'a>) -> Result<Self, Fault> {
-        match value {
-            Value::Text(text) => Ok(Self::Item(Text(text))),
-            _ => {
-                Ok(Self::Index(integer(&value, 0..=u32::MAX.into(), "a name or an index")? as u32))
-            }
-        }
-    }
-}
-
-impl Render for Member<'_> {
-    #[inline]
-    fn render(&self, out: &mut Renderer) {
-        match self {
-            Self::Item(name) => name.render(out),
-            Self::Index(index) => out.integer((*index).into()),
+impl<'de: 'a, 'a> Deserialize<'de> for Member<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Scalar::read(deserializer, "a name or an index")? {
+            Scalar::Text(text) => Ok(Self::Item(text)),
+            index => Ok(Self::Index(index.integer(0..=u32::MAX.into())? as u32)),
         }
     }
 }
 
 /// The variant of an enum that serde knows by this word.
-#[inline]
 pub(crate) fn word<T: DeserializeOwned>(word: &str) -> Result<T, Fault> {
-    T::deserialize(StrDeserializer::new(word)).map_err(|UnknownWord(why)| Fault::in_value(why))
+    T::deserialize(word.into_deserializer())
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct UnknownWord(String);
-
-impl de::Error for UnknownWord {
-    fn custom<T: fmt::Display>(message: T) -> Self {
-        Self(message.to_string())
-    }
-
-    fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
-        Self(unknown("value", word, known.iter().copied()))
+/// Writes an integer as a number, or as a hex string if its magnitude is 2^53 or more. Some JSON
+/// readers hold numbers as doubles, and would round it.
+fn write_integer<S: Serializer>(value: i128, serializer: S) -> Result<S::Ok, S::Error> {
+    match value.unsigned_abs() < 1 << 53 {
+        true => serializer.serialize_i64(value as i64),
+        false => Hash(Bits(value as u64)).serialize(serializer),
     }
 }
 
-macro_rules! read_as_words {
-    ($($type:ty),*) => {$(
-        impl<'a> Read<'a> for $type {
-            #[inline]
-            fn read(value: Value<'a>, reader: &mut Reader<'a>) -> Result<Self, Fault> {
-                word(&Text::read(value, reader)?)
-            }
-        }
-
-        impl Render for $type {
-            fn render(&self, out: &mut Renderer) {
-                out.word(self);
-            }
-        }
-    )*};
+/// What a key takes if it takes a number.
+enum Scalar<'a> {
+    Integer(i128),
+    Text(Text<'a>),
 }
 
-read_as_words!(Kind, Binding, Visibility, ProbeKind, RelocationFormat);
-read_as_words!(CounterKey, CounterLinkage, DescriptorKey, ProbeNaming);
+impl<'a> Scalar<'a> {
+    fn read<D: Deserializer<'a>>(from: D, expected: &'static str) -> Result<Self, D::Error> {
+        from.deserialize_any(ScalarVisitor(expected))
+    }
+
+    /// An integer, or a string that spells one in decimal or after `0x`.
+    fn integer<E: Error>(self, range: RangeInclusive<i128>) -> Result<i128, E> {
+        let value = match self {
+            Self::Integer(value) => value,
+            Self::Text(text) => parse_integer(&text).ok_or_else(|| {
+                E::custom(format_args!("{} is not a decimal or 0x number", Quoted(&*text)))
+            })?,
+        };
+        if !range.contains(&value) {
+            let (least, most) = range.into_inner();
+            return Err(E::custom(format_args!("{value} is not between {least} and {most}")));
+        }
+        Ok(value)
+    }
+}
+
+fn parse_integer(text: &str) -> Option<i128> {
+    let text = text.trim().replace('_', "").to_ascii_lowercase();
+    let (sign, magnitude) = text.strip_prefix('-').map_or((1, &*text), |rest| (-1, rest));
+    let (radix, digits) = magnitude.strip_prefix("0x").map_or((10, magnitude), |rest| (16, rest));
+    Some(sign * i128::try_from(u128::from_str_radix(digits, radix).ok()?).ok()?)
+}
+
+struct ScalarVisitor(&'static str);
+
+impl<'a> Visitor<'a> for ScalarVisitor {
+    type Value = Scalar<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Scalar<'a>, E> {
+        Ok(Scalar::Integer(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Scalar<'a>, E> {
+        Ok(Scalar::Integer(value.into()))
+    }
+
+    fn visit_i128<E>(self, value: i128) -> Result<Scalar<'a>, E> {
+        Ok(Scalar::Integer(value))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Scalar<'a>, E> {
+        Ok(Scalar::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Scalar<'a>, E> {
+        Ok(Scalar::Text(text.to_owned().into()))
+    }
+}

@@ -1,229 +1,144 @@
-//! Reads TOML and JSON as one stream of values, keys and list elements.
+//! Reads TOML and JSON into serde types, without holding a whole spec.
 //!
-//! A spec can be hundreds of megabytes long, so no tree is built of it. The caller pulls one value
-//! at a time from a [`Reader`]. It can also keep the [`Mark`] of a table or list, and later start a
-//! new reader there. That is how a long list is read without being held, and how the place of a
-//! mistake is found without reading the whole text again.
+//! A spec can be hundreds of megabytes long, but only its lists make it so. A list can therefore
+//! stay in the text, as a [`Source`], until its elements are wanted one at a time. Take this spec:
+//!
+//! ```json
+//! {"target": "arm", "item": [{"kind": "data", "name": "a", "size": 1}, {"kind": 7}]}
+//! ```
+//!
+//! [`Source::node`] gives a table of two keys: the string `arm`, and the unread list `[{"kind"...]`.
+//! [`Source::each`] on that list hands over the first item, and then fails with a fault whose path
+//! is `[1].kind`. Nodes know where they start, so following that path later finds line and column.
 
 mod json;
+mod node;
 mod toml;
-mod toml_definitions;
 mod toml_events;
 
-use std::borrow::Cow;
-use std::thread;
+use serde::Deserialize;
 
 use super::Format;
 use super::fault::Fault;
-use json::JsonReader;
-use toml::TomlReader;
+pub(crate) use node::{LIST, Node, Value};
 
 /// How many tables and lists may enclose a value. No spec needs ten.
-const DEEPEST: usize = 64;
+const DEEPEST: usize = 32;
 
-/// The text of a spec.
+/// A part of a spec's text that has not been read.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Source<'a> {
+    pub syntax: Syntax,
     pub text: &'a str,
-    pub format: Format,
-    /// Whether a second thread may parse the items.
-    pub reads_ahead: bool,
 }
 
-/// Where a value starts.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Mark {
-    /// In bytes, from the start of the text.
-    pub offset: usize,
-    opening: Opening,
-}
-
-/// What starts the value at a [`Mark`]. A depth counts the keys of a TOML heading that lead to the
-/// value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Opening {
-    /// Nothing: it is the whole spec.
-    Root,
-    /// Its own first character.
-    Inline,
-    /// The first of the headings that make it up.
-    Headings { depth: u8 },
-    /// The heading of one element of a list, such as `[[item]]`.
-    Element { depth: u8 },
-}
-
-impl Mark {
-    pub const ROOT: Self = Self { offset: 0, opening: Opening::Root };
-
-    /// Whether the value is written with TOML's headings, which no plain key can follow.
-    pub fn is_heading(self) -> bool {
-        !matches!(self.opening, Opening::Root | Opening::Inline)
-    }
-}
-
-/// A scalar, or the start of a list or table whose contents the caller must read or skip.
-pub(crate) enum Value<'a> {
-    /// JSON's `null`, which stands for an absent key.
-    Null,
-    Bool(bool),
-    Integer(i128),
-    /// It borrows from the spec unless it has escapes.
-    Text(Cow<'a, str>),
-    /// A scalar that no key takes, described for a message.
-    Other(String),
-    List,
-    Table,
-}
-
-impl Value<'_> {
-    /// The fault of finding this value where `expected` belongs.
-    #[cold]
-    pub fn instead_of(&self, expected: &str) -> Fault {
-        let found = match self {
-            Self::Null => "null",
-            Self::Bool(_) => "boolean",
-            Self::Integer(_) => "integer",
-            Self::Text(_) => "string",
-            Self::Other(what) => what,
-            Self::List => "list",
-            Self::Table => "table",
-        };
-        Fault::in_value(format!("invalid type: {found}, expected {expected}"))
-    }
-}
-
-pub(crate) struct Reader<'a> {
-    source: Source<'a>,
-    syntax: Syntax<'a>,
-}
-
-enum Syntax<'a> {
-    Json(JsonReader<'a>),
-    Toml(Box<TomlReader<'a>>),
-}
-
-/// Evaluates `$body` with `$inner` bound to the reader of whichever format is being read.
-macro_rules! either {
-    ($reader:expr, $inner:ident => $body:expr) => {
-        match $reader {
-            Syntax::Json($inner) => $body,
-            Syntax::Toml($inner) => $body,
-        }
-    };
+/// What the text of a [`Source`] starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(variant_identifier)]
+pub(crate) enum Syntax {
+    Json,
+    /// A whole TOML file.
+    TomlDocument,
+    /// A value such as may follow `=`.
+    TomlInline,
+    /// A heading such as `[[item]]`.
+    TomlHeadings,
 }
 
 impl<'a> Source<'a> {
-    /// A reader whose first value is the one at `mark`.
-    pub fn reader(self, mark: Mark) -> Reader<'a> {
-        let syntax = match self.format {
-            Format::Json => Syntax::Json(JsonReader::new(self.text, mark)),
-            Format::Toml => Syntax::Toml(Box::new(TomlReader::new(self.text, mark))),
-        };
-        Reader { source: self, syntax }
+    pub fn document(text: &'a str, format: Format) -> Self {
+        let syntax = if format == Format::Json { Syntax::Json } else { Syntax::TomlDocument };
+        Self { syntax, text }
     }
 
-    /// Gives `read` such a reader. If the text is TOML, a second thread finds its events.
-    pub fn with_events_ahead<R>(self, mark: Mark, read: impl FnOnce(Reader<'a>) -> R) -> R {
-        thread::scope(|scope| {
-            let mut reader = self.reader(mark);
-            if let Syntax::Toml(toml) = &mut reader.syntax {
-                toml.events.parse_ahead(scope);
+    /// Reads a document, or one of the [`elements`](Self::elements) of a list.
+    pub fn node(self) -> Result<Node<'a>, Fault> {
+        match self.syntax {
+            Syntax::Json => json::node(self.text),
+            Syntax::TomlDocument => toml::document(self.text),
+            Syntax::TomlInline => toml::inline_value(self.text),
+            Syntax::TomlHeadings => toml::first_with_heading(self.text),
+        }
+    }
+
+    /// Hands over each element of a list. A fault gets the element's index.
+    pub fn each<T: Deserialize<'a>>(
+        self,
+        take: &mut dyn FnMut(usize, T) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut taken = 0;
+        if self.syntax == Syntax::Json {
+            let outcome = json::each(self.text, |element| {
+                taken += 1;
+                take(taken - 1, element).map_err(|fault| fault.at_index(taken - 1))
+            })?;
+            if outcome.is_ok() {
+                return Ok(());
             }
-            read(reader)
+            // serde_json's errors have no path or suggestion, so the bad element is read again.
+        }
+        let mut positions = 0..;
+        self.each_node(&mut |node| match positions.next() {
+            Some(position) if position >= taken => T::deserialize(node)
+                .and_then(|element| take(position, element))
+                .map_err(|fault| fault.at_index(position)),
+            _ => Ok(()),
         })
     }
+
+    /// Hands over each element of a list, whatever its type.
+    pub fn each_node(self, take: &mut Take<'_, 'a>) -> Result<(), Fault> {
+        match self.syntax {
+            Syntax::Json => json::each_text(self.text, |text| take(json::node(text)?)),
+            Syntax::TomlHeadings => toml::each_with_heading(self.text, take),
+            Syntax::TomlInline | Syntax::TomlDocument => toml::each_inline(self.text, take),
+        }
+    }
+
+    /// Where each element of a list starts, so that it can be read by itself.
+    pub fn elements(self) -> Result<Vec<Self>, Fault> {
+        let mut elements = Vec::new();
+        let mut push = |text| {
+            elements.push(Self { text, ..self });
+            Ok(())
+        };
+        match self.syntax {
+            Syntax::Json => json::each_text(self.text, push)?,
+            _ => self.each_node(&mut |node| push(node.text))?,
+        }
+        Ok(elements)
+    }
 }
 
-impl<'a> Reader<'a> {
-    pub fn source(&self) -> Source<'a> {
-        self.source
+type Take<'t, 'a> = dyn FnMut(Node<'a>) -> Result<(), Fault> + 't;
+
+/// How many more keys a table may have, with those of the tables in it. The limit keeps a node
+/// small, and each search in it short.
+struct KeyBudget(usize);
+
+impl KeyBudget {
+    /// A spec has too few different keys to come near this.
+    const MOST: usize = 512;
+
+    fn new() -> Self {
+        Self(Self::MOST)
     }
 
-    /// The value that is due: the first one, or that of the latest key or element.
-    #[inline(always)]
-    pub fn value(&mut self) -> Result<Value<'a>, Fault> {
-        either!(&mut self.syntax, inner => inner.value())
-    }
-
-    /// The next key of the open table, or `None` at its end.
-    #[inline(always)]
-    pub fn key(&mut self) -> Result<Option<Cow<'a, str>>, Fault> {
-        either!(&mut self.syntax, inner => inner.key())
-    }
-
-    /// Whether the open list has another element.
-    #[inline(always)]
-    pub fn has_element(&mut self) -> Result<bool, Fault> {
-        either!(&mut self.syntax, inner => inner.has_element())
-    }
-
-    /// Where the latest value starts.
-    #[inline]
-    pub fn mark(&self) -> Mark {
-        either!(&self.syntax, inner => inner.mark)
-    }
-
-    /// Where the latest key starts.
-    pub fn key_offset(&self) -> usize {
-        either!(&self.syntax, inner => inner.key_offset())
-    }
-
-    /// Refuses any text after the whole spec has been read.
-    pub fn finish(&mut self) -> Result<(), Fault> {
-        match &mut self.syntax {
-            Syntax::Json(json) => json.finish(),
-            Syntax::Toml(_) => Ok(()),
-        }
-    }
-
-    /// Whether the value that this reader started at, and has now read, is certainly the last one
-    /// of the whole spec.
-    pub fn has_read_last_value(&self) -> bool {
-        either!(&self.syntax, inner => inner.has_read_last_value())
-    }
-
-    /// Reads past the contents of `value`, if it is a list or a table.
-    pub fn skip(&mut self, value: &Value) -> Result<(), Fault> {
-        if let (Value::List | Value::Table, Syntax::Toml(toml)) = (value, &mut self.syntax)
-            && toml.is_in_sections()
-        {
-            return toml.skip_sections();
-        }
-        self.skip_within(value, DEEPEST)
-    }
-
-    fn skip_within(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
-        while match value {
-            Value::List => self.has_element()?,
-            Value::Table => self.key()?.is_some(),
-            _ => false,
-        } {
-            let inner = self.value()?;
-            let too_deep = || too_deep(self.source().format, self.mark().offset);
-            let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
-            self.skip_within(&inner, depth)?;
-        }
+    /// Counts the key that `at` starts with.
+    fn spend(&mut self, format: Format, at: &str) -> Result<(), Fault> {
+        self.0 = self.0.checked_sub(1).ok_or_else(|| Self::exceeded(format, at))?;
         Ok(())
     }
-}
 
-/// Whether `text` has a character that cannot stand for itself in a string of either format.
-#[inline]
-pub(crate) fn needs_escapes(text: &str) -> bool {
-    // Looking at every byte, with no early exit, lets the compiler use vector instructions.
-    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\') | (byte == 0x7f);
-    let any_in =
-        |block: &[u8]| block.iter().fold(0, |any, &byte| any | u8::from(is_special(byte))) != 0;
-    match text.as_bytes().last_chunk::<16>() {
-        Some(last) => {
-            any_in(last) || text.as_bytes().as_chunks::<16>().0.iter().any(|it| any_in(it))
-        }
-        None => any_in(text.as_bytes()),
+    fn exceeded(format: Format, at: &str) -> Fault {
+        let cause =
+            format!("the tables here have over {} keys, and no spec has so many", Self::MOST);
+        Fault::in_syntax(format, at, cause)
     }
 }
 
-fn too_deep(format: Format, offset: usize) -> Fault {
-    Fault::in_syntax(format, offset, format_args!("values are nested over {DEEPEST} deep"))
+fn too_deep(format: Format, at: &str) -> Fault {
+    Fault::in_syntax(format, at, format_args!("values are nested over {DEEPEST} deep"))
 }
 
 #[cfg(test)]

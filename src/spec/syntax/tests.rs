@@ -5,66 +5,48 @@ use serde_json::{Map, Value as Json, json};
 
 use super::*;
 
-/// Reads the value that is due. With `from_marks`, each table or list is read by a new reader.
-fn tree(reader: &mut Reader, from_marks: bool) -> Result<Json, Fault> {
-    let value = reader.value()?;
-    // The table of a dotted key has no start of its own.
-    let (mark, text) = (reader.mark(), reader.source().text);
-    let is_dotted = mark.opening == Opening::Inline && !text[mark.offset..].starts_with(['[', '{']);
-    if from_marks && matches!(value, Value::List | Value::Table) && !is_dotted {
-        let mut again = reader.source().reader(reader.mark());
-        reader.skip(&value)?;
-        let value = again.value()?;
-        return contents(value, &mut again, true);
-    }
-    contents(value, reader, from_marks)
-}
-
-fn contents(value: Value, reader: &mut Reader, from_marks: bool) -> Result<Json, Fault> {
-    Ok(match value {
+/// Reads all of a value. With `from_starts`, each element of an unread list is read by itself.
+fn tree(node: Node, from_starts: bool) -> Result<Json, Fault> {
+    let all = |nodes: Vec<Node>| nodes.into_iter().map(|it| tree(it, from_starts)).collect();
+    Ok(match node.value {
         Value::Bool(value) => json!(value),
         Value::Integer(value) => serde_json::to_value(value).unwrap_or_default(),
         Value::Text(text) => json!(text),
         Value::Null | Value::Other(_) => Json::Null,
-        Value::List => {
-            let mut list = Vec::new();
-            while reader.has_element()? {
-                list.push(tree(reader, from_marks)?);
-            }
-            list.into()
+        Value::List(elements) => return all(elements),
+        Value::UnreadList(list) if from_starts => {
+            return all(list
+                .elements()?
+                .into_iter()
+                .map(Source::node)
+                .collect::<Result<_, _>>()?);
         }
-        Value::Table => {
+        Value::UnreadList(list) => {
+            let mut elements = Vec::new();
+            list.each_node(&mut |element| {
+                elements.push(element);
+                Ok(())
+            })?;
+            return all(elements);
+        }
+        Value::Table(entries) => {
             let mut table = Map::new();
-            while let Some(key) = reader.key()? {
-                merge(&mut table, key.into(), tree(reader, from_marks)?);
+            for entry in entries {
+                table.insert(entry.key.into(), tree(entry.node, from_starts)?);
             }
             table.into()
         }
     })
 }
 
-/// A table's key comes once for each of its dotted keys. This refuses nothing, so that any refusal
-/// is the reader's.
-fn merge(table: &mut Map<String, Json>, key: String, value: Json) {
-    match (table.get_mut(&key), value) {
-        (Some(Json::Object(old)), Json::Object(new)) => {
-            new.into_iter().for_each(|(key, value)| merge(old, key, value))
-        }
-        (_, value) => _ = table.insert(key, value),
-    }
-}
-
-fn read(text: &str, from_marks: bool) -> Result<Json, Fault> {
-    tree(
-        &mut Source { text, format: Format::Toml, reads_ahead: false }.reader(Mark::ROOT),
-        from_marks,
-    )
+fn read(text: &str, from_starts: bool) -> Result<Json, Fault> {
+    tree(Source::document(text, Format::Toml).node()?, from_starts)
 }
 
 fn inline(random: &mut Rng, depth: usize) -> String {
     const SCALARS: [&str; 7] =
         ["1", "-0", "0x1_f", "true", "'a,]'", r#""\u00e9\n""#, "\"\"\"\n[[a]]\r\n b\"\"\""];
-    let length = if depth == 1 && random.u8(..4) == 0 { 200 } else { random.usize(..4) };
+    let length = if depth == 1 && random.u8(..4) == 0 { 600 } else { random.usize(..4) };
     let comma = [",", " , ", ", # ]\n\n"][random.usize(..3)];
     match random.u8(..4) {
         0 if depth < 3 => {
@@ -107,8 +89,8 @@ fn any_valid_document_reads_as_the_toml_crate_reads_it() {
         let text = document(&mut Rng::with_seed(seed));
         let Some(expected) = read_by_toml_crate(&text) else { continue };
         valid += 1;
-        for from_marks in [false, true] {
-            assert_eq!(read(&text, from_marks).unwrap(), expected, "{text}");
+        for from_starts in [false, true] {
+            assert_eq!(read(&text, from_starts).unwrap(), expected, "{text}");
         }
     }
     assert!(valid > 150, "{valid}");
@@ -127,8 +109,8 @@ fn clashing_document(random: &mut Rng) -> String {
             1 => format!("{{ {} }}", pair(random)),
             2 => format!("{{ {}, {} }}", pair(random), pair(random)),
             3 => format!("[{}, {}]", value(random, depth + 1), value(random, depth + 1)),
-            // This fills a batch, so that going back to a heading means parsing again.
-            4 if random.u8(..8) == 0 => format!("[{}]", "1,".repeat(300)),
+            // This is long enough to be left unread.
+            4 if random.u8(..8) == 0 => format!("[{}]", "1,".repeat(600)),
             _ => random.u8(..).to_string(),
         }
     }
@@ -152,11 +134,6 @@ fn what_is_defined_twice_is_refused_as_the_toml_crate_refuses_it() {
             true => stricter += 1,
             false => assert_eq!(ours, expected, "{text}"),
         }
-
-        let mut reader =
-            Source { text: &text, format: Format::Toml, reads_ahead: false }.reader(Mark::ROOT);
-        let skipped = reader.value().and_then(|root| reader.skip(&root));
-        assert_eq!(skipped.is_ok(), ours.is_some(), "{text}");
     }
     assert!((1000..9000).contains(&valid) && stricter < 10, "{valid} {stricter}");
 }
@@ -199,10 +176,8 @@ fn json_with_or_without_damage_reads_as_serde_json_reads_it() {
             ["", ",", "]", "}", "[", ":", "\"", "\\", "\n", "\x01", "0", "-", ".", "E", " "];
         text.replace_range(place..end, parts[random.usize(..parts.len())]);
 
-        let mut reader =
-            Source { text: &text, format: Format::Json, reads_ahead: false }.reader(Mark::ROOT);
-        let ours =
-            tree(&mut reader, seed % 2 == 0).and_then(|it| reader.finish().map(|()| it)).ok();
+        let root = Source::document(&text, Format::Json).node();
+        let ours = root.and_then(|root| tree(root, seed % 2 == 0)).ok();
         let expected = serde_json::from_str::<Json>(&text).ok();
         // No key of a spec takes a fraction, so its value is not worked out.
         let is_inexact = has_fraction(&text) || !text.contains(" 18446744073709551615,");

@@ -1,382 +1,242 @@
-//! Presents TOML's events as the nested tables and lists that they mean.
+//! Makes nodes of TOML's events, and refuses what is defined twice.
 //!
-//! Inline values nest as JSON's do. Headings do not: each starts a *section* of the text, and names
-//! the table that the section's keys belong to by its whole path. The sections of one table or list
-//! need not be neighbours:
+//! Inline values nest as JSON's do. Headings do not: each names a table by its whole path, and the
+//! parts of one table or list need not be neighbours:
 //!
 //! ```toml
 //! [[item]]
+//! name = "f"
 //! [[item.probes]]
-//! [[item.relocations]]
+//! [item.override]
 //! [[item.probes]]
 //! ```
 //!
-//! Here the reader gives both probes before the relocation. While it reads a value, it skips the
-//! sections of other values, and notes the first with the table that it belongs to. That table goes
-//! back there for its next key. Most specs have nothing to skip, and are read once. None is read
-//! more than a few times, since a table has few keys and the caller stops at an unknown one.
+//! A list with headings is always left unread. So the document has the one key `item`, whose text
+//! is all five lines. Its element has `name`, `override`, and `probes`, whose text is the last three
+//! lines. Whoever reads those skips `[item.override]`, as it is not within `item.probes`.
 
 use std::borrow::Cow;
 
-use toml_parser::decoder::{ScalarKind, StringBuilder};
+use toml_parser::lexer::TokenKind;
+use toml_parser::parser::EventKind;
 
-use super::toml_events::{Event, Events, Kind, fault};
-use super::{DEEPEST, Mark, Opening, Value, needs_escapes, too_deep};
+use super::node::{Entry, Node, Origin, Value};
+use super::toml_events::{Events, Scanner};
+use super::{DEEPEST, KeyBudget, Source, Syntax, Take, too_deep};
 use crate::spec::Format;
 use crate::spec::fault::Fault;
+use crate::util::excerpt::Excerpt;
 
-/// A table or list that is being read.
-enum Frame<'a> {
-    Inline,
-    /// The table that the `a` of `a.b = 1` makes. It has the one key.
-    Dotted {
-        is_read: bool,
-    },
-    /// A table that is made of sections. The first `depth` keys of the reader's path lead to it.
-    Sections {
-        depth: usize,
-        is_element: bool,
-        /// Its keys that headings have given so far.
-        done: Vec<Cow<'a, str>>,
-        /// The offset of its first section that was skipped.
-        skipped: Option<usize>,
-    },
-    /// A list whose elements have headings. The reader's whole path leads to it.
-    Elements,
-}
-
-struct Heading {
-    offset: usize,
+struct Heading<'a> {
+    /// The text from its first bracket on.
+    text: &'a str,
+    keys: Vec<Cow<'a, str>>,
     is_list: bool,
 }
 
-pub(crate) struct TomlReader<'a> {
-    pub(super) events: Events<'a>,
-    frames: Vec<Frame<'a>>,
-    /// The keys that lead to the innermost frame that is made of sections.
-    path: Vec<Cow<'a, str>>,
-    /// The heading that has been read, if its section has not been entered, and its keys.
-    heading: Option<Heading>,
-    heading_keys: Vec<Cow<'a, str>>,
-    /// How the value that is due starts.
-    due: Opening,
-    /// Whether the latest key has a dot after it.
-    is_dotted: bool,
-    pub(super) mark: Mark,
-    key_offset: usize,
-    /// Whether there may be a value after the one that the reader started at.
-    may_have_more: bool,
+pub(super) fn document(text: &str) -> Result<Node<'_>, Fault> {
+    table_with_headings(&mut Scanner::new(text), &[], text).map(|(table, _)| table)
 }
 
-impl<'a> TomlReader<'a> {
-    pub fn new(text: &'a str, mark: Mark) -> Self {
-        let is_inline = mark.opening == Opening::Inline;
-        Self {
-            events: Events::new(text, mark.offset, is_inline),
-            frames: Vec::new(),
-            path: Vec::new(),
-            heading: None,
-            heading_keys: Vec::new(),
-            due: mark.opening,
-            is_dotted: false,
-            mark,
-            key_offset: 0,
-            may_have_more: is_inline,
-        }
-    }
+/// Reads the element whose heading `text` starts with.
+pub(super) fn first_with_heading(text: &str) -> Result<Node<'_>, Fault> {
+    let mut scanner = Scanner::new(text);
+    let path = heading(&mut scanner)?.map(|first| first.keys).unwrap_or_default();
+    table_with_headings(&mut scanner, &path, text).map(|(table, _)| table)
+}
 
-    pub fn key_offset(&self) -> usize {
-        self.key_offset
+/// Hands over the elements of the list whose first heading `text` starts with.
+pub(super) fn each_with_heading<'a>(text: &'a str, take: &mut Take<'_, 'a>) -> Result<(), Fault> {
+    let mut scanner = Scanner::new(text);
+    let mut next = heading(&mut scanner)?;
+    while let Some(Heading { text, keys, .. }) = next {
+        let element;
+        (element, next) = table_with_headings(&mut scanner, &keys, text)?;
+        take(element)?;
     }
+    Ok(())
+}
 
-    pub fn has_read_last_value(&self) -> bool {
-        !self.may_have_more && self.heading.is_none()
-    }
-
-    pub fn value(&mut self) -> Result<Value<'a>, Fault> {
-        if self.due != Opening::Inline {
-            return self.value_of_sections();
-        }
-        let event = self.events.peek()?;
-        self.mark = Mark { offset: event.span.start(), opening: Opening::Inline };
-        if std::mem::take(&mut self.is_dotted) {
-            self.frames.push(Frame::Dotted { is_read: false });
-            return Ok(Value::Table);
-        }
-        self.events.advance();
-        match event.kind {
-            Kind::Scalar => self.scalar(event),
-            Kind::List | Kind::Table => {
-                self.frames.push(Frame::Inline);
-                Ok(if event.kind == Kind::List { Value::List } else { Value::Table })
+/// Reads the table at `path`, whose own heading has been passed. If it is an element of a list, the
+/// heading of the next one ends it, and is returned too.
+fn table_with_headings<'a>(
+    scanner: &mut Scanner<'a>,
+    path: &[Cow<'a, str>],
+    text: &'a str,
+) -> Result<(Node<'a>, Option<Heading<'a>>), Fault> {
+    let (mut entries, mut budget) = (Vec::new(), KeyBudget::new());
+    read_keys(scanner, &mut entries, &mut budget)?;
+    loop {
+        match heading(scanner)? {
+            Some(other) if !other.keys.starts_with(path) => scanner.skip_keys(),
+            Some(inner) if inner.keys.len() > path.len() => {
+                read_section(scanner, &inner, path.len(), &mut entries, &mut budget)?
             }
-            _ => Err(Fault::in_syntax(Format::Toml, event.span.start(), "expected a value")),
+            next => return Ok((Node { text, value: Value::Table(entries) }, next)),
         }
     }
+}
 
-    fn value_of_sections(&mut self) -> Result<Value<'a>, Fault> {
-        let opening = std::mem::replace(&mut self.due, Opening::Inline);
-        let (mut depth, mut is_element) = (0, false);
-        if let Opening::Headings { depth: keys } | Opening::Element { depth: keys } = opening {
-            depth = usize::from(keys);
-            if self.frames.is_empty() {
-                self.read_heading()?;
-                self.path.extend(self.heading_keys.iter().take(depth).cloned());
-            }
-            let Some(Heading { offset, is_list }) = self.heading else { return Ok(Value::Null) };
-            self.mark = Mark { offset, opening };
-            is_element = matches!(opening, Opening::Element { .. });
-            if is_element {
-                self.heading = None;
-            } else if is_list && self.heading_keys.len() == depth {
-                self.frames.push(Frame::Elements);
-                return Ok(Value::List);
-            }
-        }
-        self.frames.push(Frame::Sections { depth, is_element, done: Vec::new(), skipped: None });
-        Ok(Value::Table)
+fn heading<'a>(scanner: &mut Scanner<'a>) -> Result<Option<Heading<'a>>, Fault> {
+    let text = scanner.rest();
+    let mut events = scanner.heading()?;
+    let is_list = events.take(EventKind::ArrayTableOpen).is_some();
+    if !is_list && events.take(EventKind::StdTableOpen).is_none() {
+        return Ok(None);
     }
+    let mut keys = vec![events.key()?];
+    while events.take(EventKind::KeySep).is_some() {
+        keys.push(events.key()?);
+    }
+    if keys.len() > DEEPEST {
+        return Err(too_deep(Format::Toml, text));
+    }
+    Ok(Some(Heading { text, keys, is_list }))
+}
 
-    pub fn key(&mut self) -> Result<Option<Cow<'a, str>>, Fault> {
-        let has_key = match self.frames.last_mut() {
-            Some(Frame::Sections { .. }) => return self.key_of_sections(false),
-            Some(Frame::Dotted { is_read }) => !std::mem::replace(is_read, true),
-            _ => !self.take(Kind::Close)?,
+/// Adds what stands under `heading` to `entries`, the table that its first `depth` keys lead to.
+fn read_section<'a>(
+    scanner: &mut Scanner<'a>,
+    heading: &Heading<'a>,
+    depth: usize,
+    mut entries: &mut Vec<Entry<'a>>,
+    budget: &mut KeyBudget,
+) -> Result<(), Fault> {
+    for (position, key) in heading.keys.iter().enumerate().skip(depth) {
+        let origin = match (position + 1 == heading.keys.len(), heading.is_list) {
+            (false, _) => Origin::Implied,
+            (true, false) => Origin::Table,
+            (true, true) => Origin::List,
         };
-        if !has_key {
-            self.frames.pop();
-            return Ok(None);
+        let defined = define(entries, key.clone(), origin, heading.text, budget)?;
+        let entry = defined.ok_or_else(|| duplicate(key, heading.text))?;
+        if entry.origin == Origin::List {
+            scanner.skip_keys();
+            let text = &entry.text[..entry.text.len() - scanner.rest().len()];
+            entry.node.value = Value::UnreadList(Source { syntax: Syntax::TomlHeadings, text });
+            return Ok(());
         }
-        self.written_key().map(Some)
+        entries = table_of(entry);
     }
+    read_keys(scanner, entries, budget)
+}
 
-    /// Reads a key that stands before `=` or a dot.
-    #[inline]
-    fn written_key(&mut self) -> Result<Cow<'a, str>, Fault> {
-        let event = self.events.peek()?;
-        self.events.advance();
-        self.key_offset = event.span.start();
-        self.is_dotted = self.take(Kind::Dot)?;
-        // Every key has been checked by now, so a bare one need not be looked at again.
-        match self.events.raw(event).as_str() {
-            quoted if quoted.starts_with(['"', '\'']) => self.events.key(event),
-            bare => Ok(bare.into()),
-        }
+fn read_keys<'a>(
+    scanner: &mut Scanner<'a>,
+    entries: &mut Vec<Entry<'a>>,
+    budget: &mut KeyBudget,
+) -> Result<(), Fault> {
+    let mut events = scanner.keys()?;
+    while !events.is_empty() {
+        read_pair(&mut events, entries, budget)?;
     }
+    Ok(())
+}
 
-    /// Whether the innermost table or list is made of sections.
-    pub fn is_in_sections(&self) -> bool {
-        matches!(self.frames.last(), Some(Frame::Sections { .. } | Frame::Elements))
-    }
-
-    /// Reads past the rest of that table or list. Its sections are passed in the order of the text.
-    /// To take its keys one by one would mean going back for each, however many there are.
-    pub fn skip_sections(&mut self) -> Result<(), Fault> {
-        if let Some(Frame::Sections { .. }) = self.frames.last() {
-            return self.key_of_sections(true).map(drop);
-        }
-        while self.has_element()? {
-            self.value()?;
-            self.key_of_sections(true)?;
-        }
-        Ok(())
-    }
-
-    /// With `skips_all`, no key is given, and so the table ends.
-    fn key_of_sections(&mut self, skips_all: bool) -> Result<Option<Cow<'a, str>>, Fault> {
-        let Some(Frame::Sections { depth, is_element, skipped, .. }) = self.frames.last_mut()
-        else {
-            return Ok(None);
+/// Reads `key = value`, where the key may be dotted.
+fn read_pair<'a>(
+    events: &mut Events<'_, 'a>,
+    mut entries: &mut Vec<Entry<'a>>,
+    budget: &mut KeyBudget,
+) -> Result<(), Fault> {
+    let (start, mut again) = (events.rest(), *events);
+    for _ in 0..DEEPEST {
+        let (text, key) = (events.rest(), events.key()?);
+        let is_last = events.take(EventKind::KeySep).is_none();
+        let origin = if is_last { Origin::Value } else { Origin::Dotted };
+        let Some(entry) = define(entries, key, origin, text, budget)? else {
+            return Err(duplicate(&again.key()?, start));
         };
-        let (depth, is_element) = (*depth, *is_element);
-        if let Some(offset) = skipped.take() {
-            self.events.rewind(offset);
-            self.heading = None;
+        if is_last {
+            entry.node = value(events)?;
+            return Ok(());
         }
-        loop {
-            if self.heading.is_none() {
-                match self.events.peek()?.kind {
-                    Kind::End => break,
-                    Kind::TableHeading | Kind::ListHeading => self.read_heading()?,
-                    _ if skips_all => {
-                        self.skip_keys()?;
-                        continue;
-                    }
-                    _ => return self.written_key().map(Some),
-                }
-            }
-            let Some(Heading { offset, is_list }) = self.heading else { break };
-            let keys = &self.heading_keys;
-            let shared = keys.iter().zip(&self.path).take_while(|(a, b)| a == b).count();
-            let key = keys.get(shared).cloned();
-            // Without a further key, the heading names this table or something that encloses it.
-            if key.is_none() && is_list {
-                break;
-            } else if key.is_none() && shared == depth {
-                self.heading = None;
-                continue;
-            }
-            let owner = self.frames.iter_mut().find_map(|frame| match frame {
-                Frame::Sections { depth, done, skipped, .. } if *depth == shared => {
-                    Some((done, skipped))
-                }
-                _ => None,
-            });
-            match (owner, key) {
-                _ if skips_all && shared == depth => {}
-                (Some((done, _)), Some(key)) if done.contains(&key) => {}
-                (Some((done, _)), Some(key)) if shared == depth => {
-                    done.push(key.clone());
-                    self.path.push(key.clone());
-                    self.due = Opening::Headings { depth: self.path.len() as u8 };
-                    self.key_offset = offset;
-                    return Ok(Some(key));
-                }
-                (Some((_, skipped)), _) => _ = skipped.get_or_insert(offset),
-                (None, _) => self.may_have_more = true,
-            }
-            self.heading = None;
-            self.skip_keys()?;
-        }
-        self.frames.pop();
-        if !is_element {
-            self.path.pop();
-        }
-        Ok(None)
+        entries = table_of(entry);
     }
+    Err(too_deep(Format::Toml, start))
+}
 
-    pub fn has_element(&mut self) -> Result<bool, Fault> {
-        let has_element = match self.frames.last() {
-            Some(Frame::Elements) => self.has_element_with_heading()?,
-            _ => !self.take(Kind::Close)?,
-        };
-        if !has_element {
-            self.frames.pop();
-        }
-        Ok(has_element)
+/// The entry of `key`, which starts as an empty table. It is `None` if the key was defined before,
+/// in a way that TOML lets nothing of this `origin` add to.
+fn define<'t, 'a>(
+    entries: &'t mut Vec<Entry<'a>>,
+    key: Cow<'a, str>,
+    origin: Origin,
+    text: &'a str,
+    budget: &mut KeyBudget,
+) -> Result<Option<&'t mut Entry<'a>>, Fault> {
+    use Origin::{Dotted, Implied, List, Table};
+    let Some(position) = entries.iter().position(|entry| entry.key == key) else {
+        budget.spend(Format::Toml, text)?;
+        let node = Node { text, value: Value::Table(Vec::new()) };
+        entries.push(Entry { key, text, origin, node });
+        return Ok(entries.last_mut());
+    };
+    let entry = &mut entries[position];
+    match (entry.origin, origin) {
+        (Dotted, Dotted) | (List, List) | (Dotted | Implied | Table | List, Implied) => {}
+        (Implied, Table | Dotted) => entry.origin = origin,
+        _ => return Ok(None),
     }
+    Ok(Some(entry))
+}
 
-    fn has_element_with_heading(&mut self) -> Result<bool, Fault> {
-        match self.heading.as_ref().filter(|_| self.heading_keys == self.path) {
-            Some(Heading { is_list: true, .. }) => {
-                self.due = Opening::Element { depth: self.path.len() as u8 };
-                Ok(true)
-            }
-            _ => {
-                self.path.pop();
-                Ok(false)
-            }
-        }
-    }
-
-    fn read_heading(&mut self) -> Result<(), Fault> {
-        let bracket = self.events.peek()?;
-        let offset = bracket.span.start();
-        self.events.advance();
-        self.heading_keys.clear();
-        while self.heading_keys.is_empty() || std::mem::take(&mut self.is_dotted) {
-            let key = self.written_key()?;
-            self.heading_keys.push(key);
-            if self.heading_keys.len() > DEEPEST {
-                return Err(too_deep(Format::Toml, offset));
-            }
-        }
-        self.heading = Some(Heading { offset, is_list: bracket.kind == Kind::ListHeading });
-        Ok(())
-    }
-
-    /// Moves on to the next heading. Some of what is skipped is never read, so scalars are checked.
-    fn skip_keys(&mut self) -> Result<(), Fault> {
-        loop {
-            let event = self.events.peek()?;
-            match event.kind {
-                Kind::TableHeading | Kind::ListHeading | Kind::End => return Ok(()),
-                Kind::Scalar => _ = self.scalar(event)?,
-                _ => {}
-            }
-            self.events.advance();
-        }
-    }
-
-    /// Moves past the next event if it is of this kind, and says whether it was.
-    #[inline]
-    fn take(&mut self, kind: Kind) -> Result<bool, Fault> {
-        let is_next = self.events.peek()?.kind == kind;
-        if is_next {
-            self.events.advance();
-        }
-        Ok(is_next)
-    }
-
-    #[inline]
-    fn scalar(&self, event: Event) -> Result<Value<'a>, Fault> {
-        let raw = self.events.raw(event);
-        if let Some(value) = plain_scalar(raw.as_str()) {
-            return Ok(value);
-        }
-        let (mut decoded, mut error) = (Decoded { whole: raw.as_str(), text: "".into() }, None);
-        let kind = raw.decode_scalar(&mut decoded, &mut error);
-        if let Some(error) = error {
-            return Err(fault(0, &error));
-        }
-        let other = |what| Value::Other(format!("{what} `{}`", raw.as_str()));
-        Ok(match kind {
-            ScalarKind::String => Value::Text(decoded.text),
-            ScalarKind::Boolean(value) => Value::Bool(value),
-            ScalarKind::Integer(radix) => i128::from_str_radix(&decoded.text, radix.value())
-                .map_or_else(|_| other("oversized integer"), Value::Integer),
-            ScalarKind::Float => other("floating point"),
-            ScalarKind::DateTime => other("date or time"),
-        })
+fn table_of<'t, 'a>(entry: &'t mut Entry<'a>) -> &'t mut Vec<Entry<'a>> {
+    match &mut entry.node.value {
+        Value::Table(entries) => entries,
+        _ => unreachable!("only a value or a list is not a table"),
     }
 }
 
-/// A decimal number, or a string that needs no decoding. Most scalars are one of these, and this
-/// reads them several times as fast as the decoder.
-#[inline]
-fn plain_scalar(raw: &str) -> Option<Value<'_>> {
-    match raw.as_bytes() {
-        [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => {
-            raw.parse::<i64>().ok().map(|value| Value::Integer(value.into()))
+fn duplicate(key: &str, at: &str) -> Fault {
+    Fault::in_syntax(Format::Toml, at, format_args!("duplicate key {}", Excerpt(key)))
+}
+
+fn value<'a>(events: &mut Events<'_, 'a>) -> Result<Node<'a>, Fault> {
+    let text = events.rest();
+    let value = if events.take(EventKind::InlineTableOpen).is_some() {
+        let (mut entries, mut budget) = (Vec::new(), KeyBudget::new());
+        while events.take(EventKind::InlineTableClose).is_none() {
+            read_pair(events, &mut entries, &mut budget)?;
         }
-        [b'"', .., b'"'] => {
-            let inside = &raw[1..raw.len() - 1];
-            (!needs_escapes(inside)).then(|| Value::Text(inside.into()))
+        Value::Table(entries)
+    } else if let Some(open) = events.take(EventKind::ArrayOpen) {
+        // The list is empty, or else the scanner has left its elements out.
+        if let Some(close) = events.take(EventKind::ArrayClose) {
+            let text = &text[..close.span().end() - open.span().start()];
+            Value::UnreadList(Source { syntax: Syntax::TomlInline, text })
+        } else {
+            let mut elements = Vec::new();
+            while events.take(EventKind::ArrayClose).is_none() {
+                elements.push(value(events)?);
+            }
+            Value::List(elements)
         }
-        _ => None,
+    } else {
+        events.scalar()?
+    };
+    Ok(Node { text, value })
+}
+
+/// Reads the element of an inline list that `text` starts with.
+pub(super) fn inline_value(text: &str) -> Result<Node<'_>, Fault> {
+    value(&mut Scanner::new(text).element()?.ok_or_else(|| missing_value(text))?)
+}
+
+/// Hands over the elements of an inline list.
+pub(super) fn each_inline<'a>(list: &'a str, take: &mut Take<'_, 'a>) -> Result<(), Fault> {
+    let mut scanner = Scanner::new(list);
+    scanner.take(TokenKind::LeftSquareBracket);
+    while let Some(mut events) = scanner.element()? {
+        take(value(&mut events)?)?;
+        scanner.take(TokenKind::Comma);
+    }
+    match scanner.take(TokenKind::RightSquareBracket) {
+        true => Ok(()),
+        false => Err(missing_value(scanner.rest())),
     }
 }
 
-/// Receives a decoded scalar. The decoder hands over a long string line by line, and this joins
-/// neighbouring lines without copying them.
-struct Decoded<'a> {
-    /// The scalar as it is written.
-    whole: &'a str,
-    text: Cow<'a, str>,
-}
-
-impl<'a> StringBuilder<'a> for Decoded<'a> {
-    fn clear(&mut self) {
-        self.text = "".into();
-    }
-
-    fn push_str(&mut self, more: &'a str) -> bool {
-        // A line break in a string must not depend on how the file was saved. An escaped carriage
-        // return does not come this way.
-        if more.contains('\r') {
-            return more.split('\r').all(|part| self.push_str(part));
-        } else if let Cow::Borrowed(text) = self.text
-            && text.as_bytes().as_ptr_range().end == more.as_ptr()
-            && let Some(start) = text.as_ptr().addr().checked_sub(self.whole.as_ptr().addr())
-            && let Some(joined) = self.whole.get(start..start + text.len() + more.len())
-        {
-            self.text = joined.into();
-            return true;
-        }
-        more.is_empty() || StringBuilder::push_str(&mut self.text, more)
-    }
-
-    fn push_char(&mut self, more: char) -> bool {
-        self.text.push_char(more)
-    }
+fn missing_value(at: &str) -> Fault {
+    Fault::in_syntax(Format::Toml, at, "expected a value")
 }

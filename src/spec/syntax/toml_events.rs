@@ -1,336 +1,281 @@
-//! Runs `toml_parser`'s event parser over a text, a batch of tokens at a time.
+//! Runs `toml_parser`'s event parser over a text, one piece at a time.
 //!
-//! The parser takes all of its tokens at once, and they are many times the size of the text. So we
-//! cut the text into batches, and parse each as a document of its own. A batch usually ends with a
-//! line. In a long inline list it ends at a comma instead. Made-up tokens then close the open
-//! brackets, and open them again in the next batch, and the events of those tokens are dropped.
+//! The parser takes all of its tokens at once, and they are many times the size of the text. So it
+//! is given one heading, the keys under one heading, or one element of a list. If that is still too
+//! long, the contents of its lists are left out. The parser then sees
+//!
+//! ```toml
+//! name = "f"
+//! probes = [{ index = 1, offset = 0 }, { index = 2, offset = 4 }] # and thousands more
+//! ```
+//!
+//! as `name = "f"` and `probes = []`, and the two brackets tell where the elements are to be found.
 
 use std::borrow::Cow;
-use std::cell::Cell;
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread;
 
-use toml_parser::decoder::Encoding;
-use toml_parser::lexer::{Lexer, Token, TokenKind};
-use toml_parser::parser::{EventReceiver, parse_document};
+use toml_parser::decoder::{ScalarKind, StringBuilder};
+use toml_parser::lexer::TokenKind::{self, *};
+use toml_parser::lexer::{Lexer, Token};
+use toml_parser::parser::{self, Event, EventKind, EventReceiver};
 use toml_parser::{ErrorSink, Expected, ParseError, Raw, Span};
 
-use super::toml_definitions::Definitions;
-use super::{DEEPEST, too_deep};
+use super::{DEEPEST, KeyBudget, Value, too_deep};
 use crate::spec::Format;
 use crate::spec::fault::Fault;
 
-/// A batch ends at the first chance after this many tokens.
-const BATCH: usize = 512;
-/// The first batches are shorter, since a reader may have been started for one small item.
-const FIRST_BATCH: usize = 16;
-/// No valid spec goes on for this many tokens without such a chance.
-const LONGEST_BATCH: usize = 16 * BATCH;
-/// A thread that parses ahead hands over this many events at once, and is at most [`LEAD`] such
-/// parcels ahead.
-const PARCEL: usize = 4096;
-const LEAD: usize = 4;
+/// Lists are left out of a piece once it has this many tokens.
+const SHORT: usize = 1024;
+/// No piece of a valid spec has this many tokens without its lists.
+const LONGEST: usize = 8 * SHORT;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// The `[` of a heading.
-    TableHeading,
-    /// The `[[` of a heading.
-    ListHeading,
-    Key,
-    /// The dot between two keys.
-    Dot,
-    Scalar,
-    List,
-    Table,
-    /// The end of an inline list or table.
-    Close,
-    /// The end of the text.
-    End,
-}
+/// The parser's function for one kind of piece.
+type Grammar = fn(&[Token], &mut dyn EventReceiver, &mut dyn ErrorSink);
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Event {
-    pub kind: Kind,
-    encoding: Option<Encoding>,
-    pub span: Span,
-}
-
-pub(super) struct Events<'a> {
-    pub text: &'a str,
-    /// The offset in `text` at which `lexer` started.
-    base: usize,
+pub(super) struct Scanner<'a> {
+    text: &'a str,
     lexer: Lexer<'a>,
-    /// Whether to stop after one inline value.
-    is_one_value: bool,
-    /// The brackets that are open at the end of the latest batch.
-    open: Vec<TokenKind>,
+    /// The first token after the latest piece.
+    next: Token,
     tokens: Vec<Token>,
-    /// How many tokens the next batch should have.
-    batch: usize,
-    /// The events of the latest batch, and the position of the next to be read.
+    /// The keys, dots, scalars and brackets of the latest piece.
     events: Vec<Event>,
-    next: usize,
-    /// What stopped the parser after the last of `events`.
-    failure: Option<Fault>,
-    /// Where events and the failure come from, if another thread has taken over the parsing.
-    parcels: Option<Receiver<(Vec<Event>, Option<Fault>)>>,
-    definitions: Definitions<'a>,
-    /// The offset up to which `definitions` has seen the events.
-    checked: usize,
-    /// Why it refused the key at that offset, if it did.
-    refusal: Option<Fault>,
 }
 
-impl<'a> Events<'a> {
-    /// Starts at a heading or the start of the text, or with `is_one_value`, at an inline value.
-    pub fn new(text: &'a str, offset: usize, is_one_value: bool) -> Self {
-        let lexer = toml_parser::Source::new(&text[offset..]).lex();
-        let (open, tokens, events) = Default::default();
-        Self {
-            text,
-            base: offset,
-            lexer,
-            is_one_value,
-            open,
-            tokens,
-            batch: FIRST_BATCH,
-            events,
-            next: 0,
-            failure: None,
-            parcels: None,
-            definitions: Definitions::new(offset > 0),
-            checked: offset,
-            refusal: None,
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let mut lexer = toml_parser::Source::new(text).lex();
+        let next = lexer.next().expect("even an empty text has a token for its end");
+        Self { text, lexer, next, tokens: Vec::new(), events: Vec::new() }
+    }
+
+    /// Where the next piece starts.
+    pub fn offset(&self) -> usize {
+        self.next.span().start()
+    }
+
+    /// The text from there on.
+    pub fn rest(&self) -> &'a str {
+        &self.text[self.offset()..]
+    }
+
+    /// Moves past the next token if it is of this kind, and says whether it was.
+    pub fn take(&mut self, kind: TokenKind) -> bool {
+        let is_next = self.next.kind() == kind;
+        if is_next {
+            self.advance();
         }
+        is_next
     }
 
-    /// Goes back to a heading that has been passed.
-    pub fn rewind(&mut self, offset: usize) {
-        let former = std::mem::replace(self, Self::new(self.text, offset, false));
-        (self.definitions, self.checked) = (former.definitions, former.checked);
-        // The check is not made again, so its verdict must still be there when we get that far.
-        self.refusal = former.refusal;
+    fn advance(&mut self) {
+        self.next = self.lexer.next().unwrap_or(self.next);
     }
 
-    /// Leaves the parsing to a new thread, if one can be started. No event may have been read yet.
-    /// The thread ends when `self` is dropped.
-    pub fn parse_ahead<'scope>(&mut self, scope: &'scope thread::Scope<'scope, '_>)
-    where
-        'a: 'scope,
-    {
-        let mut ahead = Self::new(self.text, self.base, self.is_one_value);
-        let (sender, parcels) = sync_channel(LEAD);
-        let parse = move || while sender.send(ahead.parcel()).is_ok() {};
-        self.parcels = thread::Builder::new().spawn_scoped(scope, parse).ok().map(|_| parcels);
-    }
-
-    fn parcel(&mut self) -> (Vec<Event>, Option<Fault>) {
-        let mut events = Vec::with_capacity(PARCEL + BATCH);
-        let has_ended = |events: &[Event]| events.last().is_some_and(|it| it.kind == Kind::End);
-        while events.len() < PARCEL && self.failure.is_none() && !has_ended(&events) {
-            self.parse_batch();
-            events.extend_from_slice(self.events.get(self.next..).unwrap_or_default());
-        }
-        (events, self.failure.clone())
-    }
-
-    #[inline]
-    pub fn peek(&mut self) -> Result<Event, Fault> {
-        match self.events.get(self.next) {
-            Some(&event) => Ok(event),
-            None => self.peek_in_next_batch(),
-        }
-    }
-
-    /// Moves past the event that `peek` gave.
-    #[inline]
-    pub fn advance(&mut self) {
-        self.next += 1;
-    }
-
-    /// The text of a key or scalar, ready to be decoded.
-    #[inline]
-    pub fn raw(&self, event: Event) -> Raw<'a> {
-        let text = &self.text[event.span.start()..event.span.end()];
-        Raw::new_unchecked(text, event.encoding, event.span)
-    }
-
-    /// Decodes a key.
-    #[inline]
-    pub fn key(&self, event: Event) -> Result<Cow<'a, str>, Fault> {
-        let raw = self.raw(event);
-        // Nearly all keys are made of these, and need no decoder.
-        let is_usual = |byte: &u8| byte.is_ascii_lowercase() || *byte == b'-';
-        if !raw.is_empty() && raw.as_bytes().iter().all(is_usual) {
-            return Ok(raw.as_str().into());
-        }
-        let (mut key, mut error) = (Cow::Borrowed(""), None);
-        raw.decode_key(&mut key, &mut error);
-        error.map_or(Ok(key), |error| Err(fault(0, &error)))
-    }
-
-    fn peek_in_next_batch(&mut self) -> Result<Event, Fault> {
-        while self.next >= self.events.len() {
-            if let Some(failure) = &self.failure {
-                return Err(failure.clone());
-            }
-            match &self.parcels {
-                Some(parcels) => {
-                    (self.events, self.failure) = parcels.recv().expect("the parser panicked");
-                    self.next = 0;
-                }
-                None => self.parse_batch(),
-            }
-            self.check_definitions();
-        }
-        Ok(self.events[self.next])
-    }
-
-    /// Ends the events of the latest batch at the first key that TOML does not allow there.
-    fn check_definitions(&mut self) {
-        for position in self.next..self.events.len() {
-            let event = self.events[position];
-            if event.span.start() < self.checked {
-                continue;
-            } else if self.refusal.is_none() && event.kind == Kind::Key {
-                let is_last = self.events.get(position + 1).is_none_or(|it| it.kind != Kind::Dot);
-                let defined = self
-                    .key(event)
-                    .and_then(|name| self.definitions.define(name, is_last, event.span.start()));
-                self.refusal = defined.err();
-            }
-            if self.refusal.is_some() {
-                self.events.truncate(position);
-                self.failure = self.refusal.clone();
-                return;
-            }
-            self.definitions.pass(event);
-            self.checked = event.span.end();
-        }
-    }
-
-    fn parse_batch(&mut self) {
+    /// Parses the heading that is next. There are no events at the end of the text.
+    pub fn heading(&mut self) -> Result<Events<'_, 'a>, Fault> {
         self.tokens.clear();
-        self.events.clear();
-        self.next = self.reopen_brackets();
-        let ending = self.lex_batch();
-        self.batch = BATCH.min(2 * self.batch);
-        let is_cut = matches!(ending, Ok(false));
-        if is_cut {
-            let closer = |&kind: &TokenKind| if is_list(kind) { "]" } else { "}" };
-            self.tokens.extend(self.open.iter().rev().flat_map(|kind| made_up(closer(kind))));
+        while !matches!(self.next.kind(), Newline | Comment | Eof) && self.tokens.len() < LONGEST {
+            self.tokens.push(self.next);
+            self.advance();
         }
-
-        let (has_failed, mut first_error) = (Cell::new(false), None);
-        let mut collector =
-            Collector { events: &mut self.events, base: self.base, has_failed: &has_failed };
-        parse_document(&self.tokens, &mut collector, &mut |error: ParseError| {
-            has_failed.set(true);
-            first_error.get_or_insert(error);
-        });
-        match (ending, first_error) {
-            (Err(fault), _) => self.failure = Some(fault),
-            (_, Some(error)) => self.failure = Some(fault(self.base, &error)),
-            _ if is_cut => self.events.truncate(self.events.len() - self.open.len()),
-            _ => {
-                let span = Span::new_unchecked(self.text.len(), self.text.len());
-                self.events.push(Event { kind: Kind::End, encoding: None, span });
-            }
-        }
+        self.parse(parser::parse_document)
     }
 
-    /// Starts a batch that is inside a value with tokens such as `x = [ { x = [`. Returns how many
-    /// events they will make.
-    fn reopen_brackets(&mut self) -> usize {
-        if self.open.is_empty() && !self.is_one_value {
-            return 0;
-        }
-        self.tokens.extend(made_up("x="));
-        for (position, &kind) in self.open.iter().enumerate() {
-            let is_innermost = position + 1 == self.open.len();
-            let table = if is_innermost { "{" } else { "{x=" };
-            self.tokens.extend(made_up(if is_list(kind) { "[" } else { table }));
-        }
-        self.tokens.iter().filter(|token| token.kind() != TokenKind::Equals).count()
+    /// Parses the keys and values up to the next heading.
+    pub fn keys(&mut self) -> Result<Events<'_, 'a>, Fault> {
+        self.collect(false)?;
+        self.parse(parser::parse_document)
     }
 
-    /// Appends the tokens of the next batch. Returns whether it is the last.
-    ///
-    /// Comments, blank lines and most white space are checked here and left out, so that any amount
-    /// of them fits in a batch.
-    fn lex_batch(&mut self) -> Result<bool, Fault> {
-        use TokenKind::*;
-        let (mut previous, mut is_heading) = (Newline, false);
-        if !self.tokens.is_empty() {
-            previous = Comma;
-        }
-        while let Some(token) = self.lexer.next() {
-            let kind = token.kind();
-            match kind {
-                // `[ [` does not start a heading as `[[` does.
-                Whitespace if !is_heading => continue,
-                Comment => {
-                    self.check(token, Raw::decode_comment)?;
-                    continue;
-                }
-                Newline => {
-                    self.check(token, Raw::decode_newline)?;
-                    is_heading = false;
-                    if previous == Newline {
-                        continue;
-                    }
-                }
-                LeftSquareBracket | LeftCurlyBracket => {
-                    is_heading |= previous == Newline && self.open.is_empty();
-                    self.open.push(kind);
-                    if self.open.len() > DEEPEST {
-                        return Err(too_deep(Format::Toml, self.base + token.span().start()));
-                    }
-                }
-                RightSquareBracket | RightCurlyBracket => _ = self.open.pop(),
+    /// Moves on to the next heading. Nothing is checked, as what is skipped is parsed in its turn.
+    pub fn skip_keys(&mut self) {
+        let (mut depth, mut starts_line) = (0_usize, true);
+        loop {
+            match self.next.kind() {
+                Eof => return,
+                LeftSquareBracket if depth == 0 && starts_line => return,
+                LeftSquareBracket | LeftCurlyBracket => depth += 1,
+                RightSquareBracket | RightCurlyBracket => depth = depth.saturating_sub(1),
                 _ => {}
             }
-            self.tokens.push(token);
-            previous = kind;
-            if self.is_one_value && self.open.is_empty() {
-                return Ok(true);
-            } else if self.tokens.len() >= self.batch && kind != Eof {
-                if kind == if self.open.is_empty() { Newline } else { Comma } {
-                    return Ok(false);
-                } else if self.tokens.len() > LONGEST_BATCH {
-                    let offset = self.base + token.span().start();
-                    return Err(Fault::in_syntax(
-                        Format::Toml,
-                        offset,
-                        "a comma or a bracket is missing before this",
-                    ));
+            if self.next.kind() != Whitespace {
+                starts_line = self.next.kind() == Newline;
+            }
+            self.advance();
+        }
+    }
+
+    /// Parses the element of an inline list that is next, if there is one.
+    pub fn element(&mut self) -> Result<Option<Events<'_, 'a>>, Fault> {
+        self.collect(true)?;
+        if self.tokens.is_empty() { Ok(None) } else { self.parse(parser::parse_value).map(Some) }
+    }
+
+    /// Gathers the tokens of an element, or else those up to the next heading.
+    ///
+    /// Comments, blank lines and white space are checked here and left out, so that any amount of
+    /// them fits in a piece.
+    fn collect(&mut self, is_element: bool) -> Result<(), Fault> {
+        self.tokens.clear();
+        // The brackets that are open, each with its position in `tokens`.
+        let mut open: Vec<(TokenKind, usize)> = Vec::new();
+        loop {
+            let (token, kind) = (self.next, self.next.kind());
+            let starts_line = self.tokens.last().is_none_or(|last| last.kind() == Newline);
+            match kind {
+                Eof => return Ok(()),
+                Comma | RightSquareBracket if open.is_empty() && is_element => return Ok(()),
+                LeftSquareBracket if open.is_empty() && !is_element && starts_line => return Ok(()),
+                Comment => decode(self.text, token.span(), Raw::decode_comment)?,
+                Newline => decode(self.text, token.span(), Raw::decode_newline)?,
+                LeftSquareBracket | LeftCurlyBracket if open.len() == DEEPEST => {
+                    return Err(too_deep(Format::Toml, self.rest()));
                 }
+                LeftSquareBracket | LeftCurlyBracket => open.push((kind, self.tokens.len())),
+                _ => {}
+            }
+            self.advance();
+            let is_idle_line = kind == Newline && (starts_line || is_element && open.is_empty());
+            if matches!(kind, Whitespace | Comment) || is_idle_line {
+                continue;
+            }
+            self.tokens.push(token);
+            if matches!(kind, RightSquareBracket | RightCurlyBracket)
+                && open.pop().is_none_or(|(opener, _)| closer(opener) != kind)
+            {
+                // The parser will say what is wrong, here or earlier.
+                return Ok(());
+            } else if self.tokens.len() > SHORT
+                && let Some(list) = open.iter().position(|it| it.0 == LeftSquareBracket)
+            {
+                let start = open[list].1;
+                self.tokens.truncate(start + 1);
+                self.skip_list(open.drain(list..).map(|it| it.0).collect())?;
+            } else if self.tokens.len() > LONGEST {
+                self.parse(parser::parse_document)?;
+                return Err(KeyBudget::exceeded(Format::Toml, self.rest()));
             }
         }
-        Ok(true)
     }
 
-    fn check(&self, token: Token, decode: fn(&Raw<'a>, &mut dyn ErrorSink)) -> Result<(), Fault> {
-        let span = token.span() + self.base;
+    /// Skips the rest of the list whose `[` is the last of `tokens`, and adds its `]`. `open` has
+    /// the brackets that are still to be closed.
+    fn skip_list(&mut self, mut open: Vec<TokenKind>) -> Result<(), Fault> {
+        loop {
+            let kind = self.next.kind();
+            match kind {
+                LeftSquareBracket | LeftCurlyBracket if open.len() == DEEPEST => {
+                    return Err(too_deep(Format::Toml, self.rest()));
+                }
+                LeftSquareBracket | LeftCurlyBracket => open.push(kind),
+                RightSquareBracket | RightCurlyBracket if open.pop().map(closer) != Some(kind) => {
+                    let cause = "this is not the bracket that is due";
+                    return Err(Fault::in_syntax(Format::Toml, self.rest(), cause));
+                }
+                // The parser will say that the list is not closed.
+                Eof => return Ok(()),
+                _ => {}
+            }
+            if open.is_empty() {
+                self.tokens.push(self.next);
+                self.advance();
+                return Ok(());
+            }
+            self.advance();
+        }
+    }
+
+    fn parse(&mut self, grammar: Grammar) -> Result<Events<'_, 'a>, Fault> {
+        use EventKind::*;
         let mut error = None;
-        decode(&self.raw(Event { kind: Kind::Scalar, encoding: None, span }), &mut error);
-        error.map_or(Ok(()), |error| Err(fault(0, &error)))
+        self.events.clear();
+        let mut keep = |event: Event| {
+            if !matches!(event.kind(), KeyValSep | ValueSep | Whitespace | Newline) {
+                self.events.push(event);
+            }
+        };
+        grammar(&self.tokens, &mut keep, &mut error);
+        let events = Events { text: self.text, rest: &self.events };
+        error.map_or(Ok(events), |error| Err(fault(self.text, &error)))
     }
 }
 
-fn is_list(bracket: TokenKind) -> bool {
-    bracket == TokenKind::LeftSquareBracket
+fn closer(opener: TokenKind) -> TokenKind {
+    if opener == LeftSquareBracket { RightSquareBracket } else { RightCurlyBracket }
 }
 
-/// Tokens that are not in the text. The parser looks only at their kinds.
-fn made_up(text: &'static str) -> impl Iterator<Item = Token> {
-    toml_parser::Source::new(text).lex().filter(|token| token.kind() != TokenKind::Eof)
+/// The events of a piece whose grammar is right.
+#[derive(Clone, Copy)]
+pub(super) struct Events<'e, 'a> {
+    text: &'a str,
+    rest: &'e [Event],
 }
 
-/// Converts an error whose spans count from `base`.
+impl<'a> Events<'_, 'a> {
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// The text from the next event on.
+    pub fn rest(&self) -> &'a str {
+        &self.text[self.rest.first().map_or(self.text.len(), |next| next.span().start())..]
+    }
+
+    /// Moves past the next event if it is of this kind.
+    pub fn take(&mut self, kind: EventKind) -> Option<Event> {
+        let (&next, rest) = self.rest.split_first().filter(|it| it.0.kind() == kind)?;
+        self.rest = rest;
+        Some(next)
+    }
+
+    fn raw(&mut self, kind: EventKind, expected: &str) -> Result<Raw<'a>, Fault> {
+        let Some(event) = self.take(kind) else {
+            return Err(Fault::in_syntax(Format::Toml, self.rest(), expected));
+        };
+        let span = event.span();
+        Ok(Raw::new_unchecked(&self.text[span.start()..span.end()], event.encoding(), span))
+    }
+
+    /// Decodes the key that is next.
+    pub fn key(&mut self) -> Result<Cow<'a, str>, Fault> {
+        let (mut key, mut error) = (Cow::Borrowed(""), None);
+        self.raw(EventKind::SimpleKey, "expected a key")?.decode_key(&mut key, &mut error);
+        error.map_or(Ok(key), |error| Err(fault(self.text, &error)))
+    }
+
+    /// Decodes the scalar that is next.
+    pub fn scalar(&mut self) -> Result<Value<'a>, Fault> {
+        let raw = self.raw(EventKind::Scalar, "expected a value")?;
+        let (mut decoded, mut error) = (Decoded { whole: raw.as_str(), text: "".into() }, None);
+        let kind = raw.decode_scalar(&mut decoded, &mut error);
+        if let Some(error) = error {
+            return Err(fault(self.text, &error));
+        }
+        let other = |what| Value::Other(format!("{what} `{}`", raw.as_str()));
+        Ok(match kind {
+            ScalarKind::String => Value::Text(decoded.text),
+            ScalarKind::Boolean(value) => Value::Bool(value),
+            ScalarKind::Integer(radix) => i128::from_str_radix(&decoded.text, radix.value())
+                .map_or_else(|_| other("oversized integer"), Value::Integer),
+            ScalarKind::Float => other("floating point"),
+            ScalarKind::DateTime => other("date or time"),
+        })
+    }
+}
+
+/// Checks a comment or a line end.
+fn decode<'a>(
+    text: &'a str,
+    span: Span,
+    decoder: fn(&Raw<'a>, &mut dyn ErrorSink),
+) -> Result<(), Fault> {
+    let mut error = None;
+    decoder(&Raw::new_unchecked(&text[span.start()..span.end()], None, span), &mut error);
+    error.map_or(Ok(()), |error| Err(fault(text, &error)))
+}
+
 #[cold]
-pub(super) fn fault(base: usize, error: &ParseError) -> Fault {
+fn fault(text: &str, error: &ParseError) -> Fault {
     let expected = error.expected().unwrap_or_default().iter().map(|expected| match expected {
         Expected::Literal("\n") => "newline".to_owned(),
         Expected::Literal(literal) => format!("`{literal}`"),
@@ -339,61 +284,41 @@ pub(super) fn fault(base: usize, error: &ParseError) -> Fault {
     });
     let expected = expected.collect::<Vec<_>>().join(", ");
     let joint = if expected.is_empty() { "" } else { ", expected " };
-    let offset = base + error.unexpected().or(error.context()).map_or(0, |span| span.start());
-    Fault::in_syntax(Format::Toml, offset, format_args!("{}{joint}{expected}", error.description()))
+    let offset = error.unexpected().or(error.context()).map_or(0, |span| span.start());
+    let at = &text[text.floor_char_boundary(offset)..];
+    Fault::in_syntax(Format::Toml, at, format_args!("{}{joint}{expected}", error.description()))
 }
 
-/// Keeps the events that matter, up to the first error.
-struct Collector<'a> {
-    events: &'a mut Vec<Event>,
-    base: usize,
-    has_failed: &'a Cell<bool>,
+/// Receives a decoded scalar. The decoder hands over a long string line by line, and this joins
+/// neighbouring lines without copying them.
+struct Decoded<'a> {
+    /// The scalar as it is written.
+    whole: &'a str,
+    text: Cow<'a, str>,
 }
 
-impl Collector<'_> {
-    #[inline]
-    fn push(&mut self, kind: Kind, span: Span, encoding: Option<Encoding>) -> bool {
-        if !self.has_failed.get() {
-            self.events.push(Event { kind, encoding, span: span + self.base });
+impl<'a> StringBuilder<'a> for Decoded<'a> {
+    fn clear(&mut self) {
+        self.text = "".into();
+    }
+
+    fn push_str(&mut self, more: &'a str) -> bool {
+        // A line break in a string must not depend on how the file was saved. An escaped carriage
+        // return does not come this way.
+        if more.contains('\r') {
+            return more.split('\r').all(|part| self.push_str(part));
+        } else if let Cow::Borrowed(text) = self.text
+            && text.as_bytes().as_ptr_range().end == more.as_ptr()
+            && let Some(start) = text.as_ptr().addr().checked_sub(self.whole.as_ptr().addr())
+            && let Some(joined) = self.whole.get(start..start + text.len() + more.len())
+        {
+            self.text = joined.into();
+            return true;
         }
-        true
-    }
-}
-
-impl EventReceiver for Collector<'_> {
-    fn std_table_open(&mut self, span: Span, _: &mut dyn ErrorSink) {
-        self.push(Kind::TableHeading, span, None);
+        more.is_empty() || StringBuilder::push_str(&mut self.text, more)
     }
 
-    fn array_table_open(&mut self, span: Span, _: &mut dyn ErrorSink) {
-        self.push(Kind::ListHeading, span, None);
-    }
-
-    fn inline_table_open(&mut self, span: Span, _: &mut dyn ErrorSink) -> bool {
-        self.push(Kind::Table, span, None)
-    }
-
-    fn inline_table_close(&mut self, span: Span, _: &mut dyn ErrorSink) {
-        self.push(Kind::Close, span, None);
-    }
-
-    fn array_open(&mut self, span: Span, _: &mut dyn ErrorSink) -> bool {
-        self.push(Kind::List, span, None)
-    }
-
-    fn array_close(&mut self, span: Span, _: &mut dyn ErrorSink) {
-        self.push(Kind::Close, span, None);
-    }
-
-    fn simple_key(&mut self, span: Span, encoding: Option<Encoding>, _: &mut dyn ErrorSink) {
-        self.push(Kind::Key, span, encoding);
-    }
-
-    fn key_sep(&mut self, span: Span, _: &mut dyn ErrorSink) {
-        self.push(Kind::Dot, span, None);
-    }
-
-    fn scalar(&mut self, span: Span, encoding: Option<Encoding>, _: &mut dyn ErrorSink) {
-        self.push(Kind::Scalar, span, encoding);
+    fn push_char(&mut self, more: char) -> bool {
+        self.text.push_char(more)
     }
 }

@@ -19,7 +19,6 @@ use index::Index;
 use object::elf;
 pub(crate) use usual::{CLASSES, class_named, links_symbols, usual_header, usual_type};
 
-use super::Built;
 use super::contents::ZeroBudget;
 use super::items::zeros_after;
 use super::patch::{misplaced, set};
@@ -67,7 +66,7 @@ struct Writer<'s> {
     contents: Vec<Range<usize>>,
 }
 
-pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Result<Built, Fault> {
+pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Result<Object, Fault> {
     if document.address_significant.is_some() {
         let message = "an exact spec implies no section; write `.llvm_addrsig` as an item";
         return Err(Fault::at("address-significant", message));
@@ -94,8 +93,8 @@ pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Resu
         headers: vec![0; class.size_of(Record::SectionHeader)],
         contents: Vec::new(),
     };
-    let has_ended_spec = items.each(&mut |place, item| writer.add(place.position + 1, item))?;
-    Ok(Built { object: Object::finished(target, writer.finish(document, target)?), has_ended_spec })
+    items.each(&mut |place, item| writer.add(place.position + 1, item))?;
+    Ok(Object::finished(target, writer.finish(document, target)?))
 }
 
 fn check_keys(item: &Item) -> Result<(), Fault> {
