@@ -10,6 +10,9 @@ use super::model::{Item, List, Place};
 use super::pipeline::{self, Yield};
 use super::syntax::Source;
 
+/// About how much text an item stands for.
+const USUAL_ITEM_BYTES: usize = 2 << 10;
+
 pub(crate) type Visitor<'v, 's> = dyn FnMut(Place, &Item<'s>) -> Result<(), Fault> + 'v;
 
 /// Items that are parsed from a spec's text, or made from an object, each time that they are
@@ -50,7 +53,7 @@ impl<'s> Items<'s> for ListedItems<'s> {
         let List::InText(list) = self.list else { return self.list.each(visit) };
         let may_spawn = self.threads.get() > 1 && list.text.len() >= pipeline::LEAST_BYTES;
         let parse = |hand_over: &mut Yield<(usize, Item<'s>)>| {
-            list.each(&mut |position, item| Ok(hand_over((position, item), size_of::<Item>())?))
+            list.each(&mut |position, item| Ok(hand_over((position, item), USUAL_ITEM_BYTES)?))
         };
         let visited = pipeline::run(may_spawn, parse, |&(position, ref item)| {
             visit(Place::at(position), item).map_err(|fault| fault.at_index(position))

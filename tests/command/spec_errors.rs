@@ -124,6 +124,15 @@ fn mistakes_in_json() {
         ),
         (item(r#""size": 1, "size": 2"#), "2:3: item[0]: duplicate key `size`"),
         (item(r#""size": 1,"#), "2:43: invalid JSON: trailing comma"),
+        (
+            item(r#""symbols": [{"name": "a"}, {"name": "b", "binding": "week"}]"#),
+            "2:74: item[0].symbols[1].binding: unknown value `week`; did you mean `weak`?",
+        ),
+        (item(r#""symbols": "a""#), "2:33: item[0].symbols: invalid type: string, expected a list"),
+        (
+            item(r#""comdat": []"#),
+            "2:33: item[0].comdat: invalid type: list, expected true, false or a signature",
+        ),
         (String::new(), "1:1: invalid JSON: the text ends where a value should be"),
     ] {
         assert_eq!(message("bad.json", spec), expected);

@@ -128,4 +128,9 @@ fn the_syntax_of_objects_that_are_not_chosen_is_checked() {
         sandbox.write("a.toml", format!("target = 'arm'\n{objects}"));
         assert_contains(&sandbox.refused("probelf emit a.toml --object a -o a.o"), "a.toml:4006:");
     }
+    let objects =
+        format!("[[object]]\nname = 'a'\n[[object]]\nname = 'b'\n[[object.item]]\n{ITEM}");
+    sandbox
+        .write("a.toml", format!("target = 'arm'\n{objects}[[object.item.probes]]\nindex = = 1"));
+    assert_contains(&sandbox.refused("probelf emit a.toml --object a -o a.o"), "a.toml:11:");
 }

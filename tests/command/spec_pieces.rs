@@ -53,6 +53,21 @@ fn a_list_too_long_to_hold_means_the_same() {
 }
 
 #[test]
+fn a_long_list_in_json_means_the_same_and_has_its_mistakes_found() {
+    use probelf::spec::{Format, Spec};
+    let built = |code: &str, last: &str| {
+        let item = |name, code| format!(r#"{{"kind":"function","name":"{name}","code":{code}}}"#);
+        let items = [item("a", r#"["ret"]"#), item("b", code), item("c", last)].join(",\n");
+        let text = format!(r#"{{"target":"x86_64","item":[{items}]}}"#);
+        Spec::new(text.as_bytes(), Format::Json).build().map(|it| it.to_bytes().unwrap())
+    };
+    let (long, hex) = (format!("{:?}", ["nop"; 300]), format!("{:?}", "90".repeat(300)));
+    assert!(built(&long, &long).unwrap() == built(&hex, &hex).unwrap());
+    let error = built(&long, &long.replace(']', r#", {"cal": "a"}]"#)).unwrap_err();
+    assert_eq!((error.line(), error.key()), (3, "item[2].code[300].cal"));
+}
+
+#[test]
 fn a_second_thread_gives_the_same_object_or_the_same_first_mistake() {
     use probelf::spec::{Format, Spec};
     // Each item takes four lines. Three of the specs have a top-level key after the items.

@@ -3,14 +3,16 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::value::SeqAccessDeserializer;
 use serde::de::{EnumAccess, Error, SeqAccess, Unexpected, VariantAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::value::RawValue;
 
 use super::scalars::Text;
 use crate::spec::fault::Fault;
-use crate::spec::syntax::{LIST, Source, Syntax};
+use crate::spec::syntax::{LIST, Source};
+
+/// Elements can take thirty times the room of their text, so only short lists are held.
+const MOST_HELD: usize = 256;
+const MOST_BYTES_HELD: usize = 32 << 10;
 
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, with = "Vec<T>"))]
@@ -116,13 +118,9 @@ impl<'a, T: Deserialize<'a>> Visitor<'a> for ListVisitor<T> {
         f.write_str(self.0)
     }
 
-    /// This is how serde_json answers. It can give the text of the value.
+    /// This is how serde_json answers. It cannot leave a list in the text.
     fn visit_newtype_struct<D: Deserializer<'a>>(self, json: D) -> Result<Self::Value, D::Error> {
-        let text = <&RawValue>::deserialize(json)?.get();
-        match text.starts_with('[') {
-            true => Ok(ListOrText::List(List::InText(Source { syntax: Syntax::Json, text }))),
-            false => serde_json::from_str(text).map(ListOrText::Text).map_err(Error::custom),
-        }
+        json.deserialize_any(self)
     }
 
     /// This is how a node answers with a list that is unread; see [`LIST`].
@@ -131,12 +129,26 @@ impl<'a, T: Deserialize<'a>> Visitor<'a> for ListVisitor<T> {
         Ok(ListOrText::List(List::InText(Source { syntax, text: text.newtype_variant()? })))
     }
 
-    fn visit_seq<A: SeqAccess<'a>>(self, list: A) -> Result<Self::Value, A::Error> {
-        Ok(ListOrText::List(Vec::deserialize(SeqAccessDeserializer::new(list))?.into()))
+    /// A node knows its length, and is short. serde_json's list may be of any length, and is refused
+    /// if it is too long to hold. [`Source::each`] then reads it through a node.
+    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let most = list.size_hint().unwrap_or(MOST_HELD.min(MOST_BYTES_HELD / size_of::<T>()));
+        let mut elements = Vec::new();
+        while let Some(element) = list.next_element()? {
+            if elements.len() == most {
+                return Err(Error::custom("the list is too long to hold"));
+            }
+            elements.push(element);
+        }
+        Ok(ListOrText::List(elements.into()))
     }
 
     fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Self::Value, E> {
         Ok(ListOrText::Text(text.into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(ListOrText::Text(text.to_owned().into()))
     }
 
     fn visit_string<E>(self, text: String) -> Result<Self::Value, E> {

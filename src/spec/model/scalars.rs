@@ -114,12 +114,36 @@ impl<'de: 'a, 'a> Deserialize<'de> for NameOrNumber<'a> {
 }
 
 /// A group's signature, or whether to use the item's own name as one.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(untagged, expecting = "expected true, false or a signature")]
+#[serde(untagged)]
 pub(crate) enum Signature<'a> {
     Own(bool),
-    Named(#[serde(borrow)] Text<'a>),
+    Named(Text<'a>),
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Signature<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(SignatureVisitor)
+    }
+}
+
+struct SignatureVisitor;
+
+impl<'a> Visitor<'a> for SignatureVisitor {
+    type Value = Signature<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("true, false or a signature")
+    }
+
+    fn visit_bool<E>(self, own: bool) -> Result<Signature<'a>, E> {
+        Ok(Signature::Own(own))
+    }
+
+    fn visit_str<E>(self, name: &str) -> Result<Signature<'a>, E> {
+        Ok(Signature::Named(name.to_owned().into()))
+    }
 }
 
 /// A member of a hand-written group: an item, or the index of a section that need not exist.

@@ -12,8 +12,28 @@ use super::{DEEPEST, KeyBudget, Source, Syntax, too_deep};
 use crate::spec::Format;
 use crate::spec::fault::Fault;
 
-/// Hands each element of `list` to `take`. The outer error is that of `take`.
+/// Hands over each element of `list`, or what is wrong with it.
+///
+/// An element that serde_json refuses is read again as a node. That gives a mistake its path and a
+/// suggestion, and leaves a list that is too long to hold in the text.
 pub(super) fn each<'a, T: Deserialize<'a>>(
+    list: &'a str,
+    mut take: impl FnMut(Result<T, Fault>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let mut taken = 0;
+    if stream(list, |element| take(Ok(element)).map(|()| taken += 1))?.is_ok() {
+        return Ok(());
+    }
+    // serde_json cannot go on after an error, so the other elements are each given to it anew.
+    let mut positions = 0..;
+    each_text(list, |text| match positions.next() < Some(taken) {
+        true => Ok(()),
+        false => take(serde_json::from_str(text).or_else(|_| node(text).and_then(T::deserialize))),
+    })
+}
+
+/// Hands each element of `list` to `take`. The outer error is that of `take`.
+fn stream<'a, T: Deserialize<'a>>(
     list: &'a str,
     mut take: impl FnMut(T) -> Result<(), Fault>,
 ) -> Result<serde_json::Result<()>, Fault> {
@@ -28,7 +48,7 @@ pub(super) fn each_text<'a>(
     list: &'a str,
     mut take: impl FnMut(&'a str) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    each(list, |element: &RawValue| take(element.get()))?.map_err(|error| fault(list, &error))
+    stream(list, |element: &RawValue| take(element.get()))?.map_err(|error| fault(list, &error))
 }
 
 /// Reads a list by handing each element to a function, until that fails.

@@ -66,24 +66,15 @@ impl<'a> Source<'a> {
         self,
         take: &mut dyn FnMut(usize, T) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let mut taken = 0;
-        if self.syntax == Syntax::Json {
-            let outcome = json::each(self.text, |element| {
-                taken += 1;
-                take(taken - 1, element).map_err(|fault| fault.at_index(taken - 1))
-            })?;
-            if outcome.is_ok() {
-                return Ok(());
-            }
-            // serde_json's errors have no path or suggestion, so the bad element is read again.
-        }
         let mut positions = 0..;
-        self.each_node(&mut |node| match positions.next() {
-            Some(position) if position >= taken => T::deserialize(node)
-                .and_then(|element| take(position, element))
-                .map_err(|fault| fault.at_index(position)),
-            _ => Ok(()),
-        })
+        let mut take = |element: Result<T, Fault>| {
+            let position = positions.next().unwrap_or(0);
+            element.and_then(|it| take(position, it)).map_err(|fault| fault.at_index(position))
+        };
+        match self.syntax {
+            Syntax::Json => json::each(self.text, take),
+            _ => self.each_node(&mut |node| take(T::deserialize(node))),
+        }
     }
 
     /// Hands over each element of a list, whatever its type.

@@ -120,6 +120,7 @@ impl<'a> Scanner<'a> {
         // The brackets that are open, each with its position in `tokens`.
         let mut open: Vec<(TokenKind, usize)> = Vec::new();
         loop {
+            self.take(Whitespace);
             let (token, kind) = (self.next, self.next.kind());
             let starts_line = self.tokens.last().is_none_or(|last| last.kind() == Newline);
             match kind {
@@ -136,7 +137,7 @@ impl<'a> Scanner<'a> {
             }
             self.advance();
             let is_idle_line = kind == Newline && (starts_line || is_element && open.is_empty());
-            if matches!(kind, Whitespace | Comment) || is_idle_line {
+            if kind == Comment || is_idle_line {
                 continue;
             }
             self.tokens.push(token);
@@ -152,7 +153,7 @@ impl<'a> Scanner<'a> {
                 self.tokens.truncate(start + 1);
                 self.skip_list(open.drain(list..).map(|it| it.0).collect())?;
             } else if self.tokens.len() > LONGEST {
-                self.parse(parser::parse_document)?;
+                self.parse(if is_element { parser::parse_value } else { parser::parse_document })?;
                 return Err(KeyBudget::exceeded(Format::Toml, self.rest()));
             }
         }
@@ -238,14 +239,23 @@ impl<'a> Events<'_, 'a> {
 
     /// Decodes the key that is next.
     pub fn key(&mut self) -> Result<Cow<'a, str>, Fault> {
+        let raw = self.raw(EventKind::SimpleKey, "expected a key")?;
+        // Nearly all keys are made of these, and need no decoder.
+        let is_usual = |byte: &u8| byte.is_ascii_lowercase() || *byte == b'-';
+        if !raw.is_empty() && raw.as_bytes().iter().all(is_usual) {
+            return Ok(raw.as_str().into());
+        }
         let (mut key, mut error) = (Cow::Borrowed(""), None);
-        self.raw(EventKind::SimpleKey, "expected a key")?.decode_key(&mut key, &mut error);
+        raw.decode_key(&mut key, &mut error);
         error.map_or(Ok(key), |error| Err(fault(self.text, &error)))
     }
 
     /// Decodes the scalar that is next.
     pub fn scalar(&mut self) -> Result<Value<'a>, Fault> {
         let raw = self.raw(EventKind::Scalar, "expected a value")?;
+        if let Some(text) = plain_string(raw.as_str()) {
+            return Ok(Value::Text(text.into()));
+        }
         let (mut decoded, mut error) = (Decoded { whole: raw.as_str(), text: "".into() }, None);
         let kind = raw.decode_scalar(&mut decoded, &mut error);
         if let Some(error) = error {
@@ -261,6 +271,15 @@ impl<'a> Events<'_, 'a> {
             ScalarKind::DateTime => other("date or time"),
         })
     }
+}
+
+/// The inside of a string that needs no decoding. Most of a spec's bytes are in such strings, and
+/// the decoder takes several times as long over them.
+fn plain_string(raw: &str) -> Option<&str> {
+    let inside = raw.strip_prefix('"')?.strip_suffix('"')?;
+    // Looking at every byte, with no early exit, lets the compiler use vector instructions.
+    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\') | (byte == 0x7f);
+    (inside.bytes().fold(0, |any, byte| any | u8::from(is_special(byte))) == 0).then_some(inside)
 }
 
 /// Checks a comment or a line end.
