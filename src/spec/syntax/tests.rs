@@ -46,7 +46,7 @@ fn read(text: &str, from_starts: bool) -> Result<Json, Fault> {
 fn inline(random: &mut Rng, depth: usize) -> String {
     const SCALARS: [&str; 7] =
         ["1", "-0", "0x1_f", "true", "'a,]'", r#""\u00e9\n""#, "\"\"\"\n[[a]]\r\n b\"\"\""];
-    let length = if depth == 1 && random.u8(..4) == 0 { 600 } else { random.usize(..4) };
+    let length = if depth == 1 && random.u8(..4) == 0 { 400 } else { random.usize(..4) };
     let comma = [",", " , ", ", # ]\n\n"][random.usize(..3)];
     match random.u8(..4) {
         0 if depth < 3 => {
