@@ -9,6 +9,7 @@ mod check;
 mod decoding;
 mod diff;
 mod dump_text;
+mod enum_numbers;
 mod error_kinds;
 mod lifting;
 mod profile;

@@ -5,7 +5,10 @@ mod aix;
 mod bench;
 mod bless;
 mod callgrind;
+mod deny;
 mod fuzz;
+mod minimal;
+mod semver;
 mod test;
 mod tools;
 mod versions;
@@ -24,6 +27,12 @@ enum Command {
     Aix,
     /// Run the Cranelift tests against each supported version of Cranelift
     Versions(versions::Args),
+    /// Compare the public API with the last release's, using cargo-semver-checks
+    Semver(semver::Args),
+    /// Run the tests that need only Rust, with the lowest versions of the direct dependencies
+    Minimal,
+    /// Check the dependencies' licences and duplicates, using cargo-deny
+    Deny,
     /// Rewrite the dumps in golden/ from llvm-readelf
     Bless,
     /// Fuzz the parsers with cargo-fuzz
@@ -55,6 +64,9 @@ fn main() -> anyhow::Result<()> {
         Command::Test(args) => test::run(&shell, &args),
         Command::Aix => aix::run(&shell),
         Command::Versions(args) => versions::run(&shell, &args),
+        Command::Semver(args) => semver::run(&shell, &args),
+        Command::Minimal => minimal::run(&shell),
+        Command::Deny => deny::run(&shell),
         Command::Bless => bless::run(&shell),
         Command::Fuzz(args) => fuzz::run(&shell, &args),
         Command::Callgrind(args) => callgrind::run(&args),

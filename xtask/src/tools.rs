@@ -40,6 +40,7 @@ pub const FOR_TESTS: &[Tool] = &[
     File("/usr/bin/time", "time"),
     Program("gdb", "gdb"),
     Program("git", "git"),
+    Program("groff", "groff-base"),
     Program("g++", "g++"),
     Program("ld.bfd", "binutils"),
     Program("ld.gold", "binutils"),
@@ -107,9 +108,13 @@ pub fn ensure_riscv_ld(shell: &Shell) -> anyhow::Result<()> {
     let program = "riscv-ld/bin/riscv64-conda-linux-gnu-ld";
     let Some(linker) = missing_own(shell, "PROBELF_RISCV_LD", program) else { return Ok(()) };
     let folder = linker.ancestors().nth(2).context("the linker is in a folder")?;
-    cmd!(shell, "micromamba create --yes --quiet --prefix {folder} --override-channels --channel conda-forge ld_impl_linux-riscv64=2.45")
-        .run()
+    install_from_conda(shell, "ld_impl_linux-riscv64=2.45", folder)
         .context("install micromamba, or set PROBELF_RISCV_LD to GNU ld 2.45 or later for RISC-V")
+}
+
+/// Installs a package of conda-forge, so that its programs are in `folder/bin`.
+pub fn install_from_conda(shell: &Shell, package: &str, folder: &Path) -> xshell::Result<()> {
+    cmd!(shell, "micromamba create --yes --quiet --prefix {folder} --override-channels --channel conda-forge {package}").run()
 }
 
 fn install(shell: &Shell, packages: &[&str]) -> anyhow::Result<()> {
