@@ -64,6 +64,9 @@
 //! A program that only writes or reads objects needs none of these, and can set
 //! `default-features = false`.
 
+// On docs.rs, each item is labelled with the feature that it needs.
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod format;
 mod golden;
 pub mod profile;

@@ -12,6 +12,7 @@ mod folders;
 mod groups;
 mod lift;
 mod linker_script;
+mod man;
 mod memory;
 mod probes;
 mod profile;
@@ -43,6 +44,7 @@ enum Command {
     LinkerScript(linker_script::Args),
     Schema(editor::SchemaArgs),
     Completions(editor::CompletionsArgs),
+    Man(man::Args),
 }
 
 const AFTER_HELP: &str = "\
@@ -67,6 +69,7 @@ pub fn main() -> ExitCode {
         Command::LinkerScript(args) => linker_script::run(&args),
         Command::Schema(_) => editor::schema(),
         Command::Completions(args) => editor::completions(&args),
+        Command::Man(args) => man::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         diagnose("error", format_args!("{error:#}"));

@@ -1,4 +1,4 @@
-//! The schema and the completions, in the hands of a validator and a shell.
+//! The schema, the completions and the man pages, in the hands of a validator, a shell and groff.
 
 use crate::support::{Sandbox, repository, succeed};
 
@@ -56,4 +56,26 @@ fn bash_completes_a_flag() {
     sandbox.write("probelf.bash", sandbox.run("probelf completions bash"));
     let script = ". ./probelf.bash; COMP_WORDS=(probelf emit --pro); COMP_CWORD=2; _probelf probelf --pro emit; echo $COMPREPLY";
     assert_eq!(succeed(sandbox.command("bash -c").arg(script)), "--probe-naming\n");
+}
+
+#[test]
+#[ignore = "needs groff; run `cargo xtask test`"]
+fn each_command_has_a_man_page_with_its_flags() {
+    let sandbox = Sandbox::new();
+    sandbox.run("probelf man man1");
+    let shown =
+        |page: &str| sandbox.run(&format!("groff -man -Tascii -P-cbou -rHY=0 man1/{page}.1"));
+
+    let overview = shown("probelf");
+    let commands = overview.lines().filter_map(|line| line.trim().strip_prefix("probelf-"));
+    let commands = Vec::from_iter(commands.filter_map(|name| name.strip_suffix("(1)")));
+    assert!(commands.contains(&"linker-script"), "{overview}");
+    assert_eq!(sandbox.path("man1").read_dir().unwrap().count(), commands.len() + 1);
+    for command in commands {
+        let page = shown(&format!("probelf-{command}"));
+        let help = sandbox.run(&format!("probelf {command} --help"));
+        for flag in help.split_whitespace().filter(|word| word.starts_with("--")) {
+            assert!(page.contains(flag), "{flag} is not in\n{page}");
+        }
+    }
 }

@@ -61,7 +61,7 @@ fn it_installs_and_embeds() {
             "indexmap",
             "itoa",
             "leb128",
-            "md-5",
+            "md5",
             "memchr",
             "miniz_oxide",
             "multiversion",

@@ -30,8 +30,6 @@ pub(crate) mod walk;
 
 use std::fmt;
 
-use md5::{Digest, Md5};
-
 /// The largest index of a probe or call site that LLVM's profiles can hold.
 pub(crate) const LARGEST_PROFILE_INDEX: u32 = u16::MAX as u32;
 
@@ -55,7 +53,7 @@ impl Guid {
     /// assert_eq!(probelf::Guid::of("foo").0, 6699318081062747564);
     /// ```
     pub fn of(name: impl AsRef<[u8]>) -> Self {
-        Self(u128::from_le_bytes(Md5::digest(name).into()) as u64)
+        Self(u128::from_le_bytes(md5::compute(name).0) as u64)
     }
 
     /// Parses a GUID literal such as `#123`, and returns `None` for any other text.

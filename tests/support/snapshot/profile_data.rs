@@ -1,6 +1,5 @@
 //! Decodes probes and descriptors. Panics on data that is cut off.
 
-use md5::{Digest, Md5};
 use object::{Endian, Endianness};
 
 const SENTINEL: u8 = 0x20;
@@ -26,7 +25,7 @@ pub struct Probe {
 }
 
 pub fn guid(name: &[u8]) -> u64 {
-    u64::from_le_bytes(*Md5::digest(name).first_chunk().unwrap())
+    u64::from_le_bytes(*md5::compute(name).first_chunk().unwrap())
 }
 
 pub fn trees(section: &[u8], endian: Endianness) -> Vec<Tree<'_>> {
