@@ -8,7 +8,6 @@ use std::process::ExitCode;
 use std::{fs, panic};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use atomic_write_file::AtomicWriteFile;
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cranelift_reader::{IsaSpec, ParseOptions, TestFile};
@@ -118,9 +117,11 @@ fn write(path: &Path, object: &[u8]) -> io::Result<()> {
     if path.exists() && !path.is_file() {
         return fs::write(path, object);
     }
-    let mut file = AtomicWriteFile::open(path.canonicalize().as_deref().unwrap_or(path))?;
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    let mut file = tempfile::Builder::new().make_in(folder, |name| fs::File::create_new(name))?;
     file.write_all(object)?;
-    file.commit()
+    Ok(file.persist(&path).map(drop)?)
 }
 
 /// A path as text that cannot break a line or drive a terminal.

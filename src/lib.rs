@@ -64,6 +64,9 @@
 //! A program that only writes or reads objects needs none of these, and can set
 //! `default-features = false`.
 
+// On docs.rs, each item is labelled with the feature that it needs.
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 // Some of `format` and `write` is used only by a front end, which may be turned off.
 #[cfg_attr(not(all(feature = "spec", feature = "any-cranelift")), allow(dead_code, unused_imports))]
 mod format;

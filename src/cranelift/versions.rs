@@ -4,7 +4,7 @@
 //! So the code there never names those crates, and takes them from its `prelude`.
 //!
 //! Where versions differ, the code calls `differences`, which each version puts together from the
-//! arms of the macro below. `docs/cranelift.md` says how to add a version.
+//! arms of the macro below. `CONTRIBUTING.md` says how to add a version.
 
 /// One arm for each way in which some versions do a thing.
 macro_rules! difference {
