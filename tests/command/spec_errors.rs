@@ -125,8 +125,8 @@ fn mistakes_in_json() {
         (item(r#""size": 1, "size": 2"#), "2:3: item[0]: duplicate key `size`"),
         (item(r#""size": 1,"#), "2:43: invalid JSON: trailing comma"),
         (
-            item(r#""symbols": [{"name": "a"}, {"name": "b", "binding": "week"}]"#),
-            "2:74: item[0].symbols[1].binding: unknown value `week`; did you mean `weak`?",
+            item(r#""size": 1, "symbols": [{"name": "a"}, {"name": "b", "binding": "week"}]"#),
+            "2:85: item[0].symbols[1].binding: unknown value `week`; did you mean `weak`?",
         ),
         (item(r#""symbols": "a""#), "2:33: item[0].symbols: invalid type: string, expected a list"),
         (
