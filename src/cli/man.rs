@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use clap_mangen::Man;
 
-use super::{Command, files};
+use super::{Command, batch};
 
 /// Write the man pages: probelf.1, and one for each command
 #[derive(clap::Args)]
@@ -28,6 +28,6 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         page.render(&mut text)?;
         pages.push((args.folder.join(page.get_filename()), text));
     }
-    files::write_all(pages)?;
+    batch::write(pages)?;
     Ok(ExitCode::SUCCESS)
 }

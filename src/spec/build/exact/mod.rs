@@ -31,6 +31,7 @@ use crate::spec::items::Items;
 use crate::spec::model::scalars::Number;
 use crate::spec::model::{Document, Item, Kind, Overrides, Part, Piece, PieceKind, Pieces};
 use crate::spec::{hex, vocabulary};
+use crate::write::Object;
 use crate::write::check_alignment;
 
 /// The keys that an item of an exact spec may have.
