@@ -199,6 +199,30 @@ fn the_address_of_a_thread_local_is_not_kept_across_a_call() {
     assert_eq!(verdict(&unit), Err(Hazard::ThreadLocal));
 }
 
+/// One round of Cranelift's optimizer removes the load, and a second would take the store for dead.
+#[test]
+#[ignore = "needs a C compiler; run `cargo xtask test`"]
+fn a_store_that_a_call_in_its_loop_reads_is_kept() {
+    let unit = Unit::parse(
+        "function %count(i64, i64) system_v {
+            fn0 = u0:1() system_v
+        block0(v0: i64, v1: i64): jump block1(v1)
+        block1(v2: i64): store notrap v2, v0 \n brif v2, block2, block3
+        block2: call fn0() \n v3 = iconst.i64 1 \n v4 = isub v2, v3 \n jump block1(v4)
+        block3: v5 = load.i64 notrap v0 \n v6 = bnot v5 \n store notrap v6, v0 \n return }
+        function %show() system_v {}",
+    );
+    let main = r#"long place; void count(long *, long); void show(void) { printf("%ld", place); }
+        int main(void) { count(&place, 3); show(); }"#;
+    let hot = unit.all_hot();
+    let other =
+        unit.wrapped(reference_module(isa(HOST, &[]), "unit"), Some(&hot), Settings::default());
+    let other = other.finish().unwrap().0.finish().emit().unwrap();
+    for object in [unit.optimize(&hot, Settings::default()).0, other] {
+        assert_eq!(run_with_main(&object, main), "321-1");
+    }
+}
+
 /// Ten functions that each call `callee`, which has this stack slot and this many multiplications.
 fn fan_in(slot: u32, length: u32) -> Unit {
     let steps = (0..length).map(|at| format!("v{} = imul v{at}, v{at}\n", at + 1));

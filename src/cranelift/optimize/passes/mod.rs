@@ -18,6 +18,7 @@ pub(super) mod promote;
 mod sinking;
 pub(super) mod size;
 mod ssa;
+pub(super) mod stores;
 mod switch;
 mod threading;
 pub(super) mod understood;

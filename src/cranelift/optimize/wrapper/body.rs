@@ -12,6 +12,7 @@ use super::{Obstacle, Settings, Summary, host};
 use crate::profile::StaleProfile;
 use cranelift::ObjectModule;
 use cranelift::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
+use cranelift::marks::Marks;
 use cranelift::sources::Numbered;
 
 /// A function and how often its blocks run.
@@ -86,6 +87,8 @@ impl Prepared {
 pub(super) struct Source {
     pub id: FuncId,
     pub original: ir::Function,
+    /// Those of `original`.
+    pub marks: Marks,
     pub warm: Box<Warm>,
     /// The bytes of stack that `original` compiles to, once someone has needed to know.
     pub plain_frame: OnceLock<u64>,

@@ -108,7 +108,12 @@ impl Meter<'_> {
         *source.plain_frame.get_or_init(|| {
             self.context.clear();
             self.context.func = source.original.clone();
-            _ = self.context.compile(&*self.shared.targets.whole, &mut ControlPlane::default());
+            // Probes and counters shift the register allocator's choices, and so the frame.
+            let control_plane = &mut ControlPlane::default();
+            match self.shared.own {
+                Some(own) => _ = own.generate_code(self.context, control_plane, &source.marks),
+                None => _ = self.context.compile(&*self.shared.targets.whole, control_plane),
+            }
             self.context.compiled_code().map_or(least, |code| self.frame_of(code))
         })
     }

@@ -6,6 +6,7 @@ use super::activity::Activity;
 use super::body::{Shared, Source};
 use super::expand::{Expansion, Sources};
 use super::frames::{Meter, PlainStack};
+use super::passes::stores;
 use super::plan::{self, Choice, Outline};
 use super::prelude::*;
 use super::shallow::Shallow;
@@ -25,15 +26,13 @@ pub(super) struct Task {
     pub wants_disassembly: bool,
     /// Its size in instructions, once inlining is done.
     pub size: u64,
-    /// Those of the function as the front end built it.
-    pub marks: Marks,
     pub work: Work,
 }
 
 #[expect(clippy::large_enum_variant, reason = "most functions are plain")]
 pub(super) enum Work {
     /// With why it is not optimized, if it otherwise would be.
-    Plain(ir::Function, Option<Obstacle>),
+    Plain(ir::Function, Marks, Option<Obstacle>),
     Optimize {
         /// The function's own position in the plan.
         position: usize,
@@ -78,11 +77,11 @@ impl Shared<'_> {
         shallow: &Shallow,
         task: Task,
     ) -> ModuleResult<Generated> {
-        let Task { id, hash, wants_disassembly, marks, work, .. } = task;
+        let Task { id, hash, wants_disassembly, work, .. } = task;
         let mut summary = Box::<Summary>::default();
         let mut generator = Generator { shared: *self, shallow, context, wants_disassembly };
         let (output, activity) = match work {
-            Work::Plain(function, obstacle) => {
+            Work::Plain(function, marks, obstacle) => {
                 self.snapshot(id, FRONT_END, &function, &mut summary);
                 obstacle.into_iter().for_each(|it| summary.leave_alone(self.declarations, id, it));
                 (generator.plain(function, &marks)?, None)
@@ -94,7 +93,7 @@ impl Shared<'_> {
                     Ok((output, activity)) => (output, runs.then_some(activity)),
                     Err(obstacle) => {
                         summary.leave_alone(self.declarations, id, obstacle);
-                        (generator.plain(root.original.clone(), &marks)?, None)
+                        (generator.plain(root.original.clone(), &root.marks)?, None)
                     }
                 }
             }
@@ -158,11 +157,14 @@ impl Generator<'_> {
         let (shared, shallow, id, marks) = (self.shared, self.shallow, root.id, Marks::default());
         let (context, body) = (&mut *self.context, root.warm.body.clone());
         let job = Job { shared, context, id, body, marks, expansion: Some(expansion), summary };
-        let (body, marks) = job.run(STEPS[1])?;
+        let (mut body, marks) = job.run(STEPS[1])?;
         let activity = Activity::of(id, &body.function, &body.counts, calls);
 
         // If the inner module is to compile the function, we do so too, only to see its frame.
-        let for_module = (!shared.generates_code()).then(|| body.function.clone());
+        let for_module = (!shared.generates_code()).then(|| {
+            stores::protect_from(&*shared.targets.whole, &mut body.function);
+            body.function.clone()
+        });
         let (context, control_plane) = (self.start(body.function), &mut ControlPlane::default());
         let mut probes = ProbeSites::default();
         match shared.own {

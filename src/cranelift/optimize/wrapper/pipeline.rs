@@ -143,18 +143,20 @@ fn generate_all(
         let runs = function.runs();
         let Prepared { id, wants_disassembly, original, numbered, size, state, .. } = function;
         let (hash, size) = (numbered.numbering.cfg_hash(), size + plan::growth(&outline.choices));
+        let marks = numbered.marks;
         let (work, source) = match state {
-            State::Plain => (Work::Plain(original, None), None),
-            State::LeftAlone(obstacle) => (Work::Plain(original, Some(obstacle)), None),
+            State::Plain => (Work::Plain(original, marks, None), None),
+            State::LeftAlone(obstacle) => (Work::Plain(original, marks, Some(obstacle)), None),
             State::Warm(warm) => {
-                let source = Arc::new(Source { id, original, warm, plain_frame: OnceLock::new() });
+                let source =
+                    Arc::new(Source { id, original, marks, warm, plain_frame: OnceLock::new() });
                 (
                     Work::Optimize { position, outline, sources: Default::default(), runs },
                     Some(source),
                 )
             }
         };
-        tasks.push(Task { id, hash, wants_disassembly, size, marks: numbered.marks, work });
+        tasks.push(Task { id, hash, wants_disassembly, size, work });
         all_sources.push(source);
     }
     for task in &mut tasks {

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::body::{Body, Shared};
 use super::expand::Expansion;
-use super::passes::{lay_out, sink_to_rare_uses, test_dominant_cases, thread_jumps};
+use super::passes::{lay_out, sink_to_rare_uses, stores, test_dominant_cases, thread_jumps};
 use super::prelude::*;
 use super::{Pass, Snapshot, Summary};
 use codegen::verify_function;
@@ -137,6 +137,7 @@ fn simplify(
     function: &mut ir::Function,
     isa: &dyn TargetIsa,
 ) -> ModuleResult<()> {
+    stores::protect_from(isa, function);
     context.clear();
     mem::swap(&mut context.func, function);
     context.optimize(isa, &mut ControlPlane::default())?;
