@@ -72,6 +72,23 @@ fn always_inline_passes_the_budget_but_no_hazard() {
 }
 
 #[test]
+fn a_forced_frame_that_is_too_large_does_not_take_the_others_with_it() {
+    let unit = Unit::parse(
+        "function %small(i64) { block0(v0: i64): store v0, v0 \n return }
+        function %large(i64) { ss0 = explicit_slot 512
+        block0(v0: i64): v1 = stack_addr.i64 ss0 \n store v1, v0 \n return }
+        function %outer(i64) { fn0 = colocated u0:0(i64) \n fn1 = colocated u0:1(i64)
+        block0(v0: i64): call fn0(v0) \n call fn1(v0) \n call fn0(v0) \n return }",
+    );
+    let mut module = unit.wrapped(host_module("unit"), None, Settings::default());
+    for name in ["small", "large"] {
+        module.set_treatment(id_of(&module, name), Treatment::AlwaysInline);
+    }
+    let (calls, summary) = calls_left(module);
+    assert_eq!((calls[1], summary.inlined_calls), (1, 2));
+}
+
+#[test]
 fn what_is_not_listed_leaves_its_function_as_it_came() {
     let flags = [("enable_pinned_reg", "true"), ("has_cmpxchg16b", "true")];
     for (extra, what) in [

@@ -199,6 +199,16 @@ fn the_address_of_a_thread_local_is_not_kept_across_a_call() {
     assert_eq!(verdict(&unit), Err(Hazard::ThreadLocal));
 }
 
+#[test]
+fn many_handlers_are_not_copied_to_many_calls() {
+    for (calls, expected) in [(1, Ok(())), (2, Err(Hazard::Bulky))] {
+        let mut unit = catching("sig0 = () tail", &"call fn0()\n".repeat(calls));
+        let handlers = Vec::from_iter((0..40).map(|tag| format!("tag{tag}: block1"))).join(", ");
+        unit.0[0] = parse(&unit.0[0].to_string().replace("tag0: block1", &handlers));
+        assert_eq!(verdict(&unit), expected);
+    }
+}
+
 /// One round of Cranelift's optimizer removes the load, and a second would take the store for dead.
 #[test]
 #[ignore = "needs a C compiler; run `cargo xtask test`"]

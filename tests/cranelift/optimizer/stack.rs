@@ -93,16 +93,18 @@ fn a_caller_may_take_in_the_frame_that_its_calls_had_below_them_anyway() {
 
 #[test]
 fn a_frame_has_bytes_to_spare_only_if_its_calls_cannot_recurse() {
-    for (last, inlined) in [("memcpy", 1), ("qsort", 0)] {
+    let limit = "gv0 = vmctx \n stack_limit = gv0";
+    for (last, limit, inlined) in [("memcpy", "", 1), ("qsort", "", 0), ("memcpy", limit, 0)] {
         let unit = Unit::parse(&format!(
             "function %helper(i64) system_v {{
                 ss0 = explicit_slot 200
             block0(v0: i64): v1 = stack_addr.i64 ss0 \n store v1, v0 \n return }}
             function %outer(i64) system_v {{
                 fn0 = colocated u0:0(i64) system_v
-                fn1 = colocated u0:2(i64) system_v
+                fn1 = colocated u0:2(i64 vmctx) system_v
             block0(v0: i64): call fn0(v0) \n call fn1(v0) \n return }}
-            function %unsampled(i64) system_v {{
+            function %unsampled(i64 vmctx) system_v {{
+                {limit}
                 fn0 = u0:3(i64) system_v
             block0(v0: i64): call fn0(v0) \n return }}
             function %{last}(i64) system_v {{}}"

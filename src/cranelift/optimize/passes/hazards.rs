@@ -8,6 +8,9 @@ use cranelift::control_flow::{callee, calls_of};
 use cranelift::references::{declared_callee, declared_function, declared_name, item_named};
 use differences::flags_of;
 
+/// The largest [`bulk`] that is copied to several calls.
+const MOST_BULK: usize = 32;
+
 /// Why a call is not inlined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,6 +40,9 @@ pub enum Hazard {
     /// The callee takes the address of a thread-local, and one of the two makes other calls.
     /// Cranelift would keep the address across them, and a fiber may return on another thread.
     ThreadLocal,
+    /// The call has so many handlers or stack map entries that a copy of them for each of the
+    /// callee's calls would cost too much.
+    Bulky,
     /// One of the two functions has something that the passes do not list as understood.
     NotUnderstood,
 }
@@ -54,6 +60,7 @@ impl fmt::Display for Hazard {
             Self::NestedHandlers => "the handlers of the two functions need a frame each",
             Self::StackMap => "a stack map would come to be on a call that cannot keep it",
             Self::ThreadLocal => "the address of a thread-local would be kept across a call",
+            Self::Bulky => "its handlers or stack map are too large to copy to several calls",
             Self::NotUnderstood => "it has something that the optimizer does not understand",
         })
     }
@@ -118,6 +125,7 @@ pub(crate) struct Facts {
     has_handlers: bool,
     has_stack_maps: bool,
     passes_structure: bool,
+    has_several_calls: bool,
     /// Whether some call is patchable, or has another convention than the function itself.
     has_odd_call: bool,
     pub uses_thread_locals: bool,
@@ -141,8 +149,10 @@ impl Facts {
             passes_structure: calls_of(function)
                 .filter_map(|call| dfg.call_signature(call))
                 .any(|it| copies_structure(&dfg.signatures[it])),
+            has_several_calls: calls_of(function).nth(1).is_some(),
             has_odd_call: calls_of(function).any(is_odd),
-            uses_thread_locals: opcodes(function).any(|it| it == Opcode::TlsValue),
+            uses_thread_locals: edit::instructions(function)
+                .any(|it| takes_thread_local(function, it)),
             callees: callees.into_iter().take(2).collect(),
         }
     }
@@ -175,8 +185,22 @@ pub(crate) fn at_call(
     // So does its stack map.
     let has_stack_map = caller.dfg.user_stack_map_entries(call).is_some();
     refuse_if(has_stack_map && (facts.has_handlers || facts.passes_structure), Hazard::StackMap)?;
+    refuse_if(facts.has_several_calls && bulk(&caller.dfg, call) > MOST_BULK, Hazard::Bulky)?;
     let changes_convention = caller.signature.call_conv != body.signature.call_conv;
     refuse_if(facts.has_handlers && changes_convention, Hazard::ExceptionConvention)
+}
+
+/// How much each call of an inlined copy inherits from `call`.
+fn bulk(dfg: &ir::DataFlowGraph, call: Inst) -> usize {
+    let arms = dfg.insts[call].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+    arms.iter().map(|arm| 1 + arm.len(&dfg.value_lists)).sum::<usize>()
+        + dfg.user_stack_map_entries(call).map_or(0, <[_]>::len)
+}
+
+/// Older versions of Cranelift also do that with `global_value`.
+fn takes_thread_local(function: &ir::Function, inst: Inst) -> bool {
+    matches!(function.dfg.insts[inst], InstructionData::UnaryGlobalValue { global_value, .. }
+        if matches!(function.global_values[global_value], GlobalValueData::Symbol { tls: true, .. }))
 }
 
 fn copies_structure(signature: &ir::Signature) -> bool {

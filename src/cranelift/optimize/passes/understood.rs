@@ -54,6 +54,9 @@ const CONVENTIONS: [CallConv; 5] = [
 ];
 
 /// Fails with the first thing in `function` that is not understood, worded to follow "it has".
+///
+/// Source locations, debug tags and stack maps are copied with their instructions. Value labels stay
+/// on their values, and a copy has none.
 pub(crate) fn check(function: &ir::Function) -> Result<(), String> {
     check_signature(&function.signature)?;
     require(function.dynamic_stack_slots.is_empty(), || "a stack slot of dynamic size".into())?;

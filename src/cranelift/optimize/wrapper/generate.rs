@@ -185,14 +185,21 @@ impl Generator<'_> {
     }
 
     /// Keeps the calls whose callees have the smallest frames. Among equals, the best come first.
+    /// Forced ones go only when no other is left, and those of one size go together.
     fn drop_heavier_half(&mut self, choices: &mut Vec<Choice>, sources: &Sources) {
         let mut meter = Meter { shared: self.shared, context: self.context };
-        choices.sort_by_cached_key(|choice| {
+        let mut weight = |choice: &Choice| {
             let copies = plan::flatten(slice::from_ref(choice));
-            let frames = copies.map(|it| meter.plain_frame(&sources[&it.site.callee], u64::MAX));
-            (!choice.site.is_forced, frames.max())
-        });
-        choices.truncate(choices.len() / 2);
+            copies.map(|it| meter.plain_frame(&sources[&it.site.callee], u64::MAX)).max()
+        };
+        choices.sort_by_cached_key(|choice| (!choice.site.is_forced, weight(choice)));
+        let forced = choices.partition_point(|choice| choice.site.is_forced);
+        if forced < choices.len() {
+            return choices.truncate(forced.midpoint(choices.len()));
+        }
+        let mut weights = Vec::from_iter(choices.iter().map(&mut weight));
+        weights.dedup();
+        choices.retain(|choice| weight(choice) < weights[weights.len() / 2]);
     }
 
     fn start(&mut self, function: ir::Function) -> &mut Context {

@@ -30,7 +30,9 @@ impl Shallow {
             declared_function(shared.declarations, id).is_some_and(|it| it.linkage.is_final())
                 && (shared.settings.inline_comdats || !shared.is_in_group(FuncOrDataId::Func(id)))
         };
-        let mut rest = Vec::from_iter(functions.iter().filter(is_final));
+        // One that checks a stack limit would notice even a few more bytes below it.
+        let unlimited = functions.iter().filter(|it| it.original.stack_limit.is_none());
+        let mut rest = Vec::from_iter(unlimited.filter(is_final));
         for _ in 0..LEVELS {
             let level = Vec::from_iter(rest.extract_if(.., |Prepared { original, .. }| {
                 calls_of(original).all(|call| shallow.has_call(original, call))
