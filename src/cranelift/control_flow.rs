@@ -1,4 +1,4 @@
-//! Small questions about the calls and branches of a function.
+//! Small questions about the instructions, calls and branches of a function.
 
 use super::prelude::*;
 
@@ -6,10 +6,14 @@ pub(super) fn is_call(function: &ir::Function, inst: Inst) -> bool {
     function.dfg.insts[inst].opcode().is_call()
 }
 
+/// All instructions, in layout order.
+pub(super) fn instructions(function: &ir::Function) -> impl Iterator<Item = Inst> {
+    function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
+}
+
 /// The call instructions, in layout order.
 pub(super) fn calls_of(function: &ir::Function) -> impl Iterator<Item = Inst> {
-    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    insts.filter(|&inst| is_call(function, inst))
+    instructions(function).filter(|&inst| is_call(function, inst))
 }
 
 /// The function that a direct call names.

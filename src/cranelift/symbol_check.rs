@@ -16,6 +16,7 @@ use super::prelude::*;
 use codegen::ir::{GlobalValue, UserExternalNameRef};
 
 use super::ObjectModule;
+use super::control_flow::instructions;
 use super::error::Problem;
 use super::marks::Marks;
 use super::references::item_named;
@@ -106,7 +107,7 @@ impl ObjectModule {
 /// The global values whose addresses some instruction takes.
 fn used_globals(function: &ir::Function) -> EntitySet<GlobalValue> {
     let mut used = EntitySet::new();
-    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+    for inst in instructions(function) {
         if let InstructionData::UnaryGlobalValue { global_value, .. } = function.dfg.insts[inst]
             && function.global_values.is_valid(global_value)
         {

@@ -7,11 +7,6 @@ pub(super) fn terminator(function: &ir::Function, block: Block) -> Inst {
     function.layout.last_inst(block).expect("a valid function has no empty block")
 }
 
-/// All instructions, in layout order.
-pub(super) fn instructions(function: &ir::Function) -> impl Iterator<Item = Inst> {
-    function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
-}
-
 pub(super) fn last_opcode(function: &ir::Function, block: Block) -> Option<Opcode> {
     function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::prelude::*;
-use super::{copy, edit, understood};
-use cranelift::control_flow::{callee, calls_of};
+use super::{copy, understood};
+use cranelift::control_flow::{callee, calls_of, instructions};
 use cranelift::references::{declared_callee, declared_function, declared_name, item_named};
 use differences::flags_of;
 
@@ -92,8 +92,8 @@ pub(crate) fn as_caller(
         GlobalValueData::Load { flags, .. } => Some(flags),
         _ => None,
     });
-    let of_accesses = edit::instructions(function)
-        .filter_map(|inst| copy::flags_in(&mut { dfg.insts[inst] }).copied());
+    let of_accesses =
+        instructions(function).filter_map(|inst| copy::flags_in(&mut { dfg.insts[inst] }).copied());
     let mut flags = of_globals.chain(of_accesses);
     refuse_if(flags.any(|it| flags_of(dfg, it).alias_region().is_some()), Hazard::AliasRegions)
 }
@@ -151,8 +151,7 @@ impl Facts {
                 .any(|it| copies_structure(&dfg.signatures[it])),
             has_several_calls: calls_of(function).nth(1).is_some(),
             has_odd_call: calls_of(function).any(is_odd),
-            uses_thread_locals: edit::instructions(function)
-                .any(|it| takes_thread_local(function, it)),
+            uses_thread_locals: instructions(function).any(|it| takes_thread_local(function, it)),
             callees: callees.into_iter().take(2).collect(),
         }
     }
@@ -220,7 +219,7 @@ fn refuse_if(is_present: bool, hazard: Hazard) -> Result<(), Hazard> {
 }
 
 fn opcodes(function: &ir::Function) -> impl Iterator<Item = Opcode> {
-    edit::instructions(function).map(|inst| function.dfg.insts[inst].opcode())
+    instructions(function).map(|inst| function.dfg.insts[inst].opcode())
 }
 
 /// Whether a C library function of this name can return a second time.

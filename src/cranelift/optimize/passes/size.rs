@@ -2,11 +2,12 @@
 
 use super::edit;
 use super::prelude::*;
+use cranelift::control_flow::instructions;
 
 /// The size of a function. It leaves out instructions whose results nothing needs, of which some
 /// front ends emit many.
 pub(crate) fn of_function(function: &ir::Function) -> u64 {
-    let (dfg, insts) = (&function.dfg, edit::instructions(function));
+    let (dfg, insts) = (&function.dfg, instructions(function));
     let mut pending = Vec::from_iter(insts.filter(|&inst| edit::has_effect(function, inst)));
     let mut seen = EntitySet::new();
     let mut size = 0;
@@ -24,7 +25,7 @@ pub(crate) fn of_function(function: &ir::Function) -> u64 {
 pub(crate) fn least_of_copy(function: &ir::Function) -> u64 {
     /// How many instructions and operands a machine instruction may stand for.
     const MOST_EACH: usize = 16;
-    let parts = edit::instructions(function).map(|inst| 1 + function.dfg.inst_values(inst).count());
+    let parts = instructions(function).map(|inst| 1 + function.dfg.inst_values(inst).count());
     ((parts.sum::<usize>() + function.sized_stack_slots.len()) / MOST_EACH) as u64
 }
 

@@ -11,6 +11,7 @@ use super::frontiers::{Frontiers, Origins};
 use super::prelude::*;
 use crate::util::hash::Map;
 use codegen::packed_option::PackedOption;
+use cranelift::control_flow::instructions;
 
 /// The values that have been copied, and their copies.
 #[derive(Default)]
@@ -59,7 +60,7 @@ struct Repair<'a> {
 
 impl Repair<'_> {
     fn run(&mut self, function: &mut ir::Function, cfg: &ControlFlowGraph) {
-        for inst in Vec::from_iter(edit::instructions(function)) {
+        for inst in Vec::from_iter(instructions(function)) {
             let is_copied = |value| self.definitions.homes.contains_key(&value);
             if !function.dfg.inst_values(inst).any(is_copied) {
                 continue;

@@ -6,9 +6,10 @@
 
 use std::sync::LazyLock;
 
+use super::copy;
 use super::prelude::*;
-use super::{copy, edit};
 use crate::util::hash::Set;
+use cranelift::control_flow::instructions;
 use differences::{MemoryFlags, flags_of};
 
 /// They are given by name, since not every version of Cranelift has all of them.
@@ -73,7 +74,7 @@ pub(crate) fn check(function: &ir::Function) -> Result<(), String> {
             _ => return Err(format!("the global value `{global}`")),
         }
     }
-    edit::instructions(function).try_for_each(|inst| check_instruction(&function.dfg, inst))
+    instructions(function).try_for_each(|inst| check_instruction(&function.dfg, inst))
 }
 
 fn check_instruction(dfg: &ir::DataFlowGraph, inst: Inst) -> Result<(), String> {

@@ -13,6 +13,7 @@ use crate::profile::StaleProfile;
 use cranelift::ObjectModule;
 use cranelift::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
 use cranelift::marks::Marks;
+use cranelift::probes::ProbeSites;
 use cranelift::sources::Numbered;
 
 /// A function and how often its blocks run.
@@ -145,6 +146,20 @@ impl<'a> Shared<'a> {
     /// The name by which the profile knows this unit's local functions.
     pub fn unit_name(&self) -> &'a str {
         self.own.map_or(&self.settings.unit_name, |own| own.config.unit_name())
+    }
+
+    /// Compiles the function in `context` as the inner module would without the wrapper.
+    pub fn compile_plainly(
+        &self,
+        context: &mut Context,
+        marks: &Marks,
+    ) -> ModuleResult<ProbeSites> {
+        let control_plane = &mut ControlPlane::default();
+        if let Some(own) = self.own {
+            return own.generate_code(context, control_plane, marks);
+        }
+        context.compile(&*self.targets.whole, control_plane)?;
+        Ok(ProbeSites::default())
     }
 
     /// Whether the wrapper hands over machine code, rather than a function to compile.

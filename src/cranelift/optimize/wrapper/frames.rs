@@ -109,11 +109,7 @@ impl Meter<'_> {
             self.context.clear();
             self.context.func = source.original.clone();
             // Probes and counters shift the register allocator's choices, and so the frame.
-            let control_plane = &mut ControlPlane::default();
-            match self.shared.own {
-                Some(own) => _ = own.generate_code(self.context, control_plane, &source.marks),
-                None => _ = self.context.compile(&*self.shared.targets.whole, control_plane),
-            }
+            _ = self.shared.compile_plainly(self.context, &source.marks);
             self.context.compiled_code().map_or(least, |code| self.frame_of(code))
         })
     }

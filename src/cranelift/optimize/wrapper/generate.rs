@@ -104,15 +104,12 @@ impl Shared<'_> {
 
 impl Generator<'_> {
     fn plain(&mut self, function: ir::Function, marks: &Marks) -> ModuleResult<Output> {
-        let (shared, mut probes) = (self.shared, ProbeSites::default());
-        let (context, control_plane) = (self.start(function), &mut ControlPlane::default());
-        match shared.own {
-            Some(own) => probes = own.generate_code(context, control_plane, marks)?,
-            None if shared.generates_code() => {
-                _ = context.compile(&*shared.targets.whole, control_plane)?
-            }
-            None => {}
-        }
+        let (shared, context) = (self.shared, self.start(function));
+        let probes = if shared.generates_code() {
+            shared.compile_plainly(context, marks)?
+        } else {
+            ProbeSites::default()
+        };
         Ok(Output { function: take_function(context), code: context.take_compiled_code(), probes })
     }
 
