@@ -47,7 +47,7 @@ pub enum Architecture {
 pub enum ObjectFormat {
     /// The format of every target but AIX.
     Elf,
-    /// AIX's format, which has neither groups nor pseudo probes. See `docs/xcoff.md`.
+    /// AIX's format, which has neither groups nor pseudo probes. See `docs/targets.md`.
     Xcoff,
 }
 

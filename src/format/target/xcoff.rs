@@ -13,7 +13,7 @@ const NOT_NONE: u32 = 0x80;
 
 /// # XCOFF
 ///
-/// `docs/xcoff.md` says what each refers to. The numbers are not all those in the file.
+/// `docs/targets.md` says what each refers to. The numbers are not all those in the file.
 impl RelocationType {
     /// `R_POS`: an address, as wide as a pointer.
     pub const XCOFF_POS: Self = Self(xcoff::R_POS.0 as u32 | NOT_NONE);

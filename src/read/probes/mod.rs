@@ -2,7 +2,7 @@
 //!
 //! A linker treats probe sections as opaque bytes. So a linked file can hold probes of code that is
 //! gone, and probes that could belong to any of several functions of one name. These are set aside
-//! and counted in the [`Summary`]. `docs/decoding.md` gives the rules, and the cases that they
+//! and counted in the [`Summary`]. `docs/probes.md` gives the rules, and the cases that they
 //! cannot decide.
 //!
 //! ```

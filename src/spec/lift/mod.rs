@@ -3,7 +3,7 @@
 //!
 //! Building the spec gives the same object again, defects included. Where functions and data items
 //! cannot express an object, the spec falls back to raw sections and says why. See
-//! `docs/lifting.md`.
+//! `docs/linker-tests.md`.
 //!
 //! ```
 //! use probelf::lift::Lifted;

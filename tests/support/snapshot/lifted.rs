@@ -1,6 +1,6 @@
 //! Compares any object that `lift` accepts with the one emitted from its spec.
 //!
-//! No compiler need have made the original, so this allows all that `docs/lifting.md` allows for
+//! No compiler need have made the original, so this allows all that `docs/linker-tests.md` allows for
 //! any tool, and differences that mean nothing to a linker or a profiler. Each is named where it is
 //! made to vanish.
 

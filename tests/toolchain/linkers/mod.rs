@@ -1,4 +1,4 @@
-//! Emitted objects under four real linkers. `docs/linkers.md` states what these tests find.
+//! Emitted objects under four real linkers. `docs/probes.md` states what these tests find.
 
 mod broken;
 mod collection;
