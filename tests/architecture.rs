@@ -18,7 +18,7 @@ const LAYERS: [(&str, &[&str]); 9] = [
 ];
 
 /// The folders that [`no_files_import_each_other`] covers.
-const FREE_OF_CYCLES: &[&str] = &["util", "read", "profile", "golden", "cli"];
+const FREE_OF_CYCLES: &[&str] = &["util", "format", "write", "read", "profile", "golden", "cli"];
 
 fn src() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")

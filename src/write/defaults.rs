@@ -5,7 +5,7 @@
 
 use object::elf;
 
-use super::symbols::{Binding, SymbolKind};
+use super::symbols::{Binding, Entry, SymbolKind};
 
 /// The alignment of the `.text` section that every object starts with, as in LLVM.
 pub(crate) const TEXT_ALIGNMENT: u64 = 4;
@@ -14,7 +14,7 @@ pub(crate) const DATA_ALIGNMENT: u64 = 1;
 
 pub(crate) const LABEL_BINDING: Binding = Binding::Local;
 /// The binding of an undefined, absolute or common symbol.
-pub(crate) const SECTIONLESS_BINDING: Binding = Binding::Global;
+pub(crate) const SECTIONLESS_BINDING: Binding = Entry::UNCLAIMED.binding;
 
 /// The binding of a function or data item. A comdat one is weak, so that it also links with a
 /// definition that is in no group.
@@ -33,7 +33,7 @@ pub(crate) fn label_kind(is_thread_local: bool) -> SymbolKind {
 
 /// The kind of an undefined, absolute or common symbol.
 pub(crate) const fn sectionless_kind(is_common: bool) -> SymbolKind {
-    if is_common { SymbolKind::Object } else { SymbolKind::NoType }
+    if is_common { SymbolKind::Object } else { Entry::UNCLAIMED.kind }
 }
 
 /// Whether a symbol with this ELF binding and type uses a GNU extension. A retained section is a

@@ -4,7 +4,8 @@
 //! gap is made as large as it could ever need to be, and the linker trims it.
 
 use super::Builder;
-use super::staging::Request;
+use super::bounds::section_too_large;
+use super::request::Request;
 use crate::format::target::RelaxedPadding;
 use crate::write::error::Cause;
 use crate::write::sections::{Destination, Referent, SectionFlags, SectionType};
@@ -49,8 +50,4 @@ impl Builder {
         }
         Ok(offset)
     }
-}
-
-pub(super) fn section_too_large() -> Cause {
-    Cause::LimitExceeded { limit: u64::MAX, unit: "bytes in a section" }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::staging::Request;
+use super::request::Request;
 use super::{Builder, Data, Relocation};
 use crate::format::counters::{
     self as format, COUNTER_SIZE, NAME_SEPARATOR, POINTER_OFFSET, Record,

@@ -6,7 +6,7 @@ use super::contents::{
     placement_setters,
 };
 use super::mapping::Mapping;
-use super::staging::Request;
+use super::request::Request;
 use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;

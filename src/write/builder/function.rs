@@ -6,7 +6,7 @@ use super::contents::{
 use super::counters::{Counted, Counters};
 use super::mapping::Mapping;
 use super::probes::{Prepared, StagedProbes};
-use super::staging::Request;
+use super::request::Request;
 use super::{Builder, Section};
 use crate::format::probe::encode::ProbeList;
 use crate::format::probe::{CfgHash, Guid, Inlinee, Probe};

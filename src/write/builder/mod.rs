@@ -11,6 +11,7 @@
 //! The sections `.rela.text.foo` and `.pseudo_probe` follow from that when the file is written.
 
 mod alignment;
+mod bounds;
 mod contents;
 mod counters;
 mod data;
@@ -21,6 +22,7 @@ mod object;
 mod probes;
 mod relaxation;
 mod relocations;
+mod request;
 mod section;
 mod staging;
 mod unwind;
@@ -48,8 +50,9 @@ use crate::write::symbols::{
     Binding, Definition, Entry, Place, Symbol, SymbolId, SymbolKind, SymbolTable, Visibility,
 };
 use crate::write::xcoff::support;
-pub(crate) use staging::check_alignment;
-use staging::{Stage, fits_32_bits};
+pub(crate) use bounds::check_alignment;
+use bounds::fits_32_bits;
+use staging::Stage;
 
 /// What an [`Object`] holds. Each kind of item has the methods that add it in its own file.
 #[derive(Debug)]

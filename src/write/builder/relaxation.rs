@@ -3,8 +3,8 @@
 //! Only a function's own relocations matter. Its probes count from its own symbol, which moves
 //! along with them when code before it in the section shrinks.
 
+use super::bounds::fits_32_bits;
 use super::contents::Contents;
-use super::staging::fits_32_bits;
 use super::{Builder, Reference};
 use crate::format::names;
 use crate::format::probe::encode::ProbeList;

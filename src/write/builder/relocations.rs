@@ -1,7 +1,7 @@
 //! Checks an item's relocations while copying them to the store.
 
+use super::bounds::fits_32_bits;
 use super::contents::Contents;
-use super::staging::fits_32_bits;
 use super::{Builder, Reference, Relocation};
 use crate::format::target::RelocationFormat;
 use crate::write::error::Cause;
@@ -18,7 +18,7 @@ struct Relocated {
 impl Builder {
     /// `start` is where the contents were just copied to in the store, and `offset` is where they
     /// start in their section.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn stage_relocations(
         &mut self,
         header: &Header,

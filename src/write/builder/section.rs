@@ -1,7 +1,7 @@
 //! Raw sections: unwind tables, debug information, notes, and layouts broken on purpose.
 
 use super::contents::{Contents, bytes_setters, contents_setters};
-use super::staging::Request;
+use super::request::Request;
 use super::{Builder, SectionRef};
 use crate::format::target::RelocationFormat;
 use crate::write::error::{Cause, Error};

@@ -13,10 +13,10 @@
 //! Names that were interned along the way remain, but an unused name is never written.
 
 use super::Builder;
-use super::alignment::section_too_large;
+use super::bounds::{check_alignment, section_too_large};
 use super::contents::{Contents, Placement};
 use super::mapping::Mapping;
-use crate::util::limits;
+use super::request::Request;
 use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::SymbolIndex;
@@ -54,57 +54,6 @@ struct StagedSymbol {
     binding: Binding,
     kind: SymbolKind,
     other: u8,
-}
-
-/// Contents to be staged, and how to place them in their section.
-pub(super) struct Request<'a> {
-    pub contents: &'a Contents,
-    /// The exact offset that was asked for. `None` means the next aligned one.
-    pub offset: Option<u64>,
-    default_align: u64,
-    pub retain: bool,
-    /// The symbol of the function or data item. Raw contents have none.
-    owner: Option<SymbolIndex>,
-    /// What the contents are, if they go in an executable section. `None` means the target's usual
-    /// kind of code.
-    mapping: Option<Mapping>,
-}
-
-impl<'a> Request<'a> {
-    /// The request of a function or data item, whose default alignment is `align`. An item that
-    /// asks for an exact offset has no default alignment.
-    #[inline]
-    pub fn item(
-        placement: &Placement,
-        contents: &'a Contents,
-        owner: SymbolIndex,
-        align: u64,
-    ) -> Self {
-        let Placement { offset, retain, .. } = *placement;
-        let default_align = if offset.is_some() { 1 } else { align };
-        Self { contents, offset, default_align, retain, owner: Some(owner), mapping: None }
-    }
-
-    /// The request for contents that define no function or data symbol.
-    pub fn raw(contents: &'a Contents) -> Self {
-        Self {
-            contents,
-            offset: None,
-            default_align: defaults::DATA_ALIGNMENT,
-            retain: false,
-            owner: None,
-            mapping: None,
-        }
-    }
-
-    #[inline]
-    pub fn mapped_as(self, mapping: Option<Mapping>) -> Self {
-        Self { mapping, ..self }
-    }
-
-    pub fn retained(self, retain: bool) -> Self {
-        Self { retain, ..self }
-    }
 }
 
 impl Builder {
@@ -147,7 +96,7 @@ impl Builder {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn commit(&mut self) {
         let Self { stage, sections, symbols, mappings, .. } = self;
         let mut definitions = stage.definitions.iter().peekable();
@@ -354,32 +303,5 @@ impl Builder {
             Place::Unclaimed | Place::Undefined => Ok(()),
             _ => Err(Cause::DuplicateDefinition { name: self.symbols.owned_name(symbol) }),
         }
-    }
-
-    /// Refuses a value that needs more than 32 bits if the file is a 32-bit one.
-    #[inline]
-    pub(super) fn check_fits(&self, field: &'static str, value: u64) -> Result<(), Cause> {
-        if !self.target.is_64() && value > u32::MAX.into() {
-            return Err(match self.target.is_xcoff() {
-                true => Cause::TooLargeForXcoff { what: "bytes", value, limit: u32::MAX.into() },
-                false => Cause::TooLargeForElf32 { field, value },
-            });
-        }
-        Ok(())
-    }
-}
-
-/// Whether a value fits in 32 bits as a signed or as an unsigned number. Either is fine, because
-/// 32-bit address arithmetic wraps around.
-pub(super) fn fits_32_bits(value: i64) -> bool {
-    (i32::MIN.into()..=u32::MAX.into()).contains(&value)
-}
-
-#[inline]
-pub(crate) fn check_alignment(align: u64) -> Result<u64, Cause> {
-    if align.is_power_of_two() && align <= limits::ALIGNMENT {
-        Ok(align)
-    } else {
-        Err(Cause::BadAlignment { align })
     }
 }

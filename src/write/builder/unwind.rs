@@ -1,6 +1,6 @@
 //! Keeps an object to one `.eh_frame`, and tells which code that describes.
 
-use super::staging::Request;
+use super::request::Request;
 use super::{Builder, Section};
 use crate::format::frames::{self, FrameLayout};
 use crate::util::hash::Set;

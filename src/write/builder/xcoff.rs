@@ -1,6 +1,7 @@
 //! The checks that an item must pass only if the object is XCOFF.
 
-use super::staging::{Request, fits_32_bits};
+use super::bounds::fits_32_bits;
+use super::request::Request;
 use super::{Builder, Reference};
 use crate::format::target::Effect;
 use crate::write::error::Cause;

@@ -251,6 +251,7 @@ impl<V: FnMut(Slot)> Walk<'_, V> {
         self.next_section = end;
     }
 
+    #[inline(always)]
     fn descriptor(&mut self, index: DescriptorIndex) {
         if self.model.sections.descriptors.get(index).placement == DescriptorPlacement::OwnGroup {
             (self.visit)(Slot::DescriptorGroup(index));

@@ -24,7 +24,7 @@ use crate::util::hash::{Map, Set};
 use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::{SectionIndex, SymbolIndex};
-use crate::write::sections::{Link, Referent, Referred};
+use crate::write::sections::{Referent, Referred};
 use crate::write::symbols::{Binding, Entry, Place, SymbolKind};
 
 /// The parts of `.symtab` that are filled from the builder's symbol table. Within a run, symbols
@@ -86,10 +86,8 @@ pub(super) fn visit_references(model: &Model, mut visit: impl FnMut(Needed)) -> 
     for &referent in lists.address_significant.iter().flatten().chain(&lists.kept) {
         visit_referent(referent, model, &mut visit).map_err(Error::in_object)?;
     }
-    for (index, section) in sections.iter() {
-        if let Link::SectionOf(symbol) = sections.header(section).link {
-            model.section_of(symbol).map_err(|cause| blame(index, cause))?;
-        }
+    for (index, symbol) in sections.links() {
+        model.section_of(symbol).map_err(|cause| blame(index, cause))?;
     }
     for (&index, table) in &sections.raw_groups {
         for &member in &table.members {
@@ -159,9 +157,10 @@ impl SymbolOrder {
 
     /// Marks the symbols that relocations and symbol lists refer to.
     fn want_referenced(&mut self, model: &Model) -> Result<(), Error> {
+        let (of_sections, of_symbols) = (&mut self.section_symbols[..], &mut self.symbols[..]);
         visit_references(model, |needed| match needed {
-            Needed::SectionSymbol(section) => self.section_symbols[section.get()] = WANTED,
-            Needed::Symbol(symbol) => self.symbols[symbol.get()] = WANTED,
+            Needed::SectionSymbol(section) => of_sections[section.get()] = WANTED,
+            Needed::Symbol(symbol) => of_symbols[symbol.get()] = WANTED,
         })
     }
 

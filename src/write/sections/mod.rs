@@ -221,6 +221,18 @@ impl SectionManager {
         self.headers.iter().filter_map(|shared| shared.header.relocation_format)
     }
 
+    /// Each section that is linked to the section of a symbol, with that symbol.
+    pub fn links(&self) -> impl Iterator<Item = (SectionIndex, SymbolIndex)> {
+        let linked = |header: &Header| match header.link {
+            Link::SectionOf(symbol) => Some(symbol),
+            Link::None | Link::SymbolTable => None,
+        };
+        // There are far fewer headers than sections, and in most objects none has a link.
+        let any = self.headers.iter().any(|shared| linked(&shared.header).is_some());
+        let candidates = self.iter().take(if any { self.len() } else { 0 });
+        candidates.filter_map(move |(index, it)| Some((index, linked(self.header(it))?)))
+    }
+
     pub fn len(&self) -> usize {
         self.sections.len()
     }

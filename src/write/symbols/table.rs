@@ -12,7 +12,6 @@ use twox_hash::XxHash3_64;
 
 use super::{Binding, SymbolId, SymbolKind};
 use crate::util::{limits, pages};
-use crate::write::defaults;
 use crate::write::error::Cause;
 use crate::write::index::{DescriptorIndex, GroupIndex, SectionIndex, SymbolIndex};
 
@@ -112,8 +111,8 @@ impl Entry {
         group: None,
         descriptor: None,
         place: Place::Unclaimed,
-        binding: defaults::SECTIONLESS_BINDING,
-        kind: defaults::sectionless_kind(false),
+        binding: Binding::Global,
+        kind: SymbolKind::NoType,
         other: 0,
     };
 }

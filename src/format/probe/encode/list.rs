@@ -13,11 +13,11 @@ use crate::util::hash::Map;
 const NONE: usize = usize::MAX;
 
 /// The probes of one function symbol, each with its inline stack.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct ProbeList {
     /// In the order given.
     probes: Vec<Entry>,
-    /// Empty until there is a probe. The first is then [`Self::OWN_ROOT`].
+    /// The first is [`Self::OWN_ROOT`].
     nodes: Vec<Node>,
     /// The inline stacks of the nodes. One that directly follows its parent's shares those frames.
     frames: Vec<Inlinee>,
@@ -55,7 +55,12 @@ pub(super) struct Node {
 
 impl Node {
     #[inline]
-    fn new(inlinee: Inlinee, older_sibling: usize, root: usize, frames: Range<usize>) -> Self {
+    const fn new(
+        inlinee: Inlinee,
+        older_sibling: usize,
+        root: usize,
+        frames: Range<usize>,
+    ) -> Self {
         Self {
             inlinee,
             probes: 0,
@@ -70,6 +75,14 @@ impl Node {
     }
 }
 
+impl Default for ProbeList {
+    fn default() -> Self {
+        let (probes, frames, named_roots, older_children, largest_offset) = Default::default();
+        let nodes = vec![Self::EMPTY_ROOT];
+        Self { probes, nodes, frames, named_roots, older_children, largest_offset }
+    }
+}
+
 impl ProbeList {
     /// The node of the symbol's source function, whose GUID the list does not know.
     pub(super) const OWN_ROOT: usize = 0;
@@ -79,13 +92,11 @@ impl ProbeList {
     const RECENT_CHILDREN: usize = 8;
 
     const UNNAMED: Inlinee = Inlinee { function: Guid(0), call_site: 0 };
+    const EMPTY_ROOT: Node = Node::new(Self::UNNAMED, NONE, Self::OWN_ROOT, 0..0);
 
     /// Adds a probe to the tree of `root`, or else to that of the symbol's source function.
     #[inline(always)]
     pub fn push(&mut self, probe: Probe, root: Option<Guid>, stack: &[Inlinee]) {
-        if self.nodes.is_empty() {
-            self.nodes.push(Node::new(Self::UNNAMED, NONE, Self::OWN_ROOT, 0..0));
-        }
         let mut index = root.map_or(Self::OWN_ROOT, |root| self.named_root(root));
         for &inlinee in stack {
             index = self.child(index, inlinee);
@@ -165,7 +176,8 @@ impl ProbeList {
     #[inline]
     pub fn clear(&mut self) {
         self.probes.clear();
-        self.nodes.clear();
+        self.nodes.truncate(1);
+        self.nodes[Self::OWN_ROOT] = Self::EMPTY_ROOT;
         self.frames.clear();
         if !self.older_children.is_empty() {
             self.older_children.clear();
