@@ -44,7 +44,7 @@ impl Growth {
     /// `None` unless it is time to supply, now that there are this many items.
     #[inline(always)]
     pub fn after(items: usize) -> Option<Self> {
-        (items > 0 && items.is_multiple_of(Self::INTERVAL)).then_some(Self { items })
+        (items + 1).is_multiple_of(Self::INTERVAL).then_some(Self { items: items + 1 })
     }
 
     /// Supplies what `vector` will need until the next time, if it goes on growing as it has.
@@ -62,8 +62,6 @@ impl Growth {
 /// its first `wanted` bytes.
 #[cfg(all(target_os = "linux", not(miri)))]
 fn advise<T>(memory: &mut [MaybeUninit<T>], wanted: usize, size: usize, advice: Advice) {
-    use rustix::mm::{self, Advice::LinuxHugepage, Advice::LinuxPopulateWrite};
-
     let address = memory.as_ptr().addr();
     let wanted_end = address + wanted.min(size_of_val(memory));
     let start = address.next_multiple_of(size);
@@ -72,14 +70,14 @@ fn advise<T>(memory: &mut [MaybeUninit<T>], wanted: usize, size: usize, advice: 
         return;
     }
     let advice = match advice {
-        Advice::UseHugePages => LinuxHugepage,
-        Advice::SupplyNow => LinuxPopulateWrite,
+        Advice::UseHugePages => libc::MADV_HUGEPAGE,
+        Advice::SupplyNow => libc::MADV_POPULATE_WRITE,
     };
     // SAFETY: the range is within `memory`, which we have borrowed exclusively, and neither kind of
     // advice changes what it holds.
     #[allow(unsafe_code, reason = "`madvise` is unsafe because other advice discards memory")]
     let _ =
-        unsafe { mm::madvise(memory.as_mut_ptr().with_addr(start).cast(), end - start, advice) };
+        unsafe { libc::madvise(memory.as_mut_ptr().with_addr(start).cast(), end - start, advice) };
 }
 
 #[cfg(not(all(target_os = "linux", not(miri))))]
