@@ -2,7 +2,12 @@
 //!
 //! As in llvm-profgen, only functions that ran get a record, and every probe of such a function
 //! gets a count, even if that is 0.
+//!
+//! Say that `main` has probe 1 at 0x10, and probe 1 of `step`, inlined at its call 6, at 0x20. If
+//! 0x10 ran once and 0x20 nine times, the record of `main` has `1: 1`, and under `6: step` it has
+//! another with `1: 9`.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use super::program::Program;
@@ -13,24 +18,19 @@ use crate::profile::function::{ENTRY, FunctionProfile, Site};
 use crate::read::probes::{CallSite, DecodedProbe, ProbedSymbol, Reason};
 use crate::util::hash::{Map, Set};
 
-pub(super) fn records(program: &Program, tally: Tally) -> (Vec<FunctionProfile>, Vec<Caveat>) {
-    let (counts, calls) = (tally.counts(program), tally.calls());
-    drop(tally);
+pub(super) fn records(program: &Program, tally: &Tally) -> (Vec<FunctionProfile>, Vec<Caveat>) {
     let mut assembler = Assembler {
         program,
-        counts,
-        calls,
+        counts: tally.counts(program),
+        calls: &tally.calls,
         sources: Map::default(),
-        symbol_names: None,
+        symbol_names: OnceCell::new(),
         records: Map::default(),
         caveats: BTreeMap::new(),
     };
     let ran = assembler.survey();
     for symbol in program.probes.symbols() {
-        let ran = ran.contains(&source_of(program, &symbol));
-        if ran || assembler.has_calls(&symbol) {
-            assembler.add_symbol(&symbol, ran);
-        }
+        assembler.add_symbol(&symbol, ran.contains(&source_of(program, &symbol)));
     }
     assembler.finish()
 }
@@ -44,13 +44,13 @@ struct Assembler<'a> {
     program: &'a Program<'a>,
     /// By point.
     counts: Vec<u64>,
-    /// Each call's point, its callee's position among the functions, and its count. Sorted.
-    calls: Vec<(usize, usize, u64)>,
+    /// See [`Tally::calls`].
+    calls: &'a BTreeMap<(u64, u64), u64>,
     /// The source function of each symbol with probes, by the symbol's address.
     sources: Map<u64, Guid>,
     /// Names for functions that have no descriptor. Hashing them all is put off until one is
     /// needed.
-    symbol_names: Option<Map<Guid, &'a [u8]>>,
+    symbol_names: OnceCell<Map<Guid, &'a [u8]>>,
     records: Map<Guid, FunctionProfile>,
     caveats: BTreeMap<CaveatKind, Set<Guid>>,
 }
@@ -79,16 +79,14 @@ impl<'a> Assembler<'a> {
         for symbol in self.program.probes.symbols() {
             let source = source_of(self.program, &symbol);
             self.sources.insert(symbol.address, source);
-            let counts = symbol.probes.iter().filter_map(|probe| self.point_of(probe, &symbol));
-            if counts.map(|point| self.counts[point]).any(|count| count > 0) {
+            if symbol.probes.iter().any(|probe| self.count(probe, &symbol) > Some(0)) {
                 ran.insert(source);
                 if !names.insert(symbol.name) {
                     self.note(CaveatKind::Namesakes, source);
                 }
             }
         }
-        let discarded = self.program.probes.summary().discarded.iter();
-        for record in discarded {
+        for record in &self.program.probes.summary().discarded {
             match record.reason {
                 Reason::Ambiguous => self.note(CaveatKind::Ambiguous, record.function),
                 Reason::Unnamed => self.note(CaveatKind::NoSymbol, record.function),
@@ -99,24 +97,18 @@ impl<'a> Assembler<'a> {
     }
 
     /// `None` for the probe of an empty last block. Its address is the next function's.
-    fn point_of(&self, probe: &DecodedProbe, symbol: &ProbedSymbol) -> Option<usize> {
+    fn count(&self, probe: &DecodedProbe, symbol: &ProbedSymbol) -> Option<u64> {
         let is_at_end =
             symbol.size > 0 && probe.address().wrapping_sub(symbol.address) == symbol.size;
-        self.program.point_at(probe.address()).filter(|_| !is_at_end)
-    }
-
-    fn has_calls(&self, symbol: &ProbedSymbol) -> bool {
-        let first = self.program.first_point_from(symbol.address);
-        let call = self.calls.get(self.calls.partition_point(|call| call.0 < first));
-        call.is_some_and(|call| self.program.points[call.0].address - symbol.address < symbol.size)
+        (!is_at_end).then(|| self.counts[self.program.first_point_from(probe.address())])
     }
 
     /// The oldest branch of a stack may be a call from a function that was not otherwise seen to
     /// run. The counts of its other probes are then unknown.
     fn add_symbol(&mut self, symbol: &ProbedSymbol, was_seen: bool) {
         for probes in symbol.probes.chunk_by(DecodedProbe::is_in_same_node) {
-            let mut sites = Vec::with_capacity(probes.len());
-            sites.extend(probes.iter().filter_map(|probe| self.site(probe, symbol)));
+            let mut sites =
+                Vec::from_iter(probes.iter().filter_map(|probe| self.site(probe, symbol)));
             sites.retain(|site| was_seen || !site.targets.is_empty());
             if sites.is_empty() && !was_seen {
                 continue;
@@ -134,31 +126,28 @@ impl<'a> Assembler<'a> {
                 self.note(CaveatKind::NotUtf8, function);
             }
             if let Some(record) = self.record(function, &context) {
-                record.sites.reserve_exact(if record.sites.is_empty() { sites.len() } else { 0 });
                 record.sites.extend(sites);
             }
         }
     }
 
-    fn site(&mut self, probe: &DecodedProbe, symbol: &ProbedSymbol) -> Option<Site> {
-        let point = self.point_of(probe, symbol)?;
-        let mut site = Site::new(probe.index(), self.counts[point]);
+    fn site(&self, probe: &DecodedProbe, symbol: &ProbedSymbol) -> Option<Site> {
+        let mut site = Site::new(probe.index(), self.count(probe, symbol)?);
         let kept = if self.program.is_flow_sensitive { BASE_DISCRIMINATOR } else { u32::MAX };
         site.location.discriminator = probe.discriminator() & kept;
         if probe.kind() != ProbeKind::Block {
-            let mut next = self.calls.partition_point(|call| call.0 < point);
-            while let Some(&(_, callee, count)) =
-                self.calls.get(next).filter(|call| call.0 == point)
-            {
-                let callee = &self.program.functions[callee];
-                let source = self.sources.get(&callee.addresses.start).copied();
-                let name = source.and_then(|source| self.name(source)).unwrap_or(callee.name);
-                site.targets.push((String::from_utf8_lossy(name).into(), count));
-                next += 1;
-            }
-            site.targets.shrink_to_fit();
+            let calls = self.calls.range((probe.address(), 0)..=(probe.address(), u64::MAX));
+            let target = |(&(_, to), &count)| Some((self.callee(to)?, count));
+            site.targets.extend(calls.filter_map(target));
         }
         Some(site)
+    }
+
+    /// The name of the source function whose code starts at `address`, or else of its symbol.
+    fn callee(&self, address: u64) -> Option<Box<str>> {
+        let source = self.sources.get(&address).and_then(|&source| self.name(source));
+        let name = source.or_else(|| Some(self.program.function_at(address)?.name))?;
+        Some(String::from_utf8_lossy(name).into())
     }
 
     /// The record of `function` where it was inlined through `context`, made if need be.
@@ -183,7 +172,6 @@ impl<'a> Assembler<'a> {
                 (at.index, inlinee.name())
             });
             let position = found.unwrap_or_else(|position| {
-                record.inlinees.reserve_exact(record.inlinees.is_empty().into());
                 record.inlinees.insert(position, (site.index.into(), new(callee)));
                 position
             });
@@ -192,11 +180,11 @@ impl<'a> Assembler<'a> {
         Some(record)
     }
 
-    fn name(&mut self, function: Guid) -> Option<&'a [u8]> {
+    fn name(&self, function: Guid) -> Option<&'a [u8]> {
         let functions = &self.program.functions;
         self.program.probes.descriptor(function).map(|descriptor| descriptor.name).or_else(|| {
             let hash_all = || functions.iter().map(|it| (Guid::of(it.name), it.name)).collect();
-            self.symbol_names.get_or_insert_with(hash_all).get(&function).copied()
+            self.symbol_names.get_or_init(hash_all).get(&function).copied()
         })
     }
 
@@ -204,8 +192,8 @@ impl<'a> Assembler<'a> {
         self.caveats.entry(kind).or_default().insert(function);
     }
 
-    fn finish(mut self) -> (Vec<FunctionProfile>, Vec<Caveat>) {
-        let caveats = std::mem::take(&mut self.caveats).into_iter().map(|(kind, functions)| {
+    fn finish(self) -> (Vec<FunctionProfile>, Vec<Caveat>) {
+        let caveats = self.caveats.iter().map(|(&kind, functions)| {
             let name = self.name(functions[0]).map(|name| String::from_utf8_lossy(name).into());
             let example = name.unwrap_or_else(|| functions[0].literal().to_string());
             Caveat { kind, functions: functions.len(), example }
@@ -221,7 +209,6 @@ impl<'a> Assembler<'a> {
 }
 
 fn sum_up(record: &mut FunctionProfile) {
-    record.inlinees.shrink_to_fit();
     record.inlinees.iter_mut().for_each(|(_, inlinee)| sum_up(inlinee));
     record.sort_sites();
     record.sum_up();

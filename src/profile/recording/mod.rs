@@ -9,7 +9,6 @@ mod assemble;
 mod callgrind;
 mod error;
 mod identity;
-mod index;
 mod lines;
 mod perf;
 mod program;
@@ -140,7 +139,7 @@ impl<'a> Profiler<'a> {
     pub fn finish(self) -> Result<(Profile, Vec<Caveat>), RecordingError> {
         let unit = self.unit.as_ref().map(RecordedUnit::unit);
         let period = self.tally.mean_period().or_else(|| unit.as_ref()?.usual_period());
-        let (records, caveats) = assemble::records(&self.program, self.tally);
+        let (records, caveats) = assemble::records(&self.program, &self.tally);
         if records.is_empty() {
             let cause = "no sample is on a probe of any function that has a name";
             return Err(RecordingError::new(RecordingErrorKind::NoSamples, cause));

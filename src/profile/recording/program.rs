@@ -6,11 +6,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::identity::{Identity, check_debug_file};
-use super::index::AddressIndex;
 use crate::format::probe::ProbeKind;
 use crate::read::elf::image::Image;
 use crate::read::elf::{Budget, File};
-use crate::read::probes::Probes;
+use crate::read::probes::{DecodedProbe, Probes};
 use crate::read::{ReadError, ReadErrorKind};
 
 pub(super) struct Program<'a> {
@@ -20,7 +19,9 @@ pub(super) struct Program<'a> {
     /// By address. Aliases follow one another.
     pub functions: Vec<CodeRange<'a>>,
     /// The addresses that have probes, ascending.
-    pub points: Vec<Point>,
+    pub points: Vec<u64>,
+    /// Likewise those that have block probes.
+    block_points: Vec<u64>,
     /// Whether it is a program, which stays in memory for as long as its process runs it. A
     /// library can be unloaded.
     pub is_executable: bool,
@@ -28,8 +29,6 @@ pub(super) struct Program<'a> {
     pub is_flow_sensitive: bool,
     /// The names and addresses of those symbols that perf may place a kernel by.
     pub kernel_symbols: Vec<(&'a [u8], u64)>,
-    function_index: AddressIndex,
-    point_index: AddressIndex,
 }
 
 /// A function symbol.
@@ -37,14 +36,6 @@ pub(super) struct CodeRange<'a> {
     pub name: &'a [u8],
     pub addresses: Range<u64>,
     pub has_probes: bool,
-}
-
-/// An address that has one or more probes.
-#[derive(Clone, Copy)]
-pub(super) struct Point {
-    pub address: u64,
-    pub has_block: bool,
-    pub has_call: bool,
 }
 
 impl<'a> Program<'a> {
@@ -67,7 +58,8 @@ impl<'a> Program<'a> {
             );
         }
         let symbols = File::parse(debug.unwrap_or(data))?;
-        let (functions, kernel_symbols) = (functions(&symbols)?, kernel_symbols(&symbols));
+        let functions = functions(&symbols, &probes, &image)?;
+        let kernel_symbols = kernel_symbols(&symbols);
         let is_executable = !image.is_position_independent
             || functions.iter().any(|function| function.name == b"_start");
         let is_flow_sensitive =
@@ -75,94 +67,99 @@ impl<'a> Program<'a> {
         // A kernel is linked above the addresses of all programs.
         let is_high = |address: u64| address >> (8 * symbols.pointer_size() - 1) != 0;
         let is_kernel = kernel_symbols.iter().any(|&(_, address)| is_high(address));
-        let (identity, points) = (Identity::new(path, &image, is_kernel), points(&probes));
-        let (function_index, point_index) =
-            (AddressIndex::default(), AddressIndex::new(&points, |point| point.address));
-        let mut program = Self {
-            identity,
+        Ok(Self {
+            identity: Identity::new(path, &image, is_kernel),
+            points: addresses(probes.iter()),
+            block_points: addresses(probes.iter().filter(|it| it.kind() == ProbeKind::Block)),
             image,
             probes,
             functions,
-            points,
             is_executable,
             is_flow_sensitive,
             kernel_symbols,
-            function_index,
-            point_index,
-        };
-        program.mark_probed_functions();
-        program.function_index = AddressIndex::new(&program.functions, |it| it.addresses.start);
-        Ok(program)
+        })
     }
 
-    /// Also adds the code that has probes under a symbol that is not typed as a function.
-    fn mark_probed_functions(&mut self) {
-        let probed = self.probes.symbol_extents().map(|(name, address, size)| CodeRange {
-            name,
-            addresses: address..address.saturating_add(size),
-            has_probes: true,
-        });
-        self.functions.extend(probed);
-        // Of several names for one address, the last is the one that look-ups find.
-        self.functions.sort_unstable_by_key(|it| (it.addresses.start, it.has_probes, it.name));
-        self.functions.dedup_by(|later, earlier| {
-            let is_same =
-                (later.name, later.addresses.start) == (earlier.name, earlier.addresses.start);
-            earlier.has_probes |= is_same && later.has_probes;
-            is_same
-        });
-
-        // A symbol with no size reaches to the next one, or to the end of the code.
-        let end_of_code = self.image.code.iter().map(|segment| segment.addresses.end).max();
-        let (mut limit, mut start) = (end_of_code.unwrap_or(0), u64::MAX);
-        for function in self.functions.iter_mut().rev() {
-            if function.addresses.start < start {
-                (limit, start) = (limit.min(start), function.addresses.start);
-            }
-            if function.addresses.is_empty() {
-                function.addresses.end = limit.max(start);
-            }
-        }
+    /// The functions that start at or before `address`, the nearest first.
+    fn functions_up_to(&self, address: u64) -> impl Iterator<Item = &CodeRange<'a>> {
+        let after = self.functions.partition_point(|it| it.addresses.start <= address);
+        self.functions[..after].iter().rev()
     }
 
-    /// The position of the function that holds `address`.
-    pub fn function_at(&self, address: u64) -> Option<usize> {
-        let near = self.function_index.near(address);
-        let after =
-            near.start + self.functions[near].partition_point(|it| it.addresses.start <= address);
-        after.checked_sub(1).filter(|&at| self.functions[at].addresses.contains(&address))
+    pub fn function_at(&self, address: u64) -> Option<&CodeRange<'a>> {
+        self.functions_up_to(address).next().filter(|it| it.addresses.contains(&address))
     }
 
-    /// Every name of the function at this position.
-    pub fn aliases(&self, function: usize) -> impl Iterator<Item = &'a [u8]> {
-        let start = self.functions[function].addresses.start;
-        let earlier = self.functions[..=function].iter().rev();
-        earlier.take_while(move |it| it.addresses.start == start).map(|it| it.name)
+    pub fn starts_function(&self, address: u64) -> bool {
+        self.function_at(address).is_some_and(|function| function.addresses.start == address)
+    }
+
+    /// Every name of a function.
+    pub fn aliases(&self, function: &CodeRange) -> impl Iterator<Item = &'a [u8]> {
+        let start = function.addresses.start;
+        let aliases = self.functions_up_to(start).take_while(move |it| it.addresses.start == start);
+        aliases.map(|alias| alias.name)
     }
 
     /// The position of the first point at or after `address`.
     pub fn first_point_from(&self, address: u64) -> usize {
-        let near = self.point_index.near(address);
-        near.start + self.points[near].partition_point(|point| point.address < address)
+        self.points.partition_point(|&point| point < address)
     }
 
-    /// The position of the point at exactly `address`.
-    pub fn point_at(&self, address: u64) -> Option<usize> {
-        let at = self.first_point_from(address);
-        self.points.get(at).is_some_and(|point| point.address == address).then_some(at)
+    pub fn has_probe_at(&self, address: u64) -> bool {
+        self.points.binary_search(&address).is_ok()
+    }
+
+    /// The code around `address`, from one block probe up to the next in the same function. The
+    /// first block of a function also has the prologue.
+    pub fn block_at(&self, address: u64) -> Option<Range<u64>> {
+        let Range { start, end } = self.function_at(address)?.addresses;
+        let first_probe = *self.points.get(self.first_point_from(start)).filter(|&&it| it < end)?;
+        let next = self.block_points.partition_point(|&it| it <= address.max(first_probe));
+        let from = self.block_points[..next].last().filter(|&&it| it > first_probe);
+        let to = self.block_points.get(next).filter(|&&it| it < end);
+        Some(*from.unwrap_or(&start)..*to.unwrap_or(&end))
     }
 }
 
-fn functions<'a>(file: &File<'a>) -> Result<Vec<CodeRange<'a>>, ReadError> {
+fn functions<'a>(
+    file: &File<'a>,
+    probes: &Probes<'a>,
+    image: &Image,
+) -> Result<Vec<CodeRange<'a>>, ReadError> {
+    let code = |name, start: u64, size, has_probes| CodeRange {
+        name,
+        addresses: start..start.saturating_add(size),
+        has_probes,
+    };
     let (mut functions, mut budget) = (Vec::new(), Budget::for_size(file.size()));
     for symbol in file.symbols() {
         let symbol = symbol?;
         budget.spend(symbol.name.len())?;
         if symbol.is_function() && symbol.sym.section.is_some() {
-            let start = file.address_of(&symbol);
-            let addresses = start..start.saturating_add(symbol.sym.st_size);
-            functions.push(CodeRange { name: symbol.name, addresses, has_probes: false });
+            functions.push(code(symbol.name, file.address_of(&symbol), symbol.sym.st_size, false));
         }
+    }
+    // Code can also have probes under a symbol that is not typed as a function.
+    let probed = probes.symbol_extents();
+    functions.extend(probed.map(|(name, start, size)| code(name, start, size, true)));
+    // Of several names for one address, the last is the one that look-ups find.
+    functions.sort_unstable_by_key(|it| (it.addresses.start, it.has_probes, it.name));
+    functions.dedup_by(|later, earlier| {
+        let is_same =
+            (later.name, later.addresses.start) == (earlier.name, earlier.addresses.start);
+        earlier.has_probes |= is_same && later.has_probes;
+        is_same
+    });
+
+    // A symbol with no size reaches to the next one, or to the end of the code.
+    let mut limit = image.code.iter().map(|segment| segment.addresses.end).max().unwrap_or(0);
+    for aliases in functions.chunk_by_mut(|a, b| a.addresses.start == b.addresses.start).rev() {
+        let start = aliases[0].addresses.start;
+        for alias in aliases.iter_mut().filter(|alias| alias.addresses.is_empty()) {
+            alias.addresses.end = limit.max(start);
+        }
+        limit = limit.min(start);
     }
     Ok(functions)
 }
@@ -172,18 +169,8 @@ fn kernel_symbols<'a>(file: &File<'a>) -> Vec<(&'a [u8], u64)> {
     named.map(|symbol| (symbol.name, file.address_of(&symbol))).collect()
 }
 
-fn points(probes: &Probes) -> Vec<Point> {
-    let mut points = Vec::<Point>::new();
-    for probe in probes.iter() {
-        let (address, is_block) = (probe.address(), probe.kind() == ProbeKind::Block);
-        match points.last_mut().filter(|last| last.address == address) {
-            Some(last) => {
-                last.has_block |= is_block;
-                last.has_call |= !is_block;
-            }
-            None => points.push(Point { address, has_block: is_block, has_call: !is_block }),
-        }
-    }
-    points.shrink_to_fit();
-    points
+fn addresses<'a>(probes: impl Iterator<Item = DecodedProbe<'a>>) -> Vec<u64> {
+    let mut addresses = Vec::from_iter(probes.map(|probe| probe.address()));
+    addresses.dedup();
+    addresses
 }

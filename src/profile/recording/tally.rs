@@ -1,5 +1,10 @@
 //! Counts what a recording says ran, in memory that depends only on the size of the program.
+//!
+//! Counts are kept for *points*, the addresses that have probes. Say those are 0x10, 0x14, 0x20 and
+//! 0x30, and the code from 0x12 to 0x28 ran 5 times. That is noted as a step of +5 at 0x14 and one
+//! of -5 at 0x30, however many points lie between. The running sum of the steps is 0, 5, 5, 0.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
@@ -8,20 +13,24 @@ use super::report::{Coverage, RecordingKind};
 use crate::profile::function::add;
 use crate::util::hash::Map;
 
-/// Counts by position among the program's points.
 #[derive(Default)]
 pub(super) struct Tally {
-    /// How much more often each point ran than the one before it. A range then takes two updates,
-    /// however many points it covers. Empty until it is needed.
+    /// How much more often each point ran than the one before it. Empty until it is needed.
     steps: Vec<i128>,
-    /// The plain samples in each block, at the block's first point. Empty until it is needed.
-    samples: Vec<u64>,
-    /// Likewise the periods of the samples that give one, which are not in `samples`.
-    periods: Vec<u64>,
+    /// The plain samples, by the addresses of their block.
+    blocks: Map<Range<u64>, BlockSamples>,
     /// How many samples gave a period.
     with_period: u64,
-    /// How often the call at a point reached a function, by the positions of the two.
-    calls: Map<(usize, usize), u64>,
+    /// How often control went from a point to the start of a function, by the addresses of the two.
+    pub calls: BTreeMap<(u64, u64), u64>,
+}
+
+#[derive(Default)]
+struct BlockSamples {
+    /// The sum over the samples that give a period.
+    periods: u64,
+    /// The number of the others.
+    without_period: u64,
 }
 
 /// The count that one plain sample gives a block of one byte. The scale means nothing, but must be
@@ -31,23 +40,16 @@ const SAMPLE_WEIGHT: u128 = 1024;
 impl Tally {
     pub fn merge(&mut self, other: Self) {
         self.steps.resize(self.steps.len().max(other.steps.len()), 0);
-        self.samples.resize(self.samples.len().max(other.samples.len()), 0);
-        self.periods.resize(self.samples.len(), 0);
-        self.periods.iter_mut().zip(other.periods).for_each(|(sum, more)| add(sum, more));
-        add(&mut self.with_period, other.with_period);
         self.steps.iter_mut().zip(other.steps).for_each(|(step, more)| *step += more);
-        self.samples.iter_mut().zip(other.samples).for_each(|(count, more)| add(count, more));
+        for (block, more) in other.blocks {
+            let samples = self.blocks.entry(block).or_default();
+            add(&mut samples.periods, more.periods);
+            add(&mut samples.without_period, more.without_period);
+        }
+        add(&mut self.with_period, other.with_period);
         for (call, count) in other.calls {
             add(self.calls.entry(call).or_default(), count);
         }
-    }
-
-    /// Each call's point, its callee's position among the functions, and its count. Sorted.
-    pub fn calls(&self) -> Vec<(usize, usize, u64)> {
-        let call = |(&(point, callee), &count)| (point, callee, count);
-        let mut calls = Vec::from_iter(self.calls.iter().map(call));
-        calls.sort_unstable();
-        calls
     }
 
     /// That of the samples that gave one. The counts are as if every sample had it.
@@ -57,7 +59,7 @@ impl Tally {
     }
 
     fn all_periods(&self) -> u128 {
-        self.periods.iter().copied().map(u128::from).sum()
+        self.blocks.values().map(|samples| u128::from(samples.periods)).sum()
     }
 
     /// How often each point ran.
@@ -68,42 +70,21 @@ impl Tally {
             level += step;
             *count = level.clamp(0, u64::MAX.into()) as u64;
         }
-        // A block collects samples in proportion to both how often it runs and how long it is.
         let all_periods = self.all_periods().max(1);
-        let sampled = self.samples.iter().zip(&self.periods).enumerate();
-        for (first, (&samples, &periods)) in sampled.filter(|entry| entry.1 != (&0, &0)) {
-            let Some(block) = block_at(program, program.points[first].address) else { continue };
+        for (block, samples) in &self.blocks {
             // A sample weighs as much as its period, and one with the mean period as one with none.
-            let by_period = (u128::from(periods) * SAMPLE_WEIGHT)
+            let weight = (u128::from(samples.periods) * SAMPLE_WEIGHT)
                 .saturating_mul(self.with_period.into())
-                .div_ceil(all_periods);
-            let weight = by_period.saturating_add(u128::from(samples) * SAMPLE_WEIGHT);
-            let estimate = weight.div_ceil(block.size.max(1).into());
+                .div_ceil(all_periods)
+                .saturating_add(u128::from(samples.without_period) * SAMPLE_WEIGHT);
+            // A block collects samples in proportion to both how often it runs and how long it is.
+            let estimate = weight.div_ceil((block.end - block.start).into());
             let estimate = estimate.try_into().unwrap_or(u64::MAX);
-            counts[block.points].iter_mut().for_each(|count| add(count, estimate));
+            let points = program.first_point_from(block.start)..program.first_point_from(block.end);
+            counts[points].iter_mut().for_each(|count| add(count, estimate));
         }
         counts
     }
-}
-
-/// The code from one block probe up to the next in the same function. The first block of a
-/// function also has the prologue.
-struct Block {
-    points: Range<usize>,
-    size: u64,
-}
-
-fn block_at(program: &Program, address: u64) -> Option<Block> {
-    let Range { start, end } = program.functions[program.function_at(address)?].addresses;
-    let own = program.first_point_from(start)..program.first_point_from(end);
-    let points = program.points.get(own.clone()).filter(|points| !points.is_empty())?;
-    let after = points.partition_point(|point| point.address <= address).max(1);
-    let first = points[..after].iter().rposition(|point| point.has_block).unwrap_or(0);
-    let next = points[after..].iter().position(|point| point.has_block).map(|at| after + at);
-    let from = if first == 0 { start } else { points[first].address };
-    let to = next.map_or(end, |next| points[next].address);
-    let points = own.start + first..next.map_or(own.end, |next| own.start + next);
-    Some(Block { points, size: to - from })
 }
 
 /// Builds the tally of one recording, and notes what it cannot use.
@@ -130,8 +111,7 @@ impl<'a> Recorder<'a> {
 
     /// Notes `count` samples at `address`, and returns whether that is in code with probes.
     fn cover(&mut self, address: u64, count: u64) -> bool {
-        let function = self.program.function_at(address).map(|at| &self.program.functions[at]);
-        let has_probes = function.is_some_and(|function| function.has_probes);
+        let has_probes = self.program.function_at(address).is_some_and(|it| it.has_probes);
         let share = match has_probes {
             true => &mut self.coverage.used,
             false if self.program.image.has_code_at(address) => &mut self.coverage.without_probes,
@@ -154,7 +134,7 @@ impl<'a> Recorder<'a> {
     pub fn run_between_branches(&mut self, start: u64, end: u64, count: u64) {
         // Code does not run on from one function into the next. A PLT has no symbols.
         let is_possible = match self.program.function_at(start) {
-            Some(at) => end < self.program.functions[at].addresses.end,
+            Some(function) => end < function.addresses.end,
             None => self.program.function_at(end).is_none(),
         };
         if is_possible { self.range(start, end, count) } else { self.impossible(count) }
@@ -172,33 +152,25 @@ impl<'a> Recorder<'a> {
         steps[program.first_point_from(last.saturating_add(1))] -= count;
     }
 
-    /// Control went from `from` to `to`. Only calls matter: from a call probe to a function's
-    /// start.
+    /// Control went from `from` to `to`. Only calls matter: from a probe to a function's start.
     pub fn branch(&mut self, from: u64, to: u64, count: u64) {
-        let program = self.program;
-        if let Some(call) = program.point_at(from).filter(|&at| program.points[at].has_call)
-            && let Some(callee) = program.function_at(to)
-            && program.functions[callee].addresses.start == to
-            && count > 0
-        {
-            add(self.tally.calls.entry((call, callee)).or_default(), count);
+        if count > 0 && self.program.starts_function(to) && self.program.has_probe_at(from) {
+            add(self.tally.calls.entry((from, to)).or_default(), count);
         }
     }
 
     /// The program was interrupted at `address`, `count` times.
     pub fn sample(&mut self, address: u64, period: Option<u64>, count: u64) {
         if self.cover(address, count)
-            && let Some(block) = block_at(self.program, address)
+            && let Some(block) = self.program.block_at(address)
         {
-            let (tally, at) = (&mut self.tally, block.points.start);
-            tally.samples.resize(self.program.points.len(), 0);
-            tally.periods.resize(self.program.points.len(), 0);
+            let samples = self.tally.blocks.entry(block).or_default();
             match period.filter(|&period| period > 0) {
                 Some(period) => {
-                    add(&mut tally.periods[at], period.saturating_mul(count));
-                    add(&mut tally.with_period, count);
+                    add(&mut samples.periods, period.saturating_mul(count));
+                    add(&mut self.tally.with_period, count);
                 }
-                None => add(&mut tally.samples[at], count),
+                None => add(&mut samples.without_period, count),
             }
         }
     }

@@ -62,9 +62,8 @@ impl Reading<'_> {
             List::Branches => second,
         };
         let program = self.recorder.program;
-        let function = program.function_at(landing).map(|at| &program.functions[at]);
-        let starts_function = function.is_some_and(|function| function.addresses.start == landing);
-        self.hits += u64::from(starts_function) + u64::from(program.point_at(landing).is_some());
+        self.hits += u64::from(program.starts_function(landing));
+        self.hits += u64::from(program.has_probe_at(landing));
         match list {
             List::Ranges => self.recorder.range(first, second, count),
             List::Branches => self.recorder.branch(first, second, count),

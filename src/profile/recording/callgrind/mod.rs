@@ -72,8 +72,8 @@ impl parse::Listener for Listener<'_, '_, '_> {
             let offset = distance % PAGE;
             (offset == 0 || (offset < size && size <= PAGE)).then_some(distance - offset)
         });
-        let (linked, program) = (address.wrapping_sub(self.bias?), self.recorder.program);
-        program.function_at(linked).filter(|&at| program.functions[at].has_probes).map(|_| linked)
+        let linked = address.wrapping_sub(self.bias?);
+        self.recorder.program.function_at(linked)?.has_probes.then_some(linked)
     }
 
     fn function(&mut self, name: &[u8]) {

@@ -64,8 +64,8 @@ impl<'a> NameCheck<'a> {
         let Some((name, evidence)) = current else { return };
         self.checked += 1;
         match self.program.function_at(address) {
-            Some(at) if self.program.aliases(at).any(|alias| stem(alias) == *name) => {
-                evidence.is_listed_at_start |= self.program.functions[at].addresses.start == address
+            Some(function) if self.program.aliases(function).any(|alias| stem(alias) == *name) => {
+                evidence.is_listed_at_start |= function.addresses.start == address
             }
             Some(_) => evidence.in_others += 1,
             None => evidence.in_none += 1,
@@ -77,9 +77,9 @@ impl<'a> NameCheck<'a> {
         let (program, name) = (self.program, stem(name));
         let Some(evidence) = self.functions.get_mut(name) else { return };
         evidence.is_called = true;
-        evidence.is_called_at_start |= program.function_at(address).is_some_and(|at| {
-            program.functions[at].addresses.start == address
-                && program.aliases(at).any(|alias| stem(alias) == name)
+        evidence.is_called_at_start |= program.function_at(address).is_some_and(|function| {
+            function.addresses.start == address
+                && program.aliases(function).any(|alias| stem(alias) == name)
         });
     }
 

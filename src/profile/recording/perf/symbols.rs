@@ -7,7 +7,7 @@
 use bstr::ByteSlice;
 
 use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
-use crate::profile::recording::program::Program;
+use crate::profile::recording::program::{CodeRange, Program};
 use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
 
@@ -20,8 +20,8 @@ pub(super) struct Symbols<'a> {
     program: &'a Program<'a>,
     /// The names of the functions that have probes.
     probed: Set<&'a [u8]>,
-    /// The positions of the functions that start at each offset in a page.
-    by_page_offset: Map<u64, Vec<usize>>,
+    /// The functions that start at each offset in a page.
+    by_page_offset: Map<u64, Vec<&'a CodeRange<'a>>>,
     /// How far the program was moved in the latest processes.
     biases: Vec<u64>,
 }
@@ -31,8 +31,8 @@ impl<'a> Symbols<'a> {
 
     pub fn new(program: &'a Program<'a>) -> Self {
         let mut by_page_offset = Map::<_, Vec<_>>::default();
-        for (position, function) in program.functions.iter().enumerate() {
-            by_page_offset.entry(function.addresses.start % PAGE).or_default().push(position);
+        for function in &program.functions {
+            by_page_offset.entry(function.addresses.start % PAGE).or_default().push(function);
         }
         let probed = program.functions.iter().filter(|it| it.has_probes).map(|it| it.name);
         Self { program, probed: probed.collect(), by_page_offset, biases: Vec::new() }
@@ -41,7 +41,7 @@ impl<'a> Symbols<'a> {
     /// The linker's address for one in the memory of some process.
     pub fn translate(&mut self, address: u64, (name, offset): Symbol) -> Option<u64> {
         let start = address.wrapping_sub(offset);
-        let fits = |&bias: &u64| self.starts_function(start.wrapping_sub(bias));
+        let fits = |&bias: &u64| self.program.starts_function(start.wrapping_sub(bias));
         let bias = self.biases.iter().rev().copied().find(fits).or_else(|| {
             let bias = start.wrapping_sub(self.best_match(name, start)?);
             self.biases.push(bias);
@@ -67,7 +67,7 @@ impl<'a> Symbols<'a> {
     ) -> Result<(), RecordingError> {
         let (name, offset) = symbol;
         let fits = match linked {
-            Some(linked) => self.starts_function(linked.wrapping_sub(offset)),
+            Some(linked) => self.program.starts_function(linked.wrapping_sub(offset)),
             None => self.by_page_offset.contains_key(&(address.wrapping_sub(offset) % PAGE)),
         };
         if fits || !self.probed.contains(name) {
@@ -79,15 +79,9 @@ impl<'a> Symbols<'a> {
         Err(RecordingError::new(RecordingErrorKind::OtherBuild, cause))
     }
 
-    fn starts_function(&self, address: u64) -> bool {
-        let function = self.program.function_at(address).map(|at| &self.program.functions[at]);
-        function.is_some_and(|function| function.addresses.start == address)
-    }
-
     /// The start of the one function that is most like `name`, among those that can be at `start`.
     fn best_match(&self, name: &[u8], start: u64) -> Option<u64> {
         let candidates = self.by_page_offset.get(&(start % PAGE))?.iter();
-        let candidates = candidates.map(|&at| &self.program.functions[at]);
         let scored =
             Vec::from_iter(candidates.map(|it| (likeness(name, it.name), it.addresses.start)));
         let &(best, start) = scored.iter().max()?;
