@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io;
 
+use crate::util::escape::Quoted;
+
 /// A recording that cannot be used. The message gives the place and the cause, and leaves the
 /// file's name to the caller.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,6 +54,35 @@ impl RecordingError {
 
     pub(super) fn unsupported(message: impl Display) -> Self {
         Self::new(RecordingErrorKind::Unsupported, message)
+    }
+
+    pub(super) fn no_samples(message: impl Display) -> Self {
+        Self::new(RecordingErrorKind::NoSamples, message)
+    }
+
+    pub(super) fn over_limit(message: impl Display) -> Self {
+        Self::new(RecordingErrorKind::LimitExceeded, message)
+    }
+
+    pub(super) fn too_many(limit: usize, what: &str) -> Self {
+        Self::over_limit(format_args!("it has more than {limit} {what}"))
+    }
+
+    pub(super) fn unrecognized(why: &str) -> Self {
+        let cause = format_args!(
+            "not a recording: {why}; expected a callgrind file, perf.data, the output of \
+             `perf script`, or llvm-profgen's unsymbolized counts"
+        );
+        Self::new(RecordingErrorKind::Unrecognized, cause)
+    }
+
+    pub(super) fn other_build(evidence: impl Display) -> Self {
+        let cause = format_args!("it is a recording of another build: {evidence}");
+        Self::new(RecordingErrorKind::OtherBuild, cause)
+    }
+
+    pub(super) fn moved(function: &[u8]) -> Self {
+        Self::other_build(format_args!("{} was at other addresses", Quoted(function)))
     }
 
     pub(super) fn io(error: io::Error) -> Self {

@@ -5,12 +5,12 @@
 //! decides. For a program that has no ID, no file is ever opened.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use const_hex::encode as hex;
 
-use super::error::{RecordingError, RecordingErrorKind};
+use super::error::RecordingError;
 use crate::read::elf::File;
 use crate::read::elf::image::{Image, build_id_on_disk};
 use crate::read::{ReadError, ReadErrorKind};
@@ -71,7 +71,7 @@ impl<'a> Recognizer<'a> {
             return Ok(is_program);
         } else if self.seen.len() >= limits::RECORDED_FILES {
             let cause = format_args!("it mentions more than {} files", limits::RECORDED_FILES);
-            return Err(RecordingError::new(RecordingErrorKind::LimitExceeded, cause));
+            return Err(RecordingError::over_limit(cause));
         }
         let verdict = self.judge(path.strip_suffix(b" (deleted)").unwrap_or(path), build_id);
         self.seen.insert(path.to_vec(), (verdict, build_id.map(Into::into)));
@@ -102,20 +102,17 @@ impl<'a> Recognizer<'a> {
         if self.has_seen_program {
             return None;
         } else if let Some((path, id)) = &self.other_build {
-            let own = self.identity.build_id.as_ref().map_or("none".into(), const_hex::encode);
+            let own = self.identity.build_id.as_ref().map_or("none".into(), hex);
             let (path, id) = (Escaped(path), hex(id));
-            let cause = format_args!(
-                "it is a recording of another build: {path} has build ID {id}, and the program \
-                 has {own}"
-            );
-            return Some(RecordingError::new(RecordingErrorKind::OtherBuild, cause));
+            let evidence = format_args!("{path} has build ID {id}, and the program has {own}");
+            return Some(RecordingError::other_build(evidence));
         }
         let files = self.seen.keys().filter(|path| path.starts_with(b"/"));
         let is_library = |path: &&Vec<u8>| path.contains_str(".so") || path.starts_with(b"//");
         let example = files.min_by_key(is_library)?;
         let cause =
             format_args!("no sample is in the program; what it recorded is {}", Quoted(example));
-        Some(RecordingError::new(RecordingErrorKind::NoSamples, cause))
+        Some(RecordingError::no_samples(cause))
     }
 }
 
@@ -123,10 +120,6 @@ impl<'a> Recognizer<'a> {
 fn is_same_build(own: &[u8], recorded: &[u8]) -> bool {
     let padded = |id: &[u8]| std::array::from_fn::<_, 20, _>(|at| id.get(at).copied().unwrap_or(0));
     padded(own) == padded(recorded)
-}
-
-fn hex(bytes: &[u8]) -> impl fmt::Display {
-    const_hex::display(bytes)
 }
 
 /// Looks where debuggers look: under the build ID, and then for the name in `.gnu_debuglink`.

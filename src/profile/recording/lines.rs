@@ -4,10 +4,16 @@ use std::fmt::Display;
 use std::io::{BufRead, BufReader, Read};
 
 use bstr::ByteSlice;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::error::{RecordingError, RecordingErrorKind};
+use super::error::RecordingError;
 use crate::util::excerpt::Excerpt;
 use crate::util::limits;
+
+/// Turns UTF-16 into UTF-8, and drops a byte-order mark. Other bytes pass as they are.
+pub(super) fn as_text(reader: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
+}
 
 /// Gives `visit` each line without its line break, and puts the line's number on any error.
 pub(super) fn for_each(
@@ -20,10 +26,10 @@ pub(super) fn for_each(
         let mut limited = text.by_ref().take(limits::RECORDING_LINE as u64);
         let outcome = match limited.read_until(b'\n', &mut line).map_err(RecordingError::io)? {
             0 => break,
-            limits::RECORDING_LINE => Err(RecordingError::new(
-                RecordingErrorKind::LimitExceeded,
-                format_args!("a line must be under {} bytes", limits::RECORDING_LINE),
-            )),
+            limits::RECORDING_LINE => Err(RecordingError::over_limit(format_args!(
+                "a line must be under {} bytes",
+                limits::RECORDING_LINE
+            ))),
             // A file may end its lines with carriage returns alone.
             _ => without_break(&line).split_str("\r").try_for_each(&mut visit),
         };

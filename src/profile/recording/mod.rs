@@ -112,14 +112,13 @@ impl<'a> Profiler<'a> {
                 drop(whole);
                 perf::data::read(program, &mut recording, endianness, &mut recognizer)?
             }
-            None => read_text(program, &mut sniff::as_text(whole), &mut recognizer)?,
+            None => read_text(program, &mut lines::as_text(whole), &mut recognizer)?,
         };
         if coverage.used == 0 {
             return Err(recognizer.explain_absence().unwrap_or_else(|| {
-                let cause = format_args!(
+                RecordingError::no_samples(format_args!(
                     "no sample is in code of the program that has probes; it has {coverage}"
-                );
-                RecordingError::new(RecordingErrorKind::NoSamples, cause)
+                ))
             }));
         }
         let unit = match states_unit {
@@ -142,7 +141,7 @@ impl<'a> Profiler<'a> {
         let (records, caveats) = assemble::records(&self.program, &self.tally);
         if records.is_empty() {
             let cause = "no sample is on a probe of any function that has a name";
-            return Err(RecordingError::new(RecordingErrorKind::NoSamples, cause));
+            return Err(RecordingError::no_samples(cause));
         }
         Ok((Profile { unit, period, ..Profile::new(ProfileKind::Samples, records) }, caveats))
     }

@@ -3,7 +3,6 @@
 use std::io::{Cursor, Read};
 
 use bstr::ByteSlice;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::error::{RecordingError, RecordingErrorKind};
 use super::{lines, unsymbolized};
@@ -27,11 +26,6 @@ pub(super) fn peek(
     Ok((start.clone(), Cursor::new(start).chain(reader)))
 }
 
-/// Turns UTF-16 into UTF-8, and drops a byte-order mark. Other bytes pass as they are.
-pub(super) fn as_text(reader: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
-}
-
 /// `perf script` prints whichever fields it is asked for, so it is what remains.
 pub(super) fn text_format(start: &[u8]) -> Result<TextFormat, RecordingError> {
     let all = start.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
@@ -42,7 +36,7 @@ pub(super) fn text_format(start: &[u8]) -> Result<TextFormat, RecordingError> {
         let cause = "it is a profile already, not a recording";
         Err(RecordingError::new(RecordingErrorKind::Profile, cause))
     } else if start.contains(&0) {
-        Err(unrecognized(describe_binary(start)))
+        Err(RecordingError::unrecognized(describe_binary(start)))
     } else if all.clone().any(is_callgrind) {
         Ok(TextFormat::Callgrind)
     } else if first.into_iter().any(unsymbolized::is_entry) {
@@ -89,12 +83,4 @@ fn is_counter_profile(first_lines: &[&[u8]]) -> bool {
         }
         _ => false,
     }
-}
-
-pub(super) fn unrecognized(why: &str) -> RecordingError {
-    let cause = format_args!(
-        "not a recording: {why}; expected a callgrind file, perf.data, the output of \
-         `perf script`, or llvm-profgen's unsymbolized counts"
-    );
-    RecordingError::new(RecordingErrorKind::Unrecognized, cause)
 }

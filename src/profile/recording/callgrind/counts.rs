@@ -9,8 +9,8 @@ use bstr::ByteSlice;
 
 use super::parse::{self, Listener};
 use crate::profile::function::add;
-use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
-use crate::profile::recording::{lines, sniff};
+use crate::profile::recording::error::RecordingError;
+use crate::profile::recording::lines;
 use crate::util::escape::shown;
 
 /// What callgrind saw of one program or library, whether or not that has probes.
@@ -35,12 +35,11 @@ impl CallgrindCounts {
     pub fn read(file: impl Read, object: Option<&Path>) -> Result<Self, RecordingError> {
         let mut counts =
             Self { object: object.and_then(Path::file_name).map(Into::into), ..Self::default() };
-        if !parse::read(&mut sniff::as_text(file), &mut counts)? {
+        if !parse::read(&mut lines::as_text(file), &mut counts)? {
             return Err(parse::no_jumps());
         } else if counts.executions.is_empty() {
             let name = shown(counts.object.as_deref().unwrap_or("the program".as_ref()));
-            let cause = format_args!("nothing ran in {name}");
-            return Err(RecordingError::new(RecordingErrorKind::NoSamples, cause));
+            return Err(RecordingError::no_samples(format_args!("nothing ran in {name}")));
         }
         Ok(counts)
     }

@@ -8,9 +8,8 @@
 //! another. Only the target of a call is sure to be named rightly. So stray instructions tell
 //! against the program only if their function was called, and did not start where it does now.
 
-use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
+use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::program::Program;
-use crate::util::escape::Quoted;
 use crate::util::hash::Map;
 
 pub(super) struct NameCheck<'a> {
@@ -87,10 +86,9 @@ impl<'a> NameCheck<'a> {
     pub fn verdict(&self) -> Result<(), RecordingError> {
         let misfits: u64 = self.functions.values().map(Evidence::misfits).sum();
         let worst = self.functions.iter().max_by_key(|(_, evidence)| evidence.misfits());
-        let Some((name, _)) = worst.filter(|_| misfits > self.checked / 100) else { return Ok(()) };
-        let name = Quoted(name);
-        let cause =
-            format_args!("it is a recording of another build: {name} was at other addresses");
-        Err(RecordingError::new(RecordingErrorKind::OtherBuild, cause))
+        match worst {
+            Some((name, _)) if misfits > self.checked / 100 => Err(RecordingError::moved(name)),
+            _ => Ok(()),
+        }
     }
 }

@@ -25,7 +25,7 @@ use std::io::Read;
 use bstr::ByteSlice;
 
 use super::owners::{Object, Owners, Source};
-use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
+use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::lines::{self, decimal, expected, hex, words};
 use crate::util::hash::Map;
 use crate::util::limits;
@@ -267,7 +267,7 @@ impl<L: Listener> Parser<'_, L> {
         self.state.name_bytes += name_size + OVERHEAD;
         if self.state.name_bytes > limits::RECORDED_NAMES {
             let cause = format_args!("its names take more than {} bytes", limits::RECORDED_NAMES);
-            return Err(RecordingError::new(RecordingErrorKind::LimitExceeded, cause));
+            return Err(RecordingError::over_limit(cause));
         }
         Ok(())
     }

@@ -16,7 +16,6 @@ use linux_perf_event_reader::{
     RecordParseInfo, RecordType, SamplingPolicy,
 };
 
-use super::processes::too_many;
 use super::script::RECIPE;
 use crate::profile::recording::error::RecordingError;
 use crate::util::hash::Map;
@@ -242,7 +241,7 @@ impl<'a, Order: ByteOrder> Container<'a, Order> {
         self.within(offset, size)?;
         self.table_bytes += size;
         if self.table_bytes > limits::RECORDED_NAMES as u64 {
-            return Err(too_many(limits::RECORDED_NAMES, "bytes of tables"));
+            return Err(RecordingError::too_many(limits::RECORDED_NAMES, "bytes of tables"));
         }
         let mut bytes = vec![0; size as usize];
         self.file

@@ -16,7 +16,7 @@ use linux_perf_event_reader::{
 use super::container::{Container, Source, damaged};
 use super::contents::{Contents, Mapped, file_name};
 use super::events;
-use super::processes::{Event, Pid, Processes, too_many};
+use super::processes::{Event, Pid, Processes};
 use super::samples::{Branch, Cause, Gap, OUTSIDE, Samples};
 use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::identity::Recognizer;
@@ -59,7 +59,7 @@ fn read_as<'a, Order: ByteOrder>(
         let event = process_event(&record, program, &build_ids, recognizer)?;
         events.extend(event.map(|(pid, event)| (record.timestamp().unwrap_or(offset), pid, event)));
         match events.len() > limits::PROCESS_EVENTS {
-            true => Err(too_many(limits::PROCESS_EVENTS, "processes or mappings")),
+            true => Err(RecordingError::too_many(limits::PROCESS_EVENTS, "processes or mappings")),
             false => Ok(()),
         }
     })?;

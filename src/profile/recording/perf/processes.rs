@@ -17,7 +17,7 @@
 use std::ops::Range;
 
 use super::contents::Contents;
-use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
+use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::program::Program;
 use crate::util::hash::Map;
 use crate::util::limits;
@@ -145,9 +145,10 @@ impl<'a> Processes<'a> {
         let after = self.by_pid[&pid].space.0.len();
         self.mappings += after - before;
         if after > limits::LOADS_PER_PROCESS {
-            return Err(too_many(limits::LOADS_PER_PROCESS, "loads of the program in one process"));
+            let what = "loads of the program in one process";
+            return Err(RecordingError::too_many(limits::LOADS_PER_PROCESS, what));
         } else if self.mappings.max(self.by_pid.len()) > limits::PROCESS_EVENTS {
-            return Err(too_many(limits::PROCESS_EVENTS, "processes or mappings"));
+            return Err(RecordingError::too_many(limits::PROCESS_EVENTS, "processes or mappings"));
         }
         Ok(())
     }
@@ -241,9 +242,4 @@ impl<'a> Processes<'a> {
         let kernel = space(KERNEL);
         move |address| own.translate(address, time).or_else(|| kernel?.translate(address, time))
     }
-}
-
-pub(super) fn too_many(limit: usize, what: &str) -> RecordingError {
-    let cause = format_args!("it has more than {limit} {what}");
-    RecordingError::new(RecordingErrorKind::LimitExceeded, cause)
 }

@@ -21,7 +21,6 @@ use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::identity::Recognizer;
 use crate::profile::recording::lines::{self, decimal, expected};
 use crate::profile::recording::program::Program;
-use crate::profile::recording::sniff::unrecognized;
 use crate::profile::recording::tally::Recorder;
 
 /// The command whose text has all that `perf.data` has, with or without branch stacks.
@@ -322,12 +321,8 @@ impl<'a> Reader<'a, '_, '_> {
         let mut recorder = self.samples.finish();
         recorder.coverage.skipped_lines = self.skipped_lines;
         if recorder.coverage.total() == 0 && self.processes.is_empty() {
-            let is_empty = self.time == 0;
-            return Err(unrecognized(if is_empty {
-                "it is empty"
-            } else {
-                "no line of it is a sample"
-            }));
+            let why = if self.time == 0 { "it is empty" } else { "no line of it is a sample" };
+            return Err(RecordingError::unrecognized(why));
         } else if recorder.coverage.used > 0 || self.recognizer.explain_absence().is_some() {
             return Ok(recorder);
         }

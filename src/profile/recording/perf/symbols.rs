@@ -6,9 +6,8 @@
 
 use bstr::ByteSlice;
 
-use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
+use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::program::{CodeRange, Program};
-use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
 
 const PAGE: u64 = 4096;
@@ -70,13 +69,7 @@ impl<'a> Symbols<'a> {
             Some(linked) => self.program.starts_function(linked.wrapping_sub(offset)),
             None => self.by_page_offset.contains_key(&(address.wrapping_sub(offset) % PAGE)),
         };
-        if fits || !self.probed.contains(name) {
-            return Ok(());
-        }
-        let name = Quoted(name);
-        let cause =
-            format_args!("it is a recording of another build: {name} was at other addresses");
-        Err(RecordingError::new(RecordingErrorKind::OtherBuild, cause))
+        if fits || !self.probed.contains(name) { Ok(()) } else { Err(RecordingError::moved(name)) }
     }
 
     /// The start of the one function that is most like `name`, among those that can be at `start`.
