@@ -56,7 +56,10 @@ pub struct Profiler<'a> {
     program: Program<'a>,
     tally: Tally,
     /// The unit of all that was added so far.
-    unit: Option<RecordedUnit>,
+    unit: Option<Unit>,
+    /// Whether a recording stated it. llvm-profgen's format counts runs of code, but does not say
+    /// whether exactly or by samples.
+    is_unit_stated: bool,
 }
 
 impl<'a> Profiler<'a> {
@@ -67,7 +70,7 @@ impl<'a> Profiler<'a> {
     ///
     /// If it is not a linked ELF file, is stripped, or has no probes.
     pub fn new(path: &Path, data: &'a [u8]) -> Result<Self, ReadError> {
-        Ok(Self { program: Program::read(path, data, None)?, tally: Tally::default(), unit: None })
+        Program::read(path, data, None).map(Self::of)
     }
 
     /// Like [`new`](Self::new), for a stripped file whose symbols are in `debug`. The probes may be
@@ -81,11 +84,11 @@ impl<'a> Profiler<'a> {
         data: &'a [u8],
         debug: &'a [u8],
     ) -> Result<Self, ReadError> {
-        Ok(Self {
-            program: Program::read(path, data, Some(debug))?,
-            tally: Tally::default(),
-            unit: None,
-        })
+        Program::read(path, data, Some(debug)).map(Self::of)
+    }
+
+    fn of(program: Program<'a>) -> Self {
+        Self { program, tally: Tally::default(), unit: None, is_unit_stated: false }
     }
 
     /// The separate debug file of the linked file `data` at `path`, if one is where debuggers look:
@@ -121,13 +124,25 @@ impl<'a> Profiler<'a> {
                 ))
             }));
         }
-        let unit = match states_unit {
-            true => RecordedUnit::Stated(coverage.unit.clone()),
-            false => RecordedUnit::Runs,
-        };
-        self.unit = Some(self.unit.as_ref().unwrap_or(&unit).of_sum_with(&unit)?);
+        self.agree_on_unit(&coverage.unit, states_unit)?;
         self.tally.merge(tally);
         Ok(coverage)
+    }
+
+    fn agree_on_unit(&mut self, added: &Unit, is_stated: bool) -> Result<(), RecordingError> {
+        let earlier = self.unit.as_ref().unwrap_or(added);
+        let count_runs =
+            [earlier, added].iter().all(|it| matches!(it, Unit::Exact | Unit::BranchStacks));
+        let are_both_stated = self.is_unit_stated && is_stated;
+        if earlier != added && (are_both_stated || !count_runs) {
+            let cause = format_args!(
+                "its {added} cannot be added to the {earlier} before it, since their units differ"
+            );
+            return Err(RecordingError::new(RecordingErrorKind::OtherUnit, cause));
+        } else if !self.is_unit_stated {
+            (self.unit, self.is_unit_stated) = (Some(added.clone()), is_stated);
+        }
+        Ok(())
     }
 
     /// The profile of all that was added, and what makes it less than whole.
@@ -136,7 +151,7 @@ impl<'a> Profiler<'a> {
     ///
     /// If no probe of any function that has a name was seen to run.
     pub fn finish(self) -> Result<(Profile, Vec<Caveat>), RecordingError> {
-        let unit = self.unit.as_ref().map(RecordedUnit::unit);
+        let unit = self.unit;
         let period = self.tally.mean_period().or_else(|| unit.as_ref()?.usual_period());
         let (records, caveats) = assemble::records(&self.program, &self.tally);
         if records.is_empty() {
@@ -144,40 +159,6 @@ impl<'a> Profiler<'a> {
             return Err(RecordingError::no_samples(cause));
         }
         Ok((Profile { unit, period, ..Profile::new(ProfileKind::Samples, records) }, caveats))
-    }
-}
-
-/// What a recording says about the unit of its counts.
-#[derive(Clone, PartialEq, Eq)]
-enum RecordedUnit {
-    Stated(Unit),
-    /// They count runs of code. llvm-profgen's format does not say whether exactly or by samples.
-    Runs,
-}
-
-impl RecordedUnit {
-    fn unit(&self) -> Unit {
-        match self {
-            Self::Stated(unit) => unit.clone(),
-            Self::Runs => Unit::BranchStacks,
-        }
-    }
-
-    fn of_sum_with(&self, added: &Self) -> Result<Self, RecordingError> {
-        match (self, added) {
-            _ if self == added => Ok(self.clone()),
-            (Self::Runs, stated @ Self::Stated(Unit::Exact | Unit::BranchStacks))
-            | (stated @ Self::Stated(Unit::Exact | Unit::BranchStacks), Self::Runs) => {
-                Ok(stated.clone())
-            }
-            _ => {
-                let (earlier, added) = (self.unit(), added.unit());
-                let cause = format_args!(
-                    "its {added} cannot be added to the {earlier} before it, since their units differ"
-                );
-                Err(RecordingError::new(RecordingErrorKind::OtherUnit, cause))
-            }
-        }
     }
 }
 
