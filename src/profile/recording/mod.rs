@@ -173,7 +173,7 @@ impl fmt::Debug for Profiler<'_> {
 fn read_text<'a>(
     program: &'a Program<'a>,
     text: &mut dyn Read,
-    recognizer: &mut Recognizer,
+    recognizer: &mut Recognizer<'a>,
 ) -> Result<Recorder<'a>, RecordingError> {
     let (start, mut text) = sniff::peek(text, 1 << 16)?;
     match sniff::text_format(&start)? {

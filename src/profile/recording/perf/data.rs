@@ -67,26 +67,24 @@ fn read_as<'a, Order: ByteOrder>(
     let mut processes = Processes::new(program);
     events.into_iter().try_for_each(|(time, pid, event)| processes.apply(pid, time, event))?;
 
-    let (mut samples, mut stack) = (Samples::new(program), Vec::new());
+    let mut samples = Samples::new(program);
     container.for_each_record(|offset, record, attribute| {
         if record.record_type != RecordType::SAMPLE {
             let gap = parse_gap::<Order>(&record).map_err(damaged)?;
             gap.into_iter().for_each(|gap| samples.add_gap(gap));
             return Ok(());
         }
-        let Sample { pid, address, period } =
-            parse_sample::<Order>(&record, &mut stack).map_err(damaged)?;
+        let Sample { pid, address, period, stack } =
+            parse_sample::<Order>(&record).map_err(damaged)?;
         // Without time stamps on the other records, they all count as earlier than any sample.
-        let translator = processes.translator(pid, record.timestamp().unwrap_or(offset));
-        let translate = |address| translator(address).unwrap_or(OUTSIDE);
-        stack.iter_mut().for_each(|(from, to)| (*from, *to) = (translate(*from), translate(*to)));
+        let translate = processes.translator(pid, record.timestamp().unwrap_or(offset));
         match address {
             Some(address) if stack.is_empty() => {
                 let event = samples.event(&events::of_numbers(attribute.kind, attribute.config));
                 let cause = Cause { event, period: period.or(attribute.period) };
-                samples.add_address(translate(address), cause, 1);
+                samples.add_address(translate(address).unwrap_or(OUTSIDE), cause, 1);
             }
-            _ => samples.add_stack(&stack, 1),
+            _ => samples.add_stack(&stack, translate, 1),
         }
         Ok(())
     })?;
@@ -188,14 +186,11 @@ struct Sample {
     pid: Option<Pid>,
     address: Option<u64>,
     period: Option<u64>,
+    stack: Vec<Branch>,
 }
 
-/// Puts the sample's branch stack in `stack`. The record parser skips branch stacks, so this walks
-/// the fields up to that one.
-fn parse_sample<Order: ByteOrder>(
-    record: &RawEventRecord,
-    stack: &mut Vec<Branch>,
-) -> io::Result<Sample> {
+/// The record parser skips branch stacks, so this walks the fields up to that one.
+fn parse_sample<Order: ByteOrder>(record: &RawEventRecord) -> io::Result<Sample> {
     use SampleFormat as Field;
     const LOST: ReadFormat = ReadFormat::from_bits_retain(1 << 4);
     let (mut data, layout) = (record.data, record.parse_info);
@@ -212,8 +207,7 @@ fn parse_sample<Order: ByteOrder>(
     let words = Field::TIME | Field::ADDR | Field::ID | Field::STREAM_ID | Field::CPU;
     skip_words(&mut data, count(words))?;
     let period = has(Field::PERIOD).then(|| data.read_u64::<Order>()).transpose()?;
-    let sample = Sample { pid: pid.map(Into::into), address, period };
-    stack.clear();
+    let mut sample = Sample { pid: pid.map(Into::into), address, period, stack: Vec::new() };
     if !has(Field::BRANCH_STACK) || !has_every_branch(layout.branch_sample_format) {
         return Ok(sample);
     }
@@ -221,15 +215,10 @@ fn parse_sample<Order: ByteOrder>(
     if has(Field::READ) {
         let count =
             |fields: ReadFormat| u64::from((layout.read_format & fields).bits().count_ones());
-        let values = if layout.read_format.contains(ReadFormat::GROUP) {
-            data.read_u64::<Order>()?
-        } else {
-            1
-        };
-        skip_words(
-            &mut data,
-            count(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING),
-        )?;
+        let is_group = layout.read_format.contains(ReadFormat::GROUP);
+        let values = if is_group { data.read_u64::<Order>()? } else { 1 };
+        let times = count(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
+        skip_words(&mut data, times)?;
         skip_words(&mut data, values.saturating_mul(1 + count(ReadFormat::ID | LOST)))?;
     }
     if has(Field::CALLCHAIN) {
@@ -241,12 +230,10 @@ fn parse_sample<Order: ByteOrder>(
         data.skip(size as usize)?;
     }
     let branches = data.read_u64::<Order>()?;
-    skip_words(
-        &mut data,
-        layout.branch_sample_format.contains(BranchSampleFormat::HW_INDEX).into(),
-    )?;
+    let has_index = layout.branch_sample_format.contains(BranchSampleFormat::HW_INDEX);
+    skip_words(&mut data, has_index.into())?;
     for _ in 0..branches {
-        stack.push((data.read_u64::<Order>()?, data.read_u64::<Order>()?));
+        sample.stack.push((data.read_u64::<Order>()?, data.read_u64::<Order>()?));
         let _flags = data.read_u64::<Order>()?;
     }
     Ok(sample)

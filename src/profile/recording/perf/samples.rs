@@ -1,4 +1,4 @@
-//! Counts perf's samples, once their addresses are the linker's.
+//! Counts perf's samples.
 //!
 //! A *branch stack* is the CPU's list of the last branches that it took, the latest first. Between
 //! the target of one branch and the source of the next, every instruction ran once.
@@ -56,7 +56,7 @@ pub(super) struct Samples<'a> {
 }
 
 impl<'a> Samples<'a> {
-    /// Each takes memory for every probe, so the samples of further events are only counted.
+    /// Each may take memory for every block, so the samples of further events are only counted.
     const EVENTS: usize = 32;
 
     pub fn new(program: &'a Program<'a>) -> Self {
@@ -97,17 +97,24 @@ impl<'a> Samples<'a> {
         }
     }
 
-    pub fn add_stack(&mut self, stack: &[Branch], repeats: u64) {
+    /// `translate` gives the linker's address for one of the stack's, if it is in the program.
+    pub fn add_stack(
+        &mut self,
+        stack: &[Branch],
+        translate: impl Fn(u64) -> Option<u64>,
+        repeats: u64,
+    ) {
         add(&mut self.stack_samples, repeats);
+        let stack =
+            Vec::from_iter(stack.iter().map(|&(from, to)| (translate(from), translate(to))));
         // The newest branch comes first. What ran before the oldest is unknown.
         for &[(end, _), (_, start)] in stack.array_windows() {
-            if start == OUTSIDE || end == OUTSIDE {
-                self.stacks.outside_program(repeats);
-            } else {
-                self.stacks.run_between_branches(start, end, repeats);
+            match start.zip(end) {
+                Some((start, end)) => self.stacks.run_between_branches(start, end, repeats),
+                None => self.stacks.outside_program(repeats),
             }
         }
-        for &(from, to) in stack {
+        for (from, to) in stack.into_iter().filter_map(|(from, to)| from.zip(to)) {
             self.stacks.branch(from, to, repeats);
         }
     }

@@ -29,7 +29,7 @@ pub(super) const RECIPE: &str = "perf script -F +brstack --hide-call-graph --sho
 pub fn read<'a>(
     program: &'a Program<'a>,
     text: &mut dyn Read,
-    recognizer: &mut Recognizer,
+    recognizer: &mut Recognizer<'a>,
 ) -> Result<Recorder<'a>, RecordingError> {
     let mut samples = Samples::new(program);
     let cause = Cause { event: samples.event(events::TIMER), period: None };
@@ -40,7 +40,6 @@ pub fn read<'a>(
         samples,
         symbols: None,
         time: 0,
-        stack: Vec::new(),
         state: State::Between,
         cause,
         repeats: Repeats::ONE,
@@ -56,16 +55,15 @@ pub fn read<'a>(
     reader.finish()
 }
 
-struct Reader<'a, 'r, 'i> {
+struct Reader<'a, 'r> {
     program: &'a Program<'a>,
-    recognizer: &'r mut Recognizer<'i>,
+    recognizer: &'r mut Recognizer<'a>,
     processes: Processes<'a>,
     samples: Samples<'a>,
     /// Made when the first symbol comes.
     symbols: Option<Symbols<'a>>,
     /// The lines are in order of time, so their number will do.
     time: Time,
-    stack: Vec<Branch>,
     state: State,
     /// That of the current sample, and how many samples it stands for.
     cause: Cause,
@@ -115,7 +113,7 @@ impl State {
     }
 }
 
-impl<'a> Reader<'a, '_, '_> {
+impl<'a> Reader<'a, '_> {
     fn line(&mut self, whole: &[u8]) -> Result<(), RecordingError> {
         self.time += 1;
         let line = whole.trim_ascii_end();
@@ -129,7 +127,7 @@ impl<'a> Reader<'a, '_, '_> {
             return Ok(());
         }
         let repeats = self.settle_number(Some(line))?;
-        if line[0].is_ascii_digit() && decimal(line).is_some() {
+        if decimal(line).is_some() {
             self.number = Some(whole.to_vec());
             return Ok(());
         }
@@ -166,13 +164,11 @@ impl<'a> Reader<'a, '_, '_> {
     }
 
     fn sample_line(&mut self, line: &[u8], repeats: Option<u64>) -> Result<(), RecordingError> {
-        let before = branch_stack(line, &mut self.stack);
-        if before.contains(&b'P')
-            && let Some((_, report)) = before.split_once_str("PERF_RECORD_")
-        {
+        let (before, stack) = branch_stack(line);
+        if let Some((_, report)) = before.split_once_str("PERF_RECORD_") {
             return self.report(report);
-        } else if !self.stack.is_empty() {
-            self.add_stack(before, repeats);
+        } else if !stack.is_empty() {
+            self.add_stack(before, &stack, repeats);
             return Ok(());
         }
 
@@ -256,10 +252,8 @@ impl<'a> Reader<'a, '_, '_> {
     }
 
     /// `before` is the text on the line before the stack.
-    fn add_stack(&mut self, before: &[u8], repeats: Option<u64>) {
-        // Usually that is only the address, which need not be taken apart.
-        let has_fields = lines::words(before).nth(1).is_some();
-        let id = has_fields.then(|| Fields::parse(before).id).flatten().or(self.state.id());
+    fn add_stack(&mut self, before: &[u8], stack: &[Branch], repeats: Option<u64>) {
+        let id = Fields::parse(before).id.or(self.state.id());
         // On a line of its own, the stack ends a sample that began with a call chain.
         let ends_chain = before.trim_ascii().is_empty();
         let repeats = repeats.unwrap_or(if ends_chain { self.repeats.stack } else { 1 });
@@ -271,13 +265,10 @@ impl<'a> Reader<'a, '_, '_> {
         // As llvm-profgen does, take addresses for the linker's if nothing says otherwise.
         let is_untranslated = self.processes.is_empty();
         let translate = |address| match is_untranslated {
-            true if image.has_code_at(address) => address,
-            _ => translator(address).unwrap_or(OUTSIDE),
+            true => image.has_code_at(address).then_some(address),
+            false => translator(address),
         };
-        self.stack
-            .iter_mut()
-            .for_each(|(from, to)| (*from, *to) = (translate(*from), translate(*to)));
-        self.samples.add_stack(&self.stack, repeats);
+        self.samples.add_stack(stack, translate, repeats);
     }
 
     /// The linker's address for a printed one, or `OUTSIDE`.

@@ -127,34 +127,24 @@ fn id(word: &[u8]) -> Option<Pid> {
     word.split_str("/").next()?.to_str().ok()?.parse().ok()
 }
 
-/// Puts the line's branches in `stack`, and returns the text before the first.
-pub(super) fn branch_stack<'a>(line: &'a [u8], stack: &mut Vec<Branch>) -> &'a [u8] {
-    stack.clear();
-    let (mut before, mut rest) = (line, line);
-    while let Some(x) = rest.find_byte(b'x') {
-        let starts_word = matches!(rest[..x], [b'0'] | [.., b' ' | b'\t', b'0']);
-        let start = line.len() - rest.len() + x;
-        rest = &rest[x + 1..];
-        if let Some((branch, after)) = branch(rest).filter(|_| starts_word) {
-            if stack.is_empty() {
-                before = &line[..start - 1];
-            }
-            stack.push(branch);
-            rest = after;
-        }
-    }
-    before
+/// The text before the line's first branch, and its branches.
+pub(super) fn branch_stack(line: &[u8]) -> (&[u8], Vec<Branch>) {
+    let starts_word = |&at: &usize| matches!(line[..at], [] | [.., b' ' | b'\t']);
+    let starts = line.find_iter("0x").filter(starts_word);
+    let mut branches = starts.filter_map(|at| Some((at, branch(&line[at + 2..])?))).peekable();
+    let before = branches.peek().map_or(line, |&(at, _)| &line[..at]);
+    (before, branches.map(|(_, branch)| branch).collect())
 }
 
 /// Reads `FROM/0xTO`. With the `dso` field, the file follows each address in parentheses.
-fn branch(text: &[u8]) -> Option<(Branch, &[u8])> {
+fn branch(text: &[u8]) -> Option<Branch> {
     let (from, mut rest) = leading_hex(text)?;
     if rest.starts_with(b"(") {
         const LONGEST_PATH: usize = 4096;
         rest = &rest[rest[..rest.len().min(LONGEST_PATH)].find(")/0x")? + 1..];
     }
-    let (to, rest) = leading_hex(rest.strip_prefix(b"/0x")?)?;
-    Some(((from, to), rest))
+    let (to, _) = leading_hex(rest.strip_prefix(b"/0x")?)?;
+    Some((from, to))
 }
 
 /// A line that reports something other than a sample.
@@ -257,9 +247,9 @@ mod tests {
 
     #[test]
     fn branches_are_read_with_or_without_their_files() {
-        let mut stack = Vec::new();
         let line = b"7 40 max+0x4 0x10/0x20/P/-/-/0  0x30(/a/0x1)/0x40(/b)/M/-/-/3/COND/- ";
-        assert_eq!(branch_stack(line, &mut stack), b"7 40 max+0x4 ");
+        let (before, stack) = branch_stack(line);
+        assert_eq!(before, b"7 40 max+0x4 ");
         assert_eq!(stack, [(0x10, 0x20), (0x30, 0x40)]);
     }
 
