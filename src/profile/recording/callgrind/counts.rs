@@ -1,13 +1,12 @@
 //! A callgrind file's counts by address, for tools that do not go through probes.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::parse::{self, Listener};
+use super::parse::{self, Fact, Listener};
 use crate::profile::function::add;
 use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::lines;
@@ -21,8 +20,9 @@ pub struct CallgrindCounts {
     /// The name of the file whose counts these are.
     object: Option<PathBuf>,
     executions: BTreeMap<u64, u64>,
-    jumps: BTreeMap<(u64, u64), u64>,
-    calls: BTreeMap<(u64, u64), u64>,
+    /// The jumps and the calls, by where they came from and went to.
+    branches: BTreeMap<(u64, u64), u64>,
+    jumps: u64,
 }
 
 impl CallgrindCounts {
@@ -52,7 +52,7 @@ impl CallgrindCounts {
     /// How many jumps ran, and conditional branches that did not fall through. Calls and returns do
     /// not count.
     pub fn taken_branches(&self) -> u64 {
-        self.jumps.values().copied().fold(0, u64::saturating_add)
+        self.jumps
     }
 
     /// Writes the input of `llvm-profgen --unsymbolized-profile --use-offset=0`, with a range for
@@ -67,10 +67,8 @@ impl CallgrindCounts {
         for (address, count) in &self.executions {
             writeln!(out, "{address:x}-{address:x}:{count}")?;
         }
-        let mut branches = self.jumps.clone();
-        self.calls.iter().for_each(|(&edge, &count)| add(branches.entry(edge).or_default(), count));
-        writeln!(out, "{}", branches.len())?;
-        for ((from, to), count) in branches {
+        writeln!(out, "{}", self.branches.len())?;
+        for ((from, to), count) in &self.branches {
             writeln!(out, "{from:x}->{to:x}:{count}")?;
         }
         out.flush()
@@ -80,7 +78,7 @@ impl CallgrindCounts {
 impl Listener for CallgrindCounts {
     fn command(&mut self, line: &[u8]) {
         let program = lines::words(line).next().map(|word| word.to_path_lossy());
-        let name = program.as_deref().and_then(Path::file_name).map(OsStr::to_owned);
+        let name = program.as_deref().and_then(Path::file_name);
         self.object = self.object.take().or(name.map(Into::into));
     }
 
@@ -88,17 +86,15 @@ impl Listener for CallgrindCounts {
         Ok(self.object.as_ref().is_some_and(|name| path.to_path_lossy().ends_with(name)))
     }
 
-    fn instruction(&mut self, address: u64, count: u64) {
-        add(self.executions.entry(address).or_default(), count);
-    }
-
-    fn jump(&mut self, from: u64, to: u64, count: u64) {
-        add(self.jumps.entry((from, to)).or_default(), count);
-    }
-
-    fn call(&mut self, from: u64, to: u64, count: u64) {
-        if count > 0 {
-            add(self.calls.entry((from, to)).or_default(), count);
+    fn fact(&mut self, address: Option<u64>, fact: Fact) {
+        let Some(at) = address else { return };
+        match fact {
+            Fact::Ran(count) => add(self.executions.entry(at).or_default(), count),
+            Fact::Jumped { distance, count } => {
+                add(self.branches.entry((at, at.wrapping_add(distance))).or_default(), count);
+                add(&mut self.jumps, count);
+            }
+            Fact::Called { to, count } => add(self.branches.entry((at, to)).or_default(), count),
         }
     }
 }

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 pub use counts::CallgrindCounts;
 use names::NameCheck;
+use parse::Fact;
 
 use super::error::RecordingError;
 use super::identity::Recognizer;
@@ -21,7 +22,7 @@ use crate::util::hash::Map;
 pub(super) fn read<'a>(
     program: &'a Program<'a>,
     text: &mut dyn Read,
-    recognizer: &mut Recognizer,
+    recognizer: &mut Recognizer<'a>,
 ) -> Result<Recorder<'a>, RecordingError> {
     let mut by_name = Map::default();
     for function in program.functions.iter().filter(|function| function.has_probes) {
@@ -46,9 +47,9 @@ pub(super) fn read<'a>(
     Ok(listener.recorder)
 }
 
-struct Listener<'a, 'r, 'i> {
+struct Listener<'a, 'r> {
     recorder: Recorder<'a>,
-    recognizer: &'r mut Recognizer<'i>,
+    recognizer: &'r mut Recognizer<'a>,
     names: NameCheck<'a>,
     /// Where each function with probes is. `None` if several have the name.
     by_name: Map<&'a [u8], Option<&'a Range<u64>>>,
@@ -56,7 +57,7 @@ struct Listener<'a, 'r, 'i> {
     bias: Option<u64>,
 }
 
-impl parse::Listener for Listener<'_, '_, '_> {
+impl parse::Listener for Listener<'_, '_> {
     fn chooses(&mut self, path: &[u8]) -> Result<bool, RecordingError> {
         self.recognizer.is_program(path, None)
     }
@@ -84,27 +85,25 @@ impl parse::Listener for Listener<'_, '_, '_> {
         self.names.called(function, address);
     }
 
-    fn instruction(&mut self, address: u64, count: u64) {
-        self.names.instruction(address);
-        self.recorder.range(address, address, count);
-    }
-
-    fn jump(&mut self, from: u64, to: u64, count: u64) {
-        // Callgrind runs an instruction with a `rep` prefix as a loop of its own.
-        if from == to {
-            self.recorder.take_back(from, count);
-        } else {
-            self.recorder.branch(from, to, count);
+    fn fact(&mut self, address: Option<u64>, fact: Fact) {
+        match (address, fact) {
+            (Some(at), Fact::Ran(count)) => {
+                self.names.instruction(at);
+                self.recorder.range(at, at, count);
+            }
+            // Callgrind runs an instruction with a `rep` prefix as a loop of its own. It tells calls
+            // from jumps by where they lead, so the loop of one that starts a function is a call.
+            (Some(at), Fact::Jumped { distance: 0, count }) => self.recorder.take_back(at, count),
+            (Some(at), Fact::Called { to, count }) if to == at => {
+                self.recorder.take_back(at, count)
+            }
+            // A tail call may be a jump.
+            (Some(at), Fact::Jumped { distance, count }) => {
+                self.recorder.branch(at, at.wrapping_add(distance), count)
+            }
+            (Some(at), Fact::Called { to, count }) => self.recorder.branch(at, to, count),
+            (None, Fact::Ran(count)) => self.recorder.outside_program(count),
+            (None, _) => {}
         }
-    }
-
-    /// Callgrind tells calls from jumps by where they lead. To it, a tail call may be a jump, and
-    /// the loop of a `rep` that starts a function is a call.
-    fn call(&mut self, from: u64, to: u64, count: u64) {
-        self.jump(from, to, count);
-    }
-
-    fn elsewhere(&mut self, count: u64) {
-        self.recorder.outside_program(count);
     }
 }

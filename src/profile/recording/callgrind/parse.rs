@@ -33,7 +33,7 @@ use crate::util::limits;
 const ADVICE: &str =
     "record it with `valgrind --tool=callgrind --dump-instr=yes --collect-jumps=yes`";
 
-/// Takes the events of a file. All but `elsewhere` are about the object that it has chosen.
+/// Takes the events of a file. Addresses are the linker's, in the object that it has chosen.
 pub(super) trait Listener {
     /// The command line that was run.
     fn command(&mut self, _line: &[u8]) {}
@@ -48,12 +48,8 @@ pub(super) trait Listener {
     fn function(&mut self, _name: &[u8]) {}
     /// A call from any object reached this function.
     fn called(&mut self, _function: &[u8], _address: u64) {}
-    fn instruction(&mut self, address: u64, count: u64);
-    fn jump(&mut self, from: u64, to: u64, count: u64);
-    /// A call within the object.
-    fn call(&mut self, from: u64, to: u64, count: u64);
-    /// Instructions that ran in other objects, or in the PLT.
-    fn elsewhere(&mut self, _count: u64) {}
+    /// `address` is `None` for code in other objects, or in the PLT.
+    fn fact(&mut self, address: Option<u64>, fact: Fact);
 }
 
 /// Returns whether the file has jumps, which callgrind records only on request.
@@ -123,34 +119,13 @@ enum Origin {
 
 /// What a cost line says of the instruction at its address.
 #[derive(Clone, Copy)]
-enum Fact {
-    Ran {
-        count: u64,
-    },
-    Jumped {
-        distance: u64,
-        count: u64,
-    },
-    /// `to` is a linker's address in the chosen file.
-    Called {
-        to: u64,
-        count: u64,
-    },
-}
-
-impl Fact {
-    /// `address` is `None` if it is not in the chosen file.
-    fn report(self, listener: &mut impl Listener, address: Option<u64>) {
-        match (self, address) {
-            (Self::Ran { count }, Some(at)) => listener.instruction(at, count),
-            (Self::Ran { count }, None) => listener.elsewhere(count),
-            (Self::Jumped { distance, count }, Some(at)) => {
-                listener.jump(at, at.wrapping_add(distance), count)
-            }
-            (Self::Called { to, count }, Some(at)) => listener.call(at, to, count),
-            (_, None) => {}
-        }
-    }
+pub(super) enum Fact {
+    /// It ran this many times.
+    Ran(u64),
+    /// It jumped this far, so many times.
+    Jumped { distance: u64, count: u64 },
+    /// It called this address in the chosen file.
+    Called { to: u64, count: u64 },
 }
 
 impl Object {
@@ -308,7 +283,7 @@ impl<L: Listener> Parser<'_, L> {
                 state.suspect = Some((origin, address, cost));
                 None
             }
-            None => Some(Fact::Ran { count: cost }),
+            None => Some(Fact::Ran(cost)),
             Some((Transfer::Jump, to, count)) => {
                 Some(Fact::Jumped { distance: to.wrapping_sub(address), count })
             }
@@ -344,7 +319,7 @@ impl<L: Listener> Parser<'_, L> {
             Origin::Known(object) => {
                 let function = if object == state.object { &state.function[..] } else { &[] };
                 let linked = object.locate(listener, function, address);
-                fact.report(listener, linked);
+                listener.fact(linked, fact);
                 Ok(())
             }
             Origin::Awaited(source) => {
@@ -360,14 +335,14 @@ impl<L: Listener> Parser<'_, L> {
         for (source, listed_under, address, fact) in self.state.waiting.drain(..) {
             let object = self.state.owners.of(source).unwrap_or(listed_under);
             let linked = object.locate(self.listener, &[], address);
-            fact.report(self.listener, linked);
+            self.listener.fact(linked, fact);
         }
     }
 
     fn settle_suspect(&mut self, is_own: bool) -> Result<(), RecordingError> {
         let Some((origin, address, count)) = self.state.suspect.take() else { return Ok(()) };
         let origin = if is_own { origin } else { Origin::Known(Object::Other) };
-        self.report(origin, address, Fact::Ran { count })
+        self.report(origin, address, Fact::Ran(count))
     }
 
     fn position(&self, word: &[u8]) -> Option<u64> {
