@@ -31,6 +31,14 @@ fn what_is_written_reads_back_the_same() {
 }
 
 #[test]
+fn leaving_something_out_changes_no_other_record() {
+    let kept = "f:100:1\n 1: 1\n";
+    let profile = Profile::parse(format!("{kept}g:5:0\n 1: 2\n 65536: 3\n")).unwrap();
+    let expected = format!("{kept}g:2:0\n 1: 2\n");
+    assert_eq!(written(&profile), (expected, vec![(OmissionKind::LargeIndex, 1)]));
+}
+
+#[test]
 fn merging_adds_counts_targets_and_inlined_copies() {
     let first = "f:6:1\n 1: 1\n 2: 2 a:2\n 3: g:3\n  1: 3\n  !CFGChecksum: 2\n !CFGChecksum: 1\n";
     let second = "h:1:1\n 1: 1\n !CFGChecksum: 3\n\

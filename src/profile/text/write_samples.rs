@@ -3,8 +3,6 @@
 //! The format has no quoting, and LLVM rejects a whole file for one line that it cannot read. So
 //! whatever cannot be spelled is first taken out, or moved to where it can be.
 
-use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::omission::{OmissionKind, Omissions, fits_on_a_line, nothing_left};
@@ -15,21 +13,14 @@ use crate::util::hash::Set;
 
 pub(super) fn write(records: &[FunctionProfile], out: &mut impl Write) -> io::Result<Omissions> {
     let mut omissions = Omissions::default();
-    // Nearly every profile can be written as it is, without a copy.
-    let headings = Set::from_iter(records.iter().map(heading));
-    let is_fit = |record| can_head(record) && is_writable(record);
-    let records = match headings.len() == records.len() && records.iter().all(is_fit) {
-        true => Cow::Borrowed(records),
-        false => Cow::Owned(made_writable(records.to_vec(), &mut omissions)),
-    };
+    let mut records = made_writable(records.to_vec(), &mut omissions);
     if records.is_empty() {
         return Err(nothing_left());
     }
 
-    let mut records = Vec::from_iter(records.iter());
-    records.sort_by_cached_key(|record| (Reverse(record.total), heading(record)));
+    records.sort_by(|a, b| b.total.cmp(&a.total).then_with(|| heading(a).cmp(heading(b))));
     let mut written = Set::default();
-    for record in records {
+    for record in &records {
         if written.insert(heading(record)) {
             writeln!(out, "{}:{}:{}", heading(record), record.total, record.head)?;
             write_body(record, 1, out)?;
@@ -98,15 +89,6 @@ fn can_be_target(name: &str) -> bool {
     fits_on_a_line(name) && !name.starts_with(':') && !ends_early
 }
 
-fn is_writable(function: &FunctionProfile) -> bool {
-    let mut sites = function.sites.iter();
-    let mut inlinees = function.inlinees.iter();
-    sites.all(|site| {
-        site.location.index <= LARGEST_PROFILE_INDEX
-            && site.targets.iter().all(|it| can_be_target(&it.0))
-    }) && inlinees.all(|(location, inlinee)| can_nest(*location, inlinee) && is_writable(inlinee))
-}
-
 fn made_writable(
     mut pending: Vec<FunctionProfile>,
     omissions: &mut Omissions,
@@ -125,28 +107,36 @@ fn made_writable(
 }
 
 /// Takes out of `function` what cannot be written there. Inlined copies move to `records`.
+/// Returns whether any counts went, without which the total stays as it was given.
 fn trim(
     function: &mut FunctionProfile,
     records: &mut Vec<FunctionProfile>,
     omissions: &mut Omissions,
-) {
+) -> bool {
     let FunctionProfile { name, sites, inlinees, .. } = function;
+    let mut has_changed = false;
     for (location, inlinee) in inlinees.extract_if(.., |(at, inlinee)| !can_nest(*at, inlinee)) {
         omissions.note(OmissionKind::InlineContext, inlinee.name());
         sites.extend(inlinee.as_call(location).filter(|_| location.index <= LARGEST_PROFILE_INDEX));
         records.extend(outlined(inlinee));
+        has_changed = true;
     }
     for _ in sites.extract_if(.., |site| site.location.index > LARGEST_PROFILE_INDEX) {
         omissions.note(OmissionKind::LargeIndex, name);
+        has_changed = true;
     }
     for site in sites {
         for (target, _) in site.targets.extract_if(.., |target| !can_be_target(&target.0)) {
             omissions.note(OmissionKind::UnwritableName, &target);
         }
     }
-    inlinees.iter_mut().for_each(|(_, inlinee)| trim(inlinee, records, omissions));
-    function.sort_sites();
-    function.sum_up();
+    for (_, inlinee) in inlinees {
+        has_changed |= trim(inlinee, records, omissions);
+    }
+    if has_changed {
+        function.sum_up();
+    }
+    has_changed
 }
 
 /// An inlined copy as a record of its own, unless its counts are in such a record already.
