@@ -7,6 +7,7 @@
 
 mod assemble;
 mod callgrind;
+mod debug_file;
 mod error;
 mod identity;
 mod lines;
@@ -94,7 +95,7 @@ impl<'a> Profiler<'a> {
     /// The separate debug file of the linked file `data` at `path`, if one is where debuggers look:
     /// under its build ID in `/usr/lib/debug`, or under the name in its `.gnu_debuglink`.
     pub fn find_debug_file(path: &Path, data: &[u8]) -> Option<PathBuf> {
-        identity::find_debug_file(path, data)
+        debug_file::find(path, data)
     }
 
     /// Adds the counts of a recording, whose kind is told from its contents, and says how much of

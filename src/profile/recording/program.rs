@@ -5,12 +5,16 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::identity::{Identity, check_debug_file};
+use super::debug_file;
+use super::identity::Identity;
 use crate::format::probe::ProbeKind;
 use crate::read::elf::image::Image;
 use crate::read::elf::{Budget, File};
 use crate::read::probes::{DecodedProbe, Probes};
 use crate::read::{ReadError, ReadErrorKind};
+
+/// A loader moves code by whole pages, and none is smaller than this.
+pub(super) const PAGE: u64 = 4096;
 
 pub(super) struct Program<'a> {
     pub identity: Identity,
@@ -47,7 +51,7 @@ impl<'a> Program<'a> {
         let image = Image::parse(data)?;
         let probes = match debug {
             Some(debug) => {
-                check_debug_file(&image, debug)?;
+                debug_file::check(&image, debug)?;
                 Probes::decode_split(data, debug)?
             }
             None => Probes::decode(data)?,

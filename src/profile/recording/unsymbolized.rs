@@ -17,7 +17,7 @@ use bstr::ByteSlice;
 
 use super::error::RecordingError;
 use super::lines::{self, decimal, expected, hex};
-use super::program::Program;
+use super::program::{PAGE, Program};
 use super::report::RecordingKind;
 use super::tally::Recorder;
 
@@ -77,7 +77,6 @@ pub(super) fn read<'a>(
     program: &'a Program<'a>,
     text: &mut dyn Read,
 ) -> Result<Recorder<'a>, RecordingError> {
-    const PAGE: u64 = 4096;
     let first_page = program.image.code.first().map_or(0, |it| it.addresses.start / PAGE * PAGE);
     let mut readings = [0, first_page].map(|base| Reading {
         base,

@@ -14,7 +14,7 @@ use parse::Fact;
 
 use super::error::RecordingError;
 use super::identity::Recognizer;
-use super::program::Program;
+use super::program::{PAGE, Program};
 use super::report::RecordingKind;
 use super::tally::Recorder;
 use crate::util::hash::Map;
@@ -65,7 +65,6 @@ impl parse::Listener for Listener<'_, '_> {
     /// A loader moves code by whole pages. A function is first mentioned by its start, unless it was
     /// running when the counts began; then only one of a page or less shows how far it was moved.
     fn locate(&mut self, function: &[u8], address: u64) -> Option<u64> {
-        const PAGE: u64 = 4096;
         self.bias = self.bias.or_else(|| {
             let addresses = (*self.by_name.get(function)?)?;
             let (distance, size) =

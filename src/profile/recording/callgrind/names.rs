@@ -7,6 +7,10 @@
 //! pointer, so after `vfork`, `siglongjmp` or `swapcontext` it lists one function's code under
 //! another. Only the target of a call is sure to be named rightly. So stray instructions tell
 //! against the program only if their function was called, and did not start where it does now.
+//!
+//! Say that the file lists 0x1040 under `leaf`, but the program has `main` there. If the file also
+//! has a call of `leaf` at 0x1040, it is of another build. If its calls of `leaf` go to where `leaf`
+//! is now, and that start is listed under `leaf` too, callgrind only lost its way.
 
 use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::program::Program;

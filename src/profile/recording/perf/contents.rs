@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::identity::{KERNEL_NAME, Recognizer};
-use crate::profile::recording::program::Program;
+use crate::profile::recording::program::{PAGE, Program};
 use crate::read::elf::image::Image;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,10 +47,10 @@ impl Mapped<'_> {
         Ok(Contents::Program { bias })
     }
 
-    /// A kernel moves itself at boot, by whole pages. So perf names a symbol, as in `[kernel.kallsyms]_text`, and
-    /// gives its address in place of the offset. Both are 0 if perf was not allowed to know.
+    /// A kernel moves itself at boot, by whole pages. So perf names a symbol, as in
+    /// `[kernel.kallsyms]_text`, and gives its address in place of the offset. Both are 0 if perf
+    /// was not allowed to know.
     fn kernel_bias(&self, program: &Program, symbol: &[u8]) -> Option<u64> {
-        const PAGE: u64 = 4096;
         let address = [self.offset, self.addresses.start].into_iter().find(|&it| it != 0)?;
         let (_, linked) = program.kernel_symbols.iter().find(|(name, _)| *name == symbol)?;
         Some((address / PAGE).wrapping_sub(linked / PAGE).wrapping_mul(PAGE))

@@ -1,7 +1,9 @@
 //! Counts perf's samples.
 //!
 //! A *branch stack* is the CPU's list of the last branches that it took, the latest first. Between
-//! the target of one branch and the source of the next, every instruction ran once.
+//! the target of one branch and the source of the next, every instruction ran once. So the stack
+//! `0x48->0x10, 0x14->0x40` says that the code from 0x40 to 0x48 ran, and that 0x14 called 0x40 if a
+//! function starts there.
 //!
 //! One recording can hold branch stacks and the plain samples of several events. Their counts do
 //! not mean the same, so each sort is counted apart, and the best one makes the profile.

@@ -2,7 +2,14 @@
 //!
 //! A sample is one line, unless it was recorded with `-g`. Then it is a heading, a line for each
 //! frame of the call chain, perhaps a branch stack, and a blank line. Only the first frame is where
-//! the program was, and perf prints its address as an offset in its file.
+//! the program was, and perf prints its address as an offset in its file:
+//!
+//! ```text
+//! demo 7 1.5: 250000 cpu-clock:u:  55501047 leaf+0x7 (/bin/demo)    one sample in `leaf`
+//! demo 7 1.6: 250000 cpu-clock:u:                                   and another, with `-g`
+//!                 1047 leaf+0x7 (/bin/demo)
+//!                 1019 main+0x19 (/bin/demo)
+//! ```
 //!
 //! Tools that prepare the text for llvm-profgen merge equal samples, and put how many there were on
 //! a line before the one that they keep.

@@ -3,14 +3,16 @@
 //! By default perf prints no mappings, so the symbols are all that shows where a PIE was loaded. It
 //! demangles them, so they cannot simply be looked up. But a loader moves code by whole pages, and
 //! few functions start at any one offset in a page. The name need only choose among those.
+//!
+//! For example, `55501244 ns::step+0x14` shows a function that starts at 0x230 in its page. If
+//! `main` was linked for 0x1230 and `_ZN2ns4stepEv` for 0x7230, the name picks the second. The
+//! program was then moved by 0x554fa000, which is tried first for the samples that follow.
 
 use bstr::ByteSlice;
 
 use crate::profile::recording::error::RecordingError;
-use crate::profile::recording::program::{CodeRange, Program};
+use crate::profile::recording::program::{CodeRange, PAGE, Program};
 use crate::util::hash::{Map, Set};
-
-const PAGE: u64 = 4096;
 
 /// A function's name as perf prints it, and an offset in that function.
 pub(super) type Symbol<'a> = (&'a [u8], u64);
