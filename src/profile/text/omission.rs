@@ -73,7 +73,5 @@ pub(super) fn nothing_left() -> io::Error {
 /// Whether a name can stand at the start of a line, and be read back the same.
 pub(super) fn fits_on_a_line(name: &str) -> bool {
     let is_trimmed = !name.is_empty() && name.trim_ascii() == name;
-    is_trimmed
-        && !name.starts_with(['#', '\u{feff}'])
-        && memchr::memchr3(b'\n', b'\r', 0, name.as_bytes()).is_none()
+    is_trimmed && !name.starts_with(['#', '\u{feff}']) && !name.contains(['\n', '\r', '\0'])
 }

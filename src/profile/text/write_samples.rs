@@ -82,8 +82,8 @@ fn can_nest(location: Location, inlinee: &FunctionProfile) -> bool {
 
 /// A call target ends at the first colon that has a whole word of digits after it.
 fn can_be_target(name: &str) -> bool {
-    let ends_early = name.contains(' ')
-        && name.split(' ').rev().skip(1).any(|word| {
+    let ends_early =
+        name.split(' ').rev().skip(1).any(|word| {
             word.rsplit_once(':').is_some_and(|(_, count)| count.parse::<u128>().is_ok())
         });
     fits_on_a_line(name) && !name.starts_with(':') && !ends_early

@@ -17,7 +17,7 @@ use super::container::{Container, Source, damaged};
 use super::contents::{Contents, Mapped, file_name};
 use super::events;
 use super::processes::{Event, Pid, Processes};
-use super::samples::{Branch, Cause, Gap, OUTSIDE, Samples};
+use super::samples::{Branch, Gap, OUTSIDE, Samples};
 use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::identity::Recognizer;
 use crate::profile::recording::program::Program;
@@ -80,9 +80,9 @@ fn read_as<'a, Order: ByteOrder>(
         let translate = processes.translator(pid, record.timestamp().unwrap_or(offset));
         match address {
             Some(address) if stack.is_empty() => {
-                let event = samples.event(&events::of_numbers(attribute.kind, attribute.config));
-                let cause = Cause { event, period: period.or(attribute.period) };
-                samples.add_address(translate(address).unwrap_or(OUTSIDE), cause, 1);
+                let event = events::of_numbers(attribute.kind, attribute.config);
+                let address = translate(address).unwrap_or(OUTSIDE);
+                samples.add_address(address, &event, period.or(attribute.period), 1);
             }
             _ => samples.add_stack(&stack, translate, 1),
         }

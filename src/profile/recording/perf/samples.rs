@@ -22,15 +22,6 @@ pub(super) type Branch = (u64, u64);
 /// Stands for any address outside the program.
 pub(super) const OUTSIDE: u64 = u64::MAX;
 
-/// What is known of a plain sample besides its address.
-#[derive(Clone, Copy)]
-pub(super) struct Cause {
-    /// From [`Samples::event`].
-    pub event: usize,
-    /// How many times the event happened since its last sample.
-    pub period: Option<u64>,
-}
-
 /// A gap in the samples that perf reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Gap {
@@ -62,9 +53,10 @@ impl<'a> Samples<'a> {
     const EVENTS: usize = 32;
 
     pub fn new(program: &'a Program<'a>) -> Self {
-        let mut samples = Self {
+        let timer = Recorder::new(program, RecordingKind::Addresses);
+        Self {
             program,
-            plain: Map::default(),
+            plain: Map::from_iter([(TIMER.to_vec(), timer)]),
             stacks: Recorder::new(program, RecordingKind::Ranges),
             plain_samples: 0,
             stack_samples: 0,
@@ -72,30 +64,20 @@ impl<'a> Samples<'a> {
             overflow_totals: 0,
             dropped: 0,
             throttles: 0,
-        };
-        samples.event(TIMER);
-        samples
+        }
     }
 
-    /// The number of the event that `events` has given this name.
-    pub fn event(&mut self, name: &[u8]) -> usize {
-        self.plain.get_index_of(name).unwrap_or_else(|| {
-            let number = self.plain.len();
-            if number < Self::EVENTS {
-                let mut recorder = Recorder::new(self.program, RecordingKind::Addresses);
-                if name != TIMER {
-                    recorder.coverage.unit = Unit::Event(name.escape_ascii().to_string());
-                }
-                self.plain.insert(name.to_vec(), recorder);
-            }
-            number
-        })
-    }
-
-    pub fn add_address(&mut self, address: u64, cause: Cause, repeats: u64) {
+    /// `address` is the linker's, and `event` a name from `events`. `period` is how many times that
+    /// happened since its last sample.
+    pub fn add_address(&mut self, address: u64, event: &[u8], period: Option<u64>, repeats: u64) {
         add(&mut self.plain_samples, repeats);
-        if let Some((_, recorder)) = self.plain.get_index_mut(cause.event) {
-            recorder.sample(address, cause.period, repeats);
+        if !self.plain.contains_key(event) && self.plain.len() < Self::EVENTS {
+            let mut recorder = Recorder::new(self.program, RecordingKind::Addresses);
+            recorder.coverage.unit = Unit::Event(event.escape_ascii().to_string());
+            self.plain.insert(event.to_vec(), recorder);
+        }
+        if let Some(recorder) = self.plain.get_mut(event) {
+            recorder.sample(address, period, repeats);
         }
     }
 

@@ -21,7 +21,7 @@ use bstr::ByteSlice;
 use super::contents::{Contents, is_anonymous, is_library};
 use super::events;
 use super::processes::{Event, Pid, Processes, Time};
-use super::samples::{Branch, Cause, OUTSIDE, Samples};
+use super::samples::{Branch, OUTSIDE, Samples};
 use super::script_line::{Fields, Report, branch_stack, is_indented_as_frame};
 use super::symbols::Symbols;
 use crate::profile::recording::error::RecordingError;
@@ -38,17 +38,16 @@ pub fn read<'a>(
     text: &mut dyn Read,
     recognizer: &mut Recognizer<'a>,
 ) -> Result<Recorder<'a>, RecordingError> {
-    let mut samples = Samples::new(program);
-    let cause = Cause { event: samples.event(events::TIMER), period: None };
     let mut reader = Reader {
         program,
         recognizer,
         processes: Processes::new(program),
-        samples,
+        samples: Samples::new(program),
         symbols: None,
         time: 0,
         state: State::Between,
-        cause,
+        event: events::TIMER.into(),
+        period: None,
         repeats: Repeats::ONE,
         number: None,
         has_times: false,
@@ -72,8 +71,9 @@ struct Reader<'a, 'r> {
     /// The lines are in order of time, so their number will do.
     time: Time,
     state: State,
-    /// That of the current sample, and how many samples it stands for.
-    cause: Cause,
+    /// Those of the current sample, and how many samples it stands for.
+    event: Vec<u8>,
+    period: Option<u64>,
     repeats: Repeats,
     /// The last line, if it was a number that may be a repeat count. The next line decides.
     number: Option<Vec<u8>>,
@@ -192,8 +192,8 @@ impl<'a> Reader<'a, '_> {
         let stack = if fields.id.is_none() { self.repeats.stack } else { 1 };
         self.end_sample();
         self.repeats = Repeats { plain: repeats.unwrap_or(1), stack: repeats.unwrap_or(stack) };
-        let event = self.samples.event(fields.event.map_or(events::TIMER, events::of_text));
-        self.cause = Cause { event, period: fields.period };
+        self.event = fields.event.map_or(events::TIMER, events::of_text).into();
+        self.period = fields.period;
         match fields.address {
             Some(address) => self.state = State::Address(self.translate(address, &fields, false)?),
             None if fields.has_time || fields.id.is_some() => {
@@ -211,7 +211,7 @@ impl<'a> Reader<'a, '_> {
             State::Inlined(..) => OUTSIDE,
             State::Between | State::Heading(_) => return,
         };
-        self.samples.add_address(linked, self.cause, repeats);
+        self.samples.add_address(linked, &self.event, self.period, repeats);
     }
 
     fn frame(&mut self, line: &[u8]) -> Result<(), RecordingError> {
