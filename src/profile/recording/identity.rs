@@ -1,19 +1,17 @@
-//! Decides which of the files that a recording mentions is the program, and finds its debug file.
+//! Decides which of the files that a recording mentions is the program.
 //!
 //! A build ID settles it. perf records one; callgrind and `perf script` usually give only a path,
 //! so the ID is read from the file that is at that path now. If that gives none, the file's name
 //! decides. For a program that has no ID, no file is ever opened.
 
 use std::ffi::OsString;
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
+use const_hex::encode as hex;
 
-use super::error::{RecordingError, RecordingErrorKind};
-use crate::read::elf::File;
+use super::error::RecordingError;
 use crate::read::elf::image::{Image, build_id_on_disk};
-use crate::read::{ReadError, ReadErrorKind};
 use crate::util::escape::{Escaped, Quoted};
 use crate::util::hash::Map;
 use crate::util::limits;
@@ -71,7 +69,7 @@ impl<'a> Recognizer<'a> {
             return Ok(is_program);
         } else if self.seen.len() >= limits::RECORDED_FILES {
             let cause = format_args!("it mentions more than {} files", limits::RECORDED_FILES);
-            return Err(RecordingError::new(RecordingErrorKind::LimitExceeded, cause));
+            return Err(RecordingError::over_limit(cause));
         }
         let verdict = self.judge(path.strip_suffix(b" (deleted)").unwrap_or(path), build_id);
         self.seen.insert(path.to_vec(), (verdict, build_id.map(Into::into)));
@@ -102,20 +100,17 @@ impl<'a> Recognizer<'a> {
         if self.has_seen_program {
             return None;
         } else if let Some((path, id)) = &self.other_build {
-            let own = self.identity.build_id.as_ref().map_or("none".into(), const_hex::encode);
+            let own = self.identity.build_id.as_ref().map_or("none".into(), hex);
             let (path, id) = (Escaped(path), hex(id));
-            let cause = format_args!(
-                "it is a recording of another build: {path} has build ID {id}, and the program \
-                 has {own}"
-            );
-            return Some(RecordingError::new(RecordingErrorKind::OtherBuild, cause));
+            let evidence = format_args!("{path} has build ID {id}, and the program has {own}");
+            return Some(RecordingError::other_build(evidence));
         }
         let files = self.seen.keys().filter(|path| path.starts_with(b"/"));
         let is_library = |path: &&Vec<u8>| path.contains_str(".so") || path.starts_with(b"//");
         let example = files.min_by_key(is_library)?;
         let cause =
             format_args!("no sample is in the program; what it recorded is {}", Quoted(example));
-        Some(RecordingError::new(RecordingErrorKind::NoSamples, cause))
+        Some(RecordingError::no_samples(cause))
     }
 }
 
@@ -123,42 +118,4 @@ impl<'a> Recognizer<'a> {
 fn is_same_build(own: &[u8], recorded: &[u8]) -> bool {
     let padded = |id: &[u8]| std::array::from_fn::<_, 20, _>(|at| id.get(at).copied().unwrap_or(0));
     padded(own) == padded(recorded)
-}
-
-fn hex(bytes: &[u8]) -> impl fmt::Display {
-    const_hex::display(bytes)
-}
-
-/// Looks where debuggers look: under the build ID, and then for the name in `.gnu_debuglink`.
-pub(super) fn find_debug_file(path: &Path, data: &[u8]) -> Option<PathBuf> {
-    const SYSTEM_FOLDER: &str = "/usr/lib/debug";
-    let image = Image::parse(data).ok()?;
-    let by_id = image.build_id.and_then(|id| id.split_at_checked(1)).map(|(first, rest)| {
-        PathBuf::from(format!("{SYSTEM_FOLDER}/.build-id/{}/{}.debug", hex(first), hex(rest)))
-    });
-    let real = path.canonicalize().ok()?;
-    let folder = real.parent()?;
-    let system = Path::new(SYSTEM_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
-    let folders = [folder.to_owned(), folder.join(".debug"), system];
-    let by_link = image
-        .debug_link
-        .into_iter()
-        .flat_map(|name| folders.each_ref().map(|folder| folder.join(name.to_path_lossy())));
-    by_id.into_iter().chain(by_link).find(|candidate| candidate.is_file() && *candidate != real)
-}
-
-/// Refuses the debug file of another build, whose addresses would all be wrong.
-pub(super) fn check_debug_file(program: &Image, debug: &[u8]) -> Result<(), ReadError> {
-    let read = File::parse(debug).and_then(|_| Image::parse(debug));
-    let debug = read.map_err(|error| error.at("its debug file"))?;
-    let [ours, theirs] = [program, &debug].map(|image| {
-        (image.build_id, Vec::from_iter(image.code.iter().map(|it| it.addresses.clone())))
-    });
-    if ours != theirs {
-        return Err(ReadError::new(
-            ReadErrorKind::Unsupported,
-            "its debug file is of another build",
-        ));
-    }
-    Ok(())
 }

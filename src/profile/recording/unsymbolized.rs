@@ -17,7 +17,7 @@ use bstr::ByteSlice;
 
 use super::error::RecordingError;
 use super::lines::{self, decimal, expected, hex};
-use super::program::Program;
+use super::program::{PAGE, Program};
 use super::report::RecordingKind;
 use super::tally::Recorder;
 
@@ -62,9 +62,8 @@ impl Reading<'_> {
             List::Branches => second,
         };
         let program = self.recorder.program;
-        let function = program.function_at(landing).map(|at| &program.functions[at]);
-        let starts_function = function.is_some_and(|function| function.addresses.start == landing);
-        self.hits += u64::from(starts_function) + u64::from(program.point_at(landing).is_some());
+        self.hits += u64::from(program.starts_function(landing));
+        self.hits += u64::from(program.has_probe_at(landing));
         match list {
             List::Ranges => self.recorder.range(first, second, count),
             List::Branches => self.recorder.branch(first, second, count),
@@ -78,7 +77,6 @@ pub(super) fn read<'a>(
     program: &'a Program<'a>,
     text: &mut dyn Read,
 ) -> Result<Recorder<'a>, RecordingError> {
-    const PAGE: u64 = 4096;
     let first_page = program.image.code.first().map_or(0, |it| it.addresses.start / PAGE * PAGE);
     let mut readings = [0, first_page].map(|base| Reading {
         base,

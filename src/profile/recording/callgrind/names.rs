@@ -7,10 +7,13 @@
 //! pointer, so after `vfork`, `siglongjmp` or `swapcontext` it lists one function's code under
 //! another. Only the target of a call is sure to be named rightly. So stray instructions tell
 //! against the program only if their function was called, and did not start where it does now.
+//!
+//! Say that the file lists 0x1040 under `leaf`, but the program has `main` there. If the file also
+//! has a call of `leaf` at 0x1040, it is of another build. If its calls of `leaf` go to where `leaf`
+//! is now, and that start is listed under `leaf` too, callgrind only lost its way.
 
-use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
+use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::program::Program;
-use crate::util::escape::Quoted;
 use crate::util::hash::Map;
 
 pub(super) struct NameCheck<'a> {
@@ -64,8 +67,8 @@ impl<'a> NameCheck<'a> {
         let Some((name, evidence)) = current else { return };
         self.checked += 1;
         match self.program.function_at(address) {
-            Some(at) if self.program.aliases(at).any(|alias| stem(alias) == *name) => {
-                evidence.is_listed_at_start |= self.program.functions[at].addresses.start == address
+            Some(function) if self.program.aliases(function).any(|alias| stem(alias) == *name) => {
+                evidence.is_listed_at_start |= function.addresses.start == address
             }
             Some(_) => evidence.in_others += 1,
             None => evidence.in_none += 1,
@@ -77,9 +80,9 @@ impl<'a> NameCheck<'a> {
         let (program, name) = (self.program, stem(name));
         let Some(evidence) = self.functions.get_mut(name) else { return };
         evidence.is_called = true;
-        evidence.is_called_at_start |= program.function_at(address).is_some_and(|at| {
-            program.functions[at].addresses.start == address
-                && program.aliases(at).any(|alias| stem(alias) == name)
+        evidence.is_called_at_start |= program.function_at(address).is_some_and(|function| {
+            function.addresses.start == address
+                && program.aliases(function).any(|alias| stem(alias) == name)
         });
     }
 
@@ -87,10 +90,9 @@ impl<'a> NameCheck<'a> {
     pub fn verdict(&self) -> Result<(), RecordingError> {
         let misfits: u64 = self.functions.values().map(Evidence::misfits).sum();
         let worst = self.functions.iter().max_by_key(|(_, evidence)| evidence.misfits());
-        let Some((name, _)) = worst.filter(|_| misfits > self.checked / 100) else { return Ok(()) };
-        let name = Quoted(name);
-        let cause =
-            format_args!("it is a recording of another build: {name} was at other addresses");
-        Err(RecordingError::new(RecordingErrorKind::OtherBuild, cause))
+        match worst {
+            Some((name, _)) if misfits > self.checked / 100 => Err(RecordingError::moved(name)),
+            _ => Ok(()),
+        }
     }
 }

@@ -1,7 +1,9 @@
-//! Counts perf's samples, once their addresses are the linker's.
+//! Counts perf's samples.
 //!
 //! A *branch stack* is the CPU's list of the last branches that it took, the latest first. Between
-//! the target of one branch and the source of the next, every instruction ran once.
+//! the target of one branch and the source of the next, every instruction ran once. So the stack
+//! `0x48->0x10, 0x14->0x40` says that the code from 0x40 to 0x48 ran, and that 0x14 called 0x40 if a
+//! function starts there.
 //!
 //! One recording can hold branch stacks and the plain samples of several events. Their counts do
 //! not mean the same, so each sort is counted apart, and the best one makes the profile.
@@ -19,15 +21,6 @@ pub(super) type Branch = (u64, u64);
 
 /// Stands for any address outside the program.
 pub(super) const OUTSIDE: u64 = u64::MAX;
-
-/// What is known of a plain sample besides its address.
-#[derive(Clone, Copy)]
-pub(super) struct Cause {
-    /// From [`Samples::event`].
-    pub event: usize,
-    /// How many times the event happened since its last sample.
-    pub period: Option<u64>,
-}
 
 /// A gap in the samples that perf reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,13 +49,14 @@ pub(super) struct Samples<'a> {
 }
 
 impl<'a> Samples<'a> {
-    /// Each takes memory for every probe, so the samples of further events are only counted.
+    /// Each may take memory for every block, so the samples of further events are only counted.
     const EVENTS: usize = 32;
 
     pub fn new(program: &'a Program<'a>) -> Self {
-        let mut samples = Self {
+        let timer = Recorder::new(program, RecordingKind::Addresses);
+        Self {
             program,
-            plain: Map::default(),
+            plain: Map::from_iter([(TIMER.to_vec(), timer)]),
             stacks: Recorder::new(program, RecordingKind::Ranges),
             plain_samples: 0,
             stack_samples: 0,
@@ -70,44 +64,41 @@ impl<'a> Samples<'a> {
             overflow_totals: 0,
             dropped: 0,
             throttles: 0,
-        };
-        samples.event(TIMER);
-        samples
-    }
-
-    /// The number of the event that `events` has given this name.
-    pub fn event(&mut self, name: &[u8]) -> usize {
-        self.plain.get_index_of(name).unwrap_or_else(|| {
-            let number = self.plain.len();
-            if number < Self::EVENTS {
-                let mut recorder = Recorder::new(self.program, RecordingKind::Addresses);
-                if name != TIMER {
-                    recorder.coverage.unit = Unit::Event(name.escape_ascii().to_string());
-                }
-                self.plain.insert(name.to_vec(), recorder);
-            }
-            number
-        })
-    }
-
-    pub fn add_address(&mut self, address: u64, cause: Cause, repeats: u64) {
-        add(&mut self.plain_samples, repeats);
-        if let Some((_, recorder)) = self.plain.get_index_mut(cause.event) {
-            recorder.sample(address, cause.period, repeats);
         }
     }
 
-    pub fn add_stack(&mut self, stack: &[Branch], repeats: u64) {
+    /// `address` is the linker's, and `event` a name from `events`. `period` is how many times that
+    /// happened since its last sample.
+    pub fn add_address(&mut self, address: u64, event: &[u8], period: Option<u64>, repeats: u64) {
+        add(&mut self.plain_samples, repeats);
+        if !self.plain.contains_key(event) && self.plain.len() < Self::EVENTS {
+            let mut recorder = Recorder::new(self.program, RecordingKind::Addresses);
+            recorder.coverage.unit = Unit::Event(event.escape_ascii().to_string());
+            self.plain.insert(event.to_vec(), recorder);
+        }
+        if let Some(recorder) = self.plain.get_mut(event) {
+            recorder.sample(address, period, repeats);
+        }
+    }
+
+    /// `translate` gives the linker's address for one of the stack's, if it is in the program.
+    pub fn add_stack(
+        &mut self,
+        stack: &[Branch],
+        translate: impl Fn(u64) -> Option<u64>,
+        repeats: u64,
+    ) {
         add(&mut self.stack_samples, repeats);
+        let stack =
+            Vec::from_iter(stack.iter().map(|&(from, to)| (translate(from), translate(to))));
         // The newest branch comes first. What ran before the oldest is unknown.
         for &[(end, _), (_, start)] in stack.array_windows() {
-            if start == OUTSIDE || end == OUTSIDE {
-                self.stacks.outside_program(repeats);
-            } else {
-                self.stacks.run_between_branches(start, end, repeats);
+            match start.zip(end) {
+                Some((start, end)) => self.stacks.run_between_branches(start, end, repeats),
+                None => self.stacks.outside_program(repeats),
             }
         }
-        for &(from, to) in stack {
+        for (from, to) in stack.into_iter().filter_map(|(from, to)| from.zip(to)) {
             self.stacks.branch(from, to, repeats);
         }
     }

@@ -2,7 +2,14 @@
 //!
 //! A sample is one line, unless it was recorded with `-g`. Then it is a heading, a line for each
 //! frame of the call chain, perhaps a branch stack, and a blank line. Only the first frame is where
-//! the program was, and perf prints its address as an offset in its file.
+//! the program was, and perf prints its address as an offset in its file:
+//!
+//! ```text
+//! demo 7 1.5: 250000 cpu-clock:u:  55501047 leaf+0x7 (/bin/demo)    one sample in `leaf`
+//! demo 7 1.6: 250000 cpu-clock:u:                                   and another, with `-g`
+//!                 1047 leaf+0x7 (/bin/demo)
+//!                 1019 main+0x19 (/bin/demo)
+//! ```
 //!
 //! Tools that prepare the text for llvm-profgen merge equal samples, and put how many there were on
 //! a line before the one that they keep.
@@ -14,14 +21,13 @@ use bstr::ByteSlice;
 use super::contents::{Contents, is_anonymous, is_library};
 use super::events;
 use super::processes::{Event, Pid, Processes, Time};
-use super::samples::{Branch, Cause, OUTSIDE, Samples};
+use super::samples::{Branch, OUTSIDE, Samples};
 use super::script_line::{Fields, Report, branch_stack, is_indented_as_frame};
 use super::symbols::Symbols;
 use crate::profile::recording::error::RecordingError;
 use crate::profile::recording::identity::Recognizer;
 use crate::profile::recording::lines::{self, decimal, expected};
 use crate::profile::recording::program::Program;
-use crate::profile::recording::sniff::unrecognized;
 use crate::profile::recording::tally::Recorder;
 
 /// The command whose text has all that `perf.data` has, with or without branch stacks.
@@ -30,20 +36,18 @@ pub(super) const RECIPE: &str = "perf script -F +brstack --hide-call-graph --sho
 pub fn read<'a>(
     program: &'a Program<'a>,
     text: &mut dyn Read,
-    recognizer: &mut Recognizer,
+    recognizer: &mut Recognizer<'a>,
 ) -> Result<Recorder<'a>, RecordingError> {
-    let mut samples = Samples::new(program);
-    let cause = Cause { event: samples.event(events::TIMER), period: None };
     let mut reader = Reader {
         program,
         recognizer,
         processes: Processes::new(program),
-        samples,
+        samples: Samples::new(program),
         symbols: None,
         time: 0,
-        stack: Vec::new(),
         state: State::Between,
-        cause,
+        event: events::TIMER.into(),
+        period: None,
         repeats: Repeats::ONE,
         number: None,
         has_times: false,
@@ -57,19 +61,19 @@ pub fn read<'a>(
     reader.finish()
 }
 
-struct Reader<'a, 'r, 'i> {
+struct Reader<'a, 'r> {
     program: &'a Program<'a>,
-    recognizer: &'r mut Recognizer<'i>,
+    recognizer: &'r mut Recognizer<'a>,
     processes: Processes<'a>,
     samples: Samples<'a>,
     /// Made when the first symbol comes.
     symbols: Option<Symbols<'a>>,
     /// The lines are in order of time, so their number will do.
     time: Time,
-    stack: Vec<Branch>,
     state: State,
-    /// That of the current sample, and how many samples it stands for.
-    cause: Cause,
+    /// Those of the current sample, and how many samples it stands for.
+    event: Vec<u8>,
+    period: Option<u64>,
     repeats: Repeats,
     /// The last line, if it was a number that may be a repeat count. The next line decides.
     number: Option<Vec<u8>>,
@@ -116,7 +120,7 @@ impl State {
     }
 }
 
-impl<'a> Reader<'a, '_, '_> {
+impl<'a> Reader<'a, '_> {
     fn line(&mut self, whole: &[u8]) -> Result<(), RecordingError> {
         self.time += 1;
         let line = whole.trim_ascii_end();
@@ -130,7 +134,7 @@ impl<'a> Reader<'a, '_, '_> {
             return Ok(());
         }
         let repeats = self.settle_number(Some(line))?;
-        if line[0].is_ascii_digit() && decimal(line).is_some() {
+        if decimal(line).is_some() {
             self.number = Some(whole.to_vec());
             return Ok(());
         }
@@ -167,13 +171,11 @@ impl<'a> Reader<'a, '_, '_> {
     }
 
     fn sample_line(&mut self, line: &[u8], repeats: Option<u64>) -> Result<(), RecordingError> {
-        let before = branch_stack(line, &mut self.stack);
-        if before.contains(&b'P')
-            && let Some((_, report)) = before.split_once_str("PERF_RECORD_")
-        {
+        let (before, stack) = branch_stack(line);
+        if let Some((_, report)) = before.split_once_str("PERF_RECORD_") {
             return self.report(report);
-        } else if !self.stack.is_empty() {
-            self.add_stack(before, repeats);
+        } else if !stack.is_empty() {
+            self.add_stack(before, &stack, repeats);
             return Ok(());
         }
 
@@ -190,8 +192,8 @@ impl<'a> Reader<'a, '_, '_> {
         let stack = if fields.id.is_none() { self.repeats.stack } else { 1 };
         self.end_sample();
         self.repeats = Repeats { plain: repeats.unwrap_or(1), stack: repeats.unwrap_or(stack) };
-        let event = self.samples.event(fields.event.map_or(events::TIMER, events::of_text));
-        self.cause = Cause { event, period: fields.period };
+        self.event = fields.event.map_or(events::TIMER, events::of_text).into();
+        self.period = fields.period;
         match fields.address {
             Some(address) => self.state = State::Address(self.translate(address, &fields, false)?),
             None if fields.has_time || fields.id.is_some() => {
@@ -209,7 +211,7 @@ impl<'a> Reader<'a, '_, '_> {
             State::Inlined(..) => OUTSIDE,
             State::Between | State::Heading(_) => return,
         };
-        self.samples.add_address(linked, self.cause, repeats);
+        self.samples.add_address(linked, &self.event, self.period, repeats);
     }
 
     fn frame(&mut self, line: &[u8]) -> Result<(), RecordingError> {
@@ -257,10 +259,8 @@ impl<'a> Reader<'a, '_, '_> {
     }
 
     /// `before` is the text on the line before the stack.
-    fn add_stack(&mut self, before: &[u8], repeats: Option<u64>) {
-        // Usually that is only the address, which need not be taken apart.
-        let has_fields = lines::words(before).nth(1).is_some();
-        let id = has_fields.then(|| Fields::parse(before).id).flatten().or(self.state.id());
+    fn add_stack(&mut self, before: &[u8], stack: &[Branch], repeats: Option<u64>) {
+        let id = Fields::parse(before).id.or(self.state.id());
         // On a line of its own, the stack ends a sample that began with a call chain.
         let ends_chain = before.trim_ascii().is_empty();
         let repeats = repeats.unwrap_or(if ends_chain { self.repeats.stack } else { 1 });
@@ -272,13 +272,10 @@ impl<'a> Reader<'a, '_, '_> {
         // As llvm-profgen does, take addresses for the linker's if nothing says otherwise.
         let is_untranslated = self.processes.is_empty();
         let translate = |address| match is_untranslated {
-            true if image.has_code_at(address) => address,
-            _ => translator(address).unwrap_or(OUTSIDE),
+            true => image.has_code_at(address).then_some(address),
+            false => translator(address),
         };
-        self.stack
-            .iter_mut()
-            .for_each(|(from, to)| (*from, *to) = (translate(*from), translate(*to)));
-        self.samples.add_stack(&self.stack, repeats);
+        self.samples.add_stack(stack, translate, repeats);
     }
 
     /// The linker's address for a printed one, or `OUTSIDE`.
@@ -322,12 +319,8 @@ impl<'a> Reader<'a, '_, '_> {
         let mut recorder = self.samples.finish();
         recorder.coverage.skipped_lines = self.skipped_lines;
         if recorder.coverage.total() == 0 && self.processes.is_empty() {
-            let is_empty = self.time == 0;
-            return Err(unrecognized(if is_empty {
-                "it is empty"
-            } else {
-                "no line of it is a sample"
-            }));
+            let why = if self.time == 0 { "it is empty" } else { "no line of it is a sample" };
+            return Err(RecordingError::unrecognized(why));
         } else if recorder.coverage.used > 0 || self.recognizer.explain_absence().is_some() {
             return Ok(recorder);
         }

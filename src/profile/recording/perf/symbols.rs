@@ -3,15 +3,16 @@
 //! By default perf prints no mappings, so the symbols are all that shows where a PIE was loaded. It
 //! demangles them, so they cannot simply be looked up. But a loader moves code by whole pages, and
 //! few functions start at any one offset in a page. The name need only choose among those.
+//!
+//! For example, `55501244 ns::step+0x14` shows a function that starts at 0x230 in its page. If
+//! `main` was linked for 0x1230 and `_ZN2ns4stepEv` for 0x7230, the name picks the second. The
+//! program was then moved by 0x554fa000, which is tried first for the samples that follow.
 
 use bstr::ByteSlice;
 
-use crate::profile::recording::error::{RecordingError, RecordingErrorKind};
-use crate::profile::recording::program::Program;
-use crate::util::escape::Quoted;
+use crate::profile::recording::error::RecordingError;
+use crate::profile::recording::program::{CodeRange, PAGE, Program};
 use crate::util::hash::{Map, Set};
-
-const PAGE: u64 = 4096;
 
 /// A function's name as perf prints it, and an offset in that function.
 pub(super) type Symbol<'a> = (&'a [u8], u64);
@@ -20,8 +21,8 @@ pub(super) struct Symbols<'a> {
     program: &'a Program<'a>,
     /// The names of the functions that have probes.
     probed: Set<&'a [u8]>,
-    /// The positions of the functions that start at each offset in a page.
-    by_page_offset: Map<u64, Vec<usize>>,
+    /// The functions that start at each offset in a page.
+    by_page_offset: Map<u64, Vec<&'a CodeRange<'a>>>,
     /// How far the program was moved in the latest processes.
     biases: Vec<u64>,
 }
@@ -31,8 +32,8 @@ impl<'a> Symbols<'a> {
 
     pub fn new(program: &'a Program<'a>) -> Self {
         let mut by_page_offset = Map::<_, Vec<_>>::default();
-        for (position, function) in program.functions.iter().enumerate() {
-            by_page_offset.entry(function.addresses.start % PAGE).or_default().push(position);
+        for function in &program.functions {
+            by_page_offset.entry(function.addresses.start % PAGE).or_default().push(function);
         }
         let probed = program.functions.iter().filter(|it| it.has_probes).map(|it| it.name);
         Self { program, probed: probed.collect(), by_page_offset, biases: Vec::new() }
@@ -41,7 +42,7 @@ impl<'a> Symbols<'a> {
     /// The linker's address for one in the memory of some process.
     pub fn translate(&mut self, address: u64, (name, offset): Symbol) -> Option<u64> {
         let start = address.wrapping_sub(offset);
-        let fits = |&bias: &u64| self.starts_function(start.wrapping_sub(bias));
+        let fits = |&bias: &u64| self.program.starts_function(start.wrapping_sub(bias));
         let bias = self.biases.iter().rev().copied().find(fits).or_else(|| {
             let bias = start.wrapping_sub(self.best_match(name, start)?);
             self.biases.push(bias);
@@ -67,27 +68,15 @@ impl<'a> Symbols<'a> {
     ) -> Result<(), RecordingError> {
         let (name, offset) = symbol;
         let fits = match linked {
-            Some(linked) => self.starts_function(linked.wrapping_sub(offset)),
+            Some(linked) => self.program.starts_function(linked.wrapping_sub(offset)),
             None => self.by_page_offset.contains_key(&(address.wrapping_sub(offset) % PAGE)),
         };
-        if fits || !self.probed.contains(name) {
-            return Ok(());
-        }
-        let name = Quoted(name);
-        let cause =
-            format_args!("it is a recording of another build: {name} was at other addresses");
-        Err(RecordingError::new(RecordingErrorKind::OtherBuild, cause))
-    }
-
-    fn starts_function(&self, address: u64) -> bool {
-        let function = self.program.function_at(address).map(|at| &self.program.functions[at]);
-        function.is_some_and(|function| function.addresses.start == address)
+        if fits || !self.probed.contains(name) { Ok(()) } else { Err(RecordingError::moved(name)) }
     }
 
     /// The start of the one function that is most like `name`, among those that can be at `start`.
     fn best_match(&self, name: &[u8], start: u64) -> Option<u64> {
         let candidates = self.by_page_offset.get(&(start % PAGE))?.iter();
-        let candidates = candidates.map(|&at| &self.program.functions[at]);
         let scored =
             Vec::from_iter(candidates.map(|it| (likeness(name, it.name), it.addresses.start)));
         let &(best, start) = scored.iter().max()?;
