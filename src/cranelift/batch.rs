@@ -4,8 +4,9 @@ use std::num::NonZeroUsize;
 
 use super::error::catching;
 use super::functions::{Compiled, Heat};
+use super::object_module::ObjectModule;
+use super::parallel;
 use super::prelude::*;
-use super::{ObjectModule, parallel};
 
 /// How many functions are compiled before they are added. It bounds the memory that they wait in.
 const BATCH: usize = 4096;

@@ -2,8 +2,8 @@
 
 use object::elf;
 
-use super::FileFormat;
 use super::error::backend;
+use super::file_format::FileFormat;
 use super::flags::{self, LOWERING_ONLY};
 use super::prelude::*;
 use super::profile_names::LocalNames;

@@ -1,42 +1,19 @@
 //! Adds data objects and exception tables to the object.
 
-use std::collections::HashMap;
-
-use super::ObjectModule;
 use super::error::{Problem, backend};
+use super::object_module::ObjectModule;
 use super::prelude::*;
 use super::unwind::ExceptionTable;
 use crate::write::sections::SectionChoice;
-use crate::write::{Binding, Data, DataKind, Group, Symbol, SymbolId};
+use crate::write::{Binding, Data, DataKind, Symbol};
 use differences::custom_section;
-
-/// What items must have in common to share a section. `None` for a `used` one, which shares with no
-/// other, since the linker would then keep that too.
-type Sort = Option<(DataKind, Option<Group>)>;
-
-/// The sort and the symbol of the latest item in each custom section.
-#[derive(Default)]
-pub(super) struct CustomSections(HashMap<String, (Sort, SymbolId)>);
-
-impl CustomSections {
-    /// An item joins the one before it if they are of a sort, and otherwise starts another section
-    /// of the same name. Linkers join those in order, so the items keep theirs.
-    fn choose(&self, name: &str, sort: Sort) -> SectionChoice {
-        match self.0.get(name) {
-            Some(&(latest, symbol)) if sort.is_some() && sort == latest => {
-                SectionChoice::Beside(symbol)
-            }
-            _ => SectionChoice::OwnNamed,
-        }
-    }
-}
 
 impl ObjectModule {
     pub(super) fn add_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {
         let item = FuncOrDataId::Data(id);
         let symbol = self.items.definable(item)?;
-        if self.steps.is_some() {
-            return self.record_data(id, from);
+        if let Some(recording) = &mut self.recording {
+            return recording.define_data(&mut self.items, id, from, self.config.format);
         }
         let mut data = self.contents(item, symbol, from)?;
 
@@ -46,13 +23,17 @@ impl ObjectModule {
         let group = self.items.data[id].group;
         let custom = custom_section(from).map(|name| (name, (!from.used).then_some((kind, group))));
         if let Some((name, sort)) = custom {
-            data.choose_section(self.custom_sections.choose(name, sort), name);
+            // An item joins the one before it if they are of a sort, and otherwise starts another
+            // section of the same name. Linkers join those in order, so the items keep theirs.
+            let alike = self.custom_sections.get(name).filter(|it| sort.is_some() && sort == it.0);
+            let choice = alike.map_or(SectionChoice::OwnNamed, |it| SectionChoice::Beside(it.1));
+            data.choose_section(choice, name);
         } else if !self.config.per_data_object_section && !from.used && group.is_none() {
             data.choose_section(SectionChoice::Common, "");
         }
         let offset = self.object.add_data(&data).map_err(backend)?;
         if let Some((name, sort)) = custom {
-            self.custom_sections.0.insert(name.to_owned(), (sort, self.items.data[id].symbol));
+            self.custom_sections.insert(name.to_owned(), (sort, self.items.data[id].symbol));
         }
         self.items.set_defined(item, offset, from.init.size())
     }
@@ -76,7 +57,7 @@ impl ObjectModule {
         self.config.format.require_elf("`define_exception_table` is")?;
         self.items.get(item)?;
         self.unwind.check_lacks_table(function).map_err(|it| self.items.blame(item, it))?;
-        self.reference(FuncOrDataId::Func(personality))?;
+        self.items.reference(FuncOrDataId::Func(personality))?;
 
         let name = format!(".Lexception{}", function.as_u32());
         let symbol = self.object.distinct_symbol(&name).map_err(backend)?;

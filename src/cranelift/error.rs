@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use super::FileFormat;
+use super::file_format::FileFormat;
 use super::prelude::*;
 use crate::format::probe::CfgHash;
 use crate::util::escape::Quoted;
@@ -76,6 +76,10 @@ impl Problem {
     /// Makes an error that reads `<kind> <name>: <problem>`.
     pub fn in_item(self, kind: &'static str, name: &str) -> ModuleError {
         backend(ItemError { kind, name: name.to_owned(), problem: self })
+    }
+
+    pub fn in_section(self, section: gimli::SectionId) -> ModuleError {
+        self.in_item("section", section.name())
     }
 }
 

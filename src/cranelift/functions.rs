@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use indexmap::IndexMap;
 
-use super::ObjectModule;
 use super::error::{Problem, backend};
 use super::marks::Marks;
-use super::other_formats::Step;
+use super::object_module::ObjectModule;
 use super::prelude::*;
 use super::probes::ProbeSites;
 use super::sources::Numbered;
@@ -86,7 +85,7 @@ impl ObjectModule {
             Some(Numbered { marks, numbering, .. }) => (marks, numbering.cfg_hash()),
             None => (Marks::take(&mut context.func, id, |_| true), CfgHash(0)),
         };
-        self.check_symbols(id, &context.func, &marks)?;
+        self.sources.check_symbols(id, &context.func, &marks, &self.items)?;
         let probes = self.generate_code(context, control_plane, &marks)?;
         let code = context.compiled_code().expect("it was just compiled");
         self.extract(id, hash, &context.func, code, probes)
@@ -224,14 +223,8 @@ impl ObjectModule {
         relocations: &[ModuleReloc],
     ) -> ModuleResult<()> {
         let item = FuncOrDataId::Func(id);
-        if self.steps.is_some() {
-            let step = Step::DefineFunction {
-                id,
-                alignment,
-                code: code.to_vec(),
-                relocations: relocations.to_vec(),
-            };
-            return self.record_definition(item, step, relocations, code.len());
+        if let Some(recording) = &mut self.recording {
+            return recording.define_function(&mut self.items, id, alignment, code, relocations);
         }
         function.code(code).align(alignment.max(self.config.isa.symbol_alignment()));
 

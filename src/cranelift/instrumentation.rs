@@ -8,9 +8,9 @@
 
 use indexmap::IndexMap;
 
-use super::ObjectModule;
 use super::error::backend;
 use super::marks::Marks;
+use super::object_module::ObjectModule;
 use super::prelude::*;
 use super::references::{COUNTER_BIAS, COUNTERS};
 use crate::format::counters::COUNTER_SIZE;

@@ -93,7 +93,7 @@ impl Items {
         }
     }
 
-    pub fn get_mut(&mut self, id: FuncOrDataId) -> ModuleResult<&mut Item> {
+    fn get_mut(&mut self, id: FuncOrDataId) -> ModuleResult<&mut Item> {
         match id {
             FuncOrDataId::Func(id) => self.functions.get_mut(id).ok_or_else(|| undeclared(id)),
             FuncOrDataId::Data(id) => self.data.get_mut(id).ok_or_else(|| undeclared(id)),
@@ -152,6 +152,13 @@ impl Items {
         } else {
             self.symbol(id)
         }
+    }
+
+    /// Records that something refers to an item, and returns the item's symbol.
+    pub fn reference(&mut self, id: FuncOrDataId) -> ModuleResult<SymbolId> {
+        let item = self.get_mut(id)?;
+        item.referenced = true;
+        Ok(item.symbol)
     }
 
     pub fn set_defined(&mut self, id: FuncOrDataId, offset: u64, size: usize) -> ModuleResult<()> {

@@ -23,9 +23,8 @@ use std::collections::BTreeMap;
 use std::iter;
 use std::ops::Range;
 
-use super::Numbering;
 use super::control_flow::calls_of;
-use super::numbering::locate;
+use super::numbering::{Numbering, locate};
 use super::prelude::*;
 use super::references::declared_callee;
 use crate::format::probe::CfgHash;

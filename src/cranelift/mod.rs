@@ -6,6 +6,7 @@
 
 #![allow(clippy::result_large_err, reason = "the error type is Cranelift's")]
 
+mod addresses;
 mod batch;
 mod branch_protection;
 mod builder;
@@ -36,9 +37,9 @@ mod symbol_check;
 mod unwind;
 mod wrapping;
 
+pub use addresses::{data_address, function_address};
 pub use builder::ObjectBuilder;
 pub use counts::{Counts, Flow};
-pub use debug_info::{data_address, function_address};
 pub use file_format::FileFormat;
 pub use numbering::Numbering;
 pub use object_module::ObjectModule;

@@ -1,18 +1,26 @@
 //! [`ObjectModule`]: implements Cranelift's `Module`, names functions, and finishes the object.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use super::branch_protection::BranchProtection;
-use super::data::CustomSections;
+use super::builder::ObjectBuilder;
 use super::error::{Problem, backend};
+use super::file_format::FileFormat;
 use super::items::{Item, Items};
-use super::other_formats::{Recording, Step};
+use super::marks;
+use super::numbering::Numbering;
+use super::other_formats::Recording;
 use super::prelude::*;
-use super::profile_names::LocalNames;
-use super::sources::Sources;
+use super::product::ObjectProduct;
+use super::profile_names::{self, LocalNames};
+use super::sources::{Numbered, Sources};
 use super::unwind::UnwindTable;
-use super::{FileFormat, ObjectBuilder, ObjectProduct, profile_names};
-use crate::write::{Definition, Function, Object, Symbol, SymbolId, SymbolKind};
+use crate::write::{DataKind, Definition, Function, Group, Object, Symbol, SymbolId, SymbolKind};
+
+/// What data must have in common to share a section. `None` for a `used` item, which shares with no
+/// other, since the linker would then keep that too.
+type Sort = Option<(DataKind, Option<Group>)>;
 
 /// A Cranelift [`Module`] that writes a relocatable object: ELF with pseudo probes, Mach-O or COFF.
 pub struct ObjectModule {
@@ -20,10 +28,11 @@ pub struct ObjectModule {
     /// Each definition goes in at once. For other formats than ELF it only hands out symbols.
     pub(super) object: Object,
     /// For other formats than ELF, what the front end has done so far.
-    pub(super) steps: Option<Vec<Step>>,
+    pub(super) recording: Option<Recording>,
     pub(super) items: Items,
     pub(super) sources: Sources,
-    pub(super) custom_sections: CustomSections,
+    /// The sort and the symbol of the latest item in each custom section.
+    pub(super) custom_sections: HashMap<String, (Sort, SymbolId)>,
     pub(super) unwind: UnwindTable,
     pub(super) branch_protection: BranchProtection,
     /// Whether an `OptimizingModule` holds this module, and is collecting its functions.
@@ -39,13 +48,13 @@ impl ObjectModule {
         options.unit_name = Some(builder.unit_name().to_owned());
         Self {
             object: Object::with_options(builder.target, options),
-            steps: (builder.format != FileFormat::Elf).then(Vec::new),
+            recording: (builder.format != FileFormat::Elf).then(Recording::default),
             unwind: UnwindTable::new(&*builder.isa),
             branch_protection: BranchProtection::new(&*builder.isa),
             config: builder,
             items: Items::default(),
             sources: Sources::default(),
-            custom_sections: CustomSections::default(),
+            custom_sections: HashMap::new(),
             is_wrapped: false,
             spare_function: None,
         }
@@ -94,6 +103,41 @@ impl ObjectModule {
         self.items.set_comdat(FuncOrDataId::Data(data), signature, &mut self.object)
     }
 
+    /// Writes a numbering into the body of the function `id`, so that it survives inlining.
+    ///
+    /// Call this on callers and callees before inlining them yourself, or to use a
+    /// [custom](Numbering::custom) numbering. Otherwise defining the function numbers it. A local
+    /// function that is inlined at every call need not be defined. With neither probes nor
+    /// counters, the body stays as it is.
+    ///
+    /// # Errors
+    ///
+    /// If the numbering is not one of this body, or the function was given another before.
+    pub fn set_numbering(
+        &mut self,
+        id: FuncId,
+        function: &mut ir::Function,
+        numbering: &Numbering,
+    ) -> ModuleResult<()> {
+        self.items.function(id)?;
+        let source = numbering.check(function).and_then(|()| self.sources.number(id, numbering));
+        let source = source.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
+        source.set_marked(function);
+        if self.config.is_profiled() {
+            marks::write(function, id, numbering);
+        }
+        Ok(())
+    }
+
+    /// Records the numbering of a function that was numbered only when it was defined.
+    pub(super) fn remember(&mut self, id: FuncId, numbered: &Numbered) -> ModuleResult<()> {
+        if !numbered.was_marked {
+            let source = self.sources.number(id, &numbered.numbering);
+            source.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
+        }
+        Ok(())
+    }
+
     /// Ends the module. This cannot fail: a problem with the module as a whole, such as a function
     /// that was never defined, is reported when the product is written.
     ///
@@ -112,11 +156,14 @@ impl ObjectModule {
     /// # anyhow::Ok(())
     /// ```
     pub fn finish(mut self) -> ObjectProduct {
-        let outcome =
-            if self.steps.is_some() { self.items.check_defined() } else { self.finish_object() };
-        let Self { config, object, items, unwind, steps, .. } = self;
-        let recording = steps.map(|steps| Box::new(Recording { config, steps }));
-        ObjectProduct { object, items, outcome, unwind, debug_sections: Vec::new(), recording }
+        let outcome = if self.recording.is_some() {
+            self.items.check_defined()
+        } else {
+            self.finish_object()
+        };
+        let Self { config, object, items, unwind, recording, .. } = self;
+        let debug_sections = Vec::new();
+        ObjectProduct { config, object, items, outcome, unwind, debug_sections, recording }
     }
 
     fn finish_object(&mut self) -> ModuleResult<()> {
@@ -132,7 +179,9 @@ impl ObjectModule {
     }
 
     fn record_declaration(&mut self, item: FuncOrDataId) {
-        self.steps.iter_mut().for_each(|steps| steps.push(Step::Declare(item)));
+        if let Some(recording) = &mut self.recording {
+            recording.declare(item);
+        }
     }
 
     /// What relocations call a function.

@@ -2,12 +2,17 @@
 
 use std::io;
 
+use gimli::write::{Address, RelocationTarget};
+
+use super::addresses::item_of;
+use super::builder::ObjectBuilder;
 use super::error::{Problem, backend};
+use super::file_format::FileFormat;
 use super::items::{Defined, Items};
 use super::other_formats::Recording;
 use super::prelude::*;
 use super::unwind::UnwindTable;
-use super::{FileFormat, debug_info};
+use crate::write::dwarf;
 use crate::write::dwarf::serialize::Serialized;
 use crate::write::{Object, Relocation, SectionRef, SymbolId};
 
@@ -15,6 +20,7 @@ use crate::write::{Object, Relocation, SectionRef, SymbolId};
 ///
 /// A method that takes a `FuncId` or `DataId` fails if that is from another module.
 pub struct ObjectProduct {
+    pub(super) config: ObjectBuilder,
     pub(super) object: Object,
     pub(super) items: Items,
     /// The result of finishing the module. An error is held back until the object is written.
@@ -22,13 +28,13 @@ pub struct ObjectProduct {
     pub(super) unwind: UnwindTable,
     pub(super) debug_sections: Vec<Serialized>,
     /// `None` for ELF.
-    pub(super) recording: Option<Box<Recording>>,
+    pub(super) recording: Option<Recording>,
 }
 
 impl ObjectProduct {
     /// The kind of object file that it is.
     pub fn format(&self) -> FileFormat {
-        self.recording.as_ref().map_or(FileFormat::Elf, |recording| recording.config.format)
+        self.config.format
     }
 
     /// The size of a function's code, in bytes.
@@ -77,12 +83,12 @@ impl ObjectProduct {
     }
 
     fn complete(self) -> ModuleResult<Complete> {
-        let Self { mut object, items, outcome, unwind, debug_sections, recording } = self;
+        let Self { config, mut object, items, outcome, unwind, debug_sections, recording } = self;
         outcome?;
         if let Some(recording) = recording {
-            return recording.emit(&items, debug_sections, unwind).map(Complete::Other);
+            return recording.emit(config, &items, debug_sections, unwind).map(Complete::Other);
         }
-        debug_info::add_to_elf(debug_sections, &items, &mut object)?;
+        add_debug_sections(debug_sections, &items, &mut object)?;
         unwind.check_tables_are_reached(&items, &object)?;
         object.set_finisher(None);
         unwind.for_elf.add_missing(&mut object).map_err(backend)?;
@@ -92,6 +98,23 @@ impl ObjectProduct {
     fn definition(&self, item: FuncOrDataId) -> ModuleResult<Defined> {
         self.items.get(item)?.definition.ok_or_else(|| self.items.blame(item, Problem::NotDefined))
     }
+}
+
+/// Adds debug sections to an ELF object.
+fn add_debug_sections(
+    mut sections: Vec<Serialized>,
+    items: &Items,
+    object: &mut Object,
+) -> ModuleResult<()> {
+    for relocation in sections.iter_mut().flat_map(|section| &mut section.relocations) {
+        if let RelocationTarget::Symbol(number) = &mut relocation.target
+            && let Address::Symbol { symbol, .. } =
+                dwarf::address(items.get(item_of(*number))?.symbol, 0)
+        {
+            *number = symbol;
+        }
+    }
+    object.add_serialized(&sections).map_err(backend)
 }
 
 enum Complete {

@@ -1,7 +1,7 @@
 //! Translates Cranelift's relocations to ELF's.
 
-use super::ObjectModule;
 use super::error::{Problem, backend};
+use super::object_module::ObjectModule;
 use super::prelude::*;
 use super::references::{BODIES, COUNTER_BIAS, COUNTERS, DATA, FUNCTIONS};
 use crate::format::target::{Architecture, RelocationType, Target};
@@ -17,13 +17,12 @@ impl ObjectModule {
     ) -> ModuleResult<Relocation> {
         let kind = self.relocation_type(owner, relocation)?;
         let mut addend = relocation.addend;
-        let declared = |module: &mut Self, id| module.reference(id).ok();
         let symbol = match relocation.name {
             ModuleRelocTarget::User { namespace: FUNCTIONS, index } => {
-                declared(self, FuncOrDataId::Func(FuncId::from_bits(index)))
+                self.items.reference(FuncOrDataId::Func(FuncId::from_bits(index))).ok()
             }
             ModuleRelocTarget::User { namespace: DATA, index } => {
-                declared(self, FuncOrDataId::Data(DataId::from_bits(index)))
+                self.items.reference(FuncOrDataId::Data(DataId::from_bits(index))).ok()
             }
             ModuleRelocTarget::User { namespace: BODIES, index } => {
                 self.items.body_label(FuncId::from_bits(index), &mut self.object).ok()
@@ -36,7 +35,7 @@ impl ObjectModule {
             }
             ModuleRelocTarget::FunctionOffset(function, offset) => {
                 addend = addend.wrapping_add(offset.into());
-                declared(self, FuncOrDataId::Func(function))
+                self.items.reference(FuncOrDataId::Func(function)).ok()
             }
             ModuleRelocTarget::LibCall(libcall) => {
                 Some(self.named(&(self.config.libcall_names)(libcall))?)
@@ -60,18 +59,11 @@ impl ObjectModule {
             .ok_or_else(|| self.items.blame(owner, Problem::UnsupportedRelocation { kind, offset }))
     }
 
-    /// Records that something refers to an item, and returns the item's symbol.
-    pub(super) fn reference(&mut self, id: FuncOrDataId) -> ModuleResult<SymbolId> {
-        let item = self.items.get_mut(id)?;
-        item.referenced = true;
-        Ok(item.symbol)
-    }
-
     /// The symbol for a name that Cranelift itself refers to, such as a libcall's. If the module
     /// has declared an item of that name, it is that item's symbol.
     fn named(&mut self, name: &str) -> ModuleResult<SymbolId> {
         match self.items.declarations.get_name(name) {
-            Some(id) => self.reference(id),
+            Some(id) => self.items.reference(id),
             None => self.object.symbol(name).map_err(backend),
         }
     }

@@ -10,13 +10,14 @@
 //!
 //! All copies of a function must agree, so a numbering cannot change once it is in use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::error::Problem;
-use super::marks::{self, Marks};
+use super::items::Items;
+use super::marks::Marks;
+use super::numbering::Numbering;
 use super::prelude::*;
-use super::symbol_check::SymbolUses;
-use super::{Numbering, ObjectModule};
+use super::symbol_check::{self, SymbolUses};
 use crate::format::probe::{CfgHash, Guid};
 use crate::write::Counters;
 
@@ -39,7 +40,7 @@ pub(super) struct Source {
     /// Its counters, declared when some code first needs them.
     pub counters: Option<Counters>,
     /// What its global values meant when `set_numbering` was called.
-    pub symbol_uses: SymbolUses,
+    symbol_uses: SymbolUses,
 }
 
 /// What a function's probes and counters are made from.
@@ -51,6 +52,12 @@ pub(super) struct Numbered {
 }
 
 impl Source {
+    /// Notes that `set_numbering` has been given this body.
+    pub fn set_marked(&mut self, function: &ir::Function) {
+        self.is_marked = true;
+        self.symbol_uses = SymbolUses::of(function);
+    }
+
     /// The position in this function's counters of the one for the block with this probe index.
     pub fn counter_of(&self, block_index: u32) -> Option<usize> {
         self.blocks.binary_search(&block_index).ok()
@@ -85,7 +92,7 @@ impl Sources {
 
     /// Records the numbering of the function `id`. If an earlier one is in use, the two must agree.
     /// One that nothing uses, such as one left by a failed compile, is replaced.
-    fn number(&mut self, id: FuncId, numbering: &Numbering) -> Result<&mut Source, Problem> {
+    pub fn number(&mut self, id: FuncId, numbering: &Numbering) -> Result<&mut Source, Problem> {
         let (hash, blocks) = (numbering.cfg_hash(), numbering.block_indices());
         match self.0.get(&id).filter(|old| old.is_marked || old.is_compiled) {
             Some(old) if (old.hash, &old.blocks) != (hash, &blocks) => {
@@ -94,52 +101,32 @@ impl Sources {
             Some(_) => {}
             None => _ = self.0.remove(&id),
         }
-        let (is_marked, is_compiled, guid, counters, symbol_uses) = Default::default();
-        Ok(self.0.entry(id).or_insert(Source {
+        let source = Source {
             hash,
             blocks,
-            is_marked,
-            is_compiled,
-            guid,
-            counters,
-            symbol_uses,
-        }))
+            is_marked: false,
+            is_compiled: false,
+            guid: None,
+            counters: None,
+            symbol_uses: SymbolUses::default(),
+        };
+        Ok(self.0.entry(id).or_insert(source))
     }
-}
 
-impl ObjectModule {
-    /// Writes a numbering into the body of the function `id`, so that it survives inlining.
-    ///
-    /// Call this on callers and callees before inlining them yourself, or to use a
-    /// [custom](Numbering::custom) numbering. Otherwise defining the function numbers it. A local
-    /// function that is inlined at every call need not be defined. With neither probes nor
-    /// counters, the body stays as it is.
-    ///
-    /// # Errors
-    ///
-    /// If the numbering is not one of this body, or the function was given another before.
-    pub fn set_numbering(
-        &mut self,
+    /// Fails if the body of `id`, whose marks these are, has a symbol that is surely not the one
+    /// that was meant.
+    pub fn check_symbols(
+        &self,
         id: FuncId,
-        function: &mut ir::Function,
-        numbering: &Numbering,
+        function: &ir::Function,
+        marks: &Marks,
+        items: &Items,
     ) -> ModuleResult<()> {
-        self.items.function(id)?;
-        let source = numbering.check(function).and_then(|()| self.sources.number(id, numbering));
-        let source = source.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
-        source.is_marked = true;
-        source.symbol_uses = SymbolUses::of(function);
-        if self.config.is_profiled() {
-            marks::write(function, id, numbering);
-        }
-        Ok(())
-    }
-
-    /// Records the numbering of a function that was numbered only when it was defined.
-    pub(super) fn remember(&mut self, id: FuncId, numbered: &Numbered) -> ModuleResult<()> {
-        if !numbered.was_marked {
-            let source = self.sources.number(id, &numbered.numbering);
-            source.map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
+        let uses = |id| self.get(id).map(|source| &source.symbol_uses);
+        let inlined = marks.blocks().map(|(_, frame)| frame.function).filter(|&it| it != id);
+        let callees = BTreeSet::from_iter(inlined).into_iter().filter_map(uses);
+        if symbol_check::is_mixed_up(function, items, uses(id), callees) {
+            return Err(items.blame(FuncOrDataId::Func(id), Problem::MixedUpSymbols));
         }
         Ok(())
     }

@@ -10,16 +10,11 @@
 //!   appends those to the caller's, where no optimization moves or removes them. They are mixed up
 //!   if we find them there with the callee's numbers, and nowhere with the callee's meaning.
 
-use std::collections::BTreeSet;
-
-use super::prelude::*;
-use codegen::ir::{GlobalValue, UserExternalNameRef};
-
-use super::ObjectModule;
 use super::control_flow::instructions;
-use super::error::Problem;
-use super::marks::Marks;
+use super::items::Items;
+use super::prelude::*;
 use super::references::item_named;
+use codegen::ir::{GlobalValue, UserExternalNameRef};
 
 /// The symbol that each of a function's global values is, if it is one.
 #[derive(Default)]
@@ -67,41 +62,26 @@ impl SymbolUses {
     }
 }
 
-impl ObjectModule {
-    /// Fails if the body of `id`, whose marks these are, has a symbol that is surely not the one
-    /// that was meant.
-    pub(super) fn check_symbols(
-        &self,
-        id: FuncId,
-        function: &ir::Function,
-        marks: &Marks,
-    ) -> ModuleResult<()> {
-        if function.global_values.is_empty() {
-            return Ok(());
-        }
-        let (symbols, used) = (SymbolUses::of(function), used_globals(function));
-        let is_impossible = |symbol: &Symbol| match symbol.meaning.as_ref().map(item_named) {
-            None => true,
-            Some(Some(item)) => {
-                symbol.is_thread_local
-                    && self.items.get(item).is_ok()
-                    && !self.items.is_thread_local(item)
-            }
-            Some(None) => false,
-        };
-        let mut in_use = used.iter().filter_map(|it| symbols.0.get(it.as_u32() as usize)?.as_ref());
-
-        let own = self.sources.get(id).map_or(0, |source| source.symbol_uses.0.len());
-        let inlined = marks.blocks().map(|(_, frame)| frame.function).filter(|&it| it != id);
-        let mut callees =
-            BTreeSet::from_iter(inlined).into_iter().filter_map(|it| self.sources.get(it));
-        if in_use.any(is_impossible)
-            || callees.any(|callee| symbols.mixes_up(&callee.symbol_uses, own, &used))
-        {
-            return Err(self.items.blame(FuncOrDataId::Func(id), Problem::MixedUpSymbols));
-        }
-        Ok(())
+/// Whether `function` has a symbol that is surely not the one that was meant. `own` is what it had
+/// before `callees` were inlined into it.
+pub(super) fn is_mixed_up<'a>(
+    function: &ir::Function,
+    items: &Items,
+    own: Option<&SymbolUses>,
+    mut callees: impl Iterator<Item = &'a SymbolUses>,
+) -> bool {
+    if function.global_values.is_empty() {
+        return false;
     }
+    let (symbols, used) = (SymbolUses::of(function), used_globals(function));
+    let is_ordinary = |item| items.get(item).is_ok() && !items.is_thread_local(item);
+    let is_impossible = |symbol: &Symbol| match &symbol.meaning {
+        None => true,
+        Some(name) => symbol.is_thread_local && item_named(name).is_some_and(is_ordinary),
+    };
+    let mut in_use = used.iter().filter_map(|it| symbols.0.get(it.as_u32() as usize)?.as_ref());
+    let first_inlined = own.map_or(0, |own| own.0.len());
+    in_use.any(is_impossible) || callees.any(|it| symbols.mixes_up(it, first_inlined, &used))
 }
 
 /// The global values whose addresses some instruction takes.

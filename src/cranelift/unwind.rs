@@ -10,7 +10,7 @@ use std::sync::Arc;
 use gimli::write::{CommonInformationEntry, FrameDescriptionEntry, FrameTable};
 use indexmap::{IndexMap, IndexSet};
 
-use super::debug_info::function_address;
+use super::addresses::function_address;
 use super::error::{Problem, backend};
 use super::flags;
 use super::items::Items;

@@ -5,8 +5,8 @@
 //! with a signature that no function can have. Any other module refuses that and stays as it was.
 //! This one refuses with an [`Answer`].
 
-use super::ObjectModule;
 use super::error::{Problem, backend};
+use super::object_module::ObjectModule;
 use super::prelude::*;
 use codegen::ir::Signature;
 

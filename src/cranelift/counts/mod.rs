@@ -9,8 +9,9 @@ use super::prelude::{self, *};
 pub use flow::Flow;
 pub(super) use flow::LARGEST_COUNT;
 
+use super::numbering::Numbering;
+use super::object_module::ObjectModule;
 use super::profile_names::{self, LocalNames};
-use super::{Numbering, ObjectModule};
 use crate::profile::{FunctionProfile, Profile, ProfileKind, StaleProfile};
 
 /// How often the blocks and calls of one function ran.

@@ -10,10 +10,9 @@ use super::prelude::*;
 use super::symbol_of;
 use crate::format::ByteOrder;
 use crate::write::dwarf::serialize::{Base, Serialized};
-use cranelift::debug_info::{blame, item_of};
+use cranelift::addresses::item_of;
 use cranelift::error::{Problem, backend};
 use cranelift::items::Items;
-use differences;
 use upstream::ObjectProduct;
 use upstream::object::write::{self, Object, StandardSegment};
 use upstream::object::{
@@ -52,10 +51,10 @@ pub(super) fn add(
             if let RelocationTarget::Section(target) = relocation.target
                 && !sections.contains_key(&target)
             {
-                return Err(blame(target, Problem::SectionNotAdded));
+                return Err(Problem::SectionNotAdded.in_section(target));
             }
             let base =
-                Base::of(relocation).map_err(|why| blame(*id, Problem::BadRelocation(why)))?;
+                Base::of(relocation).map_err(|why| Problem::BadRelocation(why).in_section(*id))?;
             let ((symbol, start), kind) = match (relocation.target, base) {
                 // Apple's linker does not join debug sections, so their offsets are final.
                 (RelocationTarget::Section(_), _) if is_mach_o => {

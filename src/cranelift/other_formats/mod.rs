@@ -15,20 +15,20 @@ use std::collections::HashSet;
 use gimli::SectionId;
 use gimli::write::RelocationTarget;
 
-use super::ObjectModule;
-use super::debug_info::{blame, item_of};
+use super::addresses::item_of;
+use super::builder::ObjectBuilder;
 use super::error::{Problem, backend, catching};
+use super::file_format::FileFormat;
 use super::items::Items;
 use super::prelude::{self, *};
 use super::references::item_named;
 use super::unwind::UnwindTable;
-use super::{FileFormat, ObjectBuilder};
 use crate::write::dwarf::PC_RELATIVE;
 use crate::write::dwarf::serialize::Serialized;
 use differences::custom_section;
 
 /// What the front end did, in order.
-pub(super) enum Step {
+enum Step {
     /// The first declaration of an item.
     Declare(FuncOrDataId),
     DefineFunction {
@@ -40,76 +40,63 @@ pub(super) enum Step {
     DefineData(DataId, Box<DataDescription>),
 }
 
-/// All that is needed to write the object.
-pub(super) struct Recording {
-    pub config: ObjectBuilder,
-    pub steps: Vec<Step>,
-}
+/// The steps so far.
+#[derive(Default)]
+pub(super) struct Recording(Vec<Step>);
 
-impl ObjectModule {
-    pub(super) fn record_data(&mut self, id: DataId, from: &DataDescription) -> ModuleResult<()> {
+impl Recording {
+    pub fn declare(&mut self, item: FuncOrDataId) {
+        self.0.push(Step::Declare(item));
+    }
+
+    pub fn define_function(
+        &mut self,
+        items: &mut Items,
+        id: FuncId,
+        alignment: u64,
+        code: &[u8],
+        relocations: &[ModuleReloc],
+    ) -> ModuleResult<()> {
+        set_defined(items, FuncOrDataId::Func(id), relocations, code.len())?;
+        let (code, relocations) = (code.to_vec(), relocations.to_vec());
+        self.0.push(Step::DefineFunction { id, alignment, code, relocations });
+        Ok(())
+    }
+
+    pub fn define_data(
+        &mut self,
+        items: &mut Items,
+        id: DataId,
+        from: &DataDescription,
+        format: FileFormat,
+    ) -> ModuleResult<()> {
         let (item, mut description) = (FuncOrDataId::Data(id), Box::new(from.clone()));
         let relocations = Vec::from_iter(from.all_relocs(Reloc::Abs8));
-        let is_coff_thread_local =
-            self.config.format == FileFormat::Coff && self.items.is_thread_local(item);
+        // cranelift-object would store no bytes for the first two, and so write a broken section.
+        // COFF has no zero-filled section for thread-locals at all.
+        let needs_bytes = custom_section(from).is_some()
+            || !relocations.is_empty()
+            || (format == FileFormat::Coff && items.is_thread_local(item));
         match from.init {
-            Init::Uninitialized => return Err(self.items.blame(item, Problem::Uninitialized)),
-            // cranelift-object would store no bytes for these, and so write a broken section.
-            // COFF has no zero-filled section for thread-locals at all.
-            Init::Zeros { size }
-                if custom_section(from).is_some()
-                    || !relocations.is_empty()
-                    || is_coff_thread_local =>
-            {
+            Init::Uninitialized => return Err(items.blame(item, Problem::Uninitialized)),
+            Init::Zeros { size } if needs_bytes => {
                 description.init = Init::Bytes { contents: vec![0; size].into() }
             }
             _ => {}
         }
-        self.record_definition(
-            item,
-            Step::DefineData(id, description),
-            &relocations,
-            from.init.size(),
-        )
+        set_defined(items, item, &relocations, from.init.size())?;
+        self.0.push(Step::DefineData(id, description));
+        Ok(())
     }
 
-    /// Records the definition of an item that has `size` bytes and these relocations.
-    pub(super) fn record_definition(
-        &mut self,
-        item: FuncOrDataId,
-        step: Step,
-        relocations: &[ModuleReloc],
-        size: usize,
-    ) -> ModuleResult<()> {
-        for relocation in relocations {
-            let target = match relocation.name {
-                ModuleRelocTarget::User { namespace, index } => {
-                    item_named(&UserExternalName::new(namespace, index))
-                }
-                ModuleRelocTarget::FunctionOffset(function, _) => {
-                    Some(FuncOrDataId::Func(function))
-                }
-                ModuleRelocTarget::LibCall(_) | ModuleRelocTarget::KnownSymbol(_) => continue,
-            };
-            if target.is_none_or(|target| self.reference(target).is_err()) {
-                return Err(self
-                    .items
-                    .blame(item, Problem::UnknownReference(relocation.name.to_string())));
-            }
-        }
-        self.steps.get_or_insert_default().push(step);
-        self.items.set_defined(item, 0, size)
-    }
-}
-
-impl Recording {
     pub fn emit(
         mut self,
+        config: ObjectBuilder,
         items: &Items,
         mut debug: Vec<Serialized>,
         unwind: UnwindTable,
     ) -> ModuleResult<Vec<u8>> {
-        let (format, order) = (self.config.format, self.config.target.byte_order());
+        let (format, order) = (config.format, config.target.byte_order());
         let mut covered = HashSet::new();
         if let Some(own) = debug.iter_mut().find(|it| it.id == SectionId::EhFrame) {
             let layout = own.frame_layout(order);
@@ -125,7 +112,7 @@ impl Recording {
         // Mach-O's debug info holds an address within the object, where we can give only an offset
         // in the section. The two agree if the code comes first.
         if format == FileFormat::MachO && debug.iter().any(|it| it.id != SectionId::EhFrame) {
-            self.steps.sort_by_key(|step| matches!(step, Step::DefineData(..)));
+            self.0.sort_by_key(|step| matches!(step, Step::DefineData(..)));
         }
         // ld64.lld crashes on the absolute addresses that cranelift-object writes.
         let encoding = match format {
@@ -135,12 +122,12 @@ impl Recording {
         let table =
             unwind.for_other_formats(encoding, |id| covered.contains(&FuncOrDataId::Func(id)));
         let frames = Serialized::of_frames(&table, order);
-        debug.push(frames.map_err(|error| blame(SectionId::EhFrame, Problem::Gimli(error)))?);
+        debug.push(frames.map_err(|error| Problem::Gimli(error).in_section(SectionId::EhFrame))?);
 
-        let kept = self.used_coff_comdats(items)?;
+        let kept = self.used_coff_comdats(&config, items)?;
         // cranelift-object panics on a relocation that the format does not have.
         catching(|| {
-            let mut product = self.play(items)?;
+            let mut product = self.play(config, items)?;
             debug_sections::add(&mut product, items, debug)?;
             comdat::apply(&mut product, items, format);
             comdat::keep(&mut product.object, &kept);
@@ -148,11 +135,14 @@ impl Recording {
         })
     }
 
-    fn used_coff_comdats(&self, items: &Items) -> ModuleResult<Vec<String>> {
-        let is_gnu = self.config.isa.triple().environment.to_string() == "gnu";
+    fn used_coff_comdats(
+        &self,
+        config: &ObjectBuilder,
+        items: &Items,
+    ) -> ModuleResult<Vec<String>> {
+        let is_gnu = config.isa.triple().environment.to_string() == "gnu";
         let mut names = Vec::new();
-        for step in self.steps.iter().filter(|_| self.config.format == FileFormat::Coff && !is_gnu)
-        {
+        for step in self.0.iter().filter(|_| config.format == FileFormat::Coff && !is_gnu) {
             let Step::DefineData(id, description) = step else { continue };
             let item = FuncOrDataId::Data(*id);
             let is_comdat =
@@ -168,21 +158,20 @@ impl Recording {
         Ok(names)
     }
 
-    fn play(self, items: &Items) -> ModuleResult<upstream::ObjectProduct> {
-        let ObjectBuilder { isa, name, libcall_names, format, .. } = self.config;
+    fn play(self, config: ObjectBuilder, items: &Items) -> ModuleResult<upstream::ObjectProduct> {
+        let ObjectBuilder { isa, name, libcall_names, format, .. } = config;
         let is_coff = format == FileFormat::Coff;
         let has_function_groups = items.functions.values().any(|it| it.group.is_some());
         let has_data_groups = items.data.values().any(|it| it.group.is_some());
         let mut builder = upstream::ObjectBuilder::new(isa, name, libcall_names)?;
-        builder.per_function_section(
-            self.config.per_function_section || (is_coff && has_function_groups),
-        );
+        builder
+            .per_function_section(config.per_function_section || (is_coff && has_function_groups));
         builder.per_data_object_section(
-            self.config.per_data_object_section || (is_coff && has_data_groups),
+            config.per_data_object_section || (is_coff && has_data_groups),
         );
 
         let mut module = upstream::ObjectModule::new(builder);
-        for step in self.steps {
+        for step in self.0 {
             match step {
                 Step::Declare(item) => {
                     declare(&mut module, items, item, linkage_of(items, item, format)?)?
@@ -197,6 +186,28 @@ impl Recording {
         }
         Ok(module.finish())
     }
+}
+
+/// Notes that an item has `size` bytes, and that its relocations refer to others.
+fn set_defined(
+    items: &mut Items,
+    item: FuncOrDataId,
+    relocations: &[ModuleReloc],
+    size: usize,
+) -> ModuleResult<()> {
+    for ModuleReloc { name, .. } in relocations {
+        let target = match *name {
+            ModuleRelocTarget::User { namespace, index } => {
+                item_named(&UserExternalName::new(namespace, index))
+            }
+            ModuleRelocTarget::FunctionOffset(function, _) => Some(FuncOrDataId::Func(function)),
+            ModuleRelocTarget::LibCall(_) | ModuleRelocTarget::KnownSymbol(_) => continue,
+        };
+        if target.is_none_or(|target| items.reference(target).is_err()) {
+            return Err(items.blame(item, Problem::UnknownReference(name.to_string())));
+        }
+    }
+    items.set_defined(item, 0, size)
 }
 
 /// The linkage to give cranelift-object.

@@ -14,10 +14,10 @@ mod placement;
 
 use std::ops::Range;
 
-use super::ObjectModule;
 use super::control_flow::callee;
 use super::error::backend;
 use super::marks::{Frame, Marks, Site};
+use super::object_module::ObjectModule;
 use super::prelude::{self, *};
 use super::profile_names::LocalNames;
 use crate::format::probe::{Guid, Inlinee, LARGEST_PROFILE_INDEX, Probe, ProbeKind};

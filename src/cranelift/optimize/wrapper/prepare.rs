@@ -31,7 +31,7 @@ impl Shared<'_> {
         let sources = self.own.map_or(&none, |own| &own.sources);
         let numbered = sources.take_marks(id, &mut original);
         if let Some(own) = self.own {
-            own.check_symbols(id, &original, &numbered.marks)?;
+            own.sources.check_symbols(id, &original, &numbered.marks, &own.items)?;
         }
 
         let find = |it| {
