@@ -89,11 +89,9 @@ impl ObjectModule {
         id: FuncId,
         context: &mut Context,
         build: &impl Fn(FuncId, &mut Context) -> ModuleResult<()>,
-    ) -> ModuleResult<Compiled<'static>> {
+    ) -> ModuleResult<Compiled> {
         self.build_body(id, context, build)?;
         let numbered = self.number(id, context)?;
-        let compiled =
-            self.compile_numbered(id, context, &mut ControlPlane::default(), numbered)?;
-        Ok(compiled.into_owned())
+        self.compile_numbered(id, context, &mut ControlPlane::default(), numbered)
     }
 }

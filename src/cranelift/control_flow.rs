@@ -6,6 +6,15 @@ pub(super) fn is_call(function: &ir::Function, inst: Inst) -> bool {
     function.dfg.insts[inst].opcode().is_call()
 }
 
+pub(super) fn last_opcode(function: &ir::Function, block: Block) -> Option<Opcode> {
+    function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
+}
+
+/// Whether a value is the result of an `iconst`.
+pub(super) fn is_constant(dfg: &ir::DataFlowGraph, value: Value) -> bool {
+    dfg.value_def(value).inst().is_some_and(|it| dfg.insts[it].opcode() == Opcode::Iconst)
+}
+
 /// All instructions, in layout order.
 pub(super) fn instructions(function: &ir::Function) -> impl Iterator<Item = Inst> {
     function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
@@ -33,4 +42,17 @@ pub(super) fn successors(function: &ir::Function, block: Block) -> impl Iterator
         dfg.insts[last].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
     })
     .map(|destination| destination.block(&dfg.value_lists))
+}
+
+/// The control flow graph and the dominator tree.
+pub(super) fn analyze(function: &ir::Function) -> (ControlFlowGraph, DominatorTree) {
+    let cfg = ControlFlowGraph::with_function(function);
+    let dominators = DominatorTree::with_function(function, &cfg);
+    (cfg, dominators)
+}
+
+pub(super) fn loops(function: &ir::Function) -> LoopAnalysis {
+    let ((cfg, dominators), mut loops) = (analyze(function), LoopAnalysis::new());
+    loops.compute(function, &cfg, &dominators);
+    loops
 }

@@ -1,7 +1,5 @@
 //! Compiles functions and adds them to the object.
 
-use std::borrow::Cow;
-
 use indexmap::IndexMap;
 
 use super::error::{Problem, backend};
@@ -24,21 +22,14 @@ pub(super) enum Heat {
 }
 
 /// A function's machine code, and all else that the object needs of it.
-pub(super) struct Compiled<'a> {
+pub(super) struct Compiled {
     hash: CfgHash,
     alignment: u64,
-    code: Cow<'a, [u8]>,
+    code: Vec<u8>,
     relocations: Vec<ModuleReloc>,
     probes: ProbeSites,
     unwind_info: Option<UnwindInfo>,
     breaks_branch_protection: bool,
-}
-
-impl Compiled<'_> {
-    /// Lets go of the context that it was compiled in.
-    pub fn into_owned(self) -> Compiled<'static> {
-        Compiled { code: Cow::Owned(self.code.into_owned()), ..self }
-    }
 }
 
 impl ObjectModule {
@@ -74,13 +65,13 @@ impl ObjectModule {
     }
 
     /// Compiles the body in `context`, with what [`number`](Self::number) gave for it.
-    pub(super) fn compile_numbered<'a>(
+    pub(super) fn compile_numbered(
         &self,
         id: FuncId,
-        context: &'a mut Context,
+        context: &mut Context,
         control_plane: &mut ControlPlane,
         numbered: Option<Numbered>,
-    ) -> ModuleResult<Compiled<'a>> {
+    ) -> ModuleResult<Compiled> {
         let (marks, hash) = match numbered {
             Some(Numbered { marks, numbering, .. }) => (marks, numbering.cfg_hash()),
             None => (Marks::take(&mut context.func, id, |_| true), CfgHash(0)),
@@ -92,14 +83,14 @@ impl ObjectModule {
     }
 
     /// Takes from Cranelift's results what the object needs.
-    pub(super) fn extract<'a>(
+    pub(super) fn extract(
         &self,
         id: FuncId,
         hash: CfgHash,
         source: &ir::Function,
-        code: &'a CompiledCode,
+        code: &CompiledCode,
         probes: ProbeSites,
-    ) -> ModuleResult<Compiled<'a>> {
+    ) -> ModuleResult<Compiled> {
         let relocations = relocations_of(code, source, id)
             .map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
         let unwind_info = if self.config.unwind_info {
@@ -107,16 +98,14 @@ impl ObjectModule {
         } else {
             None
         };
-        let breaks_branch_protection = self.branch_protection.is_broken_by(source);
-        let (alignment, code) = (alignment(code), Cow::Borrowed(code.code_buffer()));
         Ok(Compiled {
             hash,
-            alignment,
-            code,
+            alignment: alignment(code),
+            code: code.code_buffer().to_vec(),
             relocations,
             probes,
             unwind_info,
-            breaks_branch_protection,
+            breaks_branch_protection: self.branch_protection.is_broken_by(source),
         })
     }
 
@@ -194,17 +183,13 @@ impl ObjectModule {
         };
         let has_own_section =
             self.config.per_function_section || self.items.functions[id].group.is_some();
-        function.choose_section(
-            choice,
-            &if has_own_section { self.symbol_name(id) } else { "".into() },
-        );
+        let name = if has_own_section { self.symbol_name(id) } else { "".into() };
+        function.choose_section(choice, &name);
     }
 
     /// An empty function with the symbol, group and section of `id`.
-    pub(super) fn start_function(&mut self, id: FuncId) -> ModuleResult<Function> {
-        let symbol = self.items.definable(FuncOrDataId::Func(id))?;
-        let mut function = self.spare_function.take().unwrap_or_else(|| Function::new(symbol));
-        function.reset(symbol);
+    pub(super) fn start_function(&self, id: FuncId) -> ModuleResult<Function> {
+        let mut function = Function::new(self.items.definable(FuncOrDataId::Func(id))?);
         if let Some(group) = self.items.functions[id].group {
             function.group(group);
         } else if !self.config.per_function_section {
@@ -250,7 +235,6 @@ impl ObjectModule {
         }
 
         let offset = self.object.add_function(&function).map_err(backend)?;
-        self.spare_function = Some(function);
         self.branch_protection.add_function(code);
         self.items.set_defined(item, offset, code.len())
     }

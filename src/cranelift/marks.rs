@@ -21,7 +21,6 @@
 
 use std::collections::BTreeMap;
 use std::iter;
-use std::ops::Range;
 
 use super::control_flow::calls_of;
 use super::numbering::{Numbering, locate};
@@ -53,21 +52,30 @@ pub(super) struct Frame {
 /// Writes marks into a function, in place of any that it has.
 pub(super) fn write(function: &mut ir::Function, id: FuncId, numbering: &Numbering) {
     Marks::take(function, id, |_| false);
-    let mark = |index, callee| [MARK, id.as_u32(), index, callee].map(DebugTag::User);
+    let mark = |index, callee| Mark { frame: Frame { function: id, index }, callee };
     for call in Vec::from_iter(calls_of(function)) {
         let index = numbering.call(call).unwrap_or(UNNUMBERED);
-        let mut tags = function.debug_tags.get(call).to_vec();
-        tags.extend(mark(
-            index,
-            declared_callee(function, call).map_or(NO_CALLEE, FuncId::as_bits),
-        ));
-        function.debug_tags.set(call, tags);
+        let callee = declared_callee(function, call).map_or(NO_CALLEE, FuncId::as_bits);
+        attach(function, Site::Call(call), [mark(index, callee)]);
     }
     for (&block, &index) in &numbering.blocks {
-        let point =
-            FuncCursor::new(function).at_first_insertion_point(block).ins().sequence_point();
-        function.debug_tags.set(point, mark(index, NO_CALLEE));
+        attach(function, Site::Block(block), [mark(index, NO_CALLEE)]);
     }
+}
+
+/// Puts marks on a call after the tags that it has, or on a new sequence point in a block.
+fn attach(function: &mut ir::Function, site: Site, marks: impl IntoIterator<Item = Mark>) {
+    let inst = match site {
+        Site::Call(call) => call,
+        Site::Block(block) => {
+            FuncCursor::new(function).at_first_insertion_point(block).ins().sequence_point()
+        }
+    };
+    let mut tags = function.debug_tags.get(inst).to_vec();
+    for Mark { frame, callee } in marks {
+        tags.extend([MARK, frame.function.as_u32(), frame.index, callee].map(DebugTag::User));
+    }
+    function.debug_tags.set(inst, tags);
 }
 
 /// The inline stacks of each site. A block has several if the front end has merged blocks.
@@ -75,16 +83,14 @@ pub(super) fn write(function: &mut ir::Function, id: FuncId, numbering: &Numberi
 pub(super) struct Marks {
     /// Sorted by site.
     stacks: Vec<Stack>,
-    /// The frames of all stacks, back to back.
-    frames: Vec<Frame>,
 }
 
 /// The calls through which a site was inlined, followed by the source block or call itself.
 #[derive(Clone)]
 struct Stack {
     site: Site,
-    /// A range of `Marks::frames`, outermost first.
-    frames: Range<usize>,
+    /// Outermost first.
+    frames: Vec<Frame>,
     /// Whether every level is known. It is false if the stack passes through a call or a function
     /// that was not numbered. Such a stack gives no probe, but its block is still counted.
     is_whole: bool,
@@ -94,10 +100,12 @@ impl Marks {
     /// The numbering that these marks of `function` stand for.
     pub fn numbering(&self, function: &ir::Function, hash: CfgHash) -> Numbering {
         let (mut blocks, mut calls) = (BTreeMap::new(), Vec::new());
-        for (site, index) in self.own_sites() {
-            match site {
-                Site::Block(block) => _ = blocks.insert(block, index),
-                Site::Call(call) => calls.push((call, index)),
+        // The function's own stacks have one frame. Of several at one site, the first counts.
+        for stack in self.stacks.iter().rev().filter(|stack| stack.is_whole) {
+            match (stack.site, &*stack.frames) {
+                (Site::Block(block), [frame]) => _ = blocks.insert(block, frame.index),
+                (Site::Call(call), [frame]) => calls.push((call, frame.index)),
+                _ => {}
             }
         }
         Numbering { hash, blocks, calls: locate(function, calls) }
@@ -108,29 +116,15 @@ impl Marks {
     pub fn add(&mut self, function: FuncId, numbering: &Numbering) {
         let blocks = numbering.blocks.iter().map(|(&block, &index)| (Site::Block(block), index));
         let calls = numbering.calls.iter().map(|(&call, at)| (Site::Call(call), at.index));
-        let count = numbering.blocks.len() + numbering.calls.len();
-        self.stacks.reserve(count);
-        self.frames.reserve(count);
-        for (site, index) in blocks.chain(calls) {
-            self.push(site, [Frame { function, index }], true);
-        }
+        let stack =
+            |(site, index)| Stack { site, frames: vec![Frame { function, index }], is_whole: true };
+        self.stacks.extend(blocks.chain(calls).map(stack));
         self.stacks.sort_by_key(|stack| stack.site);
-    }
-
-    /// Adds a stack at the end. The caller must sort the stacks afterwards.
-    fn push(&mut self, site: Site, frames: impl IntoIterator<Item = Frame>, is_whole: bool) {
-        let start = self.frames.len();
-        self.frames.extend(frames);
-        self.stacks.push(Stack { site, frames: start..self.frames.len(), is_whole });
     }
 
     fn at(&self, site: Site) -> impl Iterator<Item = &Stack> {
         let first = self.stacks.partition_point(|stack| stack.site < site);
         self.stacks[first..].iter().take_while(move |stack| stack.site == site)
-    }
-
-    fn frames_of(&self, stack: &Stack) -> &[Frame] {
-        &self.frames[stack.frames.clone()]
     }
 
     /// Removes all marks from the function `id`, along with the sequence points that were inserted
@@ -158,7 +152,8 @@ impl Marks {
                 };
                 let frames = tags.marks.iter().map(|mark| mark.frame);
                 if tags.ends_in_mark && frames.clone().all(|frame| is_numbered(frame.function)) {
-                    marks.push(site, frames, tags.is_whole(id));
+                    let (frames, is_whole) = (frames.collect(), tags.is_whole(id));
+                    marks.stacks.push(Stack { site, frames, is_whole });
                 }
                 if !tags.marks.is_empty() {
                     cursor.func.debug_tags.set(inst, tags.others);
@@ -172,36 +167,17 @@ impl Marks {
     /// Undoes [`take`](Self::take), for the sites that the function `id` still has.
     pub fn put_back(&self, function: &mut ir::Function, id: FuncId) {
         let unknown = Frame { function: id, index: UNNUMBERED };
-        let tags = |frames: &[Frame], is_whole: bool| {
-            let frames = (!is_whole).then_some(&unknown).into_iter().chain(frames);
-            let numbers = frames.flat_map(|it| [MARK, it.function.as_u32(), it.index, NO_CALLEE]);
-            Vec::from_iter(numbers.map(DebugTag::User))
+        let marks = |stack: Option<&Stack>| {
+            let gap = stack.is_none_or(|it| !it.is_whole).then_some(&unknown);
+            let frames = gap.into_iter().chain(stack.into_iter().flat_map(|it| &it.frames));
+            Vec::from_iter(frames.map(|&frame| Mark { frame, callee: NO_CALLEE }))
         };
-        for call in Vec::from_iter(calls_of(function)) {
-            let stack = self.at(Site::Call(call)).next();
-            let mut all = function.debug_tags.get(call).to_vec();
-            all.extend(
-                stack.map_or_else(|| tags(&[], false), |it| tags(self.frames_of(it), it.is_whole)),
-            );
-            function.debug_tags.set(call, all);
+        for site in Vec::from_iter(calls_of(function).map(Site::Call)) {
+            attach(function, site, marks(self.at(site).next()));
         }
-        for block in Vec::from_iter(function.layout.blocks()) {
-            for stack in self.at(Site::Block(block)) {
-                let point = FuncCursor::new(function)
-                    .at_first_insertion_point(block)
-                    .ins()
-                    .sequence_point();
-                function.debug_tags.set(point, tags(self.frames_of(stack), stack.is_whole));
-            }
+        for site in Vec::from_iter(function.layout.blocks().map(Site::Block)) {
+            self.at(site).for_each(|stack| attach(function, site, marks(Some(stack))));
         }
-    }
-
-    /// The blocks and calls that are the function's own and not inlined, with their indices.
-    pub fn own_sites(&self) -> impl Iterator<Item = (Site, u32)> {
-        self.stacks.chunk_by(|a, b| a.site == b.site).filter_map(|stacks| {
-            let site = stacks[0].site;
-            Some((site, self.stacks_at(site).find(|stack| stack.len() == 1)?[0].index))
-        })
     }
 
     /// Whether any site has a whole stack. If none does, the function itself was not marked.
@@ -211,14 +187,14 @@ impl Marks {
 
     /// The whole stacks of a site, each with its outermost frame first.
     pub fn stacks_at(&self, site: Site) -> impl Iterator<Item = &[Frame]> {
-        self.at(site).filter(|stack| stack.is_whole).map(|stack| self.frames_of(stack))
+        self.at(site).filter(|stack| stack.is_whole).map(|stack| &*stack.frames)
     }
 
     /// Pairs each marked block with the source block that it is a copy of. This needs only the
     /// innermost frame, so it includes stacks that are not whole.
     pub fn blocks(&self) -> impl Iterator<Item = (Block, Frame)> {
         self.stacks.iter().filter_map(|stack| match stack.site {
-            Site::Block(block) => Some((block, *self.frames_of(stack).last()?)),
+            Site::Block(block) => Some((block, *stack.frames.last()?)),
             Site::Call(_) => None,
         })
     }

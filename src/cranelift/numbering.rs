@@ -46,7 +46,7 @@ impl Numbering {
     /// ```
     pub fn of(function: &ir::Function) -> Self {
         let (layout, dfg) = (&function.layout, &function.dfg);
-        let mut indices = SecondaryMap::<Block, u32>::with_capacity(dfg.num_blocks());
+        let mut indices = SecondaryMap::<Block, u32>::new();
         let mut last_index = 0;
         for block in layout.blocks() {
             last_index += 1;
@@ -57,7 +57,7 @@ impl Numbering {
         // closing 0. The three cannot be confused, so different graphs give different bytes.
         const DIRECT_CALL: u32 = u32::MAX;
         const INDIRECT_CALL: u32 = u32::MAX - 1;
-        let (mut shape, mut calls) = (Vec::with_capacity(4 * last_index as usize), Vec::new());
+        let (mut shape, mut calls) = (Vec::new(), Vec::new());
         for block in layout.blocks() {
             for index in successors(function, block).map(|to| indices[to]).filter(|&it| it != 0) {
                 shape.push(index.to_le_bytes());

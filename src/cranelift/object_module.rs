@@ -16,7 +16,7 @@ use super::product::ObjectProduct;
 use super::profile_names::{self, LocalNames};
 use super::sources::{Numbered, Sources};
 use super::unwind::UnwindTable;
-use crate::write::{DataKind, Definition, Function, Group, Object, Symbol, SymbolId, SymbolKind};
+use crate::write::{DataKind, Definition, Group, Object, Symbol, SymbolId, SymbolKind};
 
 /// What data must have in common to share a section. `None` for a `used` item, which shares with no
 /// other, since the linker would then keep that too.
@@ -37,8 +37,6 @@ pub struct ObjectModule {
     pub(super) branch_protection: BranchProtection,
     /// Whether an `OptimizingModule` holds this module, and is collecting its functions.
     pub(super) is_wrapped: bool,
-    /// The last function defined, kept so that the next one can reuse its buffers.
-    pub(super) spare_function: Option<Function>,
 }
 
 impl ObjectModule {
@@ -56,7 +54,6 @@ impl ObjectModule {
             sources: Sources::default(),
             custom_sections: HashMap::new(),
             is_wrapped: false,
-            spare_function: None,
         }
     }
 

@@ -4,6 +4,7 @@ use std::iter;
 
 use super::Flow;
 use super::prelude::*;
+use cranelift::control_flow::loops;
 
 /// A block is cold if what encloses it runs more than this many times as often.
 const COLD_RATIO: u64 = 20;
@@ -11,9 +12,7 @@ const COLD_RATIO: u64 = 20;
 /// Returns how many blocks it marked.
 pub(super) fn mark(function: &mut ir::Function, flow: &Flow) -> usize {
     let Some(entry) = function.layout.entry_block() else { return 0 };
-    let cfg = ControlFlowGraph::with_function(function);
-    let mut loops = LoopAnalysis::new();
-    loops.compute(function, &cfg, &DominatorTree::with_function(function, &cfg));
+    let loops = loops(function);
     let has_run = function.layout.blocks().any(|block| flow.block(block) > 0);
 
     let is_cold = |&block: &Block| {

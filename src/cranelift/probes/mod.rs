@@ -12,8 +12,6 @@
 mod machine_code;
 mod placement;
 
-use std::ops::Range;
-
 use super::control_flow::callee;
 use super::error::backend;
 use super::marks::{Frame, Marks, Site};
@@ -27,11 +25,10 @@ use crate::write::{Function, Symbol, SymbolKind, Visibility};
 use placement::Markers;
 
 /// Where the probes of a compiled function are.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct ProbeSites {
-    /// Each probe, with the position of its inline stack in `frames`.
-    probes: Vec<(u32, ProbeKind, Range<usize>)>,
-    frames: Vec<Frame>,
+    /// The offset, kind and inline stack of each probe.
+    probes: Vec<(u32, ProbeKind, Vec<Frame>)>,
     /// The offsets at which code goes on after an x86-64 jump table.
     table_ends: Vec<u32>,
 }
@@ -56,8 +53,6 @@ impl ObjectModule {
         let placed = markers.place(function, code, architecture);
         let partly_placed = stacks_without_offset(function, marks, &placed);
         let mut sites = ProbeSites::default();
-        sites.probes.reserve(placed.len());
-        sites.frames.reserve(placed.len());
         for (offset, site) in placed {
             let kind = match site {
                 Site::Block(_) => ProbeKind::Block,
@@ -66,12 +61,9 @@ impl ObjectModule {
             };
             // llvm-profdata would reject a whole profile for one larger index.
             let fits = |stack: &&[Frame]| stack.iter().all(|it| it.index <= LARGEST_PROFILE_INDEX);
-            for stack in marks.stacks_at(site).filter(fits).filter(|it| !partly_placed.contains(it))
-            {
-                let start = sites.frames.len();
-                sites.frames.extend(stack);
-                sites.probes.push((offset, kind, start..sites.frames.len()));
-            }
+            let stacks =
+                marks.stacks_at(site).filter(fits).filter(|it| !partly_placed.contains(it));
+            sites.probes.extend(stacks.map(|stack| (offset, kind, stack.to_vec())));
         }
         if architecture == Architecture::X86_64 {
             sites.table_ends = markers.jump_table_ends(function, code);
@@ -117,10 +109,8 @@ impl ObjectModule {
         sites: &ProbeSites,
         output: &mut Function,
     ) -> ModuleResult<()> {
-        let mut inlinees = Vec::new();
-        for (offset, kind, stack) in sites.probes.iter().cloned() {
-            let stack = &sites.frames[stack];
-            inlinees.clear();
+        for &(offset, kind, ref stack) in &sites.probes {
+            let mut inlinees = Vec::new();
             for pair in stack.windows(2) {
                 let function = self.describe(pair[1].function)?;
                 inlinees.push(Inlinee { function, call_site: pair[0].index });

@@ -8,7 +8,7 @@
 use super::machine_code::{Calls, x86_jump_table};
 use super::prelude::*;
 use crate::format::target::Architecture;
-use cranelift::control_flow::successors;
+use cranelift::control_flow::{last_opcode, successors};
 use cranelift::marks::{Marks, Site};
 
 /// The first debug tag of a marker. The second is the marker's position in [`Markers`].
@@ -18,8 +18,6 @@ const MARKER: u32 = u32::from_be_bytes(*b"\xffoff");
 /// offsets. Each starts a stretch of machine code, which ends at the next one.
 pub(super) struct Markers {
     points: Vec<(Inst, Stretch)>,
-    /// Whether the function has debug tags of the front end's.
-    has_other_tags: bool,
 }
 
 type BlockOffsets = SecondaryMap<Block, Option<u32>>;
@@ -41,16 +39,13 @@ impl Markers {
     /// Puts a marker at the start of each block, before and after each call that has a probe, and
     /// before each `jump`.
     pub fn insert(function: &mut ir::Function, marks: &Marks) -> Self {
-        let mut markers = Self {
-            points: Vec::with_capacity(3 * function.dfg.num_blocks()),
-            has_other_tags: !function.debug_tags.is_empty(),
-        };
+        let mut markers = Self { points: Vec::new() };
         let mut cursor = FuncCursor::new(function);
         while let Some(block) = cursor.next_block() {
-            let (mut is_first, mut follows_call) = (true, false);
+            let mut follows_call = false;
             while let Some(inst) = cursor.next_inst() {
                 let opcode = cursor.func.dfg.insts[inst].opcode();
-                if std::mem::take(&mut is_first) {
+                if cursor.func.layout.first_inst(block) == Some(inst) {
                     markers.add(&mut cursor, Stretch::Block(block));
                 }
                 let is_probed_call =
@@ -81,11 +76,8 @@ impl Markers {
     }
 
     pub fn remove(&self, function: &mut ir::Function) {
-        match self.has_other_tags {
-            true => self.points.iter().for_each(|point| function.debug_tags.set(point.0, [])),
-            false => function.debug_tags.clear(),
-        }
         for &(point, _) in &self.points {
+            function.debug_tags.set(point, []);
             if function.layout.inst_block(point).is_some() {
                 function.layout.remove_inst(point);
             }
@@ -105,12 +97,9 @@ impl Markers {
 
     /// The offset just past each x86-64 jump table that has more code after it.
     pub fn jump_table_ends(&self, function: &ir::Function, code: &CompiledCode) -> Vec<u32> {
-        if function.dfg.jump_tables.is_empty() {
-            return Vec::new();
-        }
         let ends = self.offsets(code).filter_map(|(start, stretch)| {
             let Stretch::Block(block) = stretch else { return None };
-            if terminator(function, block) != Some(Opcode::BrTable) {
+            if last_opcode(function, block) != Some(Opcode::BrTable) {
                 return None;
             }
             let entries = successors(function, block).count() as u32;
@@ -127,13 +116,12 @@ impl Markers {
         code: &CompiledCode,
         architecture: Architecture,
     ) -> Vec<(u32, Site)> {
-        let mut starts = Vec::with_capacity(self.points.len());
-        starts.extend(self.offsets(code));
+        let starts = Vec::from_iter(self.offsets(code));
         let ends = starts.iter().skip(1).map(|next| next.0).chain([code.buffer.total_size()]);
 
         let calls = Calls::new(code, architecture);
-        let mut blocks = BlockOffsets::with_capacity(function.dfg.num_blocks());
-        let mut placed = Vec::with_capacity(starts.len());
+        let mut blocks = BlockOffsets::new();
+        let mut placed = Vec::new();
         // The block that is waiting for an offset. It gets that of its first stretch that is not
         // empty, unless its closing jump comes first.
         let mut current = None;
@@ -172,10 +160,6 @@ impl Markers {
     }
 }
 
-fn terminator(function: &ir::Function, block: Block) -> Option<Opcode> {
-    function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
-}
-
 /// Whether a block other than the entry block holds nothing but a trap.
 fn only_traps(function: &ir::Function, block: Block) -> bool {
     let first = function.layout.first_inst(block);
@@ -194,12 +178,9 @@ fn share_with_empty_predecessors(function: &ir::Function, offsets: &mut BlockOff
         OneJump(Block),
         Others,
     }
-    if function.layout.blocks().all(|block| offsets[block].is_some()) {
-        return;
-    }
-    let mut ways_in = SecondaryMap::<Block, WaysIn>::with_capacity(function.dfg.num_blocks());
+    let mut ways_in = SecondaryMap::<Block, WaysIn>::new();
     for block in function.layout.blocks() {
-        let jumps = terminator(function, block) == Some(Opcode::Jump);
+        let jumps = last_opcode(function, block) == Some(Opcode::Jump);
         for successor in successors(function, block) {
             let is_first = matches!(ways_in[successor], WaysIn::None);
             ways_in[successor] =

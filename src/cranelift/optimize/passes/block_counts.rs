@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use super::edit;
 use super::prelude::*;
-use cranelift::control_flow::successors;
+use cranelift::control_flow::{last_opcode, successors};
 use cranelift::counts::{Flow, LARGEST_COUNT};
 
 /// How often each block of a function runs. Index it with a [`Block`].
@@ -33,7 +33,7 @@ impl BlockCounts {
         for (block, arms) in blocks.into_iter().zip(arms) {
             counts[block] = flow.block(block).min(LARGEST_COUNT);
             // The arms of a `try_call` stay as they are, since they also pass its results.
-            if !matches!(edit::last_opcode(function, block), Some(Opcode::Brif | Opcode::BrTable)) {
+            if !matches!(last_opcode(function, block), Some(Opcode::Brif | Opcode::BrTable)) {
                 continue;
             }
             // The flow cannot tell arms apart that differ only in their arguments.

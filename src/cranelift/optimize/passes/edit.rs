@@ -1,14 +1,11 @@
 //! Small questions about, and changes to, a function's blocks that several passes share.
 
 use super::prelude::*;
+use cranelift::control_flow::analyze;
 
 /// The instruction that ends a block. Every block of a valid function has one.
 pub(super) fn terminator(function: &ir::Function, block: Block) -> Inst {
     function.layout.last_inst(block).expect("a valid function has no empty block")
-}
-
-pub(super) fn last_opcode(function: &ir::Function, block: Block) -> Option<Opcode> {
-    function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
 }
 
 /// The destinations of the instruction that ends a block. Those of a `br_table` start with its
@@ -89,13 +86,6 @@ pub(super) fn copy_annotations(function: &mut ir::Function, original: Inst, copy
     if let Some(entries) = function.dfg.user_stack_map_entries(original).map(<[_]>::to_vec) {
         function.dfg.append_user_stack_map_entries(copy, entries);
     }
-}
-
-/// The control flow graph and the dominator tree.
-pub(super) fn analyze(function: &ir::Function) -> (ControlFlowGraph, DominatorTree) {
-    let cfg = ControlFlowGraph::with_function(function);
-    let dominators = DominatorTree::with_function(function, &cfg);
-    (cfg, dominators)
 }
 
 /// Removes the blocks that control cannot reach, and returns the dominator tree of the rest.

@@ -4,9 +4,9 @@
 //! means that the block is short. A small function that is called all the time, which is the best
 //! kind to inline, may have no sample at all.
 
+use super::BlockCounts;
 use super::prelude::*;
-use super::{BlockCounts, edit};
-use cranelift::control_flow::successors;
+use cranelift::control_flow::{analyze, loops, successors};
 use cranelift::counts::LARGEST_COUNT;
 
 /// An arm that had no sample is taken to run this many times less than its even share.
@@ -21,7 +21,7 @@ pub(crate) fn fill_gaps(function: &ir::Function, counts: &mut BlockCounts) {
     let mut shares = SecondaryMap::<Block, u64>::new();
     shares[entry] =
         function.layout.blocks().map(|block| counts[block]).max().unwrap_or(0) / TURNS.pow(2) + 1;
-    let (_, dominators) = edit::analyze(function);
+    let (_, dominators) = analyze(function);
     for &block in dominators.cfg_rpo() {
         let arms = successors(function, block).count() as u64;
         let mut share = counts[block];
@@ -43,9 +43,7 @@ pub(crate) fn from_calls(function: &ir::Function, counts: &mut BlockCounts, call
     let Some(entry) = function.layout.entry_block() else { return };
     counts[entry] = calls.min(LARGEST_COUNT);
     fill_gaps(function, counts);
-    let (cfg, dominators) = edit::analyze(function);
-    let mut loops = LoopAnalysis::new();
-    loops.compute(function, &cfg, &dominators);
+    let loops = loops(function);
     for block in function.layout.blocks() {
         let depth = loops.loop_level(block).level().min(DEEPEST_LOOP);
         counts[block] = (counts[block] * TURNS.pow(depth as u32)).min(LARGEST_COUNT);

@@ -1,7 +1,5 @@
 //! Finds what in a function makes it unsafe to inline or to rearrange.
 
-use std::fmt;
-
 use super::prelude::*;
 use super::{copy, understood};
 use cranelift::control_flow::{callee, calls_of, instructions};
@@ -12,61 +10,52 @@ use differences::flags_of;
 const MOST_BULK: usize = 32;
 
 /// Why a call is not inlined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Hazard {
     /// The linker or loader may replace the callee with another definition.
+    #[error("the callee may be replaced at link or load time")]
     Replaceable,
     /// One of the two functions calls `setjmp` or the like, switches stacks, or takes the address
     /// of an exception handler. Control can then arrive where no branch leads.
+    #[error("`setjmp` or the like enters the code from the side")]
     HiddenControlFlow,
     /// The callee reads its frame pointer, stack pointer or return address, checks a stack limit,
     /// or has stack slots of dynamic size.
+    #[error("the callee depends on having a frame of its own")]
     OwnFrame,
     /// The callee takes a structure by value, or reaches its globals through a `vmctx` parameter.
+    #[error("the callee takes a structure by value or uses `vmctx`")]
     SpecialParameter,
     /// One of the two functions has alias regions, which hold only within that function.
+    #[error("alias regions hold only within one function")]
     AliasRegions,
     /// The call is not a direct one with the callee's signature, or it is patchable.
+    #[error("it is not a plain direct call with the callee's signature")]
     NotPlainCall,
     /// An exception would pass between calling conventions that deliver it differently.
+    #[error("the two functions deliver exceptions differently")]
     ExceptionConvention,
     /// The call has handlers, and so has the callee. An unwinder visits each frame once to find a
     /// handler and once to run one, so one frame cannot both clean up and catch.
+    #[error("the handlers of the two functions need a frame each")]
     NestedHandlers,
     /// A stack map would come to be on a `try_call`, where some versions of Cranelift drop it, or on
     /// a call that passes a structure by value, which Cranelift makes two calls of.
+    #[error("a stack map would come to be on a call that cannot keep it")]
     StackMap,
     /// The callee takes the address of a thread-local, and one of the two makes other calls.
     /// Cranelift would keep the address across them, and a fiber may return on another thread.
+    #[error("the address of a thread-local would be kept across a call")]
     ThreadLocal,
     /// The call has so many handlers or stack map entries that a copy of them for each of the
     /// callee's calls would cost too much.
+    #[error("its handlers or stack map are too large to copy to several calls")]
     Bulky,
     /// One of the two functions has something that the passes do not list as understood.
+    #[error("it has something that the optimizer does not understand")]
     NotUnderstood,
 }
-
-impl fmt::Display for Hazard {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Replaceable => "the callee may be replaced at link or load time",
-            Self::HiddenControlFlow => "`setjmp` or the like enters the code from the side",
-            Self::OwnFrame => "the callee depends on having a frame of its own",
-            Self::SpecialParameter => "the callee takes a structure by value or uses `vmctx`",
-            Self::AliasRegions => "alias regions hold only within one function",
-            Self::NotPlainCall => "it is not a plain direct call with the callee's signature",
-            Self::ExceptionConvention => "the two functions deliver exceptions differently",
-            Self::NestedHandlers => "the handlers of the two functions need a frame each",
-            Self::StackMap => "a stack map would come to be on a call that cannot keep it",
-            Self::ThreadLocal => "the address of a thread-local would be kept across a call",
-            Self::Bulky => "its handlers or stack map are too large to copy to several calls",
-            Self::NotUnderstood => "it has something that the optimizer does not understand",
-        })
-    }
-}
-
-impl std::error::Error for Hazard {}
 
 /// Whether control can arrive in `function` other than by its branches, so that no pass may touch
 /// it.

@@ -14,7 +14,7 @@
 use super::prelude::*;
 use super::{BlockCounts, edit, understood};
 use codegen::ir::condcodes::{CondCode, FloatCC};
-use cranelift::control_flow::successors;
+use cranelift::control_flow::{analyze, last_opcode, successors};
 
 /// What it is worth, each time an edge runs, that its target follows its source. For a branch that
 /// saves taking it. For a jump it also saves the instruction.
@@ -35,7 +35,7 @@ pub fn lay_out(function: &mut ir::Function, counts: &BlockCounts) {
     for &block in &blocks {
         put_likelier_arm_first(function, counts, block);
     }
-    let (cfg, dominators) = edit::analyze(function);
+    let (cfg, dominators) = analyze(function);
     let entry = function.layout.entry_block();
     let runs = |block: &Block| counts[*block] > 0 || Some(*block) == entry;
     let order = Vec::from_iter(dominators.cfg_rpo().copied().filter(runs));
@@ -143,7 +143,7 @@ fn gains(
     from: Block,
     to: Block,
 ) -> impl Iterator<Item = (Block, i128)> {
-    let opcode = edit::last_opcode(function, from);
+    let opcode = last_opcode(function, from);
     let gain = match opcode {
         Some(Opcode::Brif) => BRANCH_GAIN,
         Some(Opcode::BrTable) => 0,
@@ -194,7 +194,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
             let (function, counts) = random_function(&mut random);
-            let (cfg, dominators) = edit::analyze(&function);
+            let (cfg, dominators) = analyze(&function);
             let order = Vec::from_iter(dominators.cfg_rpo().copied());
             let gain = |pair: &[Block]| {
                 let all = cfg

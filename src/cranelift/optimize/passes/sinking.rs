@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use super::prelude::*;
 use super::{BlockCounts, edit, understood};
+use cranelift::control_flow::is_constant;
 
 /// The most blocks among which a value with an input is shared out.
 const MOST_COPIES: usize = 3;
@@ -54,11 +55,8 @@ fn better_places(
     users: &[Inst],
 ) -> Option<Vec<Vec<Inst>>> {
     let dfg = &function.dfg;
-    let is_constant = |&&arg: &&Value| {
-        dfg.value_def(arg).inst().is_some_and(|it| dfg.insts[it].opcode() == Opcode::Iconst)
-    };
     // With two inputs, moving it would keep two values alive in place of one.
-    let inputs = dfg.inst_args(inst).iter().filter(|arg| !is_constant(arg)).count();
+    let inputs = dfg.inst_args(inst).iter().filter(|&&arg| !is_constant(dfg, arg)).count();
     if users.is_empty()
         || inputs > 1
         || edit::has_effect(function, inst)

@@ -11,7 +11,7 @@ use super::frontiers::{Frontiers, Origins};
 use super::prelude::*;
 use crate::util::hash::Map;
 use codegen::packed_option::PackedOption;
-use cranelift::control_flow::instructions;
+use cranelift::control_flow::{analyze, instructions};
 
 /// The values that have been copied, and their copies.
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Definitions {
     /// Makes each use of a copied value use the definition that reaches it. Every block must be
     /// reachable.
     pub fn repair(self, function: &mut ir::Function) {
-        let (cfg, dominators) = edit::analyze(function);
+        let (cfg, dominators) = analyze(function);
         let frontiers = Frontiers::of(function, &dominators);
         let (origins, new_parameters) = Default::default();
         Repair { definitions: self, frontiers, origins, new_parameters }.run(function, &cfg);

@@ -18,7 +18,7 @@ use super::known::Known;
 use super::prelude::*;
 use super::ssa::Definitions;
 use super::{BlockCounts, edit, frontiers, parameters, size, understood};
-use cranelift::control_flow::successors;
+use cranelift::control_flow::{last_opcode, successors};
 
 /// The most instructions that are copied to save one branch on a path that runs.
 const COPY_LIMIT: u64 = 12;
@@ -122,7 +122,7 @@ impl<'a> Threader<'a> {
     /// The path from the jump that ends `start` up to the first branch, if the path decides that
     /// branch and is worth copying.
     fn decided_path(&self, start: Block) -> Option<Vec<Step>> {
-        let is_jump = |block| edit::last_opcode(self.function, block) == Some(Opcode::Jump);
+        let is_jump = |block| last_opcode(self.function, block) == Some(Opcode::Jump);
         if self.ways_in[start] == 0 || !is_jump(start) {
             return None;
         }

@@ -11,7 +11,7 @@ use super::prelude::*;
 use super::{Pass, Treatment};
 use crate::format::probe::Guid;
 use crate::profile::guid_of_name;
-use cranelift::control_flow::calls_of;
+use cranelift::control_flow::{calls_of, is_constant};
 use cranelift::profile_names::{self, LocalNames};
 use cranelift::references::{declared_callee, item_named};
 
@@ -163,11 +163,8 @@ impl<'a> Callees<'a> {
         hazards::between(&caller.facts, id, facts).ok()?;
         hazards::at_call(function, call.inst, &body.function, facts).ok()?;
         let dfg = &function.dfg;
-        let is_constant = |&&arg: &&ir::Value| {
-            dfg.value_def(arg).inst().is_some_and(|it| dfg.insts[it].opcode() == Opcode::Iconst)
-        };
         let args = dfg.inst_args(call.inst);
-        let constants = args.iter().filter(is_constant).count() as u64;
+        let constants = args.iter().filter(|&&arg| is_constant(dfg, arg)).count() as u64;
         let each_call = CALL_OVERHEAD + args.len() as u64 + CONSTANT_ARGUMENT * constants;
         let saving =
             count.saturating_mul(each_call).checked_sub(guard.map_or(0, |_| GUARD * call.count))?;
