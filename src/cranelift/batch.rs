@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use super::error::catching;
-use super::functions::{Compiled, Heat};
+use super::functions::Heat;
 use super::object_module::ObjectModule;
 use super::parallel;
 use super::prelude::*;
@@ -60,8 +60,9 @@ impl ObjectModule {
         }
         for batch in functions.chunks(BATCH) {
             let compile = |context: &mut Context, id| {
-                catching(|| self.build_and_compile(id, context, &build))
-                    .inspect_err(|_| *context = Context::new())
+                self.build_body(id, context, &build)?;
+                let numbered = self.number(id, context)?;
+                self.compile_numbered(id, context, &mut ControlPlane::default(), numbered)
             };
             // No body exists yet, so we cannot tell which are the costly ones.
             let compiled = parallel::map(threads, batch.to_vec(), |_| 0, compile);
@@ -82,16 +83,5 @@ impl ObjectModule {
         context.clear();
         context.func.signature.call_conv = self.config.isa.default_call_conv();
         build(id, context)
-    }
-
-    fn build_and_compile(
-        &self,
-        id: FuncId,
-        context: &mut Context,
-        build: &impl Fn(FuncId, &mut Context) -> ModuleResult<()>,
-    ) -> ModuleResult<Compiled> {
-        self.build_body(id, context, build)?;
-        let numbered = self.number(id, context)?;
-        self.compile_numbered(id, context, &mut ControlPlane::default(), numbered)
     }
 }

@@ -1,18 +1,14 @@
-//! What the stages of the pipeline hand to each other, and what they all read.
+//! What the stages of the pipeline hand to each other.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use super::passes::BlockCounts;
 use super::passes::hazards::Facts;
-use super::passes::size;
+use super::passes::{BlockCounts, size};
 use super::prelude::*;
-use super::settings::Wishes;
-use super::{Obstacle, Settings, Summary, host};
+use super::summary::{Obstacle, Summary};
+use crate::format::probe::CfgHash;
 use crate::profile::StaleProfile;
-use cranelift::ObjectModule;
-use cranelift::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
-use cranelift::marks::Marks;
 use cranelift::probes::ProbeSites;
 use cranelift::sources::Numbered;
 
@@ -34,6 +30,8 @@ pub(super) struct Prepared {
     pub size: u64,
     pub evidence: Evidence,
     pub state: State,
+    /// What `original` compiles to, if at all, once someone has needed to know its frame.
+    pub plain_code: OnceLock<Option<Box<Code>>>,
 }
 
 /// What is known of whether a function runs.
@@ -72,6 +70,11 @@ impl Prepared {
         }
     }
 
+    /// [`warm`](Self::warm), for a function that the plan optimizes or copies.
+    pub fn planned(&self) -> &Warm {
+        self.warm().expect("the plan has only warm functions")
+    }
+
     pub fn set_state(&mut self, state: State) {
         self.state = state;
         self.size = self.warm().map_or(self.size, |warm| size::of_function(&warm.body.function));
@@ -84,86 +87,29 @@ impl Prepared {
     }
 }
 
-/// A warm function, for all that compile it or a copy of it.
-pub(super) struct Source {
-    pub id: FuncId,
-    pub original: ir::Function,
-    /// Those of `original`.
-    pub marks: Marks,
-    pub warm: Box<Warm>,
-    /// The bytes of stack that `original` compiles to, once someone has needed to know.
-    pub plain_frame: OnceLock<u64>,
+/// A compiled function.
+#[derive(Clone)]
+pub(super) struct Code {
+    pub hash: CfgHash,
+    pub function: ir::Function,
+    pub machine_code: CompiledCode,
+    pub probes: ProbeSites,
 }
 
-/// What stays the same while the pipeline runs.
-pub(super) struct Setup<'a> {
-    pub settings: &'a Settings,
-    pub wishes: &'a Wishes,
-    pub targets: Targets,
+/// What the inner module is given of a function.
+#[expect(clippy::large_enum_variant, reason = "a module's functions are all of one variant")]
+pub(super) enum Output {
+    Code(Code),
+    Body { function: ir::Function, wants_disassembly: bool },
 }
 
-/// The target, with the settings for each step.
-pub(super) struct Targets {
-    /// As the front end set it.
-    pub whole: OwnedTargetIsa,
-    pub early: OwnedTargetIsa,
-    pub lowering: OwnedTargetIsa,
+/// Makes `function` all that `context` holds.
+pub(super) fn put_function(context: &mut Context, function: ir::Function, wants_disassembly: bool) {
+    context.clear();
+    context.func = function;
+    context.set_disasm(wants_disassembly);
 }
 
-impl Targets {
-    pub fn new(isa: &dyn TargetIsa) -> ModuleResult<Self> {
-        Ok(Self {
-            whole: flags::changed(isa, &[])?,
-            early: flags::changed(isa, EARLY_OPTIMIZATION)?,
-            lowering: flags::changed(isa, LOWERING_ONLY)?,
-        })
-    }
-}
-
-/// What the threads may read.
-#[derive(Clone, Copy)]
-pub(super) struct Shared<'a> {
-    pub declarations: &'a ModuleDeclarations,
-    /// The inner module, if it is probelf's.
-    pub own: Option<&'a ObjectModule>,
-    pub settings: &'a Settings,
-    pub wishes: &'a Wishes,
-    pub targets: &'a Targets,
-}
-
-impl<'a> Shared<'a> {
-    pub fn new(module: &'a (impl Module + 'static), setup: &'a Setup) -> Self {
-        let Setup { settings, wishes, targets } = setup;
-        Self {
-            declarations: module.declarations(),
-            own: host::own(module),
-            settings,
-            wishes,
-            targets,
-        }
-    }
-
-    /// The name by which the profile knows this unit's local functions.
-    pub fn unit_name(&self) -> &'a str {
-        self.own.map_or(&self.settings.unit_name, |own| own.config.unit_name())
-    }
-
-    /// Compiles the function in `context` as the inner module would without the wrapper.
-    pub fn compile_plainly(
-        &self,
-        context: &mut Context,
-        marks: &Marks,
-    ) -> ModuleResult<ProbeSites> {
-        let control_plane = &mut ControlPlane::default();
-        if let Some(own) = self.own {
-            return own.generate_code(context, control_plane, marks);
-        }
-        context.compile(&*self.targets.whole, control_plane)?;
-        Ok(ProbeSites::default())
-    }
-
-    /// Whether the wrapper hands over machine code, rather than a function to compile.
-    pub fn generates_code(&self) -> bool {
-        self.own.is_some() || self.settings.define_as_bytes
-    }
+pub(super) fn take_function(context: &mut Context) -> ir::Function {
+    std::mem::replace(&mut context.func, ir::Function::new())
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::body::{Body, Prepared, Shared, Warm};
+use super::body::{Body, Prepared, Warm};
 use super::guard::Guard;
 use super::passes::block_counts::scaled;
 use super::passes::{hazards, size};
 use super::plan::{Node, Site};
 use super::prelude::*;
+use super::shared::Shared;
 use super::{Pass, Treatment};
 use crate::format::probe::Guid;
 use crate::profile::guid_of_name;
@@ -24,8 +25,8 @@ const CONSTANT_ARGUMENT: u64 = 2;
 const GUARD: u64 = 3;
 
 /// A node for each function, in the same order.
-pub(super) fn list(shared: Shared, functions: &[Prepared]) -> Vec<Node> {
-    let callees = Callees::new(shared, functions);
+pub(super) fn list(shared: &Shared, functions: &[Prepared]) -> Vec<Node> {
+    let callees = Inlinable::new(shared, functions);
     let node = |function: &Prepared| match function.warm() {
         None => Node { size: function.size, ..Node::default() },
         Some(warm @ Warm { body, .. }) => Node {
@@ -38,31 +39,18 @@ pub(super) fn list(shared: Shared, functions: &[Prepared]) -> Vec<Node> {
     functions.iter().map(node).collect()
 }
 
-impl Shared<'_> {
-    pub fn is_in_group(&self, item: FuncOrDataId) -> bool {
-        self.own.is_some_and(|own| own.items.get(item).is_ok_and(|it| it.group.is_some()))
-    }
-
-    /// Whether only code in the item's own group may refer to it. If the linker drops the group,
-    /// nothing takes the place of a local symbol in it.
-    fn is_private_to_group(&self, item: FuncOrDataId) -> bool {
-        self.is_in_group(item)
-            && self.own.is_some_and(|own| own.items.linkage(item) == Linkage::Local)
-    }
-
-    fn may_inline(&self, id: FuncId, function: &ir::Function) -> bool {
-        let mut mentioned = function.params.user_named_funcs().values().filter_map(item_named);
-        self.settings.runs(Pass::Inlining)
-            && self.wishes.treatment(id) != Treatment::NeverInline
-            && hazards::as_callee(id, function, self.declarations).is_ok()
-            && (self.settings.inline_comdats || !self.is_in_group(FuncOrDataId::Func(id)))
-            && !mentioned.any(|item| self.is_private_to_group(item))
-    }
+fn may_inline(Shared { host, settings, wishes }: &Shared, id: FuncId, body: &ir::Function) -> bool {
+    let mut mentioned = body.params.user_named_funcs().values().filter_map(item_named);
+    settings.runs(Pass::Inlining)
+        && wishes.treatment(id) != Treatment::NeverInline
+        && hazards::as_callee(id, body, host.declarations).is_ok()
+        && (settings.inline_comdats || !host.is_in_group(FuncOrDataId::Func(id)))
+        && !mentioned.any(|item| host.is_private_to_group(item))
 }
 
 /// The functions that may be inlined.
-struct Callees<'a> {
-    shared: Shared<'a>,
+struct Inlinable<'a> {
+    shared: &'a Shared<'a>,
     by_id: HashMap<FuncId, Callee<'a>>,
     by_profile_name: HashMap<Guid, (FuncId, Guard)>,
 }
@@ -85,29 +73,26 @@ struct Call {
     count: u64,
 }
 
-impl<'a> Callees<'a> {
-    fn new(shared: Shared<'a>, functions: &'a [Prepared]) -> Self {
+impl<'a> Inlinable<'a> {
+    fn new(shared: &'a Shared<'a>, functions: &'a [Prepared]) -> Self {
+        let host = &shared.host;
         let mut callees = Self { shared, by_id: HashMap::new(), by_profile_name: HashMap::new() };
         for (position, prepared @ &Prepared { id, size, .. }) in functions.iter().enumerate() {
             let is_wanted =
                 prepared.runs() || shared.wishes.treatment(id) == Treatment::AlwaysInline;
             let warm =
-                prepared.warm().filter(|it| is_wanted && shared.may_inline(id, &it.body.function));
+                prepared.warm().filter(|it| is_wanted && may_inline(shared, id, &it.body.function));
             let Some(warm) = warm else { continue };
             let least_growth = size::least_of_copy(&warm.body.function);
             callees.by_id.insert(id, Callee { position, size, least_growth, warm });
             // The test before a promoted call refers to the function.
             if shared.settings.runs(Pass::Promotion)
-                && !shared.is_private_to_group(FuncOrDataId::Func(id))
-                && let Some(guard) = Guard::of(shared, id)
+                && !host.is_private_to_group(FuncOrDataId::Func(id))
+                && let Some(guard) = Guard::of(host, id)
             {
                 for naming in LocalNames::ALL {
-                    let name = profile_names::of_function(
-                        shared.declarations,
-                        id,
-                        shared.unit_name(),
-                        naming,
-                    );
+                    let name =
+                        profile_names::of_function(host.declarations, id, host.unit_name, naming);
                     callees.by_profile_name.insert(Guid::of(&*name), (id, guard));
                 }
             }
@@ -118,7 +103,7 @@ impl<'a> Callees<'a> {
     /// Unless the caller `runs`, it has only the sites that are forced.
     fn sites(&self, caller: &Warm, runs: bool) -> Vec<Site> {
         let Body { function, counts } = &caller.body;
-        if hazards::as_caller(function, self.shared.declarations).is_err() {
+        if hazards::as_caller(function, self.shared.host.declarations).is_err() {
             return Vec::new();
         }
         let mut sites = Vec::new();
@@ -134,13 +119,8 @@ impl<'a> Callees<'a> {
             let seen = targets.iter().fold(0, |sum: u64, it| sum.saturating_add(it.1));
             for (name, hits) in targets {
                 if let Some(&(id, guard)) = self.by_profile_name.get(&guid_of_name(name)) {
-                    sites.extend(self.site(
-                        caller,
-                        call,
-                        id,
-                        scaled(count, *hits, seen),
-                        Some(guard),
-                    ));
+                    let count = scaled(count, *hits, seen);
+                    sites.extend(self.site(caller, call, id, count, Some(guard)));
                 }
             }
         }

@@ -6,20 +6,20 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::Summary;
-use super::body::{Body, Source};
+use super::body::{Body, Prepared, Warm};
 use super::frames::PlainStack;
 use super::passes::block_counts::scaled;
 use super::passes::{hazards, inline, promote};
 use super::plan::Choice;
 use super::prelude::*;
+use super::summary::Summary;
 use crate::util::hash::Map;
 
-/// The functions that one function is made from, by their positions in the plan.
-pub(super) type Sources = Map<usize, Arc<Source>>;
+/// The functions that are inlined into one function, by their positions in the plan.
+pub(super) type Callees = Map<usize, Arc<Prepared>>;
 
 pub(super) struct Expansion<'a> {
-    pub sources: &'a Sources,
+    pub callees: &'a Callees,
     pub choices: &'a [Choice],
     pub stack: PlainStack<'a>,
 }
@@ -47,8 +47,8 @@ impl Expansion<'_> {
         let mut choices = Vec::from_iter(choices);
         choices.sort_by_key(|choice| Reverse(choice.site.position));
         for Choice { site, nested, .. } in choices {
-            let (source, Body { function, counts }) = (&*self.sources[&site.callee], &mut *body);
-            let (callee, facts) = (&source.warm.body, &source.warm.facts);
+            let (source, Body { function, counts }) = (&*self.callees[&site.callee], &mut *body);
+            let Warm { body: callee, facts, .. } = source.planned();
             let Some(&planned) = within.calls.map_or(Some(&site.call), |it| it.get(&site.call))
             else {
                 continue;

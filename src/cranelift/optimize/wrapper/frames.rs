@@ -11,24 +11,25 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use super::body::{Shared, Source};
+use super::body::{Code, Prepared};
 use super::prelude::*;
 use super::shallow::Shallow;
+use super::shared::Shared;
 use crate::util::hash::Map;
 use cranelift::control_flow::calls_of;
 
 /// The frames that the plain program has where an optimized function makes each of its calls.
 pub(super) struct PlainStack<'a> {
     /// The function itself, and then each copy in it, with the frame below it.
-    frames: Vec<(&'a Source, Option<usize>)>,
+    frames: Vec<(&'a Prepared, Option<usize>)>,
     /// The top frame during each call. A tail call gives up its caller's frame, and may leave none.
     tops: Map<Inst, Option<usize>>,
 }
 
 impl<'a> PlainStack<'a> {
-    pub fn new(root: &'a Source) -> Self {
+    pub fn new(root: &'a Prepared) -> Self {
         let mut stack = Self { frames: Vec::new(), tops: Map::default() };
-        stack.push(root, None, calls_of(&root.warm.body.function).map(|call| (call, call)));
+        stack.push(root, None, calls_of(&root.planned().body.function).map(|call| (call, call)));
         stack
     }
 
@@ -37,7 +38,7 @@ impl<'a> PlainStack<'a> {
         &mut self,
         call: Inst,
         call_stays: bool,
-        source: &'a Source,
+        source: &'a Prepared,
         calls: &Map<Inst, Inst>,
     ) {
         let below =
@@ -47,24 +48,19 @@ impl<'a> PlainStack<'a> {
 
     fn push(
         &mut self,
-        source: &'a Source,
+        source: &'a Prepared,
         below: Option<usize>,
         calls: impl Iterator<Item = (Inst, Inst)>,
     ) {
-        let (frame, dfg) = (Some(self.frames.len()), &source.warm.body.function.dfg);
+        let (frame, dfg) = (Some(self.frames.len()), &source.planned().body.function.dfg);
         self.frames.push((source, below));
         let top = |call| if dfg.insts[call].opcode().is_return() { below } else { frame };
         self.tops.extend(calls.map(|(call, copy)| (copy, top(call))));
     }
 
-    /// Whether the function may have the frame of `code`, which `optimized` has been compiled to.
-    pub fn allows(
-        &self,
-        meter: &mut Meter,
-        shallow: &Shallow,
-        optimized: &ir::Function,
-        code: &CompiledCode,
-    ) -> bool {
+    /// Whether the function may have the frame of `code`, which its optimized form compiles to.
+    pub fn allows(&self, meter: &mut Meter, shallow: &Shallow, code: &Code) -> bool {
+        let optimized = &code.function;
         let deep_calls = self.tops.iter().filter(|(call, _)| !shallow.has_call(optimized, **call));
         let tops = BTreeSet::from_iter(deep_calls.filter_map(|(_, top)| *top));
         // A function that checks a limit must not trap where it did not.
@@ -92,37 +88,33 @@ impl<'a> PlainStack<'a> {
 
 /// Measures frames.
 pub(super) struct Meter<'a> {
-    pub shared: Shared<'a>,
+    pub shared: &'a Shared<'a>,
     pub context: &'a mut Context,
 }
 
 impl Meter<'_> {
     /// The frame of a function that is not optimized. Finding it takes a compile, so if its stack
     /// slots alone are `enough`, the answer counts only those.
-    pub fn plain_frame(&mut self, source: &Source, enough: u64) -> u64 {
+    pub fn plain_frame(&mut self, source: &Prepared, enough: u64) -> u64 {
         let slots = source.original.sized_stack_slots.values().map(|slot| u64::from(slot.size));
         let least = self.frame_record() + slots.sum::<u64>();
         if least >= enough {
             return least;
         }
-        *source.plain_frame.get_or_init(|| {
-            self.context.clear();
-            self.context.func = source.original.clone();
-            // Probes and counters shift the register allocator's choices, and so the frame.
-            _ = self.shared.compile_plainly(self.context, &source.marks);
-            self.context.compiled_code().map_or(least, |code| self.frame_of(code))
-        })
+        // Probes and counters shift the register allocator's choices, and so the frame.
+        let compile = || self.shared.host.compile_plainly(self.context, source).ok().map(Box::new);
+        source.plain_code.get_or_init(compile).as_ref().map_or(least, |code| self.frame_of(code))
     }
 
-    fn frame_of(&self, code: &CompiledCode) -> u64 {
-        let layout = code.buffer.frame_layout();
+    fn frame_of(&self, code: &Code) -> u64 {
+        let layout = code.machine_code.buffer.frame_layout();
         self.frame_record() + layout.map_or(0, |it| u64::from(it.frame_to_fp_offset))
     }
 
     /// The saved frame pointer and the return address, which Cranelift's figure leaves out. On
     /// s390x they are in an area that the figure includes.
     fn frame_record(&self) -> u64 {
-        if self.shared.targets.whole.name() == "s390x" { 0 } else { 16 }
+        if self.shared.host.isa.name() == "s390x" { 0 } else { 16 }
     }
 }
 

@@ -1,137 +1,98 @@
 //! The stage that runs the remaining passes on one function, and generates its machine code.
 
 use std::slice;
+use std::sync::Arc;
 
-use super::activity::Activity;
-use super::body::{Shared, Source};
-use super::expand::{Expansion, Sources};
+use super::body::{Body, Code, Evidence, Output, Prepared, State};
+use super::expand::{Callees, Expansion};
 use super::frames::{Meter, PlainStack};
-use super::passes::stores;
+use super::passes::block_counts::scaled;
+use super::passes::{CallGraphNode, size, stores};
 use super::plan::{self, Choice, Outline};
 use super::prelude::*;
 use super::shallow::Shallow;
-use super::steps::{Job, STEPS, take_function};
-use super::{Obstacle, Summary};
-use crate::format::probe::CfgHash;
+use super::shared::Shared;
+use super::steps::{Job, STEPS};
+use super::summary::{Obstacle, Summary};
 use cranelift::error::catching;
 use cranelift::marks::Marks;
-use cranelift::probes::ProbeSites;
+use cranelift::references::declared_callee;
 
-const FRONT_END: &str = "the front end";
-
-/// A function that is about to be compiled.
+/// A function that is about to be compiled. It shares in the functions that it copies, so that each
+/// is freed after its last use.
 pub(super) struct Task {
-    pub id: FuncId,
-    pub hash: CfgHash,
-    pub wants_disassembly: bool,
-    /// Its size in instructions, once inlining is done.
-    pub size: u64,
-    pub work: Work,
-}
-
-#[expect(clippy::large_enum_variant, reason = "most functions are plain")]
-pub(super) enum Work {
-    /// With why it is not optimized, if it otherwise would be.
-    Plain(ir::Function, Marks, Option<Obstacle>),
-    Optimize {
-        /// The function's own position in the plan.
-        position: usize,
-        outline: Outline,
-        sources: Sources,
-        /// Whether its counts say how much it runs.
-        runs: bool,
-    },
+    pub function: Arc<Prepared>,
+    pub outline: Outline,
+    pub callees: Callees,
 }
 
 /// A function that is ready to be defined.
 pub(super) struct Generated {
     pub id: FuncId,
-    pub hash: CfgHash,
-    pub wants_disassembly: bool,
     pub output: Output,
-    /// `None` if the function was not optimized by counts.
-    pub activity: Option<Activity>,
+    /// What runs in it. `None` if the function was not optimized by counts.
+    pub activity: Option<CallGraphNode>,
+    pub never_ran: bool,
     /// What the passes did to it.
-    pub summary: Box<Summary>,
-}
-
-pub(super) struct Output {
-    pub function: ir::Function,
-    /// `None` if the inner module is to compile the function.
-    pub code: Option<CompiledCode>,
-    pub probes: ProbeSites,
+    pub summary: Summary,
 }
 
 /// Compiles one function.
-struct Generator<'a> {
-    shared: Shared<'a>,
-    shallow: &'a Shallow,
-    context: &'a mut Context,
-    wants_disassembly: bool,
-}
-
-impl Shared<'_> {
-    pub fn generate(
-        &self,
-        context: &mut Context,
-        shallow: &Shallow,
-        task: Task,
-    ) -> ModuleResult<Generated> {
-        let Task { id, hash, wants_disassembly, work, .. } = task;
-        let mut summary = Box::<Summary>::default();
-        let mut generator = Generator { shared: *self, shallow, context, wants_disassembly };
-        let (output, activity) = match work {
-            Work::Plain(function, marks, obstacle) => {
-                self.snapshot(id, FRONT_END, &function, &mut summary);
-                obstacle.into_iter().for_each(|it| summary.leave_alone(self.declarations, id, it));
-                (generator.plain(function, &marks)?, None)
-            }
-            Work::Optimize { position, outline, sources, runs } => {
-                let root = &*sources[&position];
-                self.snapshot(id, FRONT_END, &root.original, &mut summary);
-                match generator.optimized(root, outline, &sources, &mut summary)? {
-                    Ok((output, activity)) => (output, runs.then_some(activity)),
-                    Err(obstacle) => {
-                        summary.leave_alone(self.declarations, id, obstacle);
-                        (generator.plain(root.original.clone(), &root.marks)?, None)
-                    }
-                }
-            }
-        };
-        Ok(Generated { id, hash, wants_disassembly, output, activity, summary })
-    }
+pub(super) struct Generator<'a> {
+    pub shared: &'a Shared<'a>,
+    pub shallow: &'a Shallow,
+    pub context: &'a mut Context,
 }
 
 impl Generator<'_> {
-    fn plain(&mut self, function: ir::Function, marks: &Marks) -> ModuleResult<Output> {
-        let (shared, context) = (self.shared, self.start(function));
-        let probes = if shared.generates_code() {
-            shared.compile_plainly(context, marks)?
-        } else {
-            ProbeSites::default()
+    pub fn generate(mut self, task: &Task) -> ModuleResult<Generated> {
+        let (function, id, mut summary) = (&*task.function, task.function.id, Summary::default());
+        self.shared.snapshot(id, "the front end", &function.original, &mut summary);
+        let optimized = match &function.state {
+            State::Plain => Err(None),
+            State::LeftAlone(obstacle) => Err(Some(obstacle.clone())),
+            State::Warm(_) => self.optimized(task, &mut summary)?.map_err(Some),
         };
-        Ok(Output { function: take_function(context), code: context.take_compiled_code(), probes })
+        let (output, activity) = match optimized {
+            Ok((output, activity)) => (output, function.runs().then_some(activity)),
+            Err(obstacle) => {
+                if let Some(obstacle) = obstacle {
+                    summary.leave_alone(self.shared.host.declarations, id, obstacle);
+                }
+                (self.plain(function)?, None)
+            }
+        };
+        let never_ran = matches!(function.evidence, Evidence::NeverRan);
+        Ok(Generated { id, output, activity, never_ran, summary })
+    }
+
+    fn plain(&mut self, function: &Prepared) -> ModuleResult<Output> {
+        let Prepared { ref original, wants_disassembly, ref plain_code, .. } = *function;
+        if !self.shared.host.takes_code {
+            Ok(Output::Body { function: original.clone(), wants_disassembly })
+        } else if let Some(Some(code)) = plain_code.get() {
+            Ok(Output::Code(Code::clone(code)))
+        } else {
+            self.shared.host.compile_plainly(self.context, function).map(Output::Code)
+        }
     }
 
     /// Inlines less and less, until the frame is small enough.
     fn optimized(
         &mut self,
-        root: &Source,
-        Outline { mut choices, calls }: Outline,
-        sources: &Sources,
+        task: &Task,
         summary: &mut Summary,
-    ) -> ModuleResult<Result<(Output, Activity), Obstacle>> {
+    ) -> ModuleResult<Result<(Output, CallGraphNode), Obstacle>> {
+        let mut choices = task.outline.choices.clone();
         loop {
-            let mut expansion =
-                Expansion { sources, choices: &choices, stack: PlainStack::new(root) };
-            let mut done = Summary { optimized: 1, ..root.warm.summary.clone() };
-            match catching(|| self.attempt(root, &mut expansion, calls, &mut done)) {
+            let mut done = Summary { optimized: 1, ..task.function.planned().summary.clone() };
+            match catching(|| self.attempt(task, &choices, &mut done)) {
                 Ok(Some(result)) => {
                     summary.add(&mut done);
                     return Ok(Ok(result));
                 }
                 Ok(None) if choices.is_empty() => return Ok(Err(Obstacle::FrameTooLarge)),
-                Ok(None) => self.drop_heavier_half(&mut choices, sources),
+                Ok(None) => self.drop_heavier_half(&mut choices, &task.callees),
                 Err(error) if self.shared.settings.verify_passes => return Err(error),
                 // Cranelift does not support every shape on every target. If the function itself is
                 // at fault, the plain compile will say so.
@@ -146,48 +107,38 @@ impl Generator<'_> {
     /// `None` if the frame has grown too much.
     fn attempt(
         &mut self,
-        root: &Source,
-        expansion: &mut Expansion,
-        calls: u64,
+        Task { function: root, outline, callees }: &Task,
+        choices: &[Choice],
         summary: &mut Summary,
-    ) -> ModuleResult<Option<(Output, Activity)>> {
-        let (shared, shallow, id, marks) = (self.shared, self.shallow, root.id, Marks::default());
-        let (context, body) = (&mut *self.context, root.warm.body.clone());
-        let job = Job { shared, context, id, body, marks, expansion: Some(expansion), summary };
+    ) -> ModuleResult<Option<(Output, CallGraphNode)>> {
+        let (shared, context, id) = (self.shared, &mut *self.context, root.id);
+        let mut expansion = Expansion { callees, choices, stack: PlainStack::new(root) };
+        let (body, marks) = (root.planned().body.clone(), Marks::default());
+        let job =
+            Job { shared, context, id, body, marks, expansion: Some(&mut expansion), summary };
         let (mut body, marks) = job.run(STEPS[1])?;
-        let activity = Activity::of(id, &body.function, &body.counts, calls);
+        let activity = activity(id, &body, outline.calls);
 
         // If the inner module is to compile the function, we do so too, only to see its frame.
-        let for_module = (!shared.generates_code()).then(|| {
-            stores::protect_from(&*shared.targets.whole, &mut body.function);
-            body.function.clone()
-        });
-        let (context, control_plane) = (self.start(body.function), &mut ControlPlane::default());
-        let mut probes = ProbeSites::default();
-        match shared.own {
-            Some(own) => probes = own.lower(context, control_plane, &marks)?,
-            None if for_module.is_some() => {
-                _ = context.compile(&*shared.targets.whole, control_plane)?
+        let for_module = (!shared.host.takes_code).then(|| {
+            stores::protect_from(shared.host.isa, &mut body.function);
+            Output::Body {
+                function: body.function.clone(),
+                wants_disassembly: root.wants_disassembly,
             }
-            None => _ = context.compile(&*shared.targets.lowering, control_plane)?,
-        }
-        let code = context.take_compiled_code().expect("it was just compiled");
-        let (compiled, meter) = (take_function(context), &mut Meter { shared, context });
-        if !expansion.stack.allows(meter, shallow, &compiled, &code) {
-            return Ok(None);
-        }
-        let code = for_module.is_none().then_some(code);
-        let function = for_module.unwrap_or(compiled);
-        Ok(Some((Output { function, code, probes }, activity)))
+        });
+        let code = shared.host.compile_optimized(context, root, body.function, &marks)?;
+        let fits = expansion.stack.allows(&mut Meter { shared, context }, self.shallow, &code);
+        Ok(fits.then(|| (for_module.unwrap_or(Output::Code(code)), activity)))
     }
 
     /// Keeps the calls whose callees have the smallest frames. Among equals, the best come first.
     /// Forced ones go only when no other is left, and those of one size go together.
-    fn drop_heavier_half(&mut self, choices: &mut Vec<Choice>, sources: &Sources) {
+    fn drop_heavier_half(&mut self, choices: &mut Vec<Choice>, callees: &Callees) {
         let mut meter = Meter { shared: self.shared, context: self.context };
         let mut weight = |choice: &Choice| {
             let copies = plan::flatten(slice::from_ref(choice));
-            copies.map(|it| meter.plain_frame(&sources[&it.site.callee], u64::MAX)).max()
+            copies.map(|it| meter.plain_frame(&callees[&it.site.callee], u64::MAX)).max()
         };
         choices.sort_by_cached_key(|choice| (!choice.site.is_forced, weight(choice)));
         let forced = choices.partition_point(|choice| choice.site.is_forced);
@@ -198,11 +149,22 @@ impl Generator<'_> {
         weights.dedup();
         choices.retain(|choice| weight(choice) < weights[weights.len() / 2]);
     }
+}
 
-    fn start(&mut self, function: ir::Function) -> &mut Context {
-        self.context.clear();
-        self.context.func = function;
-        self.context.set_disasm(self.wants_disassembly);
-        self.context
+/// What runs in the copy of a function that is not inlined. `calls` is how many of the calls that its
+/// counts tell of still come to this copy.
+fn activity(id: FuncId, Body { function, counts }: &Body, calls: u64) -> CallGraphNode {
+    let all_calls = counts.entry(function);
+    let share = |count| if calls < all_calls { scaled(count, calls, all_calls) } else { count };
+    let mut node = CallGraphNode::new(id, 0, 0);
+    for block in function.layout.blocks() {
+        let count = share(counts[block]);
+        for inst in function.layout.block_insts(block) {
+            let size = size::of_instruction(function, inst);
+            node.size += size;
+            node.work = node.work.saturating_add(count.saturating_mul(size.max(1)));
+            node.calls.extend(declared_callee(function, inst).map(|callee| (callee, count)));
+        }
     }
+    node
 }

@@ -3,9 +3,9 @@
 //! It must be that of the very body that is inlined. In an ELF shared library, an exported name may
 //! instead lead to a function that the program or `LD_PRELOAD` has put in its place.
 
-use super::body::Shared;
+use super::host::Host;
 use super::prelude::*;
-use cranelift::FileFormat;
+use cranelift::file_format::FileFormat;
 use cranelift::references::{BODIES, FUNCTIONS};
 
 #[derive(Clone, Copy)]
@@ -21,15 +21,14 @@ pub(super) enum Guard {
 
 impl Guard {
     /// `None` if the module has no way to name the body.
-    pub fn of(shared: Shared, id: FuncId) -> Option<Self> {
-        let isa = &shared.targets.whole;
-        let is_exported = shared.declarations.get_function_decl(id).linkage == Linkage::Export;
-        if !is_exported || !isa.flags().is_pic() {
+    pub fn of(host: &Host, id: FuncId) -> Option<Self> {
+        let is_exported = host.declarations.get_function_decl(id).linkage == Linkage::Export;
+        if !is_exported || !host.isa.flags().is_pic() {
             Some(Self::Symbol)
-        } else if shared.is_in_group(FuncOrDataId::Func(id)) {
+        } else if host.is_in_group(FuncOrDataId::Func(id)) {
             Some(Self::AnyDefinition)
-        } else if FileFormat::of(&**isa) == FileFormat::Elf {
-            shared.own.map(|_| Self::Body)
+        } else if FileFormat::of(host.isa) == FileFormat::Elf {
+            host.has_body_labels().then_some(Self::Body)
         } else {
             Some(Self::Symbol)
         }

@@ -1,9 +1,8 @@
 //! Decides which functions are hot and which unlikely, and in what order they are defined.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::activity::Activity;
 use super::generate::Generated;
 use super::passes::order_functions;
 use super::prelude::*;
@@ -13,10 +12,9 @@ use cranelift::functions::Heat;
 const LEFT_TO_OTHERS: u128 = 1000;
 
 /// Sorts the functions into the hot ones, the ordinary ones and the unlikely ones, and says which
-/// each is. Those in `never_ran` are unlikely, and so is one that now runs only inlined.
-pub(super) fn arrange(functions: &mut [Generated], never_ran: &HashSet<FuncId>) -> Vec<Heat> {
-    let mut nodes =
-        Vec::from_iter(functions.iter().filter_map(|it| Some(it.activity.as_ref()?.0.clone())));
+/// each is. One that never ran is unlikely, and so is one that now runs only inlined.
+pub(super) fn arrange(functions: &mut [Generated]) -> Vec<Heat> {
+    let mut nodes = Vec::from_iter(functions.iter().filter_map(|it| it.activity.clone()));
     nodes.sort_by_key(|node| Reverse(node.work));
     let mut left = nodes.iter().map(|node| u128::from(node.work)).sum::<u128>();
     let little = left / LEFT_TO_OTHERS;
@@ -29,8 +27,8 @@ pub(super) fn arrange(functions: &mut [Generated], never_ran: &HashSet<FuncId>) 
 
     let heat = |function: &Generated| match &function.activity {
         _ if ranks.contains_key(&function.id) => Heat::Hot,
-        Some(Activity(node)) if node.work == 0 => Heat::Unlikely,
-        _ if never_ran.contains(&function.id) => Heat::Unlikely,
+        Some(node) if node.work == 0 => Heat::Unlikely,
+        _ if function.never_ran => Heat::Unlikely,
         _ => Heat::Ordinary,
     };
     functions.sort_by_cached_key(|function| (heat(function), ranks.get(&function.id).copied()));

@@ -1,9 +1,7 @@
 //! [`OptimizingModule`]: keeps the bodies that it is given, and optimizes them at the end.
 
-mod activity;
 mod body;
 mod candidates;
-mod define;
 mod error;
 mod expand;
 mod frames;
@@ -17,6 +15,7 @@ mod prepare;
 mod queue;
 mod settings;
 mod shallow;
+mod shared;
 mod steps;
 mod summary;
 mod unsampled;
@@ -77,7 +76,7 @@ type Callback<'a, M> =
 impl<M: Module + 'static> OptimizingModule<M> {
     /// Wraps `module`. Until it is given a profile, the wrapper only compiles.
     pub fn new(mut module: M) -> Self {
-        host::own_mut(&mut module).into_iter().for_each(|own| own.is_wrapped = true);
+        host::set_wrapped(&mut module, true);
         Self {
             inner: module,
             profile: None,
@@ -135,7 +134,7 @@ impl<M: Module + 'static> OptimizingModule<M> {
         mut defined: impl FnMut(&mut M, FuncId, &ir::Function, &CompiledCode) -> ModuleResult<()>,
     ) -> Result<(M, Summary), FinishError> {
         let Self { mut inner, profile, settings, wishes, queue } = self;
-        host::own_mut(&mut inner).into_iter().for_each(|own| own.is_wrapped = false);
+        host::set_wrapped(&mut inner, false);
         let summary =
             pipeline::run(&mut inner, queue, profile.as_deref(), &settings, &wishes, &mut defined)?;
         Ok((inner, summary))

@@ -1,19 +1,19 @@
 //! The first stage: finds a function's counts, and simplifies it so that its size can be judged.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
-use super::body::{Body, Evidence, Prepared, Shared, State, Warm};
-use super::passes::BlockCounts;
+use super::body::{Body, Evidence, Prepared, State, Warm, put_function, take_function};
 use super::passes::hazards::{self, Facts};
-use super::passes::{guess, size, understood};
+use super::passes::{BlockCounts, guess, size, understood};
 use super::prelude::*;
 use super::queue::Pending;
-use super::steps::{Job, STEPS, take_function};
+use super::shared::Shared;
+use super::steps::{Job, STEPS};
 use super::{Obstacle, Summary, Treatment};
 use crate::profile::Profile;
 use cranelift::control_flow::{callee, calls_of};
-use cranelift::sources::{Numbered, Sources};
-use cranelift::{Counts, Flow};
+use cranelift::counts::{Counts, Flow};
 
 impl Shared<'_> {
     pub fn prepare(
@@ -23,50 +23,32 @@ impl Shared<'_> {
         Pending { function, wants_disassembly }: Pending,
         profile: Option<&Profile>,
     ) -> ModuleResult<Prepared> {
-        context.clear();
-        context.func = function;
-        context.verify_if(&*self.targets.whole)?;
+        put_function(context, function, false);
+        context.verify_if(self.host.isa)?;
         let mut original = take_function(context);
-        let none = Sources::default();
-        let sources = self.own.map_or(&none, |own| &own.sources);
-        let numbered = sources.take_marks(id, &mut original);
-        if let Some(own) = self.own {
-            own.sources.check_symbols(id, &original, &numbered.marks, &own.items)?;
-        }
-
-        let find = |it| {
-            Counts::of_declared(self.declarations, self.unit_name(), id, &numbered.numbering, it)
-        };
-        let (evidence, state) = match profile.map_or(Ok(None), find) {
-            Err(stale) => (Evidence::Stale(stale), State::Plain),
-            Ok(None) => (Evidence::NotInProfile, State::Plain),
-            Ok(Some(counts)) if counts.is_all_zero() => (Evidence::NeverRan, State::Plain),
-            Ok(Some(mut counts)) => {
-                if let Some(source) = sources.get(id).filter(|_| numbered.was_marked) {
-                    counts.set_counted_blocks(&source.blocks);
-                }
-                (
-                    Evidence::Counted,
-                    self.warm_by_profile(context, id, &original, &numbered, &counts)?,
-                )
-            }
-        };
-        // With nothing to inline, the size only decides which function a thread takes first.
-        let size = if profile.is_some() {
-            size::of_function(&original)
-        } else {
-            original.dfg.num_insts() as u64
-        };
         let mut prepared = Prepared {
             id,
             wants_disassembly,
+            numbered: self.host.number(id, &mut original)?,
+            // With nothing to inline, the size only decides which function a thread takes first.
+            size: original.dfg.num_insts() as u64,
             original,
-            numbered,
-            size,
-            evidence,
+            evidence: Evidence::NotInProfile,
             state: State::Plain,
+            plain_code: OnceLock::new(),
         };
-        prepared.set_state(state);
+        let Some(profile) = profile else { return Ok(prepared) };
+        prepared.size = size::of_function(&prepared.original);
+        prepared.evidence = match self.host.counts(&prepared, profile) {
+            Err(stale) => Evidence::Stale(stale),
+            Ok(None) => Evidence::NotInProfile,
+            Ok(Some(counts)) if counts.is_all_zero() => Evidence::NeverRan,
+            Ok(Some(counts)) => {
+                let state = self.warm_by_profile(context, &prepared, &counts)?;
+                prepared.set_state(state);
+                Evidence::Counted
+            }
+        };
         Ok(prepared)
     }
 
@@ -77,7 +59,7 @@ impl Shared<'_> {
         prepared: &Prepared,
         calls: u64,
     ) -> ModuleResult<State> {
-        self.warm(context, prepared.id, &prepared.original, &prepared.numbered, |function| {
+        self.warm(context, prepared, |function| {
             let mut counts = BlockCounts::new(function, &Flow::default());
             guess::from_calls(function, &mut counts, calls);
             counts
@@ -87,12 +69,10 @@ impl Shared<'_> {
     fn warm_by_profile(
         &self,
         context: &mut Context,
-        id: FuncId,
-        original: &ir::Function,
-        numbered: &Numbered,
+        prepared: &Prepared,
         measured: &Counts,
     ) -> ModuleResult<State> {
-        let mut state = self.warm(context, id, original, numbered, |function| {
+        let mut state = self.warm(context, prepared, |function| {
             let flow = measured.infer(function);
             let is_sampled = seems_sampled(function, measured, &flow);
             let mut counts = BlockCounts::new(function, &flow);
@@ -116,9 +96,7 @@ impl Shared<'_> {
     fn warm(
         &self,
         context: &mut Context,
-        id: FuncId,
-        original: &ir::Function,
-        numbered: &Numbered,
+        &Prepared { id, ref original, ref numbered, .. }: &Prepared,
         count: impl FnOnce(&mut ir::Function) -> BlockCounts,
     ) -> ModuleResult<State> {
         if let Some(obstacle) = self.obstacle(id, original) {
@@ -128,7 +106,7 @@ impl Shared<'_> {
         let (body, marks) =
             (Body { counts: count(&mut function), function }, numbered.marks.clone());
         let job =
-            Job { shared: *self, context, id, body, marks, expansion: None, summary: &mut summary };
+            Job { shared: self, context, id, body, marks, expansion: None, summary: &mut summary };
         let (body, _) = job.run(STEPS[0])?;
         let facts = Facts::of(&body.function);
         Ok(State::Warm(Box::new(Warm { body, facts, targets: BTreeMap::new(), summary })))
@@ -137,7 +115,7 @@ impl Shared<'_> {
     fn obstacle(&self, id: FuncId, function: &ir::Function) -> Option<Obstacle> {
         if self.wishes.treatment(id) == Treatment::LeaveAlone {
             Some(Obstacle::Asked)
-        } else if hazards::has_hidden_control_flow(function, self.declarations) {
+        } else if hazards::has_hidden_control_flow(function, self.host.declarations) {
             Some(Obstacle::HiddenControlFlow)
         } else {
             understood::check(function).err().map(Obstacle::NotUnderstood)

@@ -5,9 +5,8 @@ use std::num::NonZeroUsize;
 use indexmap::IndexMap;
 
 use super::OptimizingModule;
+use super::body::take_function;
 use super::prelude::*;
-use super::steps::take_function;
-use cranelift::error::catching;
 use cranelift::parallel;
 use cranelift::references::declared_function;
 
@@ -54,7 +53,7 @@ impl<M: Module + 'static> OptimizingModule<M> {
         let build = |context: &mut Context, id| {
             context.clear();
             context.func.signature.call_conv = convention;
-            catching(|| build(id, context))?;
+            build(id, context)?;
             Ok(Pending { function: take_function(context), wants_disassembly: context.want_disasm })
         };
         let definable =
@@ -62,8 +61,7 @@ impl<M: Module + 'static> OptimizingModule<M> {
         let mut built = parallel::map(threads, definable.collect(), |_| 0, build).into_iter();
         for &id in functions {
             self.check_definable(id)?;
-            let pending: ModuleResult<_> = built.next().expect("it was definable before too");
-            self.queue.bodies.insert(id, pending?);
+            self.queue.bodies.insert(id, built.next().expect("it was definable before too")?);
         }
         Ok(())
     }

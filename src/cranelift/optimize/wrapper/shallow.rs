@@ -1,7 +1,8 @@
 //! [`Shallow`]: the calls that surely return without going deep, and so without recursing.
 
-use super::body::{Prepared, Shared};
+use super::body::Prepared;
 use super::prelude::*;
+use super::shared::Shared;
 use crate::util::hash::Set;
 use cranelift::control_flow::{callee, calls_of};
 use cranelift::references::{declared_callee, declared_function};
@@ -15,20 +16,20 @@ const LEAVES: [&str; 5] = ["memcpy", "memmove", "memset", "memcmp", "strlen"];
 pub(super) struct Shallow(Set<FuncId>);
 
 impl Shallow {
-    pub fn find(shared: Shared, functions: &[Prepared]) -> Self {
+    pub fn find(Shared { host, settings, .. }: &Shared, functions: &[Prepared]) -> Self {
         let is_leaf = |it: &module::FunctionDeclaration| {
             it.linkage == Linkage::Import
                 && it.name.as_deref().is_some_and(|it| LEAVES.contains(&it))
         };
-        let declared = shared.declarations.get_functions();
+        let declared = host.declarations.get_functions();
         let mut shallow = Self(declared.filter(|it| is_leaf(it.1)).map(|it| it.0).collect());
         if functions.iter().all(|it| it.warm().is_none()) {
             return shallow;
         }
         // The linker may put code that we have not seen in the place of any other.
         let is_final = |&&Prepared { id, .. }: &&Prepared| {
-            declared_function(shared.declarations, id).is_some_and(|it| it.linkage.is_final())
-                && (shared.settings.inline_comdats || !shared.is_in_group(FuncOrDataId::Func(id)))
+            declared_function(host.declarations, id).is_some_and(|it| it.linkage.is_final())
+                && (settings.inline_comdats || !host.is_in_group(FuncOrDataId::Func(id)))
         };
         // One that checks a stack limit would notice even a few more bytes below it.
         let unlimited = functions.iter().filter(|it| it.original.stack_limit.is_none());

@@ -2,11 +2,13 @@
 
 use std::mem;
 
-use super::body::{Body, Shared};
+use super::body::{Body, take_function};
 use super::expand::Expansion;
 use super::passes::{lay_out, sink_to_rare_uses, stores, test_dominant_cases, thread_jumps};
 use super::prelude::*;
-use super::{Pass, Snapshot, Summary};
+use super::settings::Pass;
+use super::shared::Shared;
+use super::summary::Summary;
 use codegen::verify_function;
 use cranelift::error::backend;
 use cranelift::marks::Marks;
@@ -48,7 +50,7 @@ struct Broken(&'static str, String);
 
 /// A function on its way through the steps.
 pub(super) struct Job<'a, 'plan> {
-    pub shared: Shared<'a>,
+    pub shared: &'a Shared<'a>,
     pub context: &'a mut Context,
     pub id: FuncId,
     pub body: Body,
@@ -68,7 +70,7 @@ impl Job<'_, '_> {
             self.take(step)?;
             self.shared.snapshot(self.id, step.name(), &self.body.function, self.summary);
             if self.shared.settings.verify_passes {
-                verify_function(&self.body.function, &*self.shared.targets.whole)
+                verify_function(&self.body.function, self.shared.host.isa)
                     .map_err(|errors| backend(Broken(step.name(), errors.to_string())))?;
             }
         }
@@ -76,22 +78,21 @@ impl Job<'_, '_> {
     }
 
     fn take(&mut self, step: Step) -> ModuleResult<()> {
-        let Shared { own, targets, .. } = self.shared;
+        let host = &self.shared.host;
         let Body { function, counts } = &mut self.body;
         match step {
             Step::FirstSimplification => {
-                simplify(self.context, function, &*targets.early)?;
-                if own.is_some_and(|own| own.config.is_profiled()) {
+                simplify(self.context, function, &*host.early_isa)?;
+                if host.reads_marks() {
                     self.marks.put_back(function, self.id);
                 }
             }
             Step::LastSimplification => {
                 self.marks = Marks::take(function, self.id, |_| true);
-                own.map_or(Ok(()), |own| own.instrument(function, &self.marks))?;
+                host.instrument(function, &self.marks)?;
                 // A module that generates the code will optimize once more.
-                let isa =
-                    if self.shared.generates_code() { &targets.whole } else { &targets.early };
-                simplify(self.context, function, &**isa)?;
+                let isa = if host.takes_code { host.isa } else { &*host.early_isa };
+                simplify(self.context, function, isa)?;
             }
             Step::Run(Pass::Inlining) => {
                 if let Some(expansion) = &mut self.expansion {
@@ -117,21 +118,6 @@ impl Job<'_, '_> {
     }
 }
 
-impl Shared<'_> {
-    /// Keeps a copy of `function`, if the front end has asked for that.
-    pub fn snapshot(
-        &self,
-        id: FuncId,
-        after: &'static str,
-        function: &ir::Function,
-        summary: &mut Summary,
-    ) {
-        if self.wishes.dumped.contains(&id) {
-            summary.snapshots.push(Snapshot { function: id, after, body: function.clone() });
-        }
-    }
-}
-
 fn simplify(
     context: &mut Context,
     function: &mut ir::Function,
@@ -143,8 +129,4 @@ fn simplify(
     context.optimize(isa, &mut ControlPlane::default())?;
     *function = take_function(context);
     Ok(())
-}
-
-pub(super) fn take_function(context: &mut Context) -> ir::Function {
-    mem::replace(&mut context.func, ir::Function::new())
 }

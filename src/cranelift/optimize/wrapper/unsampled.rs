@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::body::{Evidence, Prepared, Shared, State};
+use super::body::{Evidence, Prepared, State};
 use super::prelude::*;
+use super::shared::Shared;
 use super::{FinishError, Pass, Treatment};
 use cranelift::control_flow::calls_of;
 use cranelift::references::declared_callee;
