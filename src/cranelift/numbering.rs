@@ -1,4 +1,16 @@
 //! Gives each block and call of a function the index by which profiles know it.
+//!
+//! ```text
+//!                                     index    what the checksum hashes
+//! block7: brif v0, block3, block5       1      2 3 0
+//! block3: call fn0()                    2      3 DIRECT_CALL 0
+//!         jump block5
+//! block5: return                        3      0
+//! ```
+//!
+//! The blocks come first, in the order of the layout, so the call gets 4. A profile's line `4: 90` then
+//! says that this call was made 90 times. Renaming `block7` or changing `fn0` keeps the checksum, and
+//! the profile still fits. Removing the call changes it, and the profile is *stale*.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,5 +1,15 @@
 //! Finds the cheapest circulation in a graph whose arcs have convex costs.
 //!
+//! In a circulation, each node passes on all that it receives. Take a ring of three arcs, measured at
+//! 10, 10 and 7, where each unit that an arc is moved from its measure costs 1:
+//!
+//! ```text
+//! a ──10──▶ b ──10──▶ c ──7──▶ a
+//! ```
+//!
+//! `c` receives 3 more than it passes on, and `a` 3 less. Raising the last arc to 10 mends that at a
+//! cost of 3, and lowering the other two to 7 at a cost of 6. So all three end at 10.
+//!
 //! Every arc starts at the flow where its own cost is lowest. Some nodes then receive more than they
 //! pass on, and others less. The method of *successive shortest paths* sends each surplus to the
 //! nearest deficit along the cheapest path, forwards along an arc to raise its flow or backwards to

@@ -4,6 +4,22 @@
 //! therefore sit on an instruction that runs exactly when the block does. Its first one will do,
 //! unless that is a jump: Cranelift sends branches past a block that holds nothing else, and may
 //! delete it, so that the address belongs to some other block.
+//!
+//! For example, with `◆` for each sequence point that we add:
+//!
+//! ```text
+//! CLIF                                      x86-64                    probe
+//! block0: ◆ brif v0, block1, block2          0  push, mov, test, jz   block0 at 0
+//! block1: ◆ ◆ v2 = call fn0(v1)             13  mov                   block1 at 13
+//!                                           16  call                  the call at 16
+//!         ◆ return v2                       21  pop, ret
+//! block2: ◆ ◆ jump block3                       (nothing)             block2 at 26
+//! block3: ◆ return v1                       26  mov, pop, ret         block3 at 26
+//! ```
+//!
+//! The two points around the call give its *stretch*, 13 to 21, in which `machine_code` finds where the
+//! call instruction starts. `block2` has no code. It may share the offset of `block3` only because
+//! nothing else leads there; otherwise it would get no probe.
 
 use super::machine_code::{Calls, x86_jump_table};
 use super::prelude::*;

@@ -5,6 +5,19 @@
 //! its copies assign. [`Definitions::repair`] then finds the right definition for each use. That is
 //! the nearest one that dominates it, once each block where two definitions meet has been given a
 //! parameter to stand for both.
+//!
+//! For example, `block4` is a copy of `block1`, and the join of the two gains a parameter:
+//!
+//! ```text
+//! block1: v1 = load v0               block1: v1 = load v0
+//!         jump block2                        jump block2(v1)
+//! block4: v5 = load v0          →    block4: v5 = load v0
+//!         jump block2                        jump block2(v5)
+//! block2: return v1                  block2(v6): return v6
+//! ```
+//!
+//! Here `v1` is the *original*, `block1` and `block4` are its *homes*, and those two and `block2` are
+//! its *origins*: the blocks that a use can get its value from. `frontiers` finds them.
 
 use super::edit;
 use super::frontiers::{Frontiers, Origins};

@@ -11,6 +11,10 @@
 //!
 //! The blocks from the join to the branch are copied for that one path, and the last copy ends in a
 //! jump. How much may be copied depends on whether the path runs.
+//!
+//! Above, the *path* of `block1` is just `block3`. `known` finds that `v2` is 0 along it, which decides
+//! the branch. The copy of `block3` is left with only `jump block5`, and Cranelift folds it away. Had
+//! `block3` defined a value that `block5` uses, that would now have two definitions, which `ssa` mends.
 
 use std::collections::HashMap;
 

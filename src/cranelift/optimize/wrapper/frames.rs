@@ -7,6 +7,17 @@
 //!
 //! A frame that makes no call, or only a [`Shallow`] one, is among the last few on the stack. A
 //! little more there does not add up, so it may have `frame_growth` bytes to spare.
+//!
+//! For example, `walk` has a plain frame of 32 bytes. It calls `helper`, whose frame has 400, and then
+//! itself. With `helper` inlined, its frame has 416:
+//!
+//! | During | The plain stack has | So the frame may have |
+//! |---|---|---|
+//! | a call that `helper` makes | `walk` and `helper` | 2 × (32 + 400) |
+//! | the call of `walk` | `walk` | 2 × 32 |
+//! | no call | `walk` | 2 × 32 + `frame_growth` |
+//!
+//! The second row refuses that: each level of the recursion would take 416 bytes in place of 32.
 
 use std::collections::BTreeSet;
 use std::iter;

@@ -10,6 +10,11 @@
 //!    lets go of what that no longer pays for.
 //!
 //! The bar is the lowest at which the whole plan fits the budget, found by bisection.
+//!
+//! For example, `f` calls `g` 900 times, and each of those calls `h`. So do 100 calls of `g` from
+//! elsewhere. Say that inlining either call adds 10 instructions, and saves 10 each time. The call in
+//! `f` then has a *merit* of 900, and the one in `g` of 1,000. At a bar of 500, `g` takes in `h`, and
+//! `f` takes in `g` with `h` nested in it. That leaves `g` 100 calls, so it lets go of `h` again.
 
 use std::cell::Cell;
 
