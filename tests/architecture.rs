@@ -100,6 +100,8 @@ fn used_paths(source: &str, module: &[String]) -> Vec<Vec<String>> {
             for step in text.split("::").filter_map(|step| step.split_whitespace().next()) {
                 match step {
                     "crate" => path.clear(),
+                    // The folder is compiled once for each version, and its prelude gives it this name.
+                    "cranelift" if path == module && module[0] == step => path.truncate(1),
                     "super" => drop(path.pop()),
                     "self" => {}
                     name => path.push(name.to_owned()),
@@ -124,6 +126,20 @@ fn paths_are_found_however_they_are_spelled() {
     let paths = used_paths(source, &["read".into(), "a".into()]);
     let paths = Vec::from_iter(paths.iter().map(|path| path.join("::")));
     assert_eq!(paths, ["read::b", "read::b::B", "read::c", "d::D"]);
+
+    let module = ["cranelift", "counts", "flow"].map(String::from);
+    assert_eq!(
+        used_paths("use cranelift::marks::Site;", &module),
+        [["cranelift", "marks", "Site"]]
+    );
+}
+
+/// Where `path` leads, if it names what a folder's `mod.rs` only passes on from one of its files.
+fn behind_reexport(path: Vec<String>) -> Vec<String> {
+    let Some((name, folder)) = path.split_last() else { return path };
+    let source = std::fs::read_to_string(src().join(folder.join("/")).join("mod.rs"));
+    let mut passed_on = used_paths(&source.unwrap_or_default(), folder).into_iter();
+    passed_on.find(|it| it.starts_with(folder) && it.last() == Some(name)).unwrap_or(path)
 }
 
 /// Within a folder, the files and subfolders do not import each other, even by way of others. What
@@ -134,6 +150,7 @@ fn no_files_import_each_other() {
     for file in FREE_OF_CYCLES.iter().flat_map(|folder| files_under(src().join(folder))) {
         let module = module_of(&file);
         for path in used_paths(&std::fs::read_to_string(&file).unwrap(), &module) {
+            let path = if module[0] == "cranelift" { behind_reexport(path) } else { path };
             // The import leads from one member of a folder to another where the two paths part.
             if let Some(fork) = module.iter().zip(&path).position(|(from, to)| from != to) {
                 edges.insert((module[..=fork].join("::"), path[..=fork].join("::")));
