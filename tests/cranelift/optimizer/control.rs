@@ -121,6 +121,63 @@ fn what_is_not_listed_leaves_its_function_as_it_came() {
     }
 }
 
+/// Threading lets the products of `block1` serve `block3` too, and so keeps them across the call.
+#[test]
+fn a_function_whose_frame_would_double_is_compiled_as_it_came() {
+    let products = |first: u32| {
+        String::from_iter((0..24).map(|at| {
+            let (factor, product) = (first + 2 * at, first + 2 * at + 1);
+            let constant = format!("v{factor} = iconst.i64 {}", 1001 + 2 * at);
+            format!(
+                "{constant} \n v{product} = imul v0, v{factor} \n store v{product}, v0+{}\n",
+                8 * at
+            )
+        }))
+    };
+    let unit = Unit::parse(&format!(
+        "function %f(i64) system_v {{
+            fn0 = u0:1() system_v
+        block0(v0: i64): v1 = iconst.i8 0 \n brif v0, block1, block2(v1)
+        block1: {} call fn0() \n v2 = iconst.i8 1 \n jump block2(v2)
+        block2(v3: i8): brif v3, block3, block4
+        block3: {} return
+        block4: return }}
+        function %outside() system_v {{}}",
+        products(100),
+        products(200)
+    ));
+    let (object, summary) = unit.optimize(&unit.all_hot(), Settings::default());
+    let obstacles = Vec::from_iter(summary.left_alone.iter().map(|it| &it.obstacle));
+    assert_eq!((obstacles, summary.optimized), (vec![&Obstacle::FrameTooLarge], 0));
+    // This is the code that was compiled to measure the plain frame.
+    assert!(object == unit.compile(builder(isa(HOST, &[]), "unit"), None, Settings::default()).0);
+}
+
+/// Each copy of `large` brings its slot, and together they are more than a frame can hold.
+#[test]
+fn a_function_that_no_longer_compiles_is_compiled_as_it_came() {
+    let unit = Unit::parse(&format!(
+        "function %large(i64) {{ ss0 = explicit_slot 100000000
+        block0(v0: i64): v1 = stack_addr.i64 ss0 \n store v1, v0 \n return }}
+        function %outer(i64) {{ fn0 = colocated u0:0(i64)
+        block0(v0: i64): {} return }}",
+        "call fn0(v0) \n".repeat(50)
+    ));
+    let wrapped = |verify_passes| {
+        let mut module = unit.wrapped(host_module("unit"), None, Settings::default());
+        module.set_treatment(id_of(&module, "large"), Treatment::AlwaysInline);
+        module.with_settings(settings(|it| it.verify_passes = verify_passes))
+    };
+    let (calls, summary) = calls_left(wrapped(false));
+    assert_eq!((calls[0], summary.inlined_calls), (50, 0));
+    assert!(matches!(&summary.left_alone[..], [it] if matches!(it.obstacle, Obstacle::Failed(_))));
+    assert_contains(
+        &summary.to_string(),
+        "left `outer` alone: its optimized form does not compile",
+    );
+    assert_eq!(wrapped(true).finish().err().unwrap().name, "outer");
+}
+
 #[test]
 fn a_function_can_be_seen_after_each_pass() {
     let unit = chain("");
