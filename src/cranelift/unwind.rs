@@ -193,7 +193,9 @@ fn name_b_key(table: &mut [u8]) {
     let common = frames::records(table, ByteOrder::Little).filter(frames::Record::is_common);
     for record in Vec::from_iter(common) {
         let mut letters = table[record.rest()].iter_mut().skip(1).take_while(|it| **it != 0);
-        letters.find(|letter| **letter == b'S').into_iter().for_each(|letter| *letter = b'B');
+        if let Some(letter) = letters.find(|letter| **letter == b'S') {
+            *letter = b'B';
+        }
     }
 }
 

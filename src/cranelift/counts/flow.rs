@@ -53,10 +53,8 @@ impl Flow {
         for block in function.layout.blocks() {
             let count = measured(block).map(|count| count.min(LARGEST_COUNT));
             let cost = count.map_or(Cost::FREE, |count| block_cost(count, size(function, block)));
-            blocks.push((
-                block,
-                network.add_arc(node(block), node(block) + 1, count.unwrap_or(0), cost),
-            ));
+            let arc = network.add_arc(node(block), node(block) + 1, count.unwrap_or(0), cost);
+            blocks.push((block, arc));
 
             let mut targets = Vec::from_iter(successors(function, block));
             targets.sort_unstable();
@@ -65,10 +63,8 @@ impl Flow {
                 count.filter(|_| targets.len() > 1).map(|it| it / targets.len() as u64);
             let cost = even_share.map_or(Cost::FREE, |share| Cost::new([(share, 0)], 1));
             for &target in &targets {
-                edges.push((
-                    (block, target),
-                    network.add_arc(node(block) + 1, node(target), 0, cost),
-                ));
+                let arc = network.add_arc(node(block) + 1, node(target), 0, cost);
+                edges.push(((block, target), arc));
             }
             if targets.is_empty() {
                 network.add_arc(node(block) + 1, node(entry), 0, Cost::FREE);

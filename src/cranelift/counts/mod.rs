@@ -145,7 +145,9 @@ impl<'a> Counts<'a> {
 
     /// Says which blocks had counters, for a numbering that has since lost some of them.
     pub(super) fn set_counted_blocks(&mut self, indices: &[u32]) {
-        self.counted_blocks.iter_mut().for_each(|it| *it = indices.to_vec());
+        if let Some(counted) = &mut self.counted_blocks {
+            *counted = indices.to_vec();
+        }
     }
 
     pub(super) fn is_all_zero(&self) -> bool {

@@ -55,47 +55,35 @@ pub(super) fn add(
             }
             let base =
                 Base::of(relocation).map_err(|why| Problem::BadRelocation(why).in_section(*id))?;
-            let ((symbol, start), kind) = match (relocation.target, base) {
+            let mut kind = match base {
+                Base::Absolute => RelocationKind::Absolute,
+                _ => RelocationKind::Relative,
+            };
+            let (symbol, start) = match relocation.target {
                 // Apple's linker does not join debug sections, so their offsets are final.
-                (RelocationTarget::Section(_), _) if is_mach_o => {
+                RelocationTarget::Section(_) if is_mach_o => {
                     let field =
                         &mut product.object.section_mut(section).data_mut()[offset as usize..];
                     let value = relocation.addend.to_le_bytes().into_iter().take(size.into());
                     field.iter_mut().zip(value).for_each(|(byte, value)| *byte = value);
                     continue;
                 }
-                (RelocationTarget::Section(target), _) => {
+                RelocationTarget::Section(target) => {
                     // COFF has no offset of 8 bytes for 64-bit DWARF. Its sections are under 4 GiB,
                     // so the lower half is enough.
-                    size = 4;
-                    let symbol = product.object.section_symbol(sections[&target]);
-                    ((symbol, 0), RelocationKind::SectionOffset)
+                    (size, kind) = (4, RelocationKind::SectionOffset);
+                    (product.object.section_symbol(sections[&target]), 0)
                 }
-                (RelocationTarget::Symbol(number), base) => {
-                    let kind = if base == Base::Absolute {
-                        RelocationKind::Absolute
-                    } else {
-                        RelocationKind::Relative
-                    };
-                    let item = item_of(number);
-                    // Any copy of a personality function will do, and ours may be dropped.
-                    match frames.is_personality(relocation.offset) {
-                        true => ((symbol_of(product, item), 0), kind),
-                        false => (refer_to(product, items, item, *id), kind),
-                    }
+                // Any copy of a personality function will do, and ours may be dropped.
+                RelocationTarget::Symbol(number) if frames.is_personality(relocation.offset) => {
+                    (symbol_of(product, item_of(number)), 0)
                 }
+                RelocationTarget::Symbol(number) => refer_to(product, items, item_of(number), *id),
             };
-            let flags = RelocationFlags::Generic {
-                kind,
-                encoding: RelocationEncoding::Generic,
-                size: size.saturating_mul(8),
-            };
-            let relocation = write::Relocation {
-                offset,
-                symbol,
-                addend: relocation.addend.wrapping_add(start as i64),
-                flags,
-            };
+            let encoding = RelocationEncoding::Generic;
+            let flags = RelocationFlags::Generic { kind, encoding, size: size.saturating_mul(8) };
+            let addend = relocation.addend.wrapping_add(start as i64);
+            let relocation = write::Relocation { offset, symbol, addend, flags };
             if is_mach_o && base == Base::PcRelative {
                 pc_relative.push((section, relocation, size));
             } else {

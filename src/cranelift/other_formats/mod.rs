@@ -21,11 +21,12 @@ use super::error::{Problem, backend, catching};
 use super::file_format::FileFormat;
 use super::items::Items;
 use super::prelude::{self, *};
-use super::references::item_named;
+use super::references::{declared_name, item_named};
 use super::unwind::UnwindTable;
 use crate::write::dwarf::PC_RELATIVE;
 use crate::write::dwarf::serialize::Serialized;
 use differences::custom_section;
+use module::DataDeclaration;
 
 /// What the front end did, in order.
 enum Step {
@@ -237,21 +238,23 @@ fn declare(
     linkage: Linkage,
 ) -> ModuleResult<()> {
     let name = items.name(item);
+    let is_anonymous =
+        linkage == Linkage::Local && declared_name(&items.declarations, item).is_none();
     match item {
         FuncOrDataId::Func(id) => {
-            let declared = items.declarations.get_function_decl(id);
-            match declared.name.is_none() && linkage == Linkage::Local {
-                true => module.declare_anonymous_function(&declared.signature).map(drop),
-                false => module.declare_function(&name, linkage, &declared.signature).map(drop),
+            let signature = &items.declarations.get_function_decl(id).signature;
+            if is_anonymous {
+                module.declare_anonymous_function(signature).map(drop)
+            } else {
+                module.declare_function(&name, linkage, signature).map(drop)
             }
         }
         FuncOrDataId::Data(id) => {
-            let declared = items.declarations.get_data_decl(id);
-            match declared.name.is_none() && linkage == Linkage::Local {
-                true => module.declare_anonymous_data(declared.writable, declared.tls).map(drop),
-                false => {
-                    module.declare_data(&name, linkage, declared.writable, declared.tls).map(drop)
-                }
+            let &DataDeclaration { writable, tls, .. } = items.declarations.get_data_decl(id);
+            if is_anonymous {
+                module.declare_anonymous_data(writable, tls).map(drop)
+            } else {
+                module.declare_data(&name, linkage, writable, tls).map(drop)
             }
         }
     }

@@ -52,7 +52,9 @@ impl<'a> Copier<'a> {
     /// The instruction as it must read in the other function.
     pub fn instruction(&mut self, inst: Inst) -> InstructionData {
         let mut data = self.from.dfg.insts[inst].map(&mut *self);
-        flags_in(&mut data).into_iter().for_each(|flags| *flags = self.flags(*flags));
+        if let Some(flags) = flags_in(&mut data) {
+            *flags = self.flags(*flags);
+        }
         data
     }
 
@@ -76,7 +78,9 @@ pub(super) fn without_promises(flags: MemoryFlags) -> MemoryFlags {
     if flags.aligned() {
         plain.set_aligned();
     }
-    flags.explicit_endianness().into_iter().for_each(|order| plain.set_endianness(order));
+    if let Some(order) = flags.explicit_endianness() {
+        plain.set_endianness(order);
+    }
     plain
 }
 

@@ -77,7 +77,9 @@ pub fn inline_call(
         return Ok(Err(hazard));
     }
     let copy = inline_checked(caller, call, body);
-    counts.into_iter().for_each(|(counts, body_counts)| copy.count(counts, body, body_counts));
+    if let Some((counts, body_counts)) = counts {
+        copy.count(counts, body, body_counts);
+    }
     Ok(Ok(()))
 }
 
@@ -100,7 +102,9 @@ impl Copy {
         for &(block, source) in &self.blocks {
             counts[block] = scaled(body_counts[source], calls, all_calls);
         }
-        self.way_back.into_iter().for_each(|block| counts[block] = calls);
+        if let Some(block) = self.way_back {
+            counts[block] = calls;
+        }
     }
 }
 
@@ -218,7 +222,9 @@ impl Inliner<'_> {
         self.copier
             .values
             .extend(from.dfg.inst_results(inst).iter().copied().zip(results.iter().copied()));
-        way_back.into_iter().for_each(|way_back| self.jump(way_back, &results));
+        if let Some(way_back) = way_back {
+            self.jump(way_back, &results);
+        }
     }
 
     fn append(&mut self, data: InstructionData, kind: ir::Type) -> Inst {

@@ -49,7 +49,9 @@ pub(crate) fn promote_checked(
     let likely = edit::block_after(function, block);
     counts[otherwise] = counts[block];
     counts.transfer(otherwise, likely, count);
-    join.into_iter().for_each(|join| counts[join] = counts[block]);
+    if let Some(join) = join {
+        counts[join] = counts[block];
+    }
 
     let exceptions = match function.dfg.insts[call] {
         InstructionData::TryCallIndirect { exception, .. } => {

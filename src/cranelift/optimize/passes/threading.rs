@@ -119,7 +119,9 @@ impl<'a> Threader<'a> {
                 }
             }
         }
-        function.layout.entry_block().into_iter().for_each(|entry| ways_in[entry] = 1);
+        if let Some(entry) = function.layout.entry_block() {
+            ways_in[entry] = 1;
+        }
         Self { function, counts, definitions: Definitions::default(), ways_in, loop_headers }
     }
 
