@@ -1,4 +1,16 @@
 //! Gives each block and call of a function the index by which profiles know it.
+//!
+//! ```text
+//!                                     index    what the checksum hashes
+//! block7: brif v0, block3, block5       1      2 3 0
+//! block3: call fn0()                    2      3 DIRECT_CALL 0
+//!         jump block5
+//! block5: return                        3      0
+//! ```
+//!
+//! The blocks come first, in the order of the layout, so the call gets 4. A profile's line `4: 90` then
+//! says that this call was made 90 times. Renaming `block7` or changing `fn0` keeps the checksum, and
+//! the profile still fits. Removing the call changes it, and the profile is *stale*.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -46,7 +58,7 @@ impl Numbering {
     /// ```
     pub fn of(function: &ir::Function) -> Self {
         let (layout, dfg) = (&function.layout, &function.dfg);
-        let mut indices = SecondaryMap::<Block, u32>::with_capacity(dfg.num_blocks());
+        let mut indices = SecondaryMap::<Block, u32>::new();
         let mut last_index = 0;
         for block in layout.blocks() {
             last_index += 1;
@@ -57,7 +69,7 @@ impl Numbering {
         // closing 0. The three cannot be confused, so different graphs give different bytes.
         const DIRECT_CALL: u32 = u32::MAX;
         const INDIRECT_CALL: u32 = u32::MAX - 1;
-        let (mut shape, mut calls) = (Vec::with_capacity(4 * last_index as usize), Vec::new());
+        let (mut shape, mut calls) = (Vec::new(), Vec::new());
         for block in layout.blocks() {
             for index in successors(function, block).map(|to| indices[to]).filter(|&it| it != 0) {
                 shape.push(index.to_le_bytes());

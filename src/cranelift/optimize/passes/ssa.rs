@@ -5,13 +5,26 @@
 //! its copies assign. [`Definitions::repair`] then finds the right definition for each use. That is
 //! the nearest one that dominates it, once each block where two definitions meet has been given a
 //! parameter to stand for both.
+//!
+//! For example, `block4` is a copy of `block1`, and the join of the two gains a parameter:
+//!
+//! ```text
+//! block1: v1 = load v0               block1: v1 = load v0
+//!         jump block2                        jump block2(v1)
+//! block4: v5 = load v0          →    block4: v5 = load v0
+//!         jump block2                        jump block2(v5)
+//! block2: return v1                  block2(v6): return v6
+//! ```
+//!
+//! Here `v1` is the *original*, `block1` and `block4` are its *homes*, and those two and `block2` are
+//! its *origins*: the blocks that a use can get its value from. `frontiers` finds them.
 
 use super::edit;
 use super::frontiers::{Frontiers, Origins};
 use super::prelude::*;
 use crate::util::hash::Map;
 use codegen::packed_option::PackedOption;
-use cranelift::control_flow::instructions;
+use cranelift::control_flow::{analyze, instructions};
 
 /// The values that have been copied, and their copies.
 #[derive(Default)]
@@ -42,7 +55,7 @@ impl Definitions {
     /// Makes each use of a copied value use the definition that reaches it. Every block must be
     /// reachable.
     pub fn repair(self, function: &mut ir::Function) {
-        let (cfg, dominators) = edit::analyze(function);
+        let (cfg, dominators) = analyze(function);
         let frontiers = Frontiers::of(function, &dominators);
         let (origins, new_parameters) = Default::default();
         Repair { definitions: self, frontiers, origins, new_parameters }.run(function, &cfg);

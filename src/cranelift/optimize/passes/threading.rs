@@ -11,6 +11,10 @@
 //!
 //! The blocks from the join to the branch are copied for that one path, and the last copy ends in a
 //! jump. How much may be copied depends on whether the path runs.
+//!
+//! Above, the *path* of `block1` is just `block3`. `known` finds that `v2` is 0 along it, which decides
+//! the branch. The copy of `block3` is left with only `jump block5`, and Cranelift folds it away. Had
+//! `block3` defined a value that `block5` uses, that would now have two definitions, which `ssa` mends.
 
 use std::collections::HashMap;
 
@@ -18,7 +22,7 @@ use super::known::Known;
 use super::prelude::*;
 use super::ssa::Definitions;
 use super::{BlockCounts, edit, frontiers, parameters, size, understood};
-use cranelift::control_flow::successors;
+use cranelift::control_flow::{last_opcode, successors};
 
 /// The most instructions that are copied to save one branch on a path that runs.
 const COPY_LIMIT: u64 = 12;
@@ -115,14 +119,16 @@ impl<'a> Threader<'a> {
                 }
             }
         }
-        function.layout.entry_block().into_iter().for_each(|entry| ways_in[entry] = 1);
+        if let Some(entry) = function.layout.entry_block() {
+            ways_in[entry] = 1;
+        }
         Self { function, counts, definitions: Definitions::default(), ways_in, loop_headers }
     }
 
     /// The path from the jump that ends `start` up to the first branch, if the path decides that
     /// branch and is worth copying.
     fn decided_path(&self, start: Block) -> Option<Vec<Step>> {
-        let is_jump = |block| edit::last_opcode(self.function, block) == Some(Opcode::Jump);
+        let is_jump = |block| last_opcode(self.function, block) == Some(Opcode::Jump);
         if self.ways_in[start] == 0 || !is_jump(start) {
             return None;
         }
