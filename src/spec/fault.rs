@@ -1,74 +1,17 @@
-//! Reports mistakes in a spec.
+//! A mistake in a spec, known by its path of keys.
 //!
 //! The model does not remember where its values were in the text, so that a correct spec spends no
-//! time on positions. A mistake starts as a [`Fault`], which has a path of keys. [`Fault::locate`]
-//! reads the text again along that path, and makes the public [`SpecError`].
+//! time on positions. Say that the third probe of the first item has a bad offset. The code that
+//! finds this makes a [`Fault`] at `offset`. Its callers put `probes[2]` and then `item[0]` in front.
+//! At last `error` follows that path through the text, to a line and column.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
+use std::fmt;
 
 use serde::de::{self, Expected, Unexpected};
 
 use super::Format;
-use super::syntax::{Node, Source};
-use crate::util::escape::{Escaped, Quoted};
-
-/// A mistake in a spec. It is displayed as `line:column: key: message`, so that the caller can put
-/// a file name and a colon in front.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct SpecError {
-    line: usize,
-    column: usize,
-    key: String,
-    message: String,
-}
-
-impl SpecError {
-    /// An error at the byte `offset` of `text`.
-    pub(super) fn at(text: &str, offset: usize, path: &[Step], message: String) -> Self {
-        let before = &text[..text.floor_char_boundary(offset)];
-        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        let (line, column) = (
-            memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1,
-            before[line_start..].chars().count() + 1,
-        );
-        Self { line, column, key: spell(path), message }
-    }
-
-    /// The line, from 1.
-    pub fn line(&self) -> usize {
-        self.line
-    }
-
-    /// The column in characters, from 1.
-    pub fn column(&self) -> usize {
-        self.column
-    }
-
-    /// The path to the key, such as `item[0].probes[2].offset`. Empty for a mistake in the syntax.
-    pub fn key(&self) -> &str {
-        &self.key
-    }
-
-    /// What is wrong.
-    pub fn message(&self) -> &str {
-        &self.message
-    }
-}
-
-impl fmt::Display for SpecError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = if self.key.is_empty() { "" } else { ": " };
-        write!(
-            f,
-            "{}:{}: {}{separator}{}",
-            self.line,
-            self.column,
-            Escaped(&self.key),
-            Escaped(&self.message)
-        )
-    }
-}
+use crate::util::escape::Quoted;
 
 /// One step of the path to a value: a key of a table, or an index into a list.
 #[derive(Clone, Debug)]
@@ -86,35 +29,22 @@ impl Step {
     }
 }
 
-/// Formats a path as in `item[0].probes[2].offset`.
-fn spell(path: &[Step]) -> String {
-    let mut spelled = String::new();
-    for step in path {
-        let _ = match step {
-            Step::Key(key) if spelled.is_empty() => write!(spelled, "{key}"),
-            Step::Key(key) => write!(spelled, ".{key}"),
-            Step::Index(index) => write!(spelled, "[{index}]"),
-        };
-    }
-    spelled
-}
-
-/// A mistake that has a path of keys but no line yet. The code that finds it gives the innermost
-/// key, and each caller puts its own part of the path in front.
+/// A mistake that has a path of keys but no line yet. It is displayed as just its message.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .0.message)]
-pub(crate) struct Fault(Box<Details>);
+pub(crate) struct Fault(pub(super) Box<Details>);
 
 #[derive(Clone, Debug)]
-struct Details {
-    path: Vec<Step>,
-    message: String,
-    spot: Spot,
+pub(super) struct Details {
+    pub path: Vec<Step>,
+    pub message: String,
+    pub spot: Spot,
+    is_sealed: bool,
 }
 
 /// What the error will point at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Spot {
+pub(super) enum Spot {
     /// The key or element that ends the path.
     Key,
     /// In TOML, the value of that key.
@@ -127,7 +57,7 @@ enum Spot {
 impl Fault {
     #[cold]
     fn pointing_at(spot: Spot, message: String) -> Self {
-        Self(Box::new(Details { path: Vec::new(), message, spot }))
+        Self(Box::new(Details { path: Vec::new(), message, spot, is_sealed: false }))
     }
 
     pub(super) fn new(message: impl ToString) -> Self {
@@ -153,27 +83,39 @@ impl Fault {
         Self::pointing_at(Spot::Address(at.as_ptr().addr()), format!("invalid {format}: {cause}"))
     }
 
-    pub(super) fn message(&self) -> &str {
-        &self.0.message
+    #[cold]
+    fn after(mut self, step: Step) -> Self {
+        if !self.0.is_sealed {
+            self.0.path.insert(0, step);
+        }
+        self
     }
 
     /// Puts `key` in front of the path.
-    #[cold]
-    pub(super) fn under(mut self, key: impl Into<Cow<'static, str>>) -> Self {
-        self.0.path.insert(0, Step::Key(key.into()));
-        self
+    pub(super) fn under(self, key: impl Into<Cow<'static, str>>) -> Self {
+        self.after(Step::Key(key.into()))
     }
 
     /// Puts `[index]` in front of the path.
-    #[cold]
-    pub(super) fn at_index(mut self, index: usize) -> Self {
-        self.0.path.insert(0, Step::Index(index));
-        self
+    pub(super) fn at_index(self, index: usize) -> Self {
+        self.after(Step::Index(index))
     }
 
     /// Puts `key[index]` in front of the path.
     pub(super) fn in_list(self, key: &'static str, index: usize) -> Self {
         self.at_index(index).under(key)
+    }
+
+    /// Puts `item[index]` in front of the path, and seals it.
+    pub(super) fn in_item(self, index: usize) -> Self {
+        self.in_list("item", index).sealed(true)
+    }
+
+    /// Nothing is put in front of a sealed path. So a mistake that comes to light while some other
+    /// part of the spec is being read is not blamed on that part.
+    pub(super) fn sealed(mut self, is_sealed: bool) -> Self {
+        self.0.is_sealed = is_sealed;
+        self
     }
 
     /// The key that the path starts with.
@@ -184,32 +126,6 @@ impl Fault {
     /// The key that the path ends with.
     pub(super) fn last_key(&self) -> Option<&str> {
         self.0.path.last()?.key()
-    }
-
-    pub(super) fn locate(self, text: &str, format: Format) -> SpecError {
-        let Details { path, message, spot } = *self.0;
-        let offset = |address: usize| address - text.as_ptr().addr();
-        if let Spot::Address(address) = spot {
-            return SpecError::at(text, offset(address), &[], message);
-        }
-        let to_value = spot == Spot::Value && format == Format::Toml;
-        let root = Source::document(text, format).node().ok();
-        let found = root.and_then(|root| follow(&root, &path, to_value)).unwrap_or(text);
-        SpecError::at(text, offset(found.as_ptr().addr()), &path, message)
-    }
-}
-
-/// The text at the end of `path`. If the spec has only the start of the path, the last step that it
-/// does have is used.
-fn follow<'a>(node: &Node<'a>, path: &[Step], to_value: bool) -> Option<&'a str> {
-    match path.split_first() {
-        None => to_value.then_some(node.text),
-        Some((Step::Key(key), rest)) => {
-            node.entry(key).map(|entry| follow(&entry.node, rest, to_value).unwrap_or(entry.text))
-        }
-        Some((&Step::Index(index), rest)) => {
-            node.element(index).map(|it| follow(&it, rest, to_value).unwrap_or(it.text))
-        }
     }
 }
 

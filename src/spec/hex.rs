@@ -11,7 +11,6 @@ const INSTRUCTIONS: [(&str, Instruction); 3] =
     [("nop", Instruction::Nop), ("ret", Instruction::Return), ("trap", Instruction::Trap)];
 
 /// The instruction that `text` names, if it is just such a name.
-#[inline]
 pub(super) fn instruction(text: &str) -> Option<Instruction> {
     INSTRUCTIONS.iter().find(|known| known.0 == text.trim()).map(|known| known.1)
 }
@@ -26,7 +25,6 @@ fn count(text: &str) -> usize {
 }
 
 /// Appends the bytes of `text` to `out`.
-#[inline]
 pub(super) fn decode(text: &str, out: &mut Vec<u8>) -> Result<(), Fault> {
     // The fast path is for one unbroken string of digits, which is how `lift` writes JSON.
     const LONGEST_TRIED: usize = 1 << 16;
@@ -56,7 +54,6 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Returns false, and appends nothing, unless `digits` is whole bytes of hex.
-#[inline]
 fn append(digits: &str, out: &mut Vec<u8>) -> bool {
     let start = out.len();
     out.resize(start + digits.len() / 2, 0);

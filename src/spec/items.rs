@@ -6,14 +6,9 @@ use std::num::NonZeroUsize;
 use serde::Deserialize;
 
 use super::fault::Fault;
-use super::model::{Item, List, Place};
-use super::pipeline::{self, Yield};
+use super::model::{Item, List};
+use super::pipeline::{self, Visitor, Yield};
 use super::syntax::Source;
-
-/// About how much text an item stands for.
-const USUAL_ITEM_BYTES: usize = 2 << 10;
-
-pub(crate) type Visitor<'v, 's> = dyn FnMut(Place, &Item<'s>) -> Result<(), Fault> + 'v;
 
 /// Items that are parsed from a spec's text, or made from an object, each time that they are
 /// visited. A fault gets the path of its item.
@@ -21,10 +16,8 @@ pub(crate) trait Items<'s> {
     fn each(&self, visit: &mut Visitor<'_, 's>) -> Result<(), Fault>;
 
     /// Visits one item again.
-    fn again(&self, place: Place, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
-        self.each(&mut |at, item| {
-            if at.position == place.position { visit(at, item) } else { Ok(()) }
-        })
+    fn again(&self, position: usize, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
+        self.each(&mut |at, item| if at == position { visit(at, item) } else { Ok(()) })
     }
 }
 
@@ -51,25 +44,21 @@ impl<'s> ListedItems<'s> {
 impl<'s> Items<'s> for ListedItems<'s> {
     fn each(&self, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
         let List::InText(list) = self.list else { return self.list.each(visit) };
-        let may_spawn = self.threads.get() > 1 && list.text.len() >= pipeline::LEAST_BYTES;
-        let parse = |hand_over: &mut Yield<(usize, Item<'s>)>| {
-            list.each(&mut |position, item| Ok(hand_over((position, item), USUAL_ITEM_BYTES)?))
+        let parse = |hand_over: &mut Yield<'_, 's>| {
+            list.each(&mut |_, item| hand_over(item)).map_err(|fault| fault.under("item"))
         };
-        let visited = pipeline::run(may_spawn, parse, |&(position, ref item)| {
-            visit(Place::at(position), item).map_err(|fault| fault.at_index(position))
-        });
-        visited.map_err(|fault| fault.under("item"))
+        pipeline::run(pipeline::may_spawn(self.threads, list.text.len()), parse, visit)
     }
 
-    fn again(&self, place: Place, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
+    fn again(&self, position: usize, visit: &mut Visitor<'_, 's>) -> Result<(), Fault> {
         match &self.list {
-            List::Held(items) => visit(place, &items[place.position]),
+            List::Held(items) => visit(position, &items[position]),
             List::InText(list) => {
                 let starts = self.starts.get_or_init(|| list.elements());
-                let start = starts.as_ref().map_err(Fault::clone)?[place.position];
-                start.node().and_then(Item::deserialize).and_then(|item| visit(place, &item))
+                let start = starts.as_ref().map_err(Fault::clone)?[position];
+                start.node().and_then(Item::deserialize).and_then(|item| visit(position, &item))
             }
         }
-        .map_err(|fault| place.blame("item", fault))
+        .map_err(|fault| fault.in_item(position))
     }
 }

@@ -20,6 +20,7 @@
 //! ```
 
 mod build;
+mod error;
 mod fault;
 mod hex;
 mod items;
@@ -38,7 +39,7 @@ mod vocabulary;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-pub use fault::SpecError;
+pub use error::SpecError;
 #[cfg(feature = "schema")]
 pub use schema::json_schema;
 
@@ -208,6 +209,7 @@ impl<'a> Spec<'a> {
         take: &mut dyn FnMut(NamedObject),
     ) -> Result<(), SpecError> {
         let text = parse::decode(self.bytes)?;
-        self.objects(&text, needs_one, take).map_err(|fault| fault.locate(&text, self.format))
+        let built = self.objects(&text, needs_one, take);
+        built.map_err(|fault| SpecError::locate(fault, &text, self.format))
     }
 }

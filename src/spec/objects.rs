@@ -1,6 +1,6 @@
 //! Chooses among the objects of a spec, and gives each its keys.
 
-use super::build::{self, Repeats};
+use super::build::{self, Budget};
 use super::fault::{Fault, unknown};
 use super::items::ListedItems;
 use super::model::scalars::{NameOrNumber, Text};
@@ -11,31 +11,26 @@ use crate::util::hash::Set;
 use crate::util::limits;
 use crate::write::Object;
 
-impl<'a> Spec<'a> {
+impl<'s> Spec<'s> {
     /// Hands over the objects that are asked for. With `needs_one`, it is a fault if there are
     /// several.
-    pub(super) fn objects<'s>(
+    pub(super) fn objects(
         &self,
         text: &'s str,
         needs_one: bool,
         take: &mut dyn FnMut(NamedObject),
-    ) -> Result<(), Fault>
-    where
-        'a: 's,
-    {
+    ) -> Result<(), Fault> {
         let top = parse::document(text, self.format)?;
-        check_has_no_name(&top)?;
-        if top.object.is_some() && top.item.is_none() {
+        if top.name.is_some() {
+            return Err(Fault::at("name", "only an `object` or an `item` has a `name`"));
+        } else if top.object.is_some() && top.item.is_none() {
             return self.several(top, text.len(), needs_one, take);
         }
         self.only(top).map(|object| take(NamedObject { name: None, object }))
     }
 
     /// Builds the object of a spec whose items, if any, are at the top level.
-    fn only<'s>(&self, top: Document<'s>) -> Result<Object, Fault>
-    where
-        'a: 's,
-    {
+    fn only(&self, top: Document<'s>) -> Result<Object, Fault> {
         if top.object.is_some() {
             let message = "with several objects, each lists its own items, as `[[object.item]]`";
             return Err(Fault::at("item", message));
@@ -44,30 +39,27 @@ impl<'a> Spec<'a> {
             let message = format!("there is no object {wanted}, as the spec has no `object` list");
             return Err(Fault::new(message));
         }
-        self.build_one(top, &mut Repeats::default())
+        self.build_one(top, &mut Budget::of_repeats())
     }
 
     /// Builds the objects of the `object` list.
-    fn several<'s>(
+    fn several(
         &self,
         mut top: Document<'s>,
         spec_size: usize,
         needs_one: bool,
         take: &mut dyn FnMut(NamedObject),
-    ) -> Result<(), Fault>
-    where
-        'a: 's,
-    {
+    ) -> Result<(), Fault> {
         if top.background.is_some() {
             return Err(Fault::at("background", "with several objects, each has its own"));
         }
         let objects = top.object.take().unwrap_or_default();
         check_count(&objects)?;
         let inherited = prepare_for_heirs(&mut top)?;
-        let (mut names, mut repeats) = (Set::default(), Repeats::default());
+        let (mut names, mut repeats) = (Set::default(), Budget::of_repeats());
         let mut room = limits::SPEC_OUTPUT + limits::SPEC_FACTOR * spec_size as u64;
-        let (mut has_built, mut top_level_fault) = (false, None);
-        let visited = objects.visit("object", |_, keys| {
+        let mut has_built = false;
+        objects.visit("object", |_, keys| {
             let name = checked_name(keys)?;
             if !names.insert(name.to_owned()) {
                 let message = format!("another object is called {}", Quoted(name));
@@ -75,21 +67,21 @@ impl<'a> Spec<'a> {
             } else if !self.object.map_or(!needs_one || !has_built, |it| stem(it) == name) {
                 return read_lists(keys);
             }
-            repeats.spend(inherited)?;
+            repeats.spend(inherited as u64).map_err(Fault::new)?;
             let mut all_keys = keys.clone();
             let inherited_keys = all_keys.inherit(&top);
-            let object = self.build_one(all_keys, &mut repeats).inspect_err(|fault| {
+            let object = self.build_one(all_keys, &mut repeats).map_err(|fault| {
+                // An inherited key is at the top level, and any other is within this object.
                 let is_inherited =
                     fault.first_key().is_some_and(|key| inherited_keys.contains(&key));
-                top_level_fault = is_inherited.then(|| fault.clone());
+                fault.sealed(is_inherited)
             })?;
             let size = object.output().map_err(Fault::new)?.size();
             room = room.checked_sub(size).ok_or_else(too_much_output)?;
             has_built = true;
             take(NamedObject { name: Some(name.to_owned()), object });
             Ok(())
-        });
-        visited.map_err(|fault| top_level_fault.unwrap_or(fault))?;
+        })?;
         let message = match self.object {
             Some(wanted) if !has_built => unknown("object", wanted, names.iter().map(|it| &**it)),
             None if !has_built => "the list is empty".to_owned(),
@@ -101,20 +93,12 @@ impl<'a> Spec<'a> {
         Err(Fault::at("object", message))
     }
 
-    fn build_one<'s>(&self, mut keys: Document<'s>, repeats: &mut Repeats) -> Result<Object, Fault>
-    where
-        'a: 's,
-    {
+    fn build_one(&self, mut keys: Document<'s>, repeats: &mut Budget) -> Result<Object, Fault> {
         keys.probe_naming = self.probe_naming.or(keys.probe_naming);
         keys.target = self.target.map(Into::into).or(keys.target);
         let items = ListedItems::new(keys.item.take().unwrap_or_default(), self.threads);
         build::object(&keys, &items, repeats)
     }
-}
-
-fn check_has_no_name(top: &Document) -> Result<(), Fault> {
-    let misplaced = || Fault::at("name", "only an `object` or an `item` has a `name`");
-    top.name.as_ref().map_or(Ok(()), |_| Err(misplaced()))
 }
 
 /// Refuses too many objects before any is built.
@@ -137,8 +121,7 @@ fn read_lists(object: &Document) -> Result<(), Fault> {
         each(list, key, |_, _| Ok(()))
     }
     let read_pieces = |pieces: &Option<Pieces>, key| {
-        let Some(pieces) = pieces else { return Ok(()) };
-        pieces.visit(key, |piece| match piece {
+        Pieces::each(pieces, key, |_, piece| match piece {
             Piece::Table(table) => read(&table.inlined_at, "inlined-at"),
             _ => Ok(()),
         })
@@ -146,9 +129,7 @@ fn read_lists(object: &Document) -> Result<(), Fault> {
     read(&object.address_significant, "address-significant")?;
     read_pieces(&object.background, "background")?;
     each(&object.item, "item", |_, item| {
-        read_pieces(&item.code, "code")?;
-        read_pieces(&item.padding, "padding")?;
-        read_pieces(&item.bytes, "bytes")?;
+        item.contents().into_iter().try_for_each(|(key, pieces)| read_pieces(pieces, key))?;
         read(&item.members, "members")?;
         read(&item.symbols, "symbols")?;
         read(&item.relocations, "relocations")?;

@@ -1,84 +1,64 @@
-//! Lets one thread make values while the caller's uses those that are already made.
+//! Lets one thread make items while the caller's uses those that are already made.
 
+use std::num::NonZeroUsize;
 use std::sync::mpsc::{channel, sync_channel};
 use std::thread;
 
 use super::fault::Fault;
+use super::model::Item;
 
-/// Values are handed over together once they stand for this many bytes of input.
-const BATCH_BYTES: usize = 32 << 10;
+/// How many items are handed over together.
+const BATCH: usize = 16;
 /// How many batches the producer may be ahead.
 const LEAD: usize = 4;
-/// Less input than this is not worth a thread.
-pub(crate) const LEAST_BYTES: usize = LEAD * BATCH_BYTES;
 
-/// The consumer has failed, so the producer should return. This never reaches the caller.
-pub(crate) struct Stopped;
+/// Takes the next item. If it fails, no more are wanted.
+pub(crate) type Yield<'y, 's> = dyn FnMut(Item<'s>) -> Result<(), Fault> + 'y;
 
-impl From<Stopped> for Fault {
-    fn from(Stopped: Stopped) -> Self {
-        Self::new("stopped")
-    }
+/// Looks at an item, which comes with its position.
+pub(crate) type Visitor<'v, 's> = dyn FnMut(usize, &Item<'s>) -> Result<(), Fault> + 'v;
+
+/// Whether a second thread is allowed, and is worth starting for this much input.
+pub(crate) fn may_spawn(threads: NonZeroUsize, bytes: usize) -> bool {
+    threads.get() > 1 && bytes >= 128 << 10
 }
 
-/// Takes a value, and the bytes of input that it stands for.
-pub(crate) type Yield<'a, T> = dyn FnMut(T, usize) -> Result<(), Stopped> + 'a;
-
-/// Runs two jobs, at the same time if `may_spawn` and a thread can be started.
-pub(crate) fn both<A: Send, B>(
-    may_spawn: bool,
-    a: impl Fn() -> A + Sync,
-    b: impl FnOnce() -> B,
-) -> (A, B) {
-    thread::scope(|scope| {
-        let other =
-            may_spawn.then(|| thread::Builder::new().spawn_scoped(scope, &a).ok()).flatten();
-        let b = b();
-        (other.map_or_else(&a, finish), b)
-    })
-}
-
-fn finish<T>(thread: thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-/// Passes each value that `produce` yields to `consume`, in order, until either fails.
+/// Visits each item that `produce` yields, in order, until either fails.
 ///
 /// With `may_spawn`, `produce` runs on a thread of its own if one can be started. The result is the
 /// same either way.
-pub(crate) fn run<T: Send, R: Send, E: Send>(
+pub(crate) fn run<'s>(
     may_spawn: bool,
-    produce: impl Fn(&mut Yield<T>) -> Result<R, E> + Sync,
-    mut consume: impl FnMut(&T) -> Result<(), E>,
-) -> Result<R, E> {
-    if may_spawn && let Some(outcome) = on_two_threads(&produce, &mut consume) {
-        return outcome;
-    }
-    let mut consumed = Ok(());
-    let produced = produce(&mut |value, _| {
-        consumed = consume(&value);
-        consumed.as_ref().map(drop).map_err(|_| Stopped)
-    });
-    consumed.and(produced)
+    produce: impl Fn(&mut Yield<'_, 's>) -> Result<(), Fault> + Sync,
+    visit: &mut Visitor<'_, 's>,
+) -> Result<(), Fault> {
+    let mut position = 0;
+    let mut consume = |item: &Item<'s>| {
+        visit(position, item).map_err(|fault| fault.in_item(position))?;
+        position += 1;
+        Ok(())
+    };
+    let outcome = may_spawn.then(|| on_two_threads(&produce, &mut consume)).flatten();
+    outcome.unwrap_or_else(|| produce(&mut |item| consume(&item)))
 }
 
-fn on_two_threads<T: Send, R: Send, E: Send>(
-    produce: &(impl Fn(&mut Yield<T>) -> Result<R, E> + Sync),
-    consume: &mut impl FnMut(&T) -> Result<(), E>,
-) -> Option<Result<R, E>> {
-    let (sender, batches) = sync_channel::<Vec<T>>(LEAD);
+/// It is `None` if no thread can be started.
+fn on_two_threads<'s>(
+    produce: &(impl Fn(&mut Yield<'_, 's>) -> Result<(), Fault> + Sync),
+    consume: &mut impl FnMut(&Item<'s>) -> Result<(), Fault>,
+) -> Option<Result<(), Fault>> {
+    let (sender, batches) = sync_channel::<Vec<Item>>(LEAD);
     // Used batches go back to be freed. An allocator is much slower to free another thread's memory.
-    let (returner, used) = channel::<Vec<T>>();
+    let (returner, used) = channel::<Vec<Item>>();
     let producer = move || {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        let produced = produce(&mut |value, size| {
-            batch.push(value);
-            bytes += size;
-            if bytes >= BATCH_BYTES {
+        let mut batch = Vec::new();
+        let produced = produce(&mut |item| {
+            batch.push(item);
+            if batch.len() == BATCH {
                 let mut next = used.try_iter().last().unwrap_or_default();
                 next.clear();
-                sender.send(std::mem::replace(&mut batch, next)).map_err(|_| Stopped)?;
-                bytes = 0;
+                // This fails only after the consumer has, whose fault is the one reported.
+                sender.send(std::mem::replace(&mut batch, next)).map_err(Fault::new)?;
             }
             Ok(())
         });
@@ -93,6 +73,7 @@ fn on_two_threads<T: Send, R: Send, E: Send>(
             _ = returner.send(batch);
             Ok(())
         });
-        Some(consumed.and(finish(producer)))
+        let produced = producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Some(consumed.and(produced))
     })
 }

@@ -34,8 +34,8 @@ pub(crate) fn write(
         lines(out, format, ["{\n", "  ", ",\n  \"item\": ["], head)?;
     }
     let mut written = Ok(());
-    let visited = items.each(&mut |place, item| {
-        let frame = match place.position {
+    let visited = items.each(&mut |position, item| {
+        let frame = match position {
             _ if is_toml => ["\n\n[[item]]\n", "", ""],
             0 => ["\n    {\n", "      ", "\n    }"],
             _ => [",\n    {\n", "      ", "\n    }"],
@@ -44,7 +44,7 @@ pub(crate) fn write(
         written.as_ref().map(drop).map_err(Fault::new)
     });
     written?;
-    visited.map_err(|fault| io::Error::other(fault.message()))?;
+    visited.map_err(io::Error::other)?;
     out.write_all(if is_toml { b"\n" } else { b"\n  ]\n}\n" })?;
     out.flush()
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::json;
 
 use super::model::scalars::Bits;
@@ -38,19 +38,6 @@ pub fn json_schema() -> String {
         *object = json!({"allOf": [object.clone()], "required": ["name"]});
     }
     format!("{:#}\n", schema.as_value())
-}
-
-/// Lets an integer be given as a string too.
-pub(super) fn integer_or_string(schema: &mut Schema) {
-    schema.remove("format");
-    schema.insert("type".to_owned(), json!(["integer", "string"]));
-    schema.insert("pattern".to_owned(), json!("^ *-?(0[xX][0-9a-fA-F_]+|[0-9_]+) *$"));
-}
-
-/// Hex with comments, or the name of an instruction.
-pub(super) fn text_piece(_: &mut SchemaGenerator) -> Schema {
-    let pattern = "^(\\s*(nop|ret|trap)\\s*|([\\s0-9a-fA-Fx]|#[^\\n]*(\\n|$))*)$";
-    json_schema!({"type": "string", "pattern": pattern, "examples": ["nop", "ret", "trap"]})
 }
 
 impl JsonSchema for Overrides {

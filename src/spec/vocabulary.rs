@@ -63,7 +63,6 @@ fn name_or_number(name: Option<&'static str>, number: u64) -> NameOrNumber<'stat
     name.map_or(NameOrNumber::Number(Number(number)), |name| NameOrNumber::Name(name.into()))
 }
 
-#[inline]
 pub(super) fn relocation_type(
     names: &RelocationNames,
     value: &NameOrNumber,
@@ -173,7 +172,6 @@ pub(crate) fn any_symbol_type_name(kind: u8) -> NameOrNumber<'static> {
 }
 
 /// `st_other`, from the keys `visibility` and `other`.
-#[inline]
 pub(super) fn symbol_other(
     visibility: Option<Visibility>,
     other: Option<Number<u8>>,

@@ -1,13 +1,14 @@
 //! Turns each kind of spec item into calls to the builder.
 
-use super::contents::{Assembly, Holder};
+use super::assembly::{Assembly, Holder};
 use super::patch::{MemberIndices, Patch, Subject};
 use super::references::symbol_with_attributes;
+use super::site::Site;
 use super::{Builder, blame, only_exact, placement};
 use crate::format::probe::{CfgHash, Guid};
 use crate::spec::fault::Fault;
 use crate::spec::model::scalars::{Member, Number, Signature};
-use crate::spec::model::{Item, Kind, Place, each};
+use crate::spec::model::{Item, Kind, each};
 use crate::spec::vocabulary;
 use crate::write::{
     Binding, Data, Definition, Function, Group, Section, SectionRef, SectionType, Symbol, SymbolId,
@@ -35,8 +36,8 @@ macro_rules! set_placement {
 }
 
 impl<'s> Builder<'_, 's> {
-    /// Adds the item at `place` in the spec. The caller adds that place to any fault.
-    pub(super) fn add(&mut self, place: Place, item: &Item<'s>) -> Result<(), Fault> {
+    /// Adds the item at `position` in the spec. The caller adds that position to any fault.
+    pub(super) fn add(&mut self, position: usize, item: &Item<'s>) -> Result<(), Fault> {
         if let Some((key, kinds)) = item.misplaced_key(item.kind) {
             let kinds: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
             let (kinds, kind) = (kinds.join(", "), item.kind.name());
@@ -50,27 +51,26 @@ impl<'s> Builder<'_, 's> {
         }
         let of_symbol = |symbol| (SectionRef::of(symbol), Some(symbol));
         let (section, symbol) = match item.kind {
-            Kind::Function => of_symbol(self.add_function(place, item)?),
-            Kind::Data => of_symbol(self.add_data(place, item)?),
-            Kind::Section => (self.add_section(place, item)?, None),
+            Kind::Function => of_symbol(self.add_function(position, item)?),
+            Kind::Data => of_symbol(self.add_data(position, item)?),
+            Kind::Section => (self.add_section(position, item)?, None),
             Kind::Descriptor => return self.add_descriptor(item),
-            Kind::Symbol => return self.add_symbol(place, item),
+            Kind::Symbol => return self.add_symbol(position, item),
         };
         if item.section_symbol == Some(true) {
             self.object.keep_section_symbol(section).map_err(Fault::new)?;
         }
-        self.patch_item(place, item, Subject::Item(Some(section), symbol));
+        self.patch_item(position, item, Subject::Item(Some(section), symbol));
         Ok(())
     }
 
-    #[inline]
-    pub(super) fn patch_item(&mut self, place: Place, item: &Item, subject: Subject) {
+    fn patch_item(&mut self, position: usize, item: &Item, subject: Subject) {
         if let Some(overrides) = item.overrides.clone() {
-            self.patches.push(Patch { subject, overrides, place, within: None });
+            self.patches.push(Patch { subject, overrides, site: Site::of_item(position) });
         }
     }
 
-    fn add_function(&mut self, place: Place, item: &Item<'s>) -> Result<SymbolId, Fault> {
+    fn add_function(&mut self, position: usize, item: &Item<'s>) -> Result<SymbolId, Fault> {
         item.code.as_ref().ok_or_else(|| Fault::missing("code"))?;
         if self.is_elf_v1 {
             self.check_is_only_code(item)?;
@@ -81,7 +81,7 @@ impl<'s> Builder<'_, 's> {
 
         self.probes.start_function(item);
         let holder = Holder::Function(&mut function);
-        let mut assembly = Assembly::new(holder, item, place, self.object.target());
+        let mut assembly = Assembly::new(holder, item, position, self.object.target());
         self.assemble(&mut assembly, "code", &item.code)?;
         let code_size = assembly.offset();
         self.assemble(&mut assembly, "padding", &item.padding)?;
@@ -97,8 +97,8 @@ impl<'s> Builder<'_, 's> {
         if let Some(Number(count)) = item.counters {
             if item.binding == Some(Binding::Local) {
                 let unit_name = self.object.options().unit_name.as_ref();
-                let spent = self.repeats.spend(unit_name.map_or(0, String::len));
-                spent.map_err(|fault| fault.under("counters"))?;
+                let spent = self.repeats.spend(unit_name.map_or(0, String::len) as u64);
+                spent.map_err(|cause| Fault::at("counters", cause))?;
             }
             function.counters(self.names.counters(id, count, &mut self.object)?);
         }
@@ -112,14 +112,10 @@ impl<'s> Builder<'_, 's> {
             _ => None,
         };
 
-        let wanted_before = self.object.wanted_descriptor_count();
         let added = self.object.add_function(&function);
         let offset = added.map_err(|error| blame::in_item(&error, item, contents.counts))?;
-        if self.object.wanted_descriptor_count() > wanted_before {
-            self.needing_descriptors.push(place);
-        }
         self.unwound.extend(unwound.map(|unwound| unwound.at(offset)));
-        self.patch_relocations(contents, place, SectionRef::of(id));
+        self.patch_relocations(contents, SectionRef::of(id));
         self.spare_function = Some(function);
         Ok(id)
     }
@@ -160,7 +156,7 @@ impl<'s> Builder<'_, 's> {
         Ok(())
     }
 
-    fn add_data(&mut self, place: Place, item: &Item<'s>) -> Result<SymbolId, Fault> {
+    fn add_data(&mut self, position: usize, item: &Item<'s>) -> Result<SymbolId, Fault> {
         if item.bytes.is_none() && item.size.is_none() {
             return Err(Fault::new("missing key `bytes` or `size`"));
         }
@@ -168,23 +164,23 @@ impl<'s> Builder<'_, 's> {
         let mut data = Data::new(symbol);
         data.contents_mut().group = self.group(item, Some(id))?;
         let holder = Holder::Data(data.contents_mut());
-        let mut assembly = Assembly::new(holder, item, place, self.object.target());
+        let mut assembly = Assembly::new(holder, item, position, self.object.target());
         self.assemble(&mut assembly, "bytes", &item.bytes)?;
         let zeros = zeros_after(assembly.offset(), item.size)?;
         let contents = self.finish_contents(assembly)?;
         set_placement!(self, item, data);
         let added = self.object.add_data(data.zeros(zeros));
         added.map_err(|error| blame::in_item(&error, item, contents.counts))?;
-        self.patch_relocations(contents, place, SectionRef::of(id));
+        self.patch_relocations(contents, SectionRef::of(id));
         Ok(id)
     }
 
-    fn add_section(&mut self, place: Place, item: &Item<'s>) -> Result<SectionRef, Fault> {
+    fn add_section(&mut self, position: usize, item: &Item<'s>) -> Result<SectionRef, Fault> {
         if item.info.is_some() {
             return Err(only_exact("info"));
         }
         let target = self.object.target();
-        let handle = self.names.section_handle(place.position, &mut self.object)?;
+        let handle = self.names.section_handle(position, &mut self.object)?;
         let mut section = Section::new(&*item.name);
         match (&item.signature, &item.members) {
             (None, None) => section.contents_mut().group = self.group(item, None)?,
@@ -197,7 +193,7 @@ impl<'s> Builder<'_, 's> {
 
         let holder = if section.is_executable() { Holder::Code } else { Holder::Data };
         let holder = holder(section.contents_mut());
-        let mut assembly = Assembly::new(holder, item, place, target);
+        let mut assembly = Assembly::new(holder, item, position, target);
         self.assemble(&mut assembly, "bytes", &item.bytes)?;
         let contents = self.finish_contents(assembly)?;
         let whole = section.contents_mut();
@@ -223,7 +219,7 @@ impl<'s> Builder<'_, 's> {
         };
         let added = self.object.add_section(&section);
         added.map_err(|error| blame::in_item(&error, item, contents.counts))?;
-        self.patch_relocations(contents, place, handle.into());
+        self.patch_relocations(contents, handle.into());
         Ok(handle.into())
     }
 
@@ -246,12 +242,12 @@ impl<'s> Builder<'_, 's> {
             return Err(Fault::at("type", "a section with a `signature` is of type SHT_GROUP"));
         }
         let (mut members, mut indices) = (Vec::new(), Vec::new());
-        each(&item.members, "members", |position, member| {
+        each(&item.members, "members", |listed, member| {
             members.push(match *member {
                 Member::Item(ref name) => self.names.section(name, &mut self.object)?,
                 // The group lists itself until the index is patched in.
                 Member::Index(index) => {
-                    indices.push((position as u32, index));
+                    indices.push((listed as u32, index));
                     own
                 }
             });
@@ -279,7 +275,7 @@ impl<'s> Builder<'_, 's> {
         added.map_err(|error| blame::in_item(&error, item, Default::default()))
     }
 
-    fn add_symbol(&mut self, place: Place, item: &Item) -> Result<(), Fault> {
+    fn add_symbol(&mut self, position: usize, item: &Item) -> Result<(), Fault> {
         let common = item.common == Some(true);
         if item.align.is_some() && !common {
             return Err(Fault::at("align", "only a common symbol has an alignment"));
@@ -291,7 +287,7 @@ impl<'s> Builder<'_, 's> {
                 Some(Definition::Common { align: item.align.map_or(1, |align| align.0) })
             }
             (None, false, true) => {
-                self.aliases.push(place);
+                self.aliases.push(position);
                 return Ok(());
             }
             _ => {
@@ -299,13 +295,13 @@ impl<'s> Builder<'_, 's> {
                 return Err(Fault::new(message));
             }
         };
-        self.define_symbol(place, item, definition)
+        self.define_symbol(position, item, definition)
     }
 
     /// Adds a symbol item. Without a definition it is undefined, unless it names the source file.
     pub(super) fn define_symbol(
         &mut self,
-        place: Place,
+        position: usize,
         item: &Item,
         definition: Option<Definition>,
     ) -> Result<(), Fault> {
@@ -315,15 +311,15 @@ impl<'s> Builder<'_, 's> {
             Some(SymbolKind::File) => Definition::Absolute(0),
             _ => Definition::Undefined,
         });
-        self.patch_item(place, item, Subject::Item(None, Some(id)));
+        self.patch_item(position, item, Subject::Item(None, Some(id)));
         let added = self.object.add_symbol(symbol, definition);
         added.map_err(|error| blame::in_item(&error, item, Default::default()))
     }
 
     /// The symbol that the item itself defines, as a handle and with its attributes.
-    #[inline]
     pub(super) fn own_symbol(&mut self, item: &Item) -> Result<(SymbolId, Symbol), Fault> {
-        let id = self.names.defined(&item.name, item.id.as_deref(), &mut self.object)?;
+        let id = self.names.defined(&item.name, item.id.as_deref(), &mut self.object);
+        let id = id.map_err(|error| Fault::at("name", error))?;
         let Item { elf_type, binding, visibility, other, .. } = item;
         Ok((id, symbol_with_attributes(id, elf_type.as_ref(), *binding, *visibility, *other)?))
     }

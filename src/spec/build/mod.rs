@@ -1,13 +1,25 @@
 //! Builds the object that a spec describes, through the library's ordinary API.
 //!
-//! Each item is added as soon as it is parsed. A few things must be known of all items before the
-//! first is added: their ids, an item for `.text`, and the default unit name. Most specs have none
-//! of them, so the builder starts without looking. If it meets one, it makes an
-//! [`Outline`](outline::Outline) of the items and starts again.
+//! Each item is added as soon as it is parsed. But a later item can bear on an earlier one:
+//!
+//! ```toml
+//! item = [
+//!   { kind = "function", name = "f", code = [{ call = "second" }] },
+//!   { kind = "function", name = "g", id = "second", binding = "local", code = "ret" },
+//! ]
+//! ```
+//!
+//! When `f` is added, `second` looks like an undefined symbol. Most specs have no ids, so reading
+//! all items first to find out would double their time. Instead, when the builder meets the id, it
+//! makes an [`Outline`](outline::Outline) of the items and starts again, and this time knows of
+//! `second`. The same goes for an item for `.text`, and for counters without a unit name.
 
 mod aliases;
+mod assembly;
 mod blame;
+mod budget;
 mod contents;
+mod directory;
 pub(crate) mod exact;
 mod finished;
 mod items;
@@ -15,25 +27,27 @@ mod names;
 mod outline;
 mod padding;
 mod patch;
+mod pieces;
 pub(crate) mod probes;
 mod references;
-mod repeats;
+mod site;
+mod unit_name;
 mod unwind;
 mod xcoff;
 
-use super::fault::Fault;
-use super::model::{Document, Item, Kind, Place, each};
-use crate::format::target::Target;
-use crate::spec::items::Items;
-use crate::util::hash::Set;
-use crate::write::{DescriptorPlacement, Function, Object, Options};
-use contents::ZeroBudget;
+pub(crate) use budget::Budget;
 use names::Names;
-use outline::Outline;
+use outline::LazyOutline;
 use patch::{MemberIndices, Patch};
 use probes::ProbeReader;
-pub(crate) use repeats::Repeats;
 use unwind::Unwound;
+
+use super::fault::Fault;
+use super::items::Items;
+use super::model::{Document, Item, Kind, each};
+use crate::format::target::Target;
+use crate::util::hash::Set;
+use crate::write::{DescriptorPlacement, Function, Object, Options};
 
 /// The object under construction, and the state that is needed from one item to the next.
 struct Builder<'b, 's> {
@@ -42,21 +56,17 @@ struct Builder<'b, 's> {
     object: Object,
     names: Names<'b, 's>,
     probes: ProbeReader,
-    zeros: ZeroBudget,
+    zeros: Budget,
     /// Whether the target is a triple of PowerPC's ELFv1. `e-flags` has no bearing on it, since
     /// assemblers leave those 0 for ELFv2 too.
     is_elf_v1: bool,
-    repeats: Repeats,
+    repeats: Budget,
     /// The previous item's `Function`, kept so that the next can reuse its allocations.
     spare_function: Option<Function>,
     /// The positions of the section items that were added before their turn.
     added_early: Set<usize>,
-    /// A fault of such an item, which must not be blamed on the item whose turn it was.
-    early_fault: Option<Fault>,
-    /// The functions that were the first to need some other item's descriptor.
-    needing_descriptors: Vec<Place>,
     // What is left to do once all other items are in.
-    aliases: Vec<Place>,
+    aliases: Vec<usize>,
     unwound: Vec<Unwound>,
     patches: Vec<Patch>,
     member_indices: Vec<MemberIndices>,
@@ -66,7 +76,7 @@ struct Builder<'b, 's> {
 pub(crate) fn object<'s>(
     document: &Document<'s>,
     items: &dyn Items<'s>,
-    repeats: &mut Repeats,
+    repeats: &mut Budget,
 ) -> Result<Object, Fault> {
     if document.exact == Some(true) {
         return exact::object(document, items);
@@ -79,42 +89,41 @@ pub(crate) fn object<'s>(
     if let Some(&(key, _)) = given.iter().find(|key| key.1) {
         return Err(only_exact(key));
     }
-    let mut builder = Builder::new(document, items, None, *repeats)?;
-    let mut added = builder.add_items();
-    if added.as_ref().is_err_and(|fault| builder.names.may_be_mended_by_outline(fault)) {
-        let outline = builder.names.take_outline().map_or_else(|| Outline::of(items), Ok)?;
-        drop(builder);
-        builder = Builder::new(document, items, Some(outline), *repeats)?;
-        added = builder.add_items();
-    }
-    added?;
-    *repeats = builder.repeats;
-    builder.finish()
+    let outline = LazyOutline::new(document, items);
+    let mut attempt = || {
+        let mut builder = Builder::new(document, items, &outline, *repeats)?;
+        builder.add_items(outline.if_made().and_then(|outline| outline.text))?;
+        *repeats = builder.repeats;
+        builder.finish()
+    };
+    attempt().or_else(|fault| {
+        // What the key `section` gives may be no name at all, but the id of a later item.
+        let may_be_mended = outline.if_made().is_some() || fault.last_key() == Some("section");
+        if may_be_mended && outline.get()?.affects_every_item { attempt() } else { Err(fault) }
+    })
 }
 
 impl<'b, 's> Builder<'b, 's> {
     fn new(
         document: &'b Document<'s>,
         items: &'b dyn Items<'s>,
-        outline: Option<Outline<'s>>,
-        repeats: Repeats,
+        outline: &'b LazyOutline<'b, 's>,
+        repeats: Budget,
     ) -> Result<Self, Fault> {
         let mut options = options(document);
-        options.unit_name = options.unit_name.or_else(|| outline.as_ref()?.unit_name.clone());
+        options.unit_name = options.unit_name.or_else(|| outline.if_made()?.unit_name.clone());
         let mut object = Object::with_options(target(document)?, options);
         Ok(Self {
             is_elf_v1: named_target(document)?.is_elf_v1(),
-            names: Names::new(items, outline, &mut object)?,
+            names: Names::new(outline, &mut object)?,
             document,
             items,
             object,
             probes: ProbeReader::default(),
-            zeros: ZeroBudget::default(),
+            zeros: Budget::of_zeros(),
             repeats,
             spare_function: None,
             added_early: Set::default(),
-            early_fault: None,
-            needing_descriptors: Vec::new(),
             aliases: Vec::new(),
             unwound: Vec::new(),
             patches: Vec::new(),
@@ -122,14 +131,13 @@ impl<'b, 's> Builder<'b, 's> {
         })
     }
 
-    /// Adds the items and what refers to them.
-    fn add_items(&mut self) -> Result<(), Fault> {
-        // An item for `.text` can replace the implied section only while that is unused.
-        if let Some(text) = self.names.text_item() {
+    /// Adds the items and what refers to them. `text` is the position of the item for `.text`.
+    fn add_items(&mut self, text: Option<usize>) -> Result<(), Fault> {
+        // It can replace the implied section only while that is unused.
+        if let Some(text) = text {
             self.add_early(text)?;
         }
-        let added = self.items.each(&mut |place, item| self.add_in_turn(place, item));
-        added.map_err(|fault| self.early_fault.take().unwrap_or(fault))?;
+        self.items.each(&mut |position, item| self.add_in_turn(position, item))?;
         self.add_aliases()?;
 
         if self.document.counter_bias == Some(true) {
@@ -146,25 +154,24 @@ impl<'b, 's> Builder<'b, 's> {
         Ok(())
     }
 
-    fn add_in_turn(&mut self, place: Place, item: &Item<'s>) -> Result<(), Fault> {
-        let needs_unit_name = item.counters.is_some() && self.document.unit_name.is_none();
-        if item.id.is_some() || needs_unit_name || outline::is_plain_text_section(item) {
-            self.names.require_outline()?;
+    fn add_in_turn(&mut self, position: usize, item: &Item<'s>) -> Result<(), Fault> {
+        if outline::affects_every_item(self.document, item) {
+            self.names.outline()?;
         }
-        let later_section = item.section.as_deref().and_then(|id| self.names.section_item(id));
-        if let Some((_, later)) = later_section.filter(|it| it.1.position > place.position)
-            && let Err(fault) = self.add_early(later)
+        if let Some((_, section)) =
+            item.section.as_deref().and_then(|id| self.names.section_item(id))
+            && section > position
         {
-            return Err(self.early_fault.insert(fault).clone());
+            self.add_early(section)?;
         }
         match item.kind {
-            Kind::Section if self.added_early.contains(&place.position) => Ok(()),
-            _ => self.add(place, item),
+            Kind::Section if self.added_early.contains(&position) => Ok(()),
+            _ => self.add(position, item),
         }
     }
 
-    fn add_early(&mut self, section: Place) -> Result<(), Fault> {
-        match self.added_early.insert(section.position) {
+    fn add_early(&mut self, section: usize) -> Result<(), Fault> {
+        match self.added_early.insert(section) {
             true => self.items.again(section, &mut |_, item| self.add(section, item)),
             false => Ok(()),
         }
@@ -175,7 +182,7 @@ impl<'b, 's> Builder<'b, 's> {
     fn finish(mut self) -> Result<Object, Fault> {
         self.add_unwind_entries()?;
         if let Err(error) = self.object.check() {
-            return Err(self.blame_finished_object(&error));
+            return Err(blame::in_object(&error, self.items));
         }
         let Self { object, patches, member_indices, document, .. } = self;
         match patches.is_empty() && member_indices.is_empty() && document.overrides.is_none() {

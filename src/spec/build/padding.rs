@@ -22,13 +22,11 @@ impl Growth {
     }
 
     /// [`moved`](Self::moved) for a 32-bit offset. An offset that no longer fits is outside any item.
-    #[inline]
     pub fn moved_u32(&self, offset: u32) -> u32 {
         self.moved(offset.into()).try_into().unwrap_or(u32::MAX)
     }
 
     /// Where the byte that a list places at `offset` really is.
-    #[inline]
     pub fn moved(&self, offset: u64) -> u64 {
         let before = &self.steps[..self.steps.partition_point(|step| step.0 <= offset)];
         offset.saturating_add(before.last().map_or(0, |step| step.1))

@@ -6,12 +6,13 @@ use object::elf;
 use object::write::elf::Rel;
 
 use super::finished::FinishedFile;
+use super::site::Site;
 use crate::format::fields::{Class, Field, Record, fits};
 use crate::format::names;
 use crate::read::ReadError;
 use crate::read::elf::RawFile;
 use crate::spec::fault::Fault;
-use crate::spec::model::{Override, Overrides, Part, Place};
+use crate::spec::model::{Override, Overrides, Part};
 use crate::util::hash::Map;
 use crate::write::{Object, Output, SectionRef, SymbolId};
 
@@ -19,9 +20,7 @@ use crate::write::{Object, Output, SectionRef, SymbolId};
 pub(super) struct Patch {
     pub subject: Subject,
     pub overrides: Overrides,
-    pub place: Place,
-    /// For a label or relocation, its list and position in the item.
-    pub within: Option<(&'static str, usize)>,
+    pub site: Site,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +44,7 @@ pub(super) fn apply(
 ) -> Result<Object, Fault> {
     let Output::Elf(layout) = object.output().map_err(Fault::new)? else {
         let fault = Fault::new("`override` is for ELF, and the target is XCOFF");
-        return Err(patches.iter().take(1).fold(fault, |fault, it| it.place.blame("item", fault)));
+        return Err(patches.iter().take(1).fold(fault, |fault, it| fault.in_item(it.site.item)));
     };
     let indices_of = |patch: &Patch| match patch.subject {
         Subject::Item(section, symbol) => {
@@ -73,10 +72,7 @@ pub(super) fn apply(
             }
             _ => patch.overrides.0.iter().try_for_each(|&it| file.patch_item(section, symbol, it)),
         }
-        .map_err(|fault| {
-            let fault = patch.within.into_iter().fold(fault, |it, (key, at)| it.in_list(key, at));
-            patch.place.blame("item", fault)
-        })?;
+        .map_err(|fault| patch.site.blame(fault))?;
     }
     top.iter().flat_map(|top| &top.0).try_for_each(|&it| file.patch_top_level(it))?;
     Ok(FinishedFile(file.bytes).into_object(target))

@@ -23,7 +23,6 @@ pub(crate) struct ProbeReader {
 }
 
 /// Splits `caller:index` at its last colon, since the caller's name may have others.
-#[inline]
 pub(super) fn call_site(frame: &str) -> Result<(&str, u32), Fault> {
     let colon = frame.bytes().rposition(|byte| byte == b':').filter(|&colon| colon > 0);
     let parts = colon.and_then(|at| Some((&frame[..at], frame[at + 1..].trim().parse().ok()?)));
@@ -35,22 +34,19 @@ pub(super) fn call_site(frame: &str) -> Result<(&str, u32), Fault> {
 
 impl ProbeReader {
     /// The GUID of a function that is given by name or as `#<GUID>`.
-    #[inline]
-    pub(super) fn guid(&mut self, name: &str) -> Guid {
+    fn guid(&mut self, name: &str) -> Guid {
         Guid::from_literal(name)
             .or_else(|| self.guids.get(name).copied())
             .unwrap_or_else(|| *self.guids.entry(name.into()).or_insert(Guid::of(name)))
     }
 
     /// Must come before the probes of `item`.
-    #[inline]
     pub(super) fn start_function(&mut self, item: &Item) {
         self.unnamed_source = item.source.as_deref().and_then(Guid::from_literal);
         self.source = self.unnamed_source;
     }
 
     /// Adds a probe of `item` to its function, at `offset` whatever its own key says.
-    #[inline]
     pub(super) fn add_to(
         &mut self,
         function: &mut Function,
@@ -111,7 +107,6 @@ impl ProbeReader {
     ///
     /// It also returns the root of the probe's tree, if that is not the function called `source`.
     /// The root is its outermost caller, or its `function` if it is not inlined.
-    #[inline]
     fn read(
         &mut self,
         probe: &model::Probe,

@@ -2,34 +2,29 @@
 
 use super::padding::Growth;
 use super::patch::{Patch, Subject};
+use super::site::Site;
 use super::{Builder, only_exact};
 use crate::spec::fault::Fault;
 use crate::spec::model::scalars::{NameOrNumber, Number, Signature};
-use crate::spec::model::{self, Item, Label, Place};
+use crate::spec::model::{self, Item, Label};
 use crate::spec::vocabulary;
 use crate::util::escape::Quoted;
 use crate::write::{Binding, Group, Reference, Relocation, Symbol, SymbolId, Visibility};
 
 impl Builder<'_, '_> {
-    /// The symbol of a label. `within` is its list and position in the item at `place`.
-    pub(super) fn label(
-        &mut self,
-        label: &Label,
-        place: Place,
-        within: (&'static str, usize),
-    ) -> Result<Symbol, Fault> {
+    /// The symbol of the label at `site`.
+    pub(super) fn label(&mut self, label: &Label, site: Site) -> Result<Symbol, Fault> {
         let Label { elf_type, binding, visibility, other, .. } = label;
         if label.section.is_some() {
             return Err(only_exact("section"));
         } else if label.id.is_some() {
-            self.names.require_outline()?;
+            self.names.outline()?;
         }
         let id = self.names.defined(&label.name, label.id.as_deref(), &mut self.object);
-        let name_key = if within.0 == "symbols" { "name" } else { "label" };
-        let id = id.map_err(|fault| Fault::at(name_key, fault.message()))?;
+        let id = id.map_err(|error| Fault::at(site.name_key(), error))?;
         if let Some(overrides) = label.overrides.clone() {
             let subject = Subject::Item(None, Some(id));
-            self.patches.push(Patch { subject, overrides, place, within: Some(within) });
+            self.patches.push(Patch { subject, overrides, site });
         }
         let symbol = symbol_with_attributes(id, elf_type.as_ref(), *binding, *visibility, *other)?;
         Ok(symbol.size(label.size.unwrap_or_default().0))
@@ -37,7 +32,6 @@ impl Builder<'_, '_> {
 
     /// The group that the key `comdat` or `group` asks for. `own` is the item's symbol, which is
     /// the signature if the value is `true`. A section item has none, and uses its name.
-    #[inline]
     pub(super) fn group(
         &mut self,
         item: &Item,
@@ -68,7 +62,6 @@ impl Builder<'_, '_> {
         }
     }
 
-    #[inline]
     pub(super) fn relocation(
         &mut self,
         relocation: &model::Relocation,
@@ -88,7 +81,6 @@ impl Builder<'_, '_> {
     }
 
     /// Resolves the keys `symbol` and `section` of a relocation or an address-significant entry.
-    #[inline]
     pub(super) fn reference(
         &mut self,
         symbol: Option<&str>,
@@ -117,7 +109,6 @@ impl Builder<'_, '_> {
     }
 
     /// Refuses a name that is clearly a section's, which would silently become an undefined symbol.
-    #[inline]
     fn checked_symbol(&mut self, name: &str, advice: &str) -> Result<SymbolId, Fault> {
         if self.names.is_only_a_section(name, &mut self.object)? {
             return Err(Fault::new(format!("{} is a section; {advice}", Quoted(name))));
@@ -126,7 +117,6 @@ impl Builder<'_, '_> {
     }
 }
 
-#[inline]
 pub(super) fn symbol_with_attributes(
     id: SymbolId,
     kind: Option<&NameOrNumber>,

@@ -117,7 +117,7 @@ impl<'a> Lifted<'a> {
             let message = "not a relocatable object; a linked file cannot be lifted";
             return Err(ReadError::new(ReadErrorKind::Unsupported, message));
         }
-        let may_spawn = threads.get() > 1 && data.len() >= pipeline::LEAST_BYTES;
+        let may_spawn = pipeline::may_spawn(threads, data.len());
         let ordinary = |profile_data| {
             let lifted = Ordinary::lift(data, profile_data, may_spawn);
             lifted.map(|(head, items)| (head, Form::Ordinary(Box::new(items))))

@@ -14,12 +14,12 @@ use super::survey::{ProfileData, Role, Survey};
 use super::{symbols, unless};
 use crate::read::elf::File;
 use crate::read::{ReadError, ReadErrorKind};
-use crate::spec::build;
+use crate::spec::build::{self, Budget};
 use crate::spec::fault::Fault;
-use crate::spec::items::{Items, Visitor};
+use crate::spec::items::Items;
 use crate::spec::model::scalars::Number;
-use crate::spec::model::{Document, Item, Place, Significant, VERSION};
-use crate::spec::pipeline::{self, Yield};
+use crate::spec::model::{Document, Significant, VERSION};
+use crate::spec::pipeline::{self, Visitor, Yield};
 use crate::write::{Options, defaults};
 
 pub(super) struct Ordinary<'a> {
@@ -40,26 +40,22 @@ impl<'a> Ordinary<'a> {
         may_spawn: bool,
     ) -> Result<(Document<'a>, Self), ReadError> {
         let survey = Survey::new(File::parse(data)?, profile_data)?;
-        let (keys, probe_data) =
-            pipeline::both(may_spawn, || Keys::new(&survey), || ProbeData::read(&survey));
-        let (probe_data, mut keys) = (probe_data?, keys?);
+        let probe_data = ProbeData::read(&survey)?;
+        let mut keys = Keys::new(&survey)?;
         // Items refer to sections by the names of items, so all are planned before any is made.
         let plans = contents::plan(&survey, &probe_data, &mut keys)?;
         let mut head = head(&survey, &probe_data, &keys)?;
         let this = Self { survey, profile_data, probe_data, keys, plans, may_spawn };
 
-        let refused =
-            |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault.message());
-        let object = build::object(&head, &this, &mut Default::default()).map_err(refused)?;
+        let refused = |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault);
+        let object = build::object(&head, &this, &mut Budget::of_repeats()).map_err(refused)?;
         this.survey.check_probe_distances(&object)?;
         // Code that has no mapping symbols must not gain any.
         head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
         Ok((head, this))
     }
 
-    fn make_items(&self, hand_over: &mut Yield<Item<'a>>) -> Result<(), Fault> {
-        /// About what an item adds to an object, apart from its contents.
-        const OVERHEAD: usize = 256;
+    fn make_items(&self, hand_over: &mut Yield<'_, 'a>) -> Result<(), Fault> {
         let Self { survey, probe_data, keys, plans, .. } = self;
         let mut raw_probes = (self.profile_data == ProfileData::Raw).then(|| {
             let described = survey.sections.iter().filter(|section| section.holds_descriptors());
@@ -78,7 +74,7 @@ impl<'a> Ordinary<'a> {
             } else if survey.roles[section.index as usize] == Role::Descriptors {
                 items.extend(probe_data.descriptor_items(survey, section.index));
             }
-            items.drain(..).try_for_each(|item| hand_over(item, OVERHEAD))?;
+            items.drain(..).try_for_each(&mut *hand_over)?;
         }
         Ok(())
     }
@@ -86,9 +82,7 @@ impl<'a> Ordinary<'a> {
 
 impl<'a> Items<'a> for Ordinary<'a> {
     fn each(&self, visit: &mut Visitor<'_, 'a>) -> Result<(), Fault> {
-        let mut positions = 0..;
-        let consume = |item: &Item<'a>| visit(Place::at(positions.next().unwrap_or(0)), item);
-        pipeline::run(self.may_spawn, |hand_over| self.make_items(hand_over), consume)
+        pipeline::run(self.may_spawn, |hand_over| self.make_items(hand_over), visit)
     }
 }
 

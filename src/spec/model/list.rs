@@ -25,23 +25,6 @@ pub(crate) enum List<'a, T> {
     InText(Source<'a>),
 }
 
-/// Where an element is in its list, so that it can be visited again by itself.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
-    pub position: usize,
-}
-
-impl Place {
-    pub fn at(position: usize) -> Self {
-        Self { position }
-    }
-
-    /// Makes `fault` one of this element of the list under `key`.
-    pub fn blame(self, key: &'static str, fault: Fault) -> Fault {
-        fault.in_list(key, self.position)
-    }
-}
-
 impl<T> Default for List<'_, T> {
     fn default() -> Self {
         Self::Held(Vec::new())
@@ -63,30 +46,29 @@ impl<'a, T: Deserialize<'a>> List<'a, T> {
         }
     }
 
-    /// Visits each element. `key` is the list's, and goes in the path of any fault.
+    /// Visits each element, with its position. `key` is the list's, and goes in the path of any fault.
     pub fn visit(
         &self,
         key: &'static str,
-        mut visit: impl FnMut(Place, &T) -> Result<(), Fault>,
+        mut visit: impl FnMut(usize, &T) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         match self {
             Self::Held(elements) => elements.iter().enumerate().try_for_each(|(at, element)| {
-                visit(Place::at(at), element).map_err(|fault| fault.at_index(at))
+                visit(at, element).map_err(|fault| fault.at_index(at))
             }),
-            Self::InText(list) => list.each(&mut |at, element| visit(Place::at(at), &element)),
+            Self::InText(list) => list.each(&mut |at, element| visit(at, &element)),
         }
         .map_err(|fault| fault.under(key))
     }
 }
 
-/// Visits each element of an optional list, with its position. An absent list counts as empty.
+/// Like [`List::visit`], for an optional list. An absent list counts as empty.
 pub(crate) fn each<'a, T: Deserialize<'a>>(
     list: &Option<List<'a, T>>,
     key: &'static str,
-    mut visit: impl FnMut(usize, &T) -> Result<(), Fault>,
+    visit: impl FnMut(usize, &T) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    let Some(list) = list else { return Ok(()) };
-    list.visit(key, |place, element| visit(place.position, element))
+    list.as_ref().map_or(Ok(()), |list| list.visit(key, visit))
 }
 
 impl<'de: 'a, 'a, T: Deserialize<'de>> Deserialize<'de> for List<'a, T> {

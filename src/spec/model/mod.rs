@@ -13,7 +13,7 @@ mod overrides;
 mod pieces;
 pub(crate) mod scalars;
 
-pub(crate) use list::{List, Place, each};
+pub(crate) use list::{List, each};
 pub(crate) use overrides::{Override, Overrides, Part};
 pub(crate) use pieces::{Piece, PieceKind, PieceTable, Pieces};
 use scalars::{Bits, Hash, Member, NameOrNumber, Number, Signature, Text};
@@ -22,6 +22,7 @@ use serde_with::skip_serializing_none;
 
 use crate::format::probe::ProbeKind;
 use crate::format::target::RelocationFormat;
+use crate::spec::fault::Fault;
 use crate::write::{Binding, CounterKey, CounterLinkage, DescriptorKey, ProbeNaming, Visibility};
 
 /// The newest format version. Every older one must keep opening.
@@ -261,6 +262,35 @@ pub(crate) struct Item<'a> {
     /// headers of its `relocations`, `probes` and `group`. Nothing checks them.
     #[serde(rename = "override")]
     pub overrides: Option<Overrides>,
+}
+
+impl<'a> Item<'a> {
+    /// Visits its `symbols` and then its `label` pieces, each with its list's key and its position.
+    pub fn each_label(
+        &self,
+        mut visit: impl FnMut(&'static str, usize, &Label<'a>),
+    ) -> Result<(), Fault> {
+        each(&self.symbols, "symbols", |position, label| {
+            visit("symbols", position, label);
+            Ok(())
+        })?;
+        for (key, pieces) in self.contents() {
+            Pieces::each(pieces, key, |position, piece| {
+                if let Piece::Table(table) = piece
+                    && let Some(label) = table.to_label()
+                {
+                    visit(key, position, &label);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The keys that hold pieces.
+    pub fn contents(&self) -> [(&'static str, &Option<Pieces<'a>>); 3] {
+        [("code", &self.code), ("padding", &self.padding), ("bytes", &self.bytes)]
+    }
 }
 
 /// A block or call of a source function, and its place in the code.

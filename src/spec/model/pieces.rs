@@ -11,8 +11,6 @@ use super::list::{List, ListOrText};
 use super::scalars::{Bits, NameOrNumber, Number, Text};
 use super::{Label, Overrides};
 use crate::spec::fault::Fault;
-#[cfg(feature = "schema")]
-use crate::spec::schema::text_piece;
 use crate::write::{Binding, Visibility};
 
 /// Code or data: one piece, or a list of them.
@@ -141,13 +139,13 @@ impl<'a> PieceTable<'a> {
         }
     }
 
-    /// The symbol that a `label` piece at `offset` defines.
-    pub fn to_label(&self, offset: u64) -> Option<Label<'a>> {
+    /// The symbol that a `label` piece defines, all but its offset.
+    pub fn to_label(&self) -> Option<Label<'a>> {
         Some(Label {
             name: self.label.clone()?,
             id: self.id.clone(),
             section: None,
-            offset: Some(Number(offset)),
+            offset: None,
             size: self.size,
             elf_type: self.kind.clone(),
             binding: self.binding,
@@ -159,16 +157,16 @@ impl<'a> PieceTable<'a> {
 }
 
 impl<'a> Pieces<'a> {
-    /// Visits each piece, with the `key` that holds them in the path of any fault.
-    #[inline]
-    pub fn visit(
-        &self,
+    /// Visits each piece, with its position. `key` holds them, and goes in the path of any fault.
+    pub fn each(
+        pieces: &Option<Self>,
         key: &'static str,
-        mut visit: impl FnMut(&Piece<'a>) -> Result<(), Fault>,
+        mut visit: impl FnMut(usize, &Piece<'a>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        match self {
-            Self::One(piece) => visit(piece).map_err(|fault| fault.under(key)),
-            Self::Many(pieces) => pieces.visit(key, |_, piece| visit(piece)),
+        match pieces {
+            None => Ok(()),
+            Some(Self::One(piece)) => visit(0, piece).map_err(|fault| fault.under(key)),
+            Some(Self::Many(pieces)) => pieces.visit(key, visit),
         }
     }
 }
@@ -213,4 +211,11 @@ impl<'a> Visitor<'a> for PieceVisitor {
 
 fn as_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytes)
+}
+
+/// Hex with comments, or the name of an instruction.
+#[cfg(feature = "schema")]
+fn text_piece(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let pattern = "^(\\s*(nop|ret|trap)\\s*|([\\s0-9a-fA-Fx]|#[^\\n]*(\\n|$))*)$";
+    schemars::json_schema!({"type": "string", "pattern": pattern, "examples": ["nop", "ret", "trap"]})
 }

@@ -4,12 +4,9 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::{Deref, RangeInclusive};
 
-use serde::de::{DeserializeOwned, Error, IntoDeserializer, Visitor};
+use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::spec::fault::Fault;
-#[cfg(feature = "schema")]
-use crate::spec::schema::integer_or_string;
 use crate::util::escape::Quoted;
 
 /// A string.
@@ -122,6 +119,13 @@ pub(crate) enum Signature<'a> {
     Named(Text<'a>),
 }
 
+impl Signature<'_> {
+    /// Whether a `comdat` or `group` key is absent or false.
+    pub fn is_unset(key: &Option<Self>) -> bool {
+        matches!(key, None | Some(Self::Own(false)))
+    }
+}
+
 impl<'de: 'a, 'a> Deserialize<'de> for Signature<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(SignatureVisitor)
@@ -162,11 +166,6 @@ impl<'de: 'a, 'a> Deserialize<'de> for Member<'a> {
             index => Ok(Self::Index(index.integer(0..=u32::MAX.into())? as u32)),
         }
     }
-}
-
-/// The variant of an enum that serde knows by this word.
-pub(crate) fn word<T: DeserializeOwned>(word: &str) -> Result<T, Fault> {
-    T::deserialize(word.into_deserializer())
 }
 
 /// Writes an integer as a number, or as a hex string if its magnitude is 2^53 or more. Some JSON
@@ -240,4 +239,12 @@ impl<'a> Visitor<'a> for ScalarVisitor {
     fn visit_str<E>(self, text: &str) -> Result<Scalar<'a>, E> {
         Ok(Scalar::Text(text.to_owned().into()))
     }
+}
+
+/// Lets an integer be given as a string too.
+#[cfg(feature = "schema")]
+fn integer_or_string(schema: &mut schemars::Schema) {
+    schema.remove("format");
+    schema.insert("type".to_owned(), vec!["integer", "string"].into());
+    schema.insert("pattern".to_owned(), "^ *-?(0[xX][0-9a-fA-F_]+|[0-9_]+) *$".into());
 }

@@ -88,11 +88,6 @@ impl Object {
         index.map_or(0, |index| sections.get(index).relocations as usize)
     }
 
-    /// The number of functions whose descriptors the probes so far need from other items.
-    pub(crate) fn wanted_descriptor_count(&self) -> usize {
-        self.builder.sections.descriptors.wanted_count()
-    }
-
     /// How many deltas of probes are left for the linker to compute.
     pub(crate) fn probe_distance_count(&self) -> usize {
         self.builder.sections.probe_distances.len()

@@ -66,10 +66,6 @@ impl Descriptors {
         self.all.len()
     }
 
-    pub fn wanted_count(&self) -> usize {
-        self.wanted.len()
-    }
-
     /// The GUID of `name`. It is taken from the name's descriptor if that has one, which saves
     /// computing an MD5.
     pub fn guid(&self, name: SymbolIndex, symbols: &SymbolTable) -> Guid {

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use object::elf;
 
 use super::{check_keys, usual_type};
-use crate::spec::build::names::{Candidates, add_candidate, unambiguous};
+use crate::spec::build::directory::Directory;
 use crate::spec::fault::{Fault, unknown};
 use crate::spec::items::Items;
 use crate::spec::model::scalars::Text;
-use crate::spec::model::{Document, Item, Place, each};
+use crate::spec::model::{Document, Item, each};
 use crate::spec::vocabulary;
 use crate::util::escape::Quoted;
 use crate::util::hash::Map;
@@ -43,7 +43,7 @@ pub(super) struct Index<'s> {
 #[derive(Default)]
 struct Keys<'s> {
     ids: Map<Cow<'s, str>, u32>,
-    names: Candidates<'s, u32>,
+    names: Directory<'s, u32>,
 }
 
 impl<'s> Keys<'s> {
@@ -51,7 +51,7 @@ impl<'s> Keys<'s> {
         if name.contains('\0') {
             return Err(Fault::at("name", Cause::NulInName { name: name.to_string() }));
         }
-        add_candidate(&mut self.names, name.0.clone(), index);
+        self.names.add(name.0.clone(), index, ());
         match id {
             Some(id) if self.ids.insert(id.0.clone(), index).is_some() => {
                 Err(Fault::at("id", format!("the id {} is taken", Quoted(&**id))))
@@ -61,14 +61,12 @@ impl<'s> Keys<'s> {
     }
 
     fn get(&self, what: &str, key: &str) -> Result<u32, Fault> {
-        match (self.ids.get(key), self.names.get(key)) {
-            (Some(&index), _) => Ok(index),
-            (None, Some(&candidate)) => unambiguous(candidate, key),
-            (None, None) => {
-                let known = self.ids.keys().chain(self.names.keys());
-                Err(Fault::new(unknown(what, key, known.map(|key| &**key))))
-            }
-        }
+        self.ids.get(key).map(|&index| Ok(index)).or_else(|| self.names.get(key)).ok_or_else(
+            || {
+                let known = self.ids.keys().map(|id| &**id).chain(self.names.names());
+                Fault::new(unknown(what, key, known))
+            },
+        )?
     }
 }
 
@@ -89,10 +87,10 @@ impl<'s> Index<'s> {
             kind: elf::SHT_NULL,
             takes_names: false,
         });
-        let mut symtab: Option<Place> = None;
-        items.each(&mut |place, item| {
+        let mut symtab = None;
+        items.each(&mut |position, item| {
             check_keys(item)?;
-            if item.symbols.is_some() && symtab.replace(place).is_some() {
+            if item.symbols.is_some() && symtab.replace(position).is_some() {
                 return Err(Fault::at("symbols", "only one section can list the symbols"));
             }
             let kind = match &item.elf_type {
@@ -115,9 +113,9 @@ impl<'s> Index<'s> {
         for index in 0..this.sections.len() {
             this.add_string(this.section_names, this.sections[index].name.0.clone());
         }
-        if let Some(place) = symtab {
-            this.symtab = place.position as u32 + 1;
-            items.again(place, &mut |_, item| this.add_symbols(item))?;
+        if let Some(position) = symtab {
+            this.symtab = position as u32 + 1;
+            items.again(position, &mut |_, item| this.add_symbols(item))?;
         }
         Ok(this)
     }

@@ -19,7 +19,7 @@ use index::Index;
 use object::elf;
 pub(crate) use usual::{CLASSES, class_named, links_symbols, usual_header, usual_type};
 
-use super::contents::ZeroBudget;
+use super::budget::Budget;
 use super::finished::FinishedFile;
 use super::items::zeros_after;
 use super::patch::{misplaced, set};
@@ -31,8 +31,7 @@ use crate::spec::items::Items;
 use crate::spec::model::scalars::Number;
 use crate::spec::model::{Document, Item, Kind, Overrides, Part, Piece, PieceKind, Pieces};
 use crate::spec::{hex, vocabulary};
-use crate::write::Object;
-use crate::write::check_alignment;
+use crate::write::{Object, check_alignment};
 
 /// The keys that an item of an exact spec may have.
 const ITEM_KEYS: [&str; 17] = [
@@ -60,7 +59,7 @@ struct Writer<'s> {
     machine: elf::Machine,
     relocation_names: RelocationNames,
     index: Index<'s>,
-    zeros: ZeroBudget,
+    zeros: Budget,
     probes: ProbeReader,
     file: Vec<u8>,
     headers: Vec<u8>,
@@ -89,13 +88,13 @@ pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Resu
         machine,
         relocation_names: crate::format::target::relocation_names(machine),
         index: Index::new(document, items, machine)?,
-        zeros: ZeroBudget::default(),
+        zeros: Budget::of_zeros(),
         probes: ProbeReader::default(),
         file: vec![0; class.size_of(Record::FileHeader)],
         headers: vec![0; class.size_of(Record::SectionHeader)],
         contents: Vec::new(),
     };
-    items.each(&mut |place, item| writer.add(place.position + 1, item))?;
+    items.each(&mut |position, item| writer.add(position + 1, item))?;
     Ok(FinishedFile(writer.finish(document, target)?).into_object(target))
 }
 
@@ -166,8 +165,8 @@ impl<'s> Writer<'s> {
     }
 
     fn add_bytes(&mut self, key: &'static str, pieces: &Option<Pieces<'s>>) -> Result<(), Fault> {
-        let (Some(pieces), start) = (pieces, self.file.len()) else { return Ok(()) };
-        pieces.visit(key, |piece| {
+        let start = self.file.len();
+        Pieces::each(pieces, key, |_, piece| {
             let table = match piece {
                 Piece::Text(text) => return hex::decode(text, &mut self.file),
                 Piece::Bytes(bytes) => {
