@@ -72,13 +72,12 @@ pub(super) fn plan<'a>(
     probe_data: &ProbeData,
     keys: &mut Keys<'a>,
 ) -> Result<Plans<'a>, ReadError> {
-    let contents =
-        || survey.sections.iter().filter(|at| survey.roles[at.index as usize] == Role::Contents);
+    let contents = || survey.with_role(Role::Contents);
     let identity = |section: &Section<'a>| {
         (section.name, survey.group(section.index).map(|group| group.section))
     };
     let mut namesakes: Map<_, u32> = Map::default();
-    for section in contents().filter(|section| keys.section_has_namesake(section)) {
+    for section in contents() {
         *namesakes.entry(identity(section)).or_default() += 1;
     }
     let is_linked_to = |index| contents().any(|section| section.header.sh_link == index);
@@ -95,8 +94,7 @@ pub(super) fn plan<'a>(
         };
         // Whether function or data items could recreate this section just by giving its name,
         // provided that its type and flags are the usual ones.
-        let is_ordinary = (!keys.section_has_namesake(section)
-            || namesakes[&identity(section)] == 1)
+        let is_ordinary = namesakes[&identity(section)] == 1
             && !name.is_empty()
             && section.header.sh_link == 0
             && survey.unusual_relocation_format(section.index).is_none()
@@ -225,7 +223,7 @@ impl<'a> Cutter<'a, '_> {
         }
         for symbol in plan.owners.iter().map(owner) {
             let mut item = self.owner(symbol, range(items.len() - first), items.len() == first)?;
-            probe_data.set_probes(survey, symbol, &mut item);
+            probe_data.set_probes(symbol, &mut item);
             items.push(item);
         }
 

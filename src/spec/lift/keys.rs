@@ -1,7 +1,5 @@
 //! The names and ids by which the lifted items refer to one another.
 
-use std::borrow::Cow;
-
 use object::elf;
 
 use super::survey::{Role, Survey};
@@ -10,7 +8,7 @@ use crate::read::ReadError;
 use crate::read::elf::{Section, Symbol};
 use crate::spec::model::Item;
 use crate::spec::model::scalars::{Signature, Text};
-use crate::util::hash::Map;
+use crate::util::hash::{Map, Set};
 
 /// Chooses how to refer to each symbol and section: by its name if that is unambiguous, and
 /// otherwise by a made-up id.
@@ -21,20 +19,8 @@ pub(super) struct Keys<'a> {
     name_counts: Map<&'a str, u32>,
     /// How many sections of contents have each name.
     section_counts: Map<&'a [u8], u32>,
-    /// For each symbol and each section, whether its count is above 1. Looking a name up at every
-    /// reference would be much slower.
-    symbol_is_namesake: Vec<bool>,
-    section_is_namesake: Vec<bool>,
     /// For each section index, the name or id of the item by which a spec refers to that section.
     pub sections: Vec<Option<Text<'a>>>,
-}
-
-/// Enters `name`, counts it if asked to, and returns its position.
-fn count<K: std::hash::Hash + Eq>(counts: &mut Map<K, u32>, name: K, counts_it: bool) -> u32 {
-    let entry = counts.entry(name);
-    let position = entry.index() as u32;
-    *entry.or_default() += u32::from(counts_it);
-    position
 }
 
 impl<'a> Keys<'a> {
@@ -44,42 +30,20 @@ impl<'a> Keys<'a> {
             .iter()
             .map(|symbol| utf8(symbol.name, symbol))
             .collect::<Result<_, _>>()?;
-        let mut name_counts = Map::with_capacity_and_hasher(names.len(), Default::default());
-        let count_symbol = |(symbol, &name): (&Symbol, _)| {
-            count(&mut name_counts, name, symbol.index > 0 && symbol.kind() != elf::STT_SECTION)
-        };
-        let name_positions: Vec<_> = survey.symbols.iter().zip(&names).map(count_symbol).collect();
-        let mut has_global = vec![false; name_counts.len()];
-        for symbol in survey.symbols.iter().skip(1).filter(|symbol| !symbol.is_local()) {
-            if std::mem::replace(
-                &mut has_global[name_positions[symbol.index as usize] as usize],
-                true,
-            ) {
+        let (mut name_counts, mut globals) = (Map::default(), Set::default());
+        for (symbol, &name) in survey.symbols.iter().zip(&names) {
+            let counts = symbol.index > 0 && symbol.kind() != elf::STT_SECTION;
+            *name_counts.entry(name).or_default() += u32::from(counts);
+            if symbol.index > 0 && !symbol.is_local() && !globals.insert(name) {
                 return Err(unrepresentable(symbol, "two global symbols of one name"));
             }
         }
-        let contents = survey.roles.iter().filter(|&&role| role == Role::Contents).count();
-        let mut section_counts = Map::with_capacity_and_hasher(contents, Default::default());
-        let count_section = |(section, &role): (&Section<'a>, _)| match role {
-            Role::Contents => count(&mut section_counts, section.name, true),
-            _ => u32::MAX,
-        };
-        let section_positions: Vec<_> =
-            survey.sections.iter().zip(&survey.roles).map(count_section).collect();
+        let mut section_counts = Map::default();
+        for section in survey.with_role(Role::Contents) {
+            *section_counts.entry(section.name).or_default() += 1;
+        }
         let sections = vec![None; survey.sections.len()];
-        let symbol_is_namesake =
-            name_positions.iter().map(|&at| name_counts[at as usize] > 1).collect();
-        let is_shared =
-            |&at: &u32| section_counts.get_index(at as usize).is_some_and(|it| *it.1 > 1);
-        let section_is_namesake = section_positions.iter().map(is_shared).collect();
-        let keys = Self {
-            names,
-            name_counts,
-            section_counts,
-            symbol_is_namesake,
-            section_is_namesake,
-            sections,
-        };
+        let keys = Self { names, name_counts, section_counts, sections };
         keys.check_signatures(survey)?;
         Ok(keys)
     }
@@ -125,12 +89,7 @@ impl<'a> Keys<'a> {
     }
 
     pub fn has_namesake(&self, symbol: &Symbol) -> bool {
-        self.symbol_is_namesake[symbol.index as usize]
-    }
-
-    /// Whether another section of contents has the name of this one.
-    pub fn section_has_namesake(&self, section: &Section) -> bool {
-        self.section_is_namesake[section.index as usize]
+        self.name_counts[self.name(symbol)] > 1
     }
 
     /// The id of a symbol, if it needs one: that is, if it is local and its name is empty or
@@ -144,7 +103,7 @@ impl<'a> Keys<'a> {
     /// The id of a section, if it needs one: that is, if another section or a symbol has its name,
     /// or if the name means something else in a spec.
     pub fn section_id(&self, section: &Section, name: &str) -> Option<Text<'a>> {
-        let needed = self.section_has_namesake(section) || self.name_counts.contains_key(name);
+        let needed = self.section_counts[section.name] > 1 || self.name_counts.contains_key(name);
         (needed || ["", ".symtab"].contains(&name))
             .then(|| self.unused(format!("{name}[{}]", section.index)))
     }
@@ -155,7 +114,7 @@ impl<'a> Keys<'a> {
         {
             id.push('\'');
         }
-        Text(Cow::Owned(id))
+        id.into()
     }
 
     /// The text by which a spec refers to `symbol`: its id if it has one, and otherwise its name.

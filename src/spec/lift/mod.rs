@@ -26,13 +26,13 @@ mod contents;
 mod exact;
 mod keys;
 mod ordinary;
-mod probe_spelling;
 mod probes;
 mod raw_probes;
 mod regular;
-mod relaxed;
 mod survey;
 mod symbols;
+mod target;
+mod trees;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -54,7 +54,8 @@ pub struct Lifted<'a> {
     /// The top-level keys. Its own list of items is unset.
     head: Document<'a>,
     form: Form<'a>,
-    notes: Vec<String>,
+    /// Why it is not in the first of all forms.
+    note: Option<String>,
 }
 
 enum Form<'a> {
@@ -64,10 +65,9 @@ enum Form<'a> {
 
 impl fmt::Debug for Lifted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Lifted");
-        fields
+        f.debug_struct("Lifted")
             .field("target", &self.head.target)
-            .field("notes", &self.notes)
+            .field("notes", &self.notes())
             .finish_non_exhaustive()
     }
 }
@@ -118,40 +118,36 @@ impl<'a> Lifted<'a> {
             return Err(ReadError::new(ReadErrorKind::Unsupported, message));
         }
         let may_spawn = pipeline::may_spawn(threads, data.len());
-        let ordinary = |profile_data| {
-            let lifted = Ordinary::lift(data, profile_data, may_spawn);
-            lifted.map(|(head, items)| (head, Form::Ordinary(Box::new(items))))
+        let ordinary = |profile_data, note| {
+            let (head, items) = Ordinary::lift(data, profile_data, may_spawn)?;
+            Ok(Self::with_note(head, Form::Ordinary(Box::new(items)), note))
         };
-        let exact = |raw, keeps_layout| {
-            exact::lift(raw, keeps_layout).map(|(head, items)| (head, Form::Exact(items.into())))
+        let exact = |raw, keeps_layout, note| {
+            let (head, items) = exact::lift(raw, keeps_layout)?;
+            Ok(Self::with_note(head, Form::Exact(items.into()), Some(note)))
         };
-        let ((mut head, form), note) = if let Some(why) = raw.oddity_of_layout() {
-            (
-                exact(raw, true)?,
-                Some(format!("every section is listed exactly, at its offset: {why}")),
-            )
-        } else {
-            match ordinary(ProfileData::Decoded) {
-                Ok(lifted) => (lifted, None),
-                Err(why) => match ordinary(ProfileData::Raw) {
-                    Ok(lifted) => (
-                        lifted,
-                        Some(format!("probes and descriptors are kept as raw sections: {why}")),
-                    ),
-                    Err(why) => (
-                        exact(raw, false)?,
-                        Some(format!("every section is listed exactly: {why}")),
-                    ),
-                },
-            }
-        };
-        head.comment = note.clone().map(Into::into);
-        Ok(Self { head, form, notes: Vec::from_iter(note) })
+        if let Some(why) = raw.oddity_of_layout() {
+            return exact(
+                raw,
+                true,
+                format!("every section is listed exactly, at its offset: {why}"),
+            );
+        }
+        ordinary(ProfileData::Decoded, None)
+            .or_else(|why: ReadError| {
+                let note = format!("probes and descriptors are kept as raw sections: {why}");
+                ordinary(ProfileData::Raw, Some(note))
+            })
+            .or_else(|why| exact(raw, false, format!("every section is listed exactly: {why}")))
+    }
+
+    fn with_note(head: Document<'a>, form: Form<'a>, note: Option<String>) -> Self {
+        Self { head: Document { comment: note.clone().map(Into::into), ..head }, form, note }
     }
 
     /// Why the spec has fallen back to raw sections, if it has. The spec has the same as a comment.
     pub fn notes(&self) -> &[String] {
-        &self.notes
+        self.note.as_slice()
     }
 
     /// Writes the spec as TOML or JSON. The output is buffered here.

@@ -1,5 +1,14 @@
 //! Lifts an object to functions, data items and raw sections.
 //!
+//! Take an object whose `.text.f` holds the comdat function `f`, and has a probe section:
+//!
+//! 1. `survey` finds that `.text.f` holds contents, and that `.group` and `.symtab` are implied.
+//! 2. `regular` checks that the writer would make those tables just as they are.
+//! 3. `probes` finds the trees of `f`, and `keys` finds that `f` needs no id, as its name is unique.
+//! 4. `contents` decides that the section is one function item, and makes that.
+//!
+//! Any step may refuse the object, and then `Lifted` tries a rawer form.
+//!
 //! The items take several times the memory of the object, so they are not kept. They are made once
 //! to learn whether the builder takes them, and again when the spec is written.
 
@@ -11,7 +20,7 @@ use super::keys::Keys;
 use super::probes::ProbeData;
 use super::raw_probes::RawProbeSpeller;
 use super::survey::{ProfileData, Role, Survey};
-use super::{symbols, unless};
+use super::{regular, symbols, unless, unrepresentable};
 use crate::read::elf::File;
 use crate::read::{ReadError, ReadErrorKind};
 use crate::spec::build::{self, Budget};
@@ -20,7 +29,7 @@ use crate::spec::items::Items;
 use crate::spec::model::scalars::Number;
 use crate::spec::model::{Document, Significant, VERSION};
 use crate::spec::pipeline::{self, Visitor, Yield};
-use crate::write::{Options, defaults};
+use crate::write::{Object, Options, defaults};
 
 pub(super) struct Ordinary<'a> {
     survey: Survey<'a>,
@@ -40,6 +49,7 @@ impl<'a> Ordinary<'a> {
         may_spawn: bool,
     ) -> Result<(Document<'a>, Self), ReadError> {
         let survey = Survey::new(File::parse(data)?, profile_data)?;
+        regular::check_tables(&survey)?;
         let probe_data = ProbeData::read(&survey)?;
         let mut keys = Keys::new(&survey)?;
         // Items refer to sections by the names of items, so all are planned before any is made.
@@ -49,7 +59,7 @@ impl<'a> Ordinary<'a> {
 
         let refused = |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault);
         let object = build::object(&head, &this, &mut Budget::of_repeats()).map_err(refused)?;
-        this.survey.check_probe_distances(&object)?;
+        check_probe_distances(&this.survey, &object)?;
         // Code that has no mapping symbols must not gain any.
         head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
         Ok((head, this))
@@ -84,6 +94,17 @@ impl<'a> Items<'a> for Ordinary<'a> {
     fn each(&self, visit: &mut Visitor<'_, 'a>) -> Result<(), Fault> {
         pipeline::run(self.may_spawn, |hand_over| self.make_items(hand_over), visit)
     }
+}
+
+/// Refuses an object whose probes have more or fewer relocations than those of `rebuilt`.
+fn check_probe_distances(survey: &Survey, rebuilt: &Object) -> Result<(), ReadError> {
+    let (found, needed) =
+        (survey.distances.relocations().count() / 2, rebuilt.probe_distance_count());
+    if found == needed {
+        return Ok(());
+    }
+    let what = format_args!("{found} relocated deltas where linker relaxation can change {needed}");
+    Err(unrepresentable("the probes", what))
 }
 
 /// Makes the top-level keys of the spec, leaving out the options that have their default values.

@@ -3,10 +3,8 @@
 
 use object::elf;
 
-use super::unrepresentable;
+use super::{target, unrepresentable};
 use crate::format::fields::Class;
-use crate::format::names::ARM_ATTRIBUTES;
-use crate::format::target::arm::ArmVersion;
 use crate::format::target::{RelocationFormat, Target};
 use crate::read::ReadError;
 use crate::read::elf::{Budget, File, Rel, Section, Symbol};
@@ -60,10 +58,8 @@ pub(super) struct Survey<'a> {
     /// For each section, the index of its relocation section, or 0.
     relocations_of: Vec<u32>,
     pub symbols: Vec<Symbol<'a>>,
-    /// The indices of the symbols that are in a section, sorted by section.
-    by_section: Vec<u32>,
-    /// For each section, where its symbols start in `by_section`, if it has any.
-    first_symbols: Vec<u32>,
+    /// For each section, the indices of the symbols that are in it.
+    symbols_of: Vec<Vec<u32>>,
     /// For each symbol, whether a relocation or `.llvm_addrsig` refers to it.
     pub is_referenced: Vec<bool>,
     /// For each symbol, whether a relocation for thread-local variables refers to it.
@@ -78,12 +74,12 @@ pub(super) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(file: File<'a>, profile_data: ProfileData) -> Result<Self, ReadError> {
-        let (target_name, target) = target(&file)?;
+        let (target_name, target) = target::of(&file)?;
         let mut budget = Budget::for_size(file.size());
         let section = |at| file.section(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
-        let sections = collect_exactly((0..file.section_count()).map(section))?;
+        let sections: Vec<_> = (0..file.section_count()).map(section).collect::<Result<_, _>>()?;
         let symbol = |at| file.symbol(at).and_then(|it| budget.spend(it.name.len()).map(|()| it));
-        let symbols = collect_exactly((0..file.symbol_count()).map(symbol))?;
+        let symbols: Vec<_> = (0..file.symbol_count()).map(symbol).collect::<Result<_, _>>()?;
         if sections.is_empty() {
             return Err(ReadError::malformed("it has no section headers"));
         }
@@ -92,13 +88,12 @@ impl<'a> Survey<'a> {
         {
             return Err(unrepresentable(null, "a first symbol that is not null"));
         }
-        let mut by_section: Vec<_> =
-            symbols.iter().filter(|s| s.sym.section.is_some()).map(|s| s.index).collect();
-        by_section.sort_by_cached_key(|&index| symbols[index as usize].sym.section);
-        // Check the highest section index of any symbol, so that later code can index without
-        // checks.
-        if let Some(last) = by_section.last().map(|&index| &symbols[index as usize]) {
-            file.section(last.sym.section.unwrap_or(0)).map_err(|error| error.at(last))?;
+        let mut symbols_of = vec![Vec::new(); sections.len()];
+        for symbol in &symbols {
+            let Some(section) = symbol.sym.section else { continue };
+            // After this check, later code can index by the section of any symbol.
+            file.section(section).map_err(|error| error.at(symbol))?;
+            symbols_of[section as usize].push(symbol.index);
         }
         let mut survey = Self {
             target,
@@ -107,7 +102,6 @@ impl<'a> Survey<'a> {
             groups: Vec::new(),
             group_of: vec![None; sections.len()],
             relocations_of: vec![0; sections.len()],
-            first_symbols: vec![0; sections.len()],
             is_referenced: vec![false; symbols.len()],
             is_used_as_tls: vec![false; symbols.len()],
             address_significant: None,
@@ -120,7 +114,7 @@ impl<'a> Survey<'a> {
             file,
             sections,
             symbols,
-            by_section,
+            symbols_of,
         };
         survey.roles = survey
             .sections
@@ -129,18 +123,10 @@ impl<'a> Survey<'a> {
             .collect::<Result<_, _>>()?;
         survey.read_groups()?;
         survey.read_references()?;
-        survey.check_tables_are_regular()?;
         let first = survey.relocations_of.iter().find(|&&index| index != 0);
         survey.usual_format =
             first.and_then(|&it| survey.relocation_format(it)).unwrap_or(survey.usual_format);
-        if !survey.distances.is_empty() {
-            let is_probe_label = survey.probe_labels();
-            survey.by_section.retain(|&index| !is_probe_label[index as usize]);
-        }
-        for (position, &index) in survey.by_section.iter().enumerate().rev() {
-            let section = survey.symbols[index as usize].sym.section.unwrap_or(0);
-            survey.first_symbols[section as usize] = position as u32;
-        }
+        survey.drop_probe_labels();
         Ok(survey)
     }
 
@@ -220,65 +206,87 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Matches each relocation section to the section that it relocates, reads `.llvm_addrsig`, and
-    /// marks the symbols that either refers to.
+    /// Reads the relocation sections and `.llvm_addrsig`, and marks the symbols that they refer to.
     fn read_references(&mut self) -> Result<(), ReadError> {
-        for section in &self.sections {
-            let symbols = if self.roles[section.index as usize] == Role::Relocations {
-                let relocated =
-                    self.file.section(section.header.sh_info).map_err(|error| error.at(section))?;
-                let at = relocated.index as usize;
-                match self.roles[at] {
-                    Role::Probes => {
-                        self.check_probe_relocations(section, &relocated)?;
-                        continue;
+        for index in 0..self.file.section_count() {
+            let section = self.file.section(index)?;
+            let symbols = match self.roles[index as usize] {
+                Role::Relocations => self.read_relocations(&section)?,
+                Role::Table if section.header.sh_type.0 == SectionType::LLVM_ADDRSIG.0 => {
+                    let symbols = address_significant(self.file.data(&section)?)
+                        .map_err(|error| error.at(&section))?;
+                    if self.address_significant.replace(symbols.clone()).is_some() {
+                        return Err(unrepresentable(section, "a second such table"));
                     }
-                    Role::Contents if !self.same_group(section.index, relocated.index) => {
-                        return Err(unrepresentable(
-                            section,
-                            "relocations outside their section's group",
-                        ));
-                    }
-                    Role::Contents if self.relocations_of[at] == 0 => {
-                        self.relocations_of[at] = section.index
-                    }
-                    _ => {
-                        return Err(unrepresentable(
-                            section,
-                            format_args!("these relocations of {relocated}"),
-                        ));
-                    }
+                    symbols
                 }
-                let (relocations, is_tls) =
-                    (self.file.relocations(section)?, self.target.thread_local_relocations());
-                for it in
-                    relocations.iter().filter(|it| is_tls.get(it.r_type.0 as usize) == Some(&true))
-                {
-                    self.is_used_as_tls
-                        .get_mut(it.r_sym as usize)
-                        .into_iter()
-                        .for_each(|it| *it = true);
-                }
-                relocations.iter().map(|relocation| relocation.r_sym).collect()
-            } else if section.header.sh_type.0 == SectionType::LLVM_ADDRSIG.0
-                && self.roles[section.index as usize] == Role::Table
-            {
-                let symbols = address_significant(self.file.data(section)?)
-                    .map_err(|error| error.at(section))?;
-                if self.address_significant.replace(symbols.clone()).is_some() {
-                    return Err(unrepresentable(section, "a second such table"));
-                }
-                symbols
-            } else {
-                continue;
+                _ => continue,
             };
             for index in symbols {
-                let missing =
-                    || ReadError::malformed(format_args!("there is no symbol {index}")).at(section);
+                let missing = || {
+                    ReadError::malformed(format_args!("there is no symbol {index}")).at(&section)
+                };
                 *self.is_referenced.get_mut(index as usize).ok_or_else(missing)? = true;
             }
         }
         Ok(())
+    }
+
+    /// Matches a relocation section to the section that it relocates. Returns the symbols that a
+    /// spec's relocations will name. Those of probes are not listed, as the writer derives them.
+    fn read_relocations(&mut self, section: &Section) -> Result<Vec<u32>, ReadError> {
+        let relocated = self.file.section(section.header.sh_info).map_err(|it| it.at(section))?;
+        let (at, role) = (relocated.index as usize, self.roles[relocated.index as usize]);
+        if role == Role::Probes && !self.computes_only_deltas(section)? {
+            let what = "probes with absolute addresses, as LLVM wrote up to version 15";
+            return Err(unrepresentable(relocated, what));
+        }
+        match role {
+            Role::Probes | Role::Contents if !self.same_group(section.index, relocated.index) => {
+                return Err(unrepresentable(section, "relocations outside their section's group"));
+            }
+            Role::Probes => return Ok(Vec::new()),
+            Role::Contents if self.relocations_of[at] == 0 => {
+                self.relocations_of[at] = section.index
+            }
+            _ => {
+                let what = format_args!("these relocations of {relocated}");
+                return Err(unrepresentable(section, what));
+            }
+        }
+        let relocations = self.file.relocations(section)?;
+        let is_tls = self.target.thread_local_relocations();
+        for it in relocations.iter().filter(|it| is_tls.get(it.r_type.0 as usize) == Some(&true)) {
+            if let Some(is_used) = self.is_used_as_tls.get_mut(it.r_sym as usize) {
+                *is_used = true;
+            }
+        }
+        Ok(relocations.iter().map(|relocation| relocation.r_sym).collect())
+    }
+
+    /// Whether these relocations of probes are just those for code that the linker may shorten.
+    fn computes_only_deltas(&self, relocations: &Section) -> Result<bool, ReadError> {
+        let all = self.file.relocations(relocations)?;
+        Ok(self.stored_type(relocations.index) == elf::SHT_RELA
+            && all.iter().all(|it| Distances::is_half_of_pair(&self.file, it)))
+    }
+
+    /// Leaves out an assembler's temporary labels that only probes refer to. The writer makes its own.
+    fn drop_probe_labels(&mut self) {
+        let mut is_dropped = vec![false; self.symbols.len()];
+        for relocation in self.distances.relocations() {
+            let symbol = &self.symbols[relocation.r_sym as usize];
+            is_dropped[symbol.index as usize] = symbol.name.starts_with(b".L")
+                && symbol.is_local()
+                && (symbol.kind(), symbol.sym.st_size) == (elf::STT_NOTYPE, 0)
+                && !self.is_referenced[symbol.index as usize];
+        }
+        self.groups.iter().for_each(|group| is_dropped[group.signature as usize] = false);
+        self.symbols_of.iter_mut().for_each(|all| all.retain(|&it| !is_dropped[it as usize]));
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Section<'a>> {
+        self.sections.iter().filter(move |section| self.roles[section.index as usize] == role)
     }
 
     /// The group that a section is a member of.
@@ -300,11 +308,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn symbols_in(&self, section: u32) -> impl Iterator<Item = &Symbol<'a>> + Clone {
-        let symbol = |&index: &u32| &self.symbols[index as usize];
-        self.by_section[self.first_symbols[section as usize] as usize..]
-            .iter()
-            .map(symbol)
-            .take_while(move |found| found.sym.section == Some(section))
+        self.symbols_of[section as usize].iter().map(|&index| &self.symbols[index as usize])
     }
 
     pub fn relocations(&self, section: u32) -> Result<Vec<Rel>, ReadError> {
@@ -339,55 +343,6 @@ impl<'a> Survey<'a> {
         let format = self.relocation_format(self.relocations_of[section as usize]);
         format.filter(|&format| format != self.usual_format)
     }
-}
-
-/// Like `collect`, which cannot tell the length of results in advance, and grows by copying.
-fn collect_exactly<T>(
-    results: impl ExactSizeIterator<Item = Result<T, ReadError>>,
-) -> Result<Vec<T>, ReadError> {
-    let mut all = Vec::with_capacity(results.len());
-    for result in results {
-        all.push(result?);
-    }
-    Ok(all)
-}
-
-/// The target that matches the file's machine, width and byte order, with its name.
-fn target(file: &File) -> Result<(String, Target), ReadError> {
-    let header = &file.header;
-    let matches = |target: Target| {
-        (target.machine(), target.is_64(), target.byte_order())
-            == (header.e_machine, file.is_64(), file.byte_order())
-    };
-    let named = Target::NAMED.into_iter().find(|named| matches(named.1));
-    let named = named.map(|(name, target)| arm_triple(file, name).unwrap_or((name.into(), target)));
-    named.ok_or_else(|| {
-        let bits = file.pointer_size() * 8;
-        unrepresentable(
-            "the ELF header",
-            format_args!("the {bits}-bit target {:?}", header.e_machine),
-        )
-    })
-}
-
-/// The triple of `machine` for which the writer would add the file's `.ARM.attributes` by itself.
-fn arm_triple(file: &File, machine: &str) -> Option<(String, Target)> {
-    let sections = (0..file.section_count()).filter_map(|index| file.section(index).ok());
-    let is_arm = file.header.e_machine == elf::EM_ARM;
-    let mut named =
-        sections.take_while(|_| is_arm).filter(|it| it.name == ARM_ATTRIBUTES.as_bytes());
-    let section = named.next().filter(|it| {
-        let header = &it.header;
-        it.index + 1 == file.section_count()
-            && (header.sh_type, header.sh_link, header.sh_info) == (elf::SHT_ARM_ATTRIBUTES, 0, 0)
-    })?;
-    let contents = file.data(&section).ok()?;
-    let triples = ArmVersion::all()
-        .flat_map(|it| ["eabi", "eabihf"].map(|abi| format!("{machine}{}-none-{abi}", it.name())));
-    triples.into_iter().find_map(|triple| {
-        let target: Target = triple.parse().ok()?;
-        (target.arm?.encode(target.byte_order()) == contents).then_some((triple, target))
-    })
 }
 
 /// Decodes `.llvm_addrsig`, which is a list of ULEB128 symbol indices.
