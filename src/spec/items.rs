@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::fault::Fault;
 use super::model::{Item, List};
 use super::pipeline::{self, Visitor, Yield};
-use super::syntax::Source;
+use super::syntax::{Keyed, Source};
 
 /// Items that are parsed from a spec's text, or made from an object, each time that they are
 /// visited. A fault gets the path of its item.
@@ -56,7 +56,8 @@ impl<'s> Items<'s> for ListedItems<'s> {
             List::InText(list) => {
                 let starts = self.starts.get_or_init(|| list.elements());
                 let start = starts.as_ref().map_err(Fault::clone)?[position];
-                start.node().and_then(Item::deserialize).and_then(|item| visit(position, &item))
+                let item = start.node().and_then(Keyed::deserialize);
+                item.and_then(|Keyed(item)| visit(position, &item))
             }
         }
         .map_err(|fault| fault.in_item(position))

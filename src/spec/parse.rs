@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::fault::Fault;
 use super::model::scalars::Number;
 use super::model::{Document, VERSION};
-use super::syntax::Source;
+use super::syntax::{Keyed, Source};
 use super::{Format, SpecError};
 use crate::util::text;
 
@@ -30,7 +30,7 @@ pub(super) fn document(text: &str, format: Format) -> Result<Document<'_>, Fault
     if let Some(version) = root.entry("version") {
         check_version(Option::deserialize(version.node.clone()).unwrap_or_default())?;
     }
-    Document::deserialize(root)
+    Keyed::deserialize(root).map(|Keyed(document)| document)
 }
 
 pub(super) fn check_version(version: Option<Number<u32>>) -> Result<(), Fault> {

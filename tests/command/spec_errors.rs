@@ -133,6 +133,18 @@ fn mistakes_in_json() {
             item(r#""comdat": []"#),
             "2:33: item[0].comdat: invalid type: list, expected true, false or a signature",
         ),
+        (
+            item(r#""size": 1, "binding": {"weak": null}"#),
+            "2:44: item[0].binding: invalid type: table, expected a string",
+        ),
+        (
+            item(r#""size": 1"#).replace(r#""data""#, r#"{"data": null}"#),
+            "2:4: item[0].kind: invalid type: table, expected a string",
+        ),
+        (
+            item(r#""size": 1, "relocations": [[0, 0, null, null, null, null, null]]"#),
+            "2:60: item[0].relocations[0]: invalid type: list, expected a table",
+        ),
         (String::new(), "1:1: invalid JSON: the text ends where a value should be"),
     ] {
         assert_eq!(message("bad.json", spec), expected);

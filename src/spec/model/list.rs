@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::scalars::Text;
 use crate::spec::fault::Fault;
-use crate::spec::syntax::{LIST, Source};
+use crate::spec::syntax::{Keyed, LIST, Source};
 
 /// Elements can take thirty times the room of their text, so only short lists are held.
 const MOST_HELD: usize = 256;
@@ -115,8 +115,8 @@ impl<'a, T: Deserialize<'a>> Visitor<'a> for ListVisitor<T> {
     /// if it is too long to hold. [`Source::each`] then reads it through a node.
     fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Self::Value, A::Error> {
         let most = list.size_hint().unwrap_or(MOST_HELD.min(MOST_BYTES_HELD / size_of::<T>()));
-        let mut elements = Vec::new();
-        while let Some(element) = list.next_element()? {
+        let mut elements = Vec::with_capacity(list.size_hint().unwrap_or(0));
+        while let Some(Keyed(element)) = list.next_element()? {
             if elements.len() == most {
                 return Err(Error::custom("the list is too long to hold"));
             }

@@ -16,7 +16,7 @@ pub(crate) mod scalars;
 pub(crate) use list::{List, each};
 pub(crate) use overrides::{Override, Overrides, Part};
 pub(crate) use pieces::{Piece, PieceKind, PieceTable, Pieces};
-use scalars::{Bits, Hash, Member, NameOrNumber, Number, Signature, Text};
+use scalars::{Bits, Hash, Member, NameOrNumber, Number, Signature, Text, optional_word, word};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -51,10 +51,13 @@ pub(crate) struct Document<'a> {
     /// Overrides `EI_OSABI`.
     pub os_abi: Option<Number<u8>>,
     /// Overrides the target's choice among REL, RELA and CREL.
+    #[serde(default, deserialize_with = "optional_word")]
     pub relocation_format: Option<RelocationFormat>,
     /// What grouped probe sections are called. The default is `unique`.
+    #[serde(default, deserialize_with = "optional_word")]
     pub probe_naming: Option<ProbeNaming>,
     /// How the groups of descriptors are named. The default is `name`.
+    #[serde(default, deserialize_with = "optional_word")]
     pub descriptor_key: Option<DescriptorKey>,
     /// Whether each descriptor gets a COMDAT group of its own. A descriptor item can override
     /// this with `comdat`. The default is true.
@@ -70,11 +73,13 @@ pub(crate) struct Document<'a> {
     pub mapping_symbols: Option<bool>,
     /// Which copies of a comdat function share their counters. The default is
     /// `name-hash-and-count`.
+    #[serde(default, deserialize_with = "optional_word")]
     pub counter_key: Option<CounterKey>,
     /// Whether to define `__llvm_profile_counter_bias`, which code must add to the address of
     /// each counter in continuous mode. The default is false.
     pub counter_bias: Option<bool>,
     /// Where counters go. The default is `comdat`.
+    #[serde(default, deserialize_with = "optional_word")]
     pub counter_linkage: Option<CounterLinkage>,
     /// The prefix that local functions get in counter profiles, as in `<unit>:<function>`. The
     /// default is the name of the `file` symbol, or else a hash that tells this spec from
@@ -178,6 +183,7 @@ impl Kind {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Item<'a> {
     /// What it is.
+    #[serde(deserialize_with = "word")]
     pub kind: Kind,
     /// The name of its symbol, source function or section.
     #[serde(borrow)]
@@ -210,8 +216,10 @@ pub(crate) struct Item<'a> {
     /// item's name.
     pub group: Option<Signature<'a>>,
     /// The symbol's binding. The default is `weak` in a COMDAT group, and otherwise `global`.
+    #[serde(default, deserialize_with = "optional_word")]
     pub binding: Option<Binding>,
     /// Whether it is seen outside the linked module.
+    #[serde(default, deserialize_with = "optional_word")]
     pub visibility: Option<Visibility>,
     /// The bits of `st_other` above the visibility.
     pub other: Option<Number<u8>>,
@@ -253,6 +261,7 @@ pub(crate) struct Item<'a> {
     /// Extra symbols that are defined at offsets inside the item.
     pub symbols: Option<List<'a, Label<'a>>>,
     /// Overrides the object's choice among REL, RELA and CREL.
+    #[serde(default, deserialize_with = "optional_word")]
     pub relocation_format: Option<RelocationFormat>,
     /// The places that the linker fills in.
     pub relocations: Option<List<'a, Relocation<'a>>>,
@@ -304,7 +313,7 @@ pub(crate) struct Probe<'a> {
     /// Its distance in bytes from the function symbol.
     pub offset: Number<u32>,
     /// What the probe marks. The default is `block`.
-    #[serde(rename = "type")]
+    #[serde(rename = "type", default, deserialize_with = "optional_word")]
     pub kind: Option<ProbeKind>,
     /// Distinguishes the copies of a block that was duplicated. The default is 0.
     pub discriminator: Option<Number<u32>>,
@@ -367,8 +376,10 @@ pub(crate) struct Label<'a> {
     #[serde(rename = "type")]
     pub elf_type: Option<NameOrNumber<'a>>,
     /// The default is `local`.
+    #[serde(default, deserialize_with = "optional_word")]
     pub binding: Option<Binding>,
     /// Whether it is seen outside the linked module.
+    #[serde(default, deserialize_with = "optional_word")]
     pub visibility: Option<Visibility>,
     /// The bits of `st_other` above the visibility.
     pub other: Option<Number<u8>>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_with::skip_serializing_none;
 
 use super::list::{List, ListOrText};
-use super::scalars::{Bits, NameOrNumber, Number, Text};
+use super::scalars::{Bits, NameOrNumber, Number, Text, optional_word};
 use super::{Label, Overrides};
 use crate::spec::fault::Fault;
 use crate::write::{Binding, Visibility};
@@ -115,8 +115,10 @@ pub(crate) struct PieceTable<'a> {
     /// The label's size. The default is 0.
     pub size: Option<Number<u64>>,
     /// The label's binding. The default is `local`.
+    #[serde(default, deserialize_with = "optional_word")]
     pub binding: Option<Binding>,
     /// Whether the label is seen outside the linked module.
+    #[serde(default, deserialize_with = "optional_word")]
     pub visibility: Option<Visibility>,
     /// The bits of the label's `st_other` above the visibility.
     pub other: Option<Number<u8>>,

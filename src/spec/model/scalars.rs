@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::{Deref, RangeInclusive};
 
-use serde::de::{Error, Visitor};
+use serde::de::{Error, IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::util::escape::Quoted;
@@ -166,6 +166,18 @@ impl<'de: 'a, 'a> Deserialize<'de> for Member<'a> {
             index => Ok(Self::Index(index.integer(0..=u32::MAX.into())? as u32)),
         }
     }
+}
+
+/// Reads the variant of an enum from its word. By itself, serde_json would also take `{"weak": null}`.
+pub(super) fn word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+    T::deserialize(Text::deserialize(from)?.0.into_deserializer())
+}
+
+pub(super) fn optional_word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    let word = Option::<Text>::deserialize(from)?;
+    word.map(|word| T::deserialize(word.0.into_deserializer())).transpose()
 }
 
 /// Writes an integer as a number, or as a hex string if its magnitude is 2^53 or more. Some JSON

@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 use super::Format;
 use super::fault::Fault;
-pub(crate) use node::{LIST, Node, Value};
+pub(crate) use node::{Keyed, LIST, Node, Value};
 
 /// How many tables and lists may enclose a value. No spec needs ten.
 const DEEPEST: usize = 32;
@@ -67,13 +67,13 @@ impl<'a> Source<'a> {
         take: &mut dyn FnMut(usize, T) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let mut positions = 0..;
-        let mut take = |element: Result<T, Fault>| {
+        let mut take = |element: Result<Keyed<T>, Fault>| {
             let position = positions.next().unwrap_or(0);
-            element.and_then(|it| take(position, it)).map_err(|fault| fault.at_index(position))
+            element.and_then(|it| take(position, it.0)).map_err(|fault| fault.at_index(position))
         };
         match self.syntax {
             Syntax::Json => json::each(self.text, take),
-            _ => self.each_node(&mut |node| take(T::deserialize(node))),
+            _ => self.each_node(&mut |node| take(Keyed::deserialize(node))),
         }
     }
 

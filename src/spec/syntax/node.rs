@@ -5,7 +5,7 @@ use std::{iter, vec};
 
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, MapDeserializer};
 use serde::de::{
-    self, DeserializeSeed, Deserializer, Error, IntoDeserializer, Unexpected, Visitor,
+    self, Deserialize, DeserializeSeed, Deserializer, Error, IntoDeserializer, Unexpected, Visitor,
 };
 
 use super::Source;
@@ -140,34 +140,50 @@ impl<'a> Deserializer<'a> for Node<'a> {
         }
     }
 
-    fn deserialize_struct<V: Visitor<'a>>(
-        self,
-        _: &'static str,
-        _: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
         match self.value {
             Value::Table(_) => self.deserialize_any(visitor),
             _ => Err(self.instead_of(&"a table")),
         }
     }
 
-    fn deserialize_enum<V: Visitor<'a>>(
+    serde::forward_to_deserialize_any! {
+        <W: Visitor<'a>>
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
+        unit_struct seq tuple tuple_struct struct enum identifier ignored_any
+    }
+}
+
+/// A value that is read only from a table if it is a struct. By itself, serde would also take a list
+/// of the values of all its keys.
+pub(crate) struct Keyed<T>(pub T);
+
+impl<'a, T: Deserialize<'a>> Deserialize<'a> for Keyed<T> {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
+        T::deserialize(Keyed(from)).map(Self)
+    }
+}
+
+impl<'a, D: Deserializer<'a>> Deserializer<'a> for Keyed<D> {
+    type Error = D::Error;
+
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_any(visitor)
+    }
+
+    fn deserialize_struct<V: Visitor<'a>>(
         self,
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
-        match self.value {
-            Value::Text(word) => visitor.visit_enum(word.into_deserializer()),
-            _ => Err(self.instead_of(&"a string")),
-        }
+    ) -> Result<V::Value, D::Error> {
+        self.0.deserialize_map(visitor)
     }
 
     serde::forward_to_deserialize_any! {
         <W: Visitor<'a>>
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
-        unit_struct seq tuple tuple_struct map identifier ignored_any
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 
