@@ -15,7 +15,9 @@
 //! A reference to a **section** means the section of the item with that id, or else what has that
 //! name and the highest [`Rank`].
 //!
-//! In both cases, a name that fits several things equally well is an error.
+//! In both cases, a name that fits several things equally well is an error. So if two local
+//! functions are called `helper`, with the ids `a` and `b`, then `{ call = "a" }` calls the first,
+//! `section = "b"` is the section of the second, and `{ call = "helper" }` is refused.
 
 use super::directory::Directory;
 use super::outline::{LazyOutline, Outline};

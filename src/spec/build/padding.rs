@@ -3,6 +3,10 @@
 //! Its padding is a fixed gap, unless a linker may shorten the item's code before it. Then it is as
 //! large as it could ever need to be, with a relocation by which the linker trims it. The offsets
 //! in the item's lists still count as if the gap were fixed, and [`Growth`] corrects them.
+//!
+//! On RISC-V, `[{ call = "f", relax = true }, { align = 8 }, "ret"]` has
+//! a call of 8 bytes, so the fixed gap is empty and a list gives the `ret` as offset 8. But the call
+//! may shrink, so 6 bytes of `nop`s follow it, and that 8 becomes 14.
 
 use crate::format::target::{Relaxation, RelaxedPadding, Target};
 use crate::spec::model::{Item, each};

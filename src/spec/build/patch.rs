@@ -1,6 +1,10 @@
 //! Applies a spec's overrides to the bytes of its finished object.
 //!
 //! An override changes one field and nothing else: the file is laid out as if it were not there.
+//!
+//! Take `override.group.sh-info = 99` on the function `f`. Adding `f` leaves a [`Patch`] with the
+//! handle of its section. Once the file is written, the layout says that this is section 4, and the
+//! file says that the group in section 3 lists it. So 99 goes into `sh_info` of the fourth header.
 
 use object::elf;
 use object::write::elf::Rel;

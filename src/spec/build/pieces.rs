@@ -1,7 +1,7 @@
 //! What each kind of piece adds to its item.
 //!
-//! A new kind needs a key in `model::PieceTable`, a row in `model/kinds.rs`, and an arm in
-//! [`Builder::add_piece`].
+//! A new kind needs a [`PieceKind`], a key in [`PieceTable`] with its row in `model/kinds.rs`, and
+//! an arm in `add_piece`.
 
 use serde::Deserialize;
 use serde::de::IntoDeserializer;

@@ -10,6 +10,10 @@
 //! that gives the exact header and any leading bytes, and that the owners are then appended to. A
 //! section with no owners is just a head.
 //!
+//! Take a `.text` of 32 bytes, with the functions `f` at 4 and `g` at 16, each 8 bytes long, and the
+//! symbol `loop` at 18. Its head has bytes 0 to 4. `f` has 4 to 12 as its `code` and 12 to 16 as its
+//! `padding`. `g` has the rest, and the label `loop` at its offset 2.
+//!
 //! The work takes two passes, because an item can refer to a later section, and the name for that
 //! reference depends on how the section is cut. [`plan`] decides the cuts of all sections, and then
 //! a [`Cutter`] makes the items of each.

@@ -4,6 +4,9 @@
 //! A table is spelled out, with names, if that gives the same table again. Otherwise it is kept as
 //! bytes. Any field that the keys would give another value gets an override. If the layout
 //! of the file matters too, so does every offset, and the spec has a `background`.
+//!
+//! So a group whose words are 3, 4 and 99 lifts to `members = [".text.f", 99]`, as section 4 is
+//! `.text.f` and there is no section 99. No key gives the flags 3, so it has `override.group-flags`.
 
 mod layout;
 mod tables;
