@@ -3,6 +3,10 @@
 //! Its padding is a fixed gap, unless a linker may shorten the item's code before it. Then it is as
 //! large as it could ever need to be, with a relocation by which the linker trims it. The offsets
 //! in the item's lists still count as if the gap were fixed, and [`Growth`] corrects them.
+//!
+//! On RISC-V, `[{ call = "f", relax = true }, { align = 8 }, "ret"]` has
+//! a call of 8 bytes, so the fixed gap is empty and a list gives the `ret` as offset 8. But the call
+//! may shrink, so 6 bytes of `nop`s follow it, and that 8 becomes 14.
 
 use crate::format::target::{Relaxation, RelaxedPadding, Target};
 use crate::spec::model::{Item, each};
@@ -22,13 +26,11 @@ impl Growth {
     }
 
     /// [`moved`](Self::moved) for a 32-bit offset. An offset that no longer fits is outside any item.
-    #[inline]
     pub fn moved_u32(&self, offset: u32) -> u32 {
         self.moved(offset.into()).try_into().unwrap_or(u32::MAX)
     }
 
     /// Where the byte that a list places at `offset` really is.
-    #[inline]
     pub fn moved(&self, offset: u64) -> u64 {
         let before = &self.steps[..self.steps.partition_point(|step| step.0 <= offset)];
         offset.saturating_add(before.last().map_or(0, |step| step.1))

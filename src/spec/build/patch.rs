@@ -1,17 +1,22 @@
 //! Applies a spec's overrides to the bytes of its finished object.
 //!
 //! An override changes one field and nothing else: the file is laid out as if it were not there.
+//!
+//! Take `override.group.sh-info = 99` on the function `f`. Adding `f` leaves a [`Patch`] with the
+//! handle of its section. Once the file is written, the layout says that this is section 4, and the
+//! file says that the group in section 3 lists it. So 99 goes into `sh_info` of the fourth header.
 
 use object::elf;
 use object::write::elf::Rel;
 
 use super::finished::FinishedFile;
+use super::site::Site;
 use crate::format::fields::{Class, Field, Record, fits};
 use crate::format::names;
 use crate::read::ReadError;
 use crate::read::elf::RawFile;
 use crate::spec::fault::Fault;
-use crate::spec::model::{Override, Overrides, Part, Place};
+use crate::spec::model::{Override, Overrides, Part};
 use crate::util::hash::Map;
 use crate::write::{Object, Output, SectionRef, SymbolId};
 
@@ -19,9 +24,7 @@ use crate::write::{Object, Output, SectionRef, SymbolId};
 pub(super) struct Patch {
     pub subject: Subject,
     pub overrides: Overrides,
-    pub place: Place,
-    /// For a label or relocation, its list and position in the item.
-    pub within: Option<(&'static str, usize)>,
+    pub site: Site,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +48,7 @@ pub(super) fn apply(
 ) -> Result<Object, Fault> {
     let Output::Elf(layout) = object.output().map_err(Fault::new)? else {
         let fault = Fault::new("`override` is for ELF, and the target is XCOFF");
-        return Err(patches.iter().take(1).fold(fault, |fault, it| it.place.blame("item", fault)));
+        return Err(patches.iter().take(1).fold(fault, |fault, it| fault.in_item(it.site.item)));
     };
     let indices_of = |patch: &Patch| match patch.subject {
         Subject::Item(section, symbol) => {
@@ -73,10 +76,7 @@ pub(super) fn apply(
             }
             _ => patch.overrides.0.iter().try_for_each(|&it| file.patch_item(section, symbol, it)),
         }
-        .map_err(|fault| {
-            let fault = patch.within.into_iter().fold(fault, |it, (key, at)| it.in_list(key, at));
-            patch.place.blame("item", fault)
-        })?;
+        .map_err(|fault| patch.site.blame(fault))?;
     }
     top.iter().flat_map(|top| &top.0).try_for_each(|&it| file.patch_top_level(it))?;
     Ok(FinishedFile(file.bytes).into_object(target))

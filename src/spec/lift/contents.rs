@@ -10,6 +10,10 @@
 //! that gives the exact header and any leading bytes, and that the owners are then appended to. A
 //! section with no owners is just a head.
 //!
+//! Take a `.text` of 32 bytes, with the functions `f` at 4 and `g` at 16, each 8 bytes long, and the
+//! symbol `loop` at 18. Its head has bytes 0 to 4. `f` has 4 to 12 as its `code` and 12 to 16 as its
+//! `padding`. `g` has the rest, and the label `loop` at its offset 2.
+//!
 //! The work takes two passes, because an item can refer to a later section, and the name for that
 //! reference depends on how the section is cut. [`plan`] decides the cuts of all sections, and then
 //! a [`Cutter`] makes the items of each.
@@ -72,13 +76,12 @@ pub(super) fn plan<'a>(
     probe_data: &ProbeData,
     keys: &mut Keys<'a>,
 ) -> Result<Plans<'a>, ReadError> {
-    let contents =
-        || survey.sections.iter().filter(|at| survey.roles[at.index as usize] == Role::Contents);
+    let contents = || survey.with_role(Role::Contents);
     let identity = |section: &Section<'a>| {
         (section.name, survey.group(section.index).map(|group| group.section))
     };
     let mut namesakes: Map<_, u32> = Map::default();
-    for section in contents().filter(|section| keys.section_has_namesake(section)) {
+    for section in contents() {
         *namesakes.entry(identity(section)).or_default() += 1;
     }
     let is_linked_to = |index| contents().any(|section| section.header.sh_link == index);
@@ -95,8 +98,7 @@ pub(super) fn plan<'a>(
         };
         // Whether function or data items could recreate this section just by giving its name,
         // provided that its type and flags are the usual ones.
-        let is_ordinary = (!keys.section_has_namesake(section)
-            || namesakes[&identity(section)] == 1)
+        let is_ordinary = namesakes[&identity(section)] == 1
             && !name.is_empty()
             && section.header.sh_link == 0
             && survey.unusual_relocation_format(section.index).is_none()
@@ -225,7 +227,7 @@ impl<'a> Cutter<'a, '_> {
         }
         for symbol in plan.owners.iter().map(owner) {
             let mut item = self.owner(symbol, range(items.len() - first), items.len() == first)?;
-            probe_data.set_probes(survey, symbol, &mut item);
+            probe_data.set_probes(symbol, &mut item);
             items.push(item);
         }
 

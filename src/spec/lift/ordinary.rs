@@ -1,5 +1,14 @@
 //! Lifts an object to functions, data items and raw sections.
 //!
+//! Take an object whose `.text.f` holds the comdat function `f`, and has a probe section:
+//!
+//! 1. `survey` finds that `.text.f` holds contents, and that `.group` and `.symtab` are implied.
+//! 2. `regular` checks that the writer would make those tables just as they are.
+//! 3. `probes` finds the trees of `f`, and `keys` finds that `f` needs no id, as its name is unique.
+//! 4. `contents` decides that the section is one function item, and makes that.
+//!
+//! Any step may refuse the object, and then `Lifted` tries a rawer form.
+//!
 //! The items take several times the memory of the object, so they are not kept. They are made once
 //! to learn whether the builder takes them, and again when the spec is written.
 
@@ -11,16 +20,16 @@ use super::keys::Keys;
 use super::probes::ProbeData;
 use super::raw_probes::RawProbeSpeller;
 use super::survey::{ProfileData, Role, Survey};
-use super::{symbols, unless};
+use super::{regular, symbols, unless, unrepresentable};
 use crate::read::elf::File;
 use crate::read::{ReadError, ReadErrorKind};
-use crate::spec::build;
+use crate::spec::build::{self, Budget};
 use crate::spec::fault::Fault;
-use crate::spec::items::{Items, Visitor};
+use crate::spec::items::Items;
 use crate::spec::model::scalars::Number;
-use crate::spec::model::{Document, Item, Place, Significant, VERSION};
-use crate::spec::pipeline::{self, Yield};
-use crate::write::{Options, defaults};
+use crate::spec::model::{Document, Significant, VERSION};
+use crate::spec::pipeline::{self, Visitor, Yield};
+use crate::write::{Object, Options, defaults};
 
 pub(super) struct Ordinary<'a> {
     survey: Survey<'a>,
@@ -40,26 +49,23 @@ impl<'a> Ordinary<'a> {
         may_spawn: bool,
     ) -> Result<(Document<'a>, Self), ReadError> {
         let survey = Survey::new(File::parse(data)?, profile_data)?;
-        let (keys, probe_data) =
-            pipeline::both(may_spawn, || Keys::new(&survey), || ProbeData::read(&survey));
-        let (probe_data, mut keys) = (probe_data?, keys?);
+        regular::check_tables(&survey)?;
+        let probe_data = ProbeData::read(&survey)?;
+        let mut keys = Keys::new(&survey)?;
         // Items refer to sections by the names of items, so all are planned before any is made.
         let plans = contents::plan(&survey, &probe_data, &mut keys)?;
         let mut head = head(&survey, &probe_data, &keys)?;
         let this = Self { survey, profile_data, probe_data, keys, plans, may_spawn };
 
-        let refused =
-            |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault.message());
-        let object = build::object(&head, &this, &mut Default::default()).map_err(refused)?;
-        this.survey.check_probe_distances(&object)?;
+        let refused = |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault);
+        let object = build::object(&head, &this, &mut Budget::of_repeats()).map_err(refused)?;
+        check_probe_distances(&this.survey, &object)?;
         // Code that has no mapping symbols must not gain any.
         head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
         Ok((head, this))
     }
 
-    fn make_items(&self, hand_over: &mut Yield<Item<'a>>) -> Result<(), Fault> {
-        /// About what an item adds to an object, apart from its contents.
-        const OVERHEAD: usize = 256;
+    fn make_items(&self, hand_over: &mut Yield<'_, 'a>) -> Result<(), Fault> {
         let Self { survey, probe_data, keys, plans, .. } = self;
         let mut raw_probes = (self.profile_data == ProfileData::Raw).then(|| {
             let described = survey.sections.iter().filter(|section| section.holds_descriptors());
@@ -78,7 +84,7 @@ impl<'a> Ordinary<'a> {
             } else if survey.roles[section.index as usize] == Role::Descriptors {
                 items.extend(probe_data.descriptor_items(survey, section.index));
             }
-            items.drain(..).try_for_each(|item| hand_over(item, OVERHEAD))?;
+            items.drain(..).try_for_each(&mut *hand_over)?;
         }
         Ok(())
     }
@@ -86,10 +92,19 @@ impl<'a> Ordinary<'a> {
 
 impl<'a> Items<'a> for Ordinary<'a> {
     fn each(&self, visit: &mut Visitor<'_, 'a>) -> Result<(), Fault> {
-        let mut positions = 0..;
-        let consume = |item: &Item<'a>| visit(Place::at(positions.next().unwrap_or(0)), item);
-        pipeline::run(self.may_spawn, |hand_over| self.make_items(hand_over), consume)
+        pipeline::run(self.may_spawn, |hand_over| self.make_items(hand_over), visit)
     }
+}
+
+/// Refuses an object whose probes have more or fewer relocations than those of `rebuilt`.
+fn check_probe_distances(survey: &Survey, rebuilt: &Object) -> Result<(), ReadError> {
+    let (found, needed) =
+        (survey.distances.relocations().count() / 2, rebuilt.probe_distance_count());
+    if found == needed {
+        return Ok(());
+    }
+    let what = format_args!("{found} relocated deltas where linker relaxation can change {needed}");
+    Err(unrepresentable("the probes", what))
 }
 
 /// Makes the top-level keys of the spec, leaving out the options that have their default values.
