@@ -39,9 +39,8 @@ pub const REPEATED: u64 = 128 << 20;
 /// of every probe, so it can be far larger than its object. Past this, probes are kept as hex.
 pub const LIFTED_STACKS: u64 = 512 << 20;
 
-/// The largest distance, in a file to be decoded, from the start of the first probe section to the
-/// end of the last.
-pub const PROBE_SPAN: u64 = u32::MAX as u64;
+/// The size of all probe sections of a file to be decoded, once decompressed.
+pub const PROBE_BYTES: u64 = u32::MAX as u64;
 
 /// Limits the work of reading a file: the names and contents that are read may add up to this many
 /// times the file's size, plus 16 MiB.

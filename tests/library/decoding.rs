@@ -210,3 +210,13 @@ fn malformed_data_is_placed_and_named() {
         assert_eq!(error.to_string(), format!("section [3] `{name}`, offset {message}"));
     }
 }
+
+/// A linker leaves such a file when it drops all code that has probes.
+#[test]
+fn descriptors_are_counted_in_a_file_without_probes() {
+    let mut object = Object::new(Target::X86_64);
+    object.add_descriptor("foo", CfgHash(1)).unwrap();
+    let bytes = object.to_bytes().unwrap();
+    let probes = Probes::decode(&bytes).unwrap();
+    assert_eq!((probes.summary().probe_bytes, probes.summary().descriptors), (0, 1));
+}

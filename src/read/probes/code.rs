@@ -22,9 +22,9 @@ pub(super) struct Candidate {
     pub symbol: u32,
     /// The index of its section, or 0 in a linked file, where addresses are unique without it.
     pub section: u32,
-    /// Which input object it came from, as the number of `STT_FILE` symbols before it. Only local
-    /// symbols are listed after their file's symbol, so any other has `None`.
-    pub unit: Option<std::num::NonZeroU32>,
+    /// Which input of the link it came from, as the number of `STT_FILE` symbols before it. Only
+    /// local symbols are listed after their file's symbol, so any other has `None`.
+    pub input: Option<std::num::NonZeroU32>,
     pub is_local: bool,
     /// Whether `guid` leaves out a version, as in `api@@V1`. Such a symbol is a candidate twice:
     /// with its version and without.
@@ -56,18 +56,16 @@ impl Candidate {
     }
 }
 
-/// Whether a file was linked with `--gc-sections`. glibc's start-up code shows that: nothing uses its
-/// `data_start`, so that is dropped unless it is exported.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// Whether a file was linked with `--gc-sections`. glibc's start-up code shows that: nothing uses
+/// its `data_start`, so that is dropped unless it is exported.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Collection {
     Done,
     NotDone,
-    #[default]
     Unknown,
 }
 
 /// All of a file's candidates, for looking up by name or by address.
-#[derive(Default)]
 pub(super) struct Code {
     /// Sorted by GUID, and then in symbol table order.
     pub candidates: Vec<Candidate>,
@@ -86,8 +84,8 @@ pub(super) struct Code {
 impl Code {
     pub fn read(file: &File) -> Result<Self, ReadError> {
         let mut candidates = Vec::new();
-        let (mut units, mut budget) = (0_u32, Budget::for_size(file.size()));
-        let (mut runtimes, mut is_in_runtime, mut is_past_units) = (0, false, false);
+        let (mut inputs, mut budget) = (0_u32, Budget::for_size(file.size()));
+        let (mut runtimes, mut is_in_runtime, mut is_past_inputs) = (0, false, false);
         let (mut starts_in_libc, mut has_data_start) = (false, false);
         for symbol in file.symbols() {
             let symbol = symbol?;
@@ -95,13 +93,13 @@ impl Code {
             starts_in_libc |= symbol.name.starts_with(b"__libc_start_main");
             has_data_start |= symbol.name == b"data_start";
             if symbol.kind() == elf::STT_FILE {
-                // GNU ld and gold list the symbols that they made local after those of all units.
+                // GNU ld and gold list the symbols that they made local after those of all inputs.
                 // The one puts a nameless file first. With the other, the last file is the C
                 // runtime's `crtstuff.c`, which is also among the first.
                 runtimes += u32::from(symbol.name == b"crtstuff.c");
-                is_past_units = !file.is_relocatable()
+                is_past_inputs = !file.is_relocatable()
                     && (symbol.name.is_empty() || (symbol.name == b"crtstuff.c" && runtimes > 1));
-                units += 1;
+                inputs += 1;
                 // Objects without a file symbol would all seem to be part of the C runtime.
                 is_in_runtime = !file.is_relocatable() && symbol.name == b"crtstuff.c";
             }
@@ -120,15 +118,15 @@ impl Code {
                     size: symbol.sym.st_size.try_into().unwrap_or(u32::MAX),
                     symbol: symbol.index,
                     section: if file.is_relocatable() { section } else { 0 },
-                    unit: units
+                    input: inputs
                         .try_into()
                         .ok()
-                        .filter(|_| symbol.is_local() && !is_past_units && !is_in_runtime),
+                        .filter(|_| symbol.is_local() && !is_past_inputs && !is_in_runtime),
                     is_local: symbol.is_local(),
                     is_versioned: false,
-                    is_weak: symbol.sym.st_info.st_bind() == elf::STB_WEAK,
+                    is_weak: symbol.is_weak(),
                     is_hidden: symbol.sym.st_other.visibility() != elf::STV_DEFAULT
-                        || (is_past_units && symbol.is_local()),
+                        || (is_past_inputs && symbol.is_local()),
                 };
                 candidates.push(candidate);
                 if let Some(name) = names::without_version(symbol.name) {
@@ -153,7 +151,7 @@ impl Code {
             candidates,
             lowest_address,
             has_private,
-            has_several_files: units > 1,
+            has_several_files: inputs > 1,
             collection,
             by_address: OnceLock::new(),
         })

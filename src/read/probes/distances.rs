@@ -56,6 +56,7 @@ impl Distances {
             .is_some_and(|pair| [pair.to.0, pair.from.0].contains(&relocation.r_type.0))
     }
 
+    #[cfg(feature = "spec")]
     pub fn is_empty(&self) -> bool {
         self.relocations.is_empty()
     }
@@ -66,7 +67,8 @@ impl Distances {
         self.relocations.values().flatten()
     }
 
-    /// Fills in the deltas of the probe section at `index`, whose uncompressed bytes are `contents`.
+    /// Fills in the deltas of the probe section at `index`, whose uncompressed bytes are
+    /// `contents`.
     pub fn resolve<'a>(
         &self,
         file: &File,

@@ -25,8 +25,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// Decoding takes three steps: `scan` cuts the probe sections into records, `matching` finds the
-// symbol of each record, and `place` gives each probe its address.
+// Once `sections` and `code` have read the file, decoding takes three steps: `scan` cuts the probe
+// sections into records, `matching` finds the symbol of each record, and `place` gives each probe
+// its address.
+mod absolute;
 mod code;
 pub(crate) mod distances;
 mod matching;
@@ -34,24 +36,24 @@ mod place;
 mod producers;
 mod record;
 mod scan;
+mod sections;
 mod summary;
 pub(super) mod verdict;
 mod view;
-mod wire;
 
-use std::borrow::Cow;
 use std::ops::{Bound, RangeBounds};
 
 pub use summary::{Discarded, Reason, Summary};
 pub use view::{CallSite, DecodedProbe, ProbedSymbol};
 
-use crate::format::probe::{CfgHash, Guid, ProbeKind, decode};
-use crate::read::elf::{Budget, File, lasting};
+use crate::format::probe::{CfgHash, Guid, ProbeKind};
+use crate::read::elf::File;
 use crate::read::{ReadError, ReadErrorKind};
 use crate::util::hash::Set;
 use code::Code;
+use place::{CodeSymbol, Entry, Node, Placed};
 use record::Record;
-use wire::Wire;
+use sections::Sections;
 
 /// The probes and descriptors of one file.
 ///
@@ -61,49 +63,12 @@ use wire::Wire;
 pub struct Probes<'a> {
     /// Sorted by address, and then in file order.
     probes: Vec<Entry>,
-    /// The bytes of the [`Wire`].
-    bytes: Cow<'a, [u8]>,
-    encoding: decode::Encoding,
     /// The inline trees that the probes belong to.
     nodes: Vec<Node>,
     symbols: Vec<CodeSymbol<'a>>,
     /// Sorted by GUID, and then in file order.
     descriptors: Vec<Descriptor<'a>>,
     summary: Summary,
-}
-
-/// What is kept of each probe. To save memory, its index, kind and discriminator are read from the
-/// file again when they are asked for.
-#[derive(Clone, Copy, Debug)]
-struct Entry {
-    address: u64,
-    /// The position in [`Probes::nodes`] of the function that it belongs to.
-    node: u32,
-    /// Where its bytes are in the [`Wire`].
-    offset: u32,
-}
-
-/// One copy of a source function in an inline tree.
-#[derive(Clone, Copy, Debug)]
-struct Node {
-    function: Guid,
-    /// The position of the node that it was inlined into. A root is its own parent.
-    parent: u32,
-    /// The index of the call in its parent that it was inlined at.
-    call_site: u32,
-    /// The position in [`Probes::symbols`] of the symbol that its probes are in.
-    symbol: u32,
-}
-
-/// A function symbol that has probes.
-#[derive(Clone, Copy, Debug)]
-struct CodeSymbol<'a> {
-    name: &'a [u8],
-    address: u64,
-    size: u32,
-    /// The index of its section, or 0 in a linked file, where addresses are unique without it.
-    section: u32,
-    is_placed_by_order: bool,
 }
 
 /// What a file records of a source function.
@@ -176,9 +141,8 @@ impl<'a> Probes<'a> {
     }
 
     fn decode_chosen(file: &File<'a>, chosen: Option<&Set<Guid>>) -> Result<Self, ReadError> {
-        let mut this = Self::empty(file);
-        let wire = this.read_sections(file)?;
-        let has_probes = wire.sections().next().is_some();
+        let sections = Sections::read(file)?;
+        let has_probes = !sections.probes.is_empty();
         if file.symtab_index() == 0 && (has_probes || !file.is_relocatable()) {
             let cause = match has_probes {
                 false => "it is stripped, and has neither probes nor symbols",
@@ -186,101 +150,24 @@ impl<'a> Probes<'a> {
             };
             return Err(ReadError::new(ReadErrorKind::Stripped, cause));
         }
-        if !has_probes {
-            return Ok(this);
-        }
-        this.read_probes(file, &wire, chosen)?;
-        this.bytes = wire.bytes;
-        this.probes.sort_unstable_by_key(|entry| (entry.address, entry.offset));
-        this.finish_summary();
-        Ok(this)
-    }
-
-    fn empty(file: &File) -> Self {
-        let (probes, bytes, nodes, symbols, descriptors, summary) = Default::default();
-        Self {
-            probes,
-            bytes,
-            encoding: file.probe_encoding(),
-            nodes,
-            symbols,
-            descriptors,
-            summary,
-        }
-    }
-
-    /// Runs the three steps. Returns all records, and then the record of each entry in the
-    /// summary's `discarded`.
-    fn read_probes(
-        &mut self,
-        file: &File<'a>,
-        wire: &Wire<'a>,
-        chosen: Option<&Set<Guid>>,
-    ) -> Result<[Vec<Record>; 2], ReadError> {
-        let mut code = Code::read(file)?;
-        code.restore_versions(&self.descriptors);
-        let (mut records, nodes) = scan::records(file, wire, &code)?;
-        matching::settle(file, wire, &code, &self.descriptors, &mut records)?;
-        if chosen.is_none() {
-            // Allocate once: a vector that grows leaves its old buffers behind in the heap.
-            self.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
-            self.symbols.reserve_exact(records.len());
-            self.nodes.reserve_exact(nodes);
-        }
-        let discarded = place::probes(file, wire, &code, &records, chosen, self)?;
-        Ok([records, discarded])
-    }
-
-    /// Reads the descriptors, and returns the probe sections.
-    fn read_sections(&mut self, file: &File<'a>) -> Result<Wire<'a>, ReadError> {
-        let (mut probe_sections, mut budget) = (Vec::new(), Budget::for_size(file.size()));
-        let mut stored = 0;
-        for section in file.sections() {
-            let section = section?;
-            budget.spend(section.name.len())?;
-            if !section.holds_probes() && !section.holds_descriptors() {
-                continue;
-            }
-            // The total can pass the file's size only if sections overlap, which would let a small
-            // file take arbitrarily long to decode.
-            stored += file.data(&section)?.len();
-            if stored > file.size() {
-                return Err(ReadError::malformed("it overlaps other sections").at(section));
-            } else if section.holds_probes() {
-                probe_sections.push(section.index);
-                continue;
-            }
-            let data = lasting(file.uncompressed(&section, &mut budget)?);
-            self.summary.descriptor_bytes += data.len() as u64;
-            let found = decode::descriptors(data, file.byte_order());
-            let found = found.map_err(|error| ReadError::in_probe_data(&section, &error))?;
-            let public = |it: decode::WireDescriptor<'a>| Descriptor {
-                guid: it.guid,
-                cfg_hash: it.hash,
-                name: it.name,
-            };
-            self.descriptors.extend(found.into_iter().map(public));
-        }
-        // Keep the first descriptor of each GUID and hash.
-        let mut seen = Set::default();
-        self.descriptors.retain(|it| seen.insert((it.guid, it.cfg_hash.0)));
-        self.descriptors.sort_by_key(|it| it.guid);
-        let wire = Wire::new(file, &probe_sections, &mut budget)?;
-        self.summary.probe_bytes = wire.sections().map(|(_, data)| data.len() as u64).sum();
-        Ok(wire)
-    }
-
-    fn finish_summary(&mut self) {
-        let mut functions: Vec<_> = self.nodes.iter().map(|node| node.function).collect();
-        functions.sort_unstable();
-        functions.dedup();
-        functions.retain(|&guid| self.descriptor(guid).is_none());
-        self.summary.undescribed = functions;
-        self.summary.probes = self.probes.len() as u64;
-        self.summary.symbols = self.symbols.len() as u64;
-        self.summary.placed_by_order =
-            self.symbols.iter().filter(|symbol| symbol.is_placed_by_order).count() as u64;
-        self.summary.descriptors = self.descriptors.len() as u64;
+        let (_, Placed { mut probes, nodes, symbols, discarded }) = run(file, &sections, chosen)?;
+        probes.sort_unstable_by_key(|entry| (entry.address, entry.position));
+        let Sections { descriptors, probe_bytes, descriptor_bytes, .. } = sections;
+        let mut undescribed: Vec<_> = nodes.iter().map(|node| node.function).collect();
+        undescribed.sort_unstable();
+        undescribed.dedup();
+        undescribed.retain(|guid| descriptors.binary_search_by_key(guid, |it| it.guid).is_err());
+        let summary = Summary {
+            probes: probes.len() as u64,
+            symbols: symbols.len() as u64,
+            placed_by_order: symbols.iter().filter(|it| it.is_placed_by_order).count() as u64,
+            descriptors: descriptors.len() as u64,
+            probe_bytes,
+            descriptor_bytes,
+            undescribed,
+            discarded: discarded.into_iter().map(|(discarded, _)| discarded).collect(),
+        };
+        Ok(Self { probes, nodes, symbols, descriptors, summary })
     }
 
     /// Every probe, by address. Probes at one address are in file order.
@@ -376,4 +263,21 @@ impl<'a> Probes<'a> {
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
+}
+
+/// Runs the three steps, and keeps the probes of the `chosen` functions, or else of all.
+fn run<'a>(
+    file: &File<'a>,
+    sections: &Sections<'a>,
+    chosen: Option<&Set<Guid>>,
+) -> Result<(Vec<Record>, Placed<'a>), ReadError> {
+    if sections.probes.is_empty() {
+        return Ok(Default::default());
+    }
+    let mut code = Code::read(file)?;
+    code.restore_versions(&sections.descriptors);
+    let mut records = scan::records(file, &sections.probes, &code)?;
+    matching::settle(file, sections, &code, &mut records)?;
+    let placed = place::probes(file, &sections.probes, &code, &records, chosen)?;
+    Ok((records, placed))
 }

@@ -13,28 +13,75 @@
 //! The inline trees are kept as [`Node`]s that point to their parents, so that a probe needs only
 //! the position of its node to give its function, its inline stack and its symbol.
 
-use super::code::Code;
+use super::absolute::AbsoluteCursor;
+use super::code::{Candidate, Code};
 use super::record::{Basis, Fate, Record};
-use super::scan::{AbsoluteCursor, relocation_sections};
-use super::wire::Wire;
-use super::{CodeSymbol, Discarded, Entry, Node, Probes, Reason};
-use crate::format::probe::Guid;
-use crate::format::probe::decode::Address;
+use super::sections::ProbeSection;
+use super::{Discarded, Reason};
+use crate::format::probe::decode::{Address, WireProbe};
 use crate::format::probe::walk::{Step, Walker};
+use crate::format::probe::{Guid, ProbeKind};
 use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::util::hash::{Map, Set};
+
+#[derive(Default)]
+pub(super) struct Placed<'a> {
+    /// In file order.
+    pub probes: Vec<Entry>,
+    pub nodes: Vec<Node>,
+    pub symbols: Vec<CodeSymbol<'a>>,
+    /// Each with the record that it is, or is part of.
+    pub discarded: Vec<(Discarded, Record)>,
+}
+
+/// What is kept of each probe.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub address: u64,
+    /// How many of the decoded probes come before it in the file.
+    pub position: u32,
+    /// The position in [`Placed::nodes`] of the function that it belongs to.
+    pub node: u32,
+    pub index: u32,
+    pub discriminator: u32,
+    pub kind: ProbeKind,
+    pub reserved: bool,
+}
+
+/// One copy of a source function in an inline tree.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Node {
+    pub function: Guid,
+    /// The position of the node that it was inlined into. A root is its own parent.
+    pub parent: u32,
+    /// The index of the call in its parent that it was inlined at.
+    pub call_site: u32,
+    /// The position in [`Placed::symbols`] of the symbol that its probes are in.
+    pub symbol: u32,
+}
+
+/// A function symbol that has probes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct CodeSymbol<'a> {
+    pub name: &'a [u8],
+    pub address: u64,
+    pub size: u32,
+    /// The index of its section, or 0 in a linked file, where addresses are unique without it.
+    pub section: u32,
+    pub is_placed_by_order: bool,
+}
 
 /// The [`Node::symbol`] of a node that has no probes yet.
 const NO_SYMBOL: u32 = u32::MAX;
 
 struct Placer<'a, 'b> {
     file: &'b File<'a>,
-    wire: &'b Wire<'a>,
+    sections: &'b [ProbeSection<'a>],
     code: &'b Code,
     /// The functions to decode, or `None` for all.
     chosen: Option<&'b Set<Guid>>,
-    out: &'b mut Probes<'a>,
+    out: Placed<'a>,
     /// For each of [`Code::candidates`], its position in `out.symbols` once it is there.
     listed: Vec<Option<u32>>,
     /// Maps the section and address of a function to the first absolute record that had a probe in
@@ -42,92 +89,88 @@ struct Placer<'a, 'b> {
     claims: Map<(u32, u64), (u32, u32)>,
     /// The nodes from the root down to the current one.
     path: Vec<u32>,
-    /// The record that each entry of the summary's `discarded` is, or is part of.
-    discarded: Vec<Record>,
 }
 
-/// Adds the probes of `records` to `out`, with their nodes and symbols, and counts those discarded.
-/// Returns the record of each entry that it adds to the summary's `discarded`.
+/// Places the probes of `records`, and counts those that are discarded.
 pub(super) fn probes<'a>(
     file: &File<'a>,
-    wire: &Wire<'a>,
+    sections: &[ProbeSection<'a>],
     code: &Code,
     records: &[Record],
     chosen: Option<&Set<Guid>>,
-    out: &mut Probes<'a>,
-) -> Result<Vec<Record>, ReadError> {
-    let has_absolute = records.iter().any(|record| record.fate == Fate::Absolute);
-    let relocations = if has_absolute { relocation_sections(file, wire)? } else { Map::default() };
+) -> Result<Placed<'a>, ReadError> {
+    let mut out = Placed::default();
+    if chosen.is_none() {
+        // This is most of the decoder's memory, and a vector that grows would take up to twice
+        // that.
+        out.probes.reserve_exact(records.iter().map(|record| record.probes as usize).sum());
+    }
     let (listed, claims, path) = (vec![None; code.candidates.len()], Map::default(), Vec::new());
-    let mut placer =
-        Placer { file, wire, code, chosen, out, listed, claims, path, discarded: Vec::new() };
+    let mut placer = Placer { file, sections, code, chosen, out, listed, claims, path };
     for records in records.chunk_by(|a, b| a.section == b.section) {
-        let section = records[0].section;
-        let data = wire.section(section).unwrap_or_default();
-        let mut cursor = AbsoluteCursor::new(file, relocations.get(&section).copied())?;
+        let mut cursor = AbsoluteCursor::new(file, &sections[records[0].section as usize]);
         for record in records {
-            placer.record(
-                record,
-                &data[record.start as usize..record.end as usize],
-                &mut cursor,
-            )?;
-            placer.discarded.resize(placer.out.summary.discarded.len(), *record);
+            match record.fate {
+                Fate::Placed(symbol) => placer.relative(record, symbol as usize)?,
+                Fate::Absolute | Fate::Open => placer.absolute(record, &mut cursor)?,
+                Fate::Discarded(reason) => {
+                    let (probes, bytes) =
+                        (record.probes.into(), (record.end - record.start).into());
+                    let discarded = Discarded { function: record.root, reason, probes, bytes };
+                    placer.out.discarded.push((discarded, *record));
+                }
+            }
         }
     }
-    Ok(placer.discarded)
+    Ok(placer.out)
 }
 
 impl Placer<'_, '_> {
-    /// Places or discards the probes of one record, whose bytes are `data`.
-    fn record(
-        &mut self,
-        record: &Record,
-        data: &[u8],
-        cursor: &mut AbsoluteCursor,
-    ) -> Result<(), ReadError> {
-        let mut walker = Walker::new(data, self.file.probe_encoding());
-        let mut is_live = true;
+    /// Places the probes of a record whose offsets count from `symbol`.
+    fn relative(&mut self, record: &Record, symbol: usize) -> Result<(), ReadError> {
+        let start = self.code.candidates[symbol].address;
+        let mut walker = Walker::new(record.bytes(self.sections), self.file.probe_encoding());
         // There can be no error here, since `scan` has already read these bytes.
         while let Ok(Some(step)) = walker.next() {
+            match step {
+                _ if !self.is_chosen(walker.tree().root, record.owner) => {}
+                Step::Node { function, call_site, depth } => {
+                    self.open_node(function, call_site, depth)
+                }
+                Step::Probe { probe, offset, .. } => {
+                    self.push(probe, start.wrapping_add_signed(offset), symbol, record.basis)?
+                }
+                Step::End(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Places or discards each probe of an absolute record.
+    fn absolute(&mut self, record: &Record, cursor: &mut AbsoluteCursor) -> Result<(), ReadError> {
+        let mut walker = Walker::new(record.bytes(self.sections), self.file.probe_encoding());
+        let (base, mut is_live) = (record.start as usize, true);
+        while let Ok(Some(step)) = walker.next() {
+            if let Step::Node { function, call_site, depth } = step {
+                self.open_node(function, call_site, depth);
+            }
+            let Step::Probe { probe, bytes, .. } = step else { continue };
             let root = walker.tree().root;
-            match (step, record.fate) {
-                (_, Fate::Discarded(reason)) => {
-                    self.discard(root, reason, record.probes.into(), data.len(), false);
-                    break;
-                }
-                (Step::Node { function, call_site, depth }, fate) => {
-                    if fate == Fate::Absolute || self.is_chosen(root, record.owner) {
-                        self.open_node(function, call_site, depth);
-                    }
-                }
-                (Step::Probe { offset, bytes, .. }, Fate::Placed(symbol)) => {
-                    if self.is_chosen(root, record.owner) {
-                        let start = self.code.candidates[symbol as usize].address;
-                        self.push(
-                            &data[bytes],
-                            start.wrapping_add_signed(offset),
-                            symbol as usize,
-                            record.basis,
-                        )?;
-                    }
-                }
-                (Step::Probe { probe, bytes, .. }, _) => {
-                    let base = record.start as usize;
-                    cursor.advance(probe.address, base + bytes.start..base + bytes.end);
-                    if let Address::Absolute(_) = probe.address {
-                        // A linker resolves the address of dropped code to about 0. The deltas that
-                        // follow could still reach live code, so they are all taken as dead.
-                        is_live = self.is_in_code(cursor.place);
-                    }
-                    match self.home(record, cursor.place, root, is_live) {
-                        Ok(symbol) if self.is_chosen(root, self.code.candidates[symbol].guid) => {
-                            self.push(&data[bytes], cursor.place.1, symbol, Basis::Certain)?;
-                        }
-                        Ok(_) => {}
-                        Err(reason) => self.discard(root, reason, 1, bytes.len(), true),
-                    }
-                }
-                (Step::End(_), _) => {}
+            let place = cursor.advance(probe.address, base + bytes.start..base + bytes.end);
+            if let Address::Absolute(_) = probe.address {
+                // A linker resolves the address of dropped code to about 0. The deltas that follow
+                // could still reach live code, so they are all taken as dead.
+                is_live = self.file.is_relocatable() || place.1 >= self.code.lowest_address;
+            }
+            let Some(symbol) = self.code.containing(place, root).filter(|_| is_live) else {
+                self.discard_probe(record, root, Reason::Dead, bytes.len());
+                continue;
+            };
+            let function = &self.code.candidates[symbol];
+            if !self.claim(record, function, place, root) {
+                self.discard_probe(record, root, Reason::Folded, bytes.len());
+            } else if self.is_chosen(root, function.guid) {
+                self.push(probe, place.1, symbol, Basis::Sure)?;
             }
         }
         Ok(())
@@ -137,30 +180,22 @@ impl Placer<'_, '_> {
         self.chosen.is_none_or(|chosen| chosen.contains(&root) || chosen.contains(&symbol))
     }
 
-    fn is_in_code(&self, place: (u32, u64)) -> bool {
-        self.file.is_relocatable() || place.1 >= self.code.lowest_address
-    }
-
-    /// Finds the function that contains a probe of an absolute record, and claims it for that
-    /// record. Returns its position in [`Code::candidates`], or the reason to discard the probe.
-    fn home(
+    /// Claims a function for the absolute record that has a probe of `root` at `place` in it.
+    /// Returns `false` if an earlier record has claimed it.
+    fn claim(
         &mut self,
         record: &Record,
+        function: &Candidate,
         place: (u32, u64),
         root: Guid,
-        is_live: bool,
-    ) -> Result<usize, Reason> {
-        let symbol = self.code.containing(place, root).filter(|_| is_live).ok_or(Reason::Dead)?;
-        let candidate = &self.code.candidates[symbol];
-        let claimant = (record.section, record.start);
+    ) -> bool {
         // A probe at the very end of one function has the address at which the next one starts. It
         // must not claim that function, or the function's own probes would be discarded as folded.
-        if candidate.guid != root && place == candidate.place() && !self.claims.contains_key(&place)
-        {
-            return Ok(symbol);
+        if function.guid != root && place == function.place() && !self.claims.contains_key(&place) {
+            return true;
         }
-        let is_first = *self.claims.entry(candidate.place()).or_insert(claimant) == claimant;
-        if is_first { Ok(symbol) } else { Err(Reason::Folded) }
+        let claimant = (record.section, record.start);
+        *self.claims.entry(function.place()).or_insert(claimant) == claimant
     }
 
     /// Adds a node at `depth` in the current tree, and makes it the current node.
@@ -176,11 +211,11 @@ impl Placer<'_, '_> {
         self.path.push(node);
     }
 
-    /// Adds a probe to the current node. `probe` is its bytes, and `candidate` the symbol that it
-    /// is in, which is added to the output on its first use.
+    /// Adds a probe to the current node. `candidate` is the symbol that it is in, which is added to
+    /// the output on its first use.
     fn push(
         &mut self,
-        probe: &[u8],
+        probe: WireProbe,
         address: u64,
         candidate: usize,
         basis: Basis,
@@ -209,22 +244,31 @@ impl Placer<'_, '_> {
             self.out.nodes.push(Node { parent, symbol, ..current });
             *node = copy;
         }
-        self.out.probes.push(Entry { address, node: *node, offset: self.wire.offset_of(probe) });
+        let WireProbe { index, discriminator, kind, reserved, .. } = probe;
+        let (position, node) = (self.out.probes.len() as u32, *node);
+        self.out.probes.push(Entry {
+            address,
+            position,
+            node,
+            index,
+            discriminator,
+            kind,
+            reserved,
+        });
         Ok(())
     }
 
-    /// Counts discarded probes in the summary. Absolute probes come here one at a time, so with
-    /// `merge` they are added to the last entry if it has the same function and reason.
-    fn discard(&mut self, function: Guid, reason: Reason, probes: u64, bytes: usize, merge: bool) {
-        let discarded = &mut self.out.summary.discarded;
-        match discarded
-            .last_mut()
-            .filter(|last| merge && (last.function, last.reason) == (function, reason))
-        {
-            Some(last) => {
-                (last.probes, last.bytes) = (last.probes + probes, last.bytes + bytes as u64)
+    /// Counts one probe of an absolute record as discarded, with those before it if they are alike.
+    fn discard_probe(&mut self, record: &Record, function: Guid, reason: Reason, size: usize) {
+        let bytes = size as u64;
+        match self.out.discarded.last_mut() {
+            Some((last, _)) if (last.function, last.reason) == (function, reason) => {
+                (last.probes, last.bytes) = (last.probes + 1, last.bytes + bytes)
             }
-            None => discarded.push(Discarded { function, reason, probes, bytes: bytes as u64 }),
+            _ => {
+                let discarded = Discarded { function, reason, probes: 1, bytes };
+                self.out.discarded.push((discarded, *record))
+            }
         }
     }
 }

@@ -1,7 +1,8 @@
-//! A record: the probes of one symbol. `scan` finds the records, `matching` decides their fates, and
-//! `place` acts on those.
+//! A record: the probes of one symbol. `scan` finds the records, `matching` decides their fates,
+//! and `place` acts on those.
 
 use super::Reason;
+use super::sections::ProbeSection;
 use crate::format::probe::Guid;
 
 /// Consecutive trees of one probe section that are placed together.
@@ -9,7 +10,9 @@ use crate::format::probe::Guid;
 pub(super) struct Record {
     /// The hash of its symbol's name. It is meaningless for an absolute record.
     pub owner: Guid,
-    /// The index of its probe section. It takes the bytes `start..end` of that section.
+    /// The source function at the root of its first tree.
+    pub root: Guid,
+    /// Its position in the list of probe sections. It takes the bytes `start..end` of that section.
     pub section: u32,
     pub start: u32,
     pub end: u32,
@@ -23,6 +26,12 @@ pub(super) struct Record {
     /// Whether it has several trees, and none of their roots is named like the symbol. It could
     /// then really be the records of several symbols of one name, whose GUIDs happen to ascend.
     pub may_be_several: bool,
+}
+
+impl Record {
+    pub fn bytes<'a>(&self, sections: &'a [ProbeSection]) -> &'a [u8] {
+        &sections[self.section as usize].bytes[self.start as usize..self.end as usize]
+    }
 }
 
 /// What has been decided about a record.
@@ -41,7 +50,7 @@ pub(super) enum Fate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Basis {
     /// No other record fits its symbol, or it fits no other symbol.
-    Certain,
+    Sure,
     /// It may be another symbol's record, but then it has the same bytes as the right one.
     Interchangeable,
     /// Only the order of the file rules out another answer.

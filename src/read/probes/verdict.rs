@@ -1,8 +1,9 @@
 //! What the decoder makes of a file, for `check` to report. Asking the decoder itself keeps the two
 //! in agreement.
 
-use super::record::Fate;
-use super::{Discarded, Probes};
+use super::Discarded;
+use super::record::{Fate, Record};
+use super::sections::Sections;
 use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::util::hash::Set;
@@ -23,20 +24,20 @@ pub(crate) struct Loss {
 
 impl Verdict {
     pub fn of(file: &File) -> Result<Self, ReadError> {
-        let mut probes = Probes::empty(file);
-        let wire = probes.read_sections(file)?;
-        let mut verdict = Self { absolute: Vec::new(), losses: Vec::new() };
-        if wire.sections().next().is_some() {
-            // With no function chosen, every record is judged but no probe is kept.
-            let [records, lost] = probes.read_probes(file, &wire, Some(&Set::default()))?;
-            let absolute = records.iter().filter(|record| record.fate == Fate::Absolute);
-            verdict.absolute.extend(absolute.map(|it| (it.section, it.start, it.end)));
-            for (record, discarded) in lost.iter().zip(probes.summary.discarded) {
-                let is_absolute = record.fate == Fate::Absolute;
-                verdict.losses.push(Loss { section: record.section, is_absolute, discarded });
-            }
-        }
-        Ok(verdict)
+        let sections = Sections::read(file)?;
+        // With no function chosen, every record is judged but no probe is kept.
+        let (records, placed) = super::run(file, &sections, Some(&Set::default()))?;
+        let section = |record: &Record| sections.probes[record.section as usize].index;
+        let absolute = records.iter().filter(|record| record.fate == Fate::Absolute);
+        let loss = |(discarded, record): (Discarded, Record)| Loss {
+            section: section(&record),
+            is_absolute: record.fate == Fate::Absolute,
+            discarded,
+        };
+        Ok(Self {
+            absolute: absolute.map(|it| (section(it), it.start, it.end)).collect(),
+            losses: placed.discarded.into_iter().map(loss).collect(),
+        })
     }
 
     /// Whether the tree at this offset of a probe section is in the absolute encoding.

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{CodeSymbol, Entry, Node, Probes};
-use crate::format::probe::decode::WireProbe;
+use super::Probes;
+use super::place::{CodeSymbol, Entry, Node};
 use crate::format::probe::{Guid, ProbeKind};
 
 /// A probe, placed in the code.
@@ -27,11 +27,11 @@ impl<'a> DecodedProbe<'a> {
         Self { file, entry }
     }
 
-    /// Reads the probe's bytes again, for the fields that an [`Entry`] does not keep.
-    fn fields(&self) -> WireProbe {
-        let (bytes, encoding) = (&self.file.bytes, self.file.encoding);
-        WireProbe::at_start_of(&bytes[self.entry.offset as usize..], encoding)
-            .expect("these bytes were read as a probe before")
+    /// Its node, and then each node that it was inlined into, up to the root.
+    fn nodes(&self) -> impl Iterator<Item = &'a Node> {
+        let nodes = &self.file.nodes;
+        let parent = |&at: &u32| Some(nodes[at as usize].parent).filter(|&parent| parent != at);
+        std::iter::successors(Some(self.entry.node), parent).map(|at| &nodes[at as usize])
     }
 
     /// Its address; in a relocatable object, its offset in its section.
@@ -57,40 +57,32 @@ impl<'a> DecodedProbe<'a> {
 
     /// The number of that block or call.
     pub fn index(&self) -> u32 {
-        self.fields().index
+        self.entry.index
     }
 
     /// What it marks.
     pub fn kind(&self) -> ProbeKind {
-        self.fields().kind
+        self.entry.kind
     }
 
     /// Tells copies of one block apart; 0 for none.
     pub fn discriminator(&self) -> u32 {
-        self.fields().discriminator
+        self.entry.discriminator
     }
 
     /// Whether the reserved attribute bit, which has no meaning, is set.
     pub fn reserved(&self) -> bool {
-        self.fields().reserved
+        self.entry.reserved
     }
 
     /// The calls through which its function was inlined here, outermost first.
     pub fn inline_context(&self) -> Vec<CallSite> {
-        let mut context = Vec::new();
-        let mut node = self.entry.node;
-        loop {
-            let Node { parent, call_site, .. } = self.file.nodes[node as usize];
-            if parent == node {
-                context.reverse();
-                return context;
-            }
-            context.push(CallSite {
-                caller: self.file.nodes[parent as usize].function,
-                index: call_site,
-            });
-            node = parent;
-        }
+        let calls = self.nodes().zip(self.nodes().skip(1));
+        let mut context: Vec<_> = calls
+            .map(|(callee, caller)| CallSite { caller: caller.function, index: callee.call_site })
+            .collect();
+        context.reverse();
+        context
     }
 }
 
@@ -98,11 +90,7 @@ impl<'a> DecodedProbe<'a> {
 impl DecodedProbe<'_> {
     /// The outermost function of its inline stack.
     pub(crate) fn root(&self) -> Guid {
-        let mut node = self.entry.node;
-        while self.file.nodes[node as usize].parent != node {
-            node = self.file.nodes[node as usize].parent;
-        }
-        self.file.nodes[node as usize].function
+        self.nodes().last().map_or(self.function(), |root| root.function)
     }
 
     /// Whether the two have the same function and inline stack, as neighbours often do.
@@ -148,7 +136,7 @@ pub(super) fn by_symbol<'a>(file: &'a Probes<'a>) -> impl Iterator<Item = Probed
     }
     groups.sort_by_key(|(symbol, _)| (symbol.section, symbol.address));
     groups.into_iter().map(|(&CodeSymbol { name, address, size, .. }, mut entries)| {
-        entries.sort_unstable_by_key(|entry| entry.offset);
+        entries.sort_unstable_by_key(|entry| entry.position);
         let probes = entries.into_iter().map(|&entry| DecodedProbe::new(file, entry)).collect();
         ProbedSymbol { name, address, size: size.into(), probes }
     })

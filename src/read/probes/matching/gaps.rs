@@ -1,11 +1,14 @@
 //! Finds the code that no symbol covers. A losing copy of a weak function lies in such a *gap*, and
 //! so does a function whose symbol was removed.
+//!
+//! Symbols at 0x10 and 0x40, of 16 bytes each, leave a gap at 0x20..0x40, unless that is all
+//! padding.
 
 use std::ops::Range;
 
 use object::elf;
 
-use super::calls::Text;
+use super::text::Text;
 use crate::read::probes::code::Code;
 
 /// In address order. The padding between functions is not among them.
@@ -83,7 +86,7 @@ impl Gaps {
 }
 
 /// The address and size of the code that GCC's C runtime adds to a program. Its symbols have no
-/// sizes, so it would seem to be a gap, and would hide a true one in the unit that follows.
+/// sizes, so it would seem to be a gap, and would hide a true one in the input that follows.
 fn c_runtime(text: &Text, code: &Code) -> Option<(u64, u32)> {
     let (first, last) = (code.address_of("deregister_tm_clones")?, code.address_of("frame_dummy")?);
     // The last function is a single jump.
@@ -131,10 +134,8 @@ fn is_padding(text: &Text, addresses: Range<u64>) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::calls::CodeSection;
+    use super::super::text::CodeSection;
     use super::*;
-    use crate::format::probe::Guid;
-    use crate::read::probes::code::Candidate;
 
     #[test]
     fn neither_padding_nor_the_space_before_a_section_is_a_gap() {
@@ -142,19 +143,6 @@ mod tests {
         let bytes = b"\xc3\xcc\xcc\xcc\xc3\x90\xc3";
         let section = CodeSection { addresses: 0x1000..0x1007, bytes, holds_stubs: false };
         let text = Text { machine: elf::EM_X86_64, sections: vec![section] };
-        let mut code = Code::default();
-        code.candidates.extend([0x1000, 0x1004].map(|address| Candidate {
-            guid: Guid(address),
-            address,
-            size: 1,
-            symbol: 0,
-            section: 0,
-            unit: None,
-            is_local: false,
-            is_versioned: false,
-            is_weak: false,
-            is_hidden: false,
-        }));
-        assert_eq!(Gaps::new(&text, &code).around(0x1004), (0, 2));
+        assert_eq!(Gaps::between(&text, vec![(0x1000, 1), (0x1004, 1)]).around(0x1004), (0, 2));
     }
 }

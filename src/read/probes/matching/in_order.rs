@@ -10,9 +10,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Matcher, WIDEST_SEARCH};
+use super::matcher::{Matcher, WIDEST_SEARCH};
 
-/// What an order makes of each record of a contest.
+/// What an order makes of each of the records of one name.
 pub(super) type Pairing = Vec<Outcome>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,6 +21,14 @@ pub(super) enum Outcome {
     /// The symbols belong to other records.
     Spare,
     Undecided,
+}
+
+/// Each of `records` that is paired, with its symbol.
+pub(super) fn pairs(records: &[u32], pairing: &Pairing) -> impl Iterator<Item = (u32, u32)> {
+    records.iter().zip(pairing).filter_map(|(&record, outcome)| match *outcome {
+        Outcome::Paired(symbol) => Some((record, symbol)),
+        _ => None,
+    })
 }
 
 impl Matcher<'_> {

@@ -1,11 +1,14 @@
 //! The functions of a linked file in the order of their code, and which of them use which.
+//!
+//! GNU ld and gold put cold and start-up code ahead of the ordinary code. We call such code
+//! *moved*, since it is no longer beside the rest of its input.
 
 use std::ops::Range;
 
 use object::elf;
 
-use super::Matcher;
-use super::order::Linker;
+use super::link::Linker;
+use super::matcher::Matcher;
 use crate::read::elf::{Budget, File};
 use crate::read::probes::code::Candidate;
 use crate::util::hash::{Map, Set};
@@ -15,7 +18,7 @@ pub(super) struct Layout {
     pub functions: Vec<Function>,
     /// Each use of a local function by another function, as their positions; sorted by user.
     pub uses: Vec<Use>,
-    /// The ordinary code. GNU ld and gold *move* cold and start-up code ahead of it.
+    /// The addresses of the ordinary code.
     pub unmoved: Range<u64>,
 }
 
@@ -23,9 +26,9 @@ pub(super) struct Function {
     pub symbol: Candidate,
     /// Whether any record has one of its names.
     pub has_record: bool,
-    /// Its record, if that is an anchor.
-    pub anchor: Option<u32>,
-    /// Whether it has several names, as after `--icf`. Functions of any unit may then use it.
+    /// Its record, if that is sure.
+    pub sure_record: Option<u32>,
+    /// Whether it has several names, as after `--icf`. Functions of any input may then use it.
     pub is_shared: bool,
 }
 
@@ -40,17 +43,15 @@ pub(super) struct Use {
 impl Layout {
     pub fn new(matcher: &Matcher) -> Self {
         let names: Set<_> = matcher.records.iter().map(|record| record.owner).collect();
-        let anchors: Map<_, _> = matcher.anchors().map(|(at, it)| (it.address, at)).collect();
-        let mut functions = Vec::new();
-        for &symbol in matcher.code.candidates.iter().filter(|it| it.size > 0) {
-            let (has_record, anchor) = (names.contains(&symbol.guid), anchors.get(&symbol.address));
-            functions.push(Function {
-                symbol,
-                has_record,
-                anchor: anchor.copied(),
-                is_shared: false,
-            });
-        }
+        let sure: Map<_, _> = matcher.sure_records().map(|(at, it)| (it.address, at)).collect();
+        let function = |&symbol: &Candidate| Function {
+            symbol,
+            has_record: names.contains(&symbol.guid),
+            sure_record: sure.get(&symbol.address).copied(),
+            is_shared: false,
+        };
+        let sized = matcher.code.candidates.iter().filter(|it| it.size > 0);
+        let mut functions: Vec<_> = sized.map(function).collect();
         functions.sort_unstable_by_key(|it| (it.symbol.address, !it.has_record, it.symbol.symbol));
         functions.dedup_by(|other, kept| {
             let is_same = other.symbol.address == kept.symbol.address;
@@ -61,7 +62,7 @@ impl Layout {
         // The C runtime's code is the first in link order.
         let mut unmoved = matcher.text.main_section();
         let runtime = ["_start", "deregister_tm_clones"].map(|name| matcher.code.address_of(name));
-        if matches!(matcher.order.linker, Linker::Gnu | Linker::Gold) && runtime[1].is_some() {
+        if matches!(matcher.link.linker, Linker::Gnu | Linker::Gold) && runtime[1].is_some() {
             unmoved.start = runtime.into_iter().flatten().min().unwrap_or(0).max(unmoved.start);
         }
         let mut this = Self { functions, uses: Vec::new(), unmoved };
@@ -76,8 +77,7 @@ impl Layout {
         for (user, Function { symbol, .. }) in self.functions.iter().enumerate() {
             // Overlapping symbols must not make us read the same code again and again.
             let next = self.functions.get(user + 1).map_or(u64::MAX, |it| it.symbol.address);
-            let code = symbol.address..symbol.address.saturating_add(symbol.size.into()).min(next);
-            for (target, is_call) in matcher.text.targets(code) {
+            for (target, is_call) in matcher.text.targets(symbol.address..symbol.end().min(next)) {
                 let used = locals.get(&target).filter(|&&used| used != user);
                 self.uses.extend(used.map(|&used| Use { user, used, is_call }));
             }
@@ -92,7 +92,7 @@ impl Layout {
     }
 
     /// The functions just before and just after the one at this position.
-    pub fn neighbours(&self, at: usize) -> impl Iterator<Item = &Function> + Clone {
+    pub fn neighbours(&self, at: usize) -> impl Iterator<Item = &Function> {
         [at.wrapping_sub(1), at + 1].into_iter().filter_map(|at| self.functions.get(at))
     }
 

@@ -1,11 +1,12 @@
-//! Rules out `--shuffle-sections`.
+//! Tells whether a file is too orderly to have been linked with `--shuffle-sections`.
 //!
 //! A shuffle leaves no mark, and can leave a few sections in order by chance. But it shuffles the
-//! units' code and the descriptors too, each independently of the records. So the more of those are
-//! in order, the less of a chance there is that a shuffle made the file.
+//! inputs' code and the descriptors too, each independently of the records. So the more of those
+//! are in order, the less of a chance there is that a shuffle made the file. Nine inputs whose code
+//! is in link order, for example, are one outcome among 362,880.
 
-use super::Matcher;
 use super::layout::Layout;
+use super::matcher::Matcher;
 use crate::read::probes::Descriptor;
 
 /// How the code runs, compared with link order.
@@ -18,7 +19,7 @@ pub(super) enum Direction {
 
 /// How orderly a file is.
 #[derive(Clone, Copy)]
-pub(super) struct Tidiness {
+pub(super) struct Orderliness {
     pub direction: Direction,
     /// Whether nothing at all is out of order.
     pub is_perfect: bool,
@@ -26,7 +27,7 @@ pub(super) struct Tidiness {
     rarity: f64,
 }
 
-impl Tidiness {
+impl Orderliness {
     /// Whether a shuffle is ruled out for namesakes that have escorts. To exchange their records,
     /// it would also have to put each among the other's escorts, and all code back in its place.
     pub fn suffices_with_escorts(self) -> bool {
@@ -36,34 +37,33 @@ impl Tidiness {
     pub fn suffices_alone(self) -> bool {
         self.rarity >= 100_000_f64.ln()
     }
-}
 
-impl Matcher<'_> {
-    pub(super) fn tidiness(&self, layout: &Layout, descriptors: &[Descriptor]) -> Tidiness {
-        // One address for each unit, in link order. The C runtime's symbols have no size, which
+    pub fn of(matcher: &Matcher, layout: &Layout, descriptors: &[Descriptor]) -> Orderliness {
+        // One address for each input, in link order. The C runtime's symbols have no size, which
         // parts them from the others even without file symbols.
-        let mut symbols: Vec<_> = self.code.candidates.iter().collect();
-        symbols.retain(|it| self.order.lists_with_its_unit(it) && !layout.is_moved(it));
+        let mut symbols: Vec<_> = matcher.code.candidates.iter().collect();
+        symbols.retain(|it| matcher.link.lists_with_its_input(it) && !layout.is_moved(it));
         symbols.sort_unstable_by_key(|it| it.symbol);
-        symbols.dedup_by_key(|it| (it.unit, it.size == 0 && it.unit.is_none()));
-        let units: Vec<_> = symbols.iter().map(|it| it.address).collect();
-        let falls = descents(&units);
-        let rises = units.len().saturating_sub(falls + 1);
-        let direction = if falls <= rises { Direction::Forward } else { Direction::Backward };
+        symbols.dedup_by_key(|it| (it.input, it.size == 0 && it.input.is_none()));
+        let inputs: Vec<_> = symbols.iter().map(|it| it.address).collect();
+        let falls = descents(&inputs);
+        let rises = inputs.len().saturating_sub(falls + 1);
+        let is_reversed = falls > rises && matcher.link.can_shuffle();
+        let direction = if is_reversed { Direction::Backward } else { Direction::Forward };
 
-        // Where each anchor's descriptor is in the file, in the order of their code.
+        // Where each sure record's descriptor is in the file, in the order of their code.
         let position = |guid| {
             let found = descriptors.get(descriptors.partition_point(|it| it.guid < guid))?;
             (found.guid == guid).then_some(found.name.as_ptr())
         };
-        let anchors = layout
+        let sure = layout
             .functions
             .iter()
-            .filter(|it| it.anchor.is_some() && !layout.is_moved(&it.symbol));
-        let described: Vec<_> = anchors.filter_map(|it| position(it.symbol.guid)).collect();
+            .filter(|it| it.sure_record.is_some() && !layout.is_moved(&it.symbol));
+        let described: Vec<_> = sure.filter_map(|it| position(it.symbol.guid)).collect();
         let rarity =
-            rarity(units.len(), falls.min(rises)) + rarity(described.len(), descents(&described));
-        Tidiness { direction, is_perfect: falls + descents(&described) == 0, rarity }
+            rarity(inputs.len(), falls.min(rises)) + rarity(described.len(), descents(&described));
+        Self { direction, is_perfect: falls + descents(&described) == 0, rarity }
     }
 }
 

@@ -1,25 +1,27 @@
-//! Tells, among the orphans that found no symbol at all, those whose code is dead from those that
-//! only lost their symbol.
+//! Decides whether a record that found no symbol lost its code, or only its name.
+//!
+//! After `strip -x`, the local `helper` has no symbol, but its code is still there as a gap. Its
+//! record is then reported as unnamed and not as dead, since a profile will lack live code. Either
+//! way it is not placed.
 
-use super::Matcher;
 use super::gaps::{Gap, Gaps};
-use super::order::Sorting;
-use crate::read::ReadError;
+use super::link::Sorting;
+use super::matcher::Matcher;
 use crate::read::probes::Reason;
 use crate::read::probes::record::{Fate, Record};
 use crate::util::hash::Set;
 
 impl Matcher<'_> {
     /// Changes the reason of the records without a symbol whose code may well be in the file.
-    pub(super) fn tell_unnamed_from_dead(&mut self, gaps: &Gaps) -> Result<(), ReadError> {
+    pub(super) fn tell_unnamed_from_dead(&mut self, gaps: &Gaps) {
         let is_dead = |record: &Record| record.fate == Fate::Discarded(Reason::Dead);
         if self.file.is_relocatable() {
-            for record in self.records.iter_mut().filter(|record| is_dead(record)) {
-                if self.file.section(record.section)?.header.sh_link != 0 {
+            for record in self.records.iter_mut() {
+                if is_dead(record) && self.sections[record.section as usize].link != 0 {
                     record.fate = Fate::Discarded(Reason::Unnamed);
                 }
             }
-            return Ok(());
+            return;
         }
         // Once the local symbols are gone, a local function's record can also lose to a global one.
         let has_locals = self.code.has_private;
@@ -30,13 +32,13 @@ impl Matcher<'_> {
                 && !code.candidates[code.named(record.owner)].iter().any(|it| it.is_weak)
         };
         if !self.records.iter().any(|record| is_dead(record) || may_be_local(record)) {
-            return Ok(());
+            return;
         }
 
         // A linker that sorts records drops those of dead code, so there any gap will do. Otherwise
         // a gap must border on code with probes, since system libraries have unnamed code too. And
         // such gaps must add up to more than the losing weak copies account for.
-        let is_sorted = self.order.sorting == Sorting::All;
+        let is_sorted = self.link.sorting == Sorting::All;
         let gaps: Vec<_> = gaps.iter().filter(|gap| is_sorted || gap.size() >= 16).collect();
         let mut unprobed_edges: Set<_> =
             gaps.iter().flat_map(|gap| [gap.addresses.start, gap.addresses.end]).collect();
@@ -64,7 +66,7 @@ impl Matcher<'_> {
         let of_losers: u64 = losers.map(|record| u64::from(record.extent) + 48).sum();
         let is_explained = sizes.clone().fold(0, u64::saturating_add) <= of_losers;
         if is_explained && has_locals && !is_sorted {
-            return Ok(());
+            return;
         }
         let longest = gaps.iter().map(|gap| gap.size()).max();
         for record in self.records.iter_mut() {
@@ -74,6 +76,5 @@ impl Matcher<'_> {
                 record.fate = Fate::Discarded(Reason::Unnamed);
             }
         }
-        Ok(())
     }
 }

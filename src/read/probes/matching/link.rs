@@ -1,23 +1,27 @@
 //! Works out which linker made a file, and what that says of the order of its records.
 //!
-//! A file does not state how it was linked, so this goes by the probe section's link and by the
-//! notes and comments that tools leave. `trust` then tests whether the file really has that order.
+//! A file does not state how it was linked, so this goes by the probe section's `sh_link` and by
+//! the notes and comments that tools leave. `trust` then tests whether the file really has that
+//! order.
+//!
+//! *Link order* is the order in which the inputs were given to the linker.
 
 use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::read::probes::code::Candidate;
 use crate::read::probes::producers::Producers;
-use crate::read::probes::wire::Wire;
+use crate::read::probes::sections::ProbeSection;
 
 #[derive(Clone, Copy)]
-pub(super) struct Order {
+pub(super) struct Link {
     pub linker: Linker,
     pub sorting: Sorting,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Linker {
-    /// It moves cold code ahead, and lists the units' symbols in the order of their first sections.
+    /// It moves cold code ahead, and lists the inputs' symbols in the order of their first
+    /// sections.
     Gnu,
     /// It moves cold code ahead, and never moves records.
     Gold,
@@ -37,12 +41,10 @@ pub(super) enum Sorting {
     None,
 }
 
-impl Order {
-    pub fn of(file: &File, wire: &Wire) -> Result<Self, ReadError> {
-        let (producers, mut has_link) = (Producers::of(file)?, false);
-        for (index, _) in wire.sections() {
-            has_link |= file.section(index)?.header.sh_link != 0;
-        }
+impl Link {
+    pub fn of(file: &File, sections: &[ProbeSection]) -> Result<Self, ReadError> {
+        let producers = Producers::of(file)?;
+        let has_link = sections.iter().any(|section| section.link != 0);
         // The marks of gold and mold may come from an input that they made with `-r`.
         let (by_gold, by_mold) = (producers.is_gold, producers.has_line("mold "));
         let linker = match has_link {
@@ -61,14 +63,19 @@ impl Order {
         Ok(Self { linker, sorting })
     }
 
-    /// Whether the symbol table has this symbol among those of its unit. GNU ld and gold list the
-    /// hidden symbols that they made local after those of all units.
-    pub fn lists_with_its_unit(self, symbol: &Candidate) -> bool {
+    /// Whether the linker has `--shuffle-sections`.
+    pub fn can_shuffle(self) -> bool {
+        matches!(self.linker, Linker::Lld | Linker::Mold)
+    }
+
+    /// Whether the symbol table has this symbol among those of its input. GNU ld and gold list the
+    /// hidden symbols that they made local after those of all inputs.
+    pub fn lists_with_its_input(self, symbol: &Candidate) -> bool {
         symbol.is_local && (!symbol.is_hidden || matches!(self.linker, Linker::Lld | Linker::Mold))
     }
 
-    /// The number of the unit that a symbol came from, if the file shows it.
-    pub fn unit(self, symbol: &Candidate) -> Option<u32> {
-        symbol.unit.filter(|_| self.lists_with_its_unit(symbol)).map(Into::into)
+    /// The number of the input that a symbol came from, if the file shows it.
+    pub fn input(self, symbol: &Candidate) -> Option<u32> {
+        symbol.input.filter(|_| self.lists_with_its_input(symbol)).map(Into::into)
     }
 }

@@ -8,15 +8,9 @@ use std::ops::Range;
 
 use object::elf;
 
-use super::Matcher;
-use crate::format::probe::ProbeKind;
-use crate::format::probe::walk::{Step, Walker};
 use crate::read::ReadError;
 use crate::read::elf::File;
 use crate::read::probes::code::Candidate;
-
-/// How many of a record's call probes are compared with the code. More would rarely tell more.
-const CALLS_COMPARED: usize = 16;
 
 /// The code of a linked file. It is empty for an object, whose links and groups say enough.
 pub(super) struct Text<'a> {
@@ -99,10 +93,8 @@ impl<'a> Text<'a> {
                 // A conditional jump, or a `lea` relative to the instruction pointer.
                 [0x0f, 0x80..=0x8f, a, b, c, d, ..]
                 | [0x8d, 0x05 | 0x0d | 0x15 | 0x1d | 0x25 | 0x2d | 0x35 | 0x3d, a, b, c, d, ..] => {
-                    Some(
-                        address
-                            .wrapping_add_signed(6 + i64::from(i32::from_le_bytes([a, b, c, d]))),
-                    )
+                    let distance = 6 + i64::from(i32::from_le_bytes([a, b, c, d]));
+                    Some(address.wrapping_add_signed(distance))
                 }
                 _ => None,
             };
@@ -134,43 +126,6 @@ fn is_x86_branch(bytes: &[u8]) -> bool {
         [0xe8 | 0xe9 | 0xeb | 0x70..=0x7f, ..] | [0x0f, 0x80..=0x8f, ..] => true,
         [0xff, operand, ..] | [0xd5, _, 0xff, operand, ..] => (2..=5).contains(&(operand >> 3 & 7)),
         _ => false,
-    }
-}
-
-impl<'a> Matcher<'a> {
-    /// The offsets of the call probes that are compared with the code.
-    pub(super) fn first_calls(&self, record: u32) -> Vec<u32> {
-        let mut walker = Walker::new(self.bytes(record), self.wire.encoding);
-        let calls = std::iter::from_fn(|| walker.next().ok()?).filter_map(|step| match step {
-            Step::Probe { probe, offset, .. } if probe.kind != ProbeKind::Block => {
-                offset.try_into().ok()
-            }
-            _ => None,
-        });
-        calls.take(CALLS_COMPARED).collect()
-    }
-
-    /// Whether the anchors' call probes are on calls, going by a sample. A hand-written file need
-    /// not put them there, and then they are no evidence. `None` if the sample has no call probes.
-    pub(super) fn anchors_have_calls(&self) -> Option<bool> {
-        self.sample_has_calls(self.anchors())
-    }
-
-    pub(super) fn sample_has_calls(
-        &self,
-        placed: impl Iterator<Item = (u32, &'a Candidate)>,
-    ) -> Option<bool> {
-        const SAMPLE: usize = 64;
-        let (mut good, mut bad) = (0, 0);
-        for (record, symbol) in placed.take(SAMPLE) {
-            match self.first_calls(record) {
-                calls if calls.is_empty() => {}
-                calls if self.text.has_calls(symbol, &calls) => good += 1,
-                _ => bad += 1,
-            }
-        }
-        // A few may differ, such as a call that the linker rewrote to reach a thread-local.
-        (good + bad > 0).then_some(good >= 8 * bad)
     }
 }
 

@@ -1,17 +1,20 @@
-//! Settles contests by what fits, whatever the order of the file.
+//! Decides the namesakes that fit together in only one way, whatever the order of the file.
 //!
 //! Take three symbols called `helper`, of 16, 32 and 64 bytes, and three records whose furthest
 //! probes are at offsets 20, 50 and 10. The second record fits only the last symbol. With that one
 //! taken, the first fits only the second symbol, and the third gets what is left.
+//!
+//! In a linked file, a record's call probes must also be on calls. And records with the same bytes
+//! need no choice, since any of them gives the same probes.
 
-use super::{Contest, Matcher, WIDEST_SEARCH};
+use super::matcher::{Matcher, Namesakes, WIDEST_SEARCH};
 use crate::read::probes::Reason;
 use crate::read::probes::record::{Basis, Fate};
 
 impl Matcher<'_> {
     /// Places the records that can belong to only one symbol. Returns whether that settles all.
-    pub(super) fn settle_by_contents(&mut self, contest: &Contest, trusts_calls: bool) -> bool {
-        let Contest { records, symbols } = contest;
+    pub(super) fn settle_by_fit(&mut self, namesakes: &Namesakes, trusts_calls: bool) -> bool {
+        let Namesakes { records, symbols } = namesakes;
         let are_all_alike = records.len() > 1
             && records.len() >= symbols.len()
             && records.iter().all(|&at| self.bytes(at) == self.bytes(records[0]))
@@ -22,33 +25,33 @@ impl Matcher<'_> {
                 self.place(record, symbol, Basis::Interchangeable);
             }
             return true;
-        } else if !self.can_search(contest) {
+        } else if !self.can_search(namesakes) {
             return false;
         }
         if trusts_calls {
-            self.compare_calls(contest);
+            self.require_calls(namesakes);
         }
-        self.eliminate(contest, Basis::Certain)
+        self.eliminate(namesakes, Basis::Sure)
     }
 
     /// Whether what looks like one record may be the records of several symbols.
-    pub(super) fn count_misleads(&self, Contest { records, symbols }: &Contest) -> bool {
+    pub(super) fn count_misleads(&self, Namesakes { records, symbols }: &Namesakes) -> bool {
         records.len() < symbols.len() && records.iter().any(|&at| self.record(at).may_be_several)
     }
 
-    pub(super) fn can_search(&self, contest: &Contest) -> bool {
+    pub(super) fn can_search(&self, namesakes: &Namesakes) -> bool {
         // Every record is tried on every symbol, and each try may read code.
         const MOST_PAIRS: usize = 4096;
-        contest.records.len().max(contest.symbols.len()) <= WIDEST_SEARCH
-            && contest.records.len() * contest.symbols.len() <= MOST_PAIRS
-            && !self.count_misleads(contest)
+        namesakes.records.len().max(namesakes.symbols.len()) <= WIDEST_SEARCH
+            && namesakes.records.len() * namesakes.symbols.len() <= MOST_PAIRS
+            && !self.count_misleads(namesakes)
     }
 
     /// Makes the call probes part of what must fit, unless they would leave a record or a symbol
     /// without the partner that it must have. Some call is then of a kind that we do not know.
-    fn compare_calls(&mut self, Contest { records, symbols }: &Contest) {
+    fn require_calls(&mut self, Namesakes { records, symbols }: &Namesakes) {
         for &record in records {
-            self.calls.insert(record, self.first_calls(record));
+            self.required_calls.insert(record, self.first_calls(record));
         }
         let is_possible = if records.len() <= symbols.len() {
             records.iter().all(|&record| symbols.iter().any(|&symbol| self.fits(record, symbol)))
@@ -56,17 +59,17 @@ impl Matcher<'_> {
             symbols.iter().all(|&symbol| records.iter().any(|&record| self.fits(record, symbol)))
         };
         if !is_possible {
-            records.iter().for_each(|record| _ = self.calls.swap_remove(record));
+            records.iter().for_each(|record| _ = self.required_calls.swap_remove(record));
         }
     }
 
     /// Places each open record that has only one possible symbol, and the reverse, until no more
-    /// follow. Returns whether that settles the contest.
+    /// follow. Returns whether that settles all.
     ///
-    /// Unless `basis` is [`Basis::Certain`], a symbol also takes any one of several records that
-    /// have the same bytes. Such a record's position says nothing, so it cannot be an anchor.
-    pub(super) fn eliminate(&mut self, contest: &Contest, basis: Basis) -> bool {
-        let (mut records, mut symbols) = (contest.records.clone(), contest.symbols.clone());
+    /// Unless `basis` is [`Basis::Sure`], a symbol also takes any one of several records that
+    /// have the same bytes. Such a record's position says nothing, so it is no evidence.
+    pub(super) fn eliminate(&mut self, namesakes: &Namesakes, basis: Basis) -> bool {
+        let (mut records, mut symbols) = (namesakes.records.clone(), namesakes.symbols.clone());
         records.retain(|&record| match self.record(record).fate {
             Fate::Placed(taken) => {
                 symbols.retain(|&symbol| symbol != taken);
@@ -79,9 +82,9 @@ impl Matcher<'_> {
             (record, fitting.collect::<Vec<_>>())
         };
         let mut open: Vec<_> = records.iter().map(fitting).collect();
-        // A few rounds settle any real contest, and a limit keeps the time quadratic.
+        // A few rounds settle any real name, and a limit keeps the time quadratic.
         for _ in 0..8 {
-            let pairs = self.forced_pairs(&open, &symbols, basis != Basis::Certain);
+            let pairs = self.forced_pairs(&open, &symbols, basis != Basis::Sure);
             if pairs.is_empty() {
                 break;
             }
@@ -92,7 +95,8 @@ impl Matcher<'_> {
             open.iter_mut().for_each(|open| open.1.retain(|it| symbols.binary_search(it).is_ok()));
         }
         if symbols.is_empty() {
-            let reason = if contest.symbols.is_empty() { Reason::Dead } else { Reason::Duplicate };
+            let reason =
+                if namesakes.symbols.is_empty() { Reason::Dead } else { Reason::Duplicate };
             open.iter().for_each(|open| self.discard(open.0, reason));
         }
         open.is_empty() || symbols.is_empty()
