@@ -53,16 +53,9 @@ pub(crate) struct Encoding {
     pub pointer_size: usize,
 }
 
-/// One record of a probe section.
+/// What a node's list of probes holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Entry {
-    /// Starts a node. The probes that follow, up to the next node, belong to it. A root has depth
-    /// 0.
-    Node {
-        function: Guid,
-        call_site: u32,
-        depth: usize,
-    },
     /// Says that the tree's addresses count from the symbol whose name has this GUID.
     Sentinel(Guid),
     Probe(WireProbe),
@@ -88,82 +81,9 @@ pub(crate) enum Address {
     Absolute(u64),
 }
 
-impl WireProbe {
-    /// Reads the probe at the start of `data`. This lets a caller keep just a probe's position
-    /// during a walk, and read its fields again later.
+impl Entry {
     #[inline]
-    pub fn at_start_of(data: &[u8], encoding: Encoding) -> Option<Self> {
-        match EntryReader::new(data, encoding).probe() {
-            Ok(Entry::Probe(probe)) => Some(probe),
-            _ => None,
-        }
-    }
-}
-
-/// Reads the nodes and probes of one section, in the order they are stored.
-pub(super) struct EntryReader<'a> {
-    cursor: Cursor<'a>,
-    pointer_size: usize,
-    /// How many probes of the current node have not been read yet.
-    probes_left: u64,
-    /// For each node from the root down to the current one, how many children remain to be read.
-    children_left: Vec<u64>,
-}
-
-impl<'a> EntryReader<'a> {
-    /// The fewest bytes that a probe takes: one each for its index, info and delta.
-    const SMALLEST_PROBE: u64 = 3;
-    /// The fewest bytes that a child takes: a call site, an 8-byte GUID and two counts.
-    const SMALLEST_CHILD: u64 = 11;
-
-    pub fn new(data: &'a [u8], Encoding { byte_order, pointer_size }: Encoding) -> Self {
-        let cursor = Cursor::new(data, byte_order);
-        Self { cursor, pointer_size, probes_left: 0, children_left: Vec::new() }
-    }
-
-    /// Where the next entry starts.
-    pub fn offset(&self) -> usize {
-        self.cursor.offset()
-    }
-
-    /// Closes the nodes that have been read in full, and returns whether that leaves none open.
-    #[inline]
-    pub fn is_between_trees(&mut self) -> bool {
-        if self.probes_left > 0 {
-            return false;
-        }
-        while self.children_left.pop_if(|left| *left == 0).is_some() {}
-        self.children_left.is_empty()
-    }
-
-    /// The next entry, or `None` at the end of the section.
-    #[inline]
-    pub fn next(&mut self) -> Result<Option<Entry>, Malformed> {
-        if self.probes_left > 0 {
-            self.probes_left -= 1;
-            return self.probe().map(Some);
-        }
-        let depth = if self.is_between_trees() { 0 } else { self.children_left.len() };
-        if depth > limits::INLINE_DEPTH {
-            return Err(Malformed { offset: self.offset(), problem: Problem::TooDeep });
-        }
-        let call_site = match self.children_left.last_mut() {
-            Some(left) => {
-                *left -= 1;
-                self.cursor.u32("a call site")?
-            }
-            None if self.cursor.rest.is_empty() => return Ok(None),
-            None => 0,
-        };
-        let function = Guid(self.cursor.fixed(8, "a GUID")?);
-        self.probes_left = self.cursor.count("a probe count", Self::SMALLEST_PROBE)?;
-        self.children_left.push(self.cursor.count("an inlinee count", Self::SMALLEST_CHILD)?);
-        Ok(Some(Entry::Node { function, call_site, depth }))
-    }
-
-    #[inline]
-    fn probe(&mut self) -> Result<Entry, Malformed> {
-        let cursor = &mut self.cursor;
+    pub fn read(cursor: &mut Cursor, pointer_size: usize) -> Result<Self, Malformed> {
         let index = cursor.u32("a probe index")?;
         let info = cursor.fixed(1, "a probe")? as u8;
         let kind = match info & info::KIND {
@@ -182,14 +102,14 @@ impl<'a> EntryReader<'a> {
             sentinel = Some(Guid(cursor.fixed(8, "a sentinel")?));
             Address::Delta(0)
         } else {
-            Address::Absolute(cursor.fixed(self.pointer_size, "an address")?)
+            Address::Absolute(cursor.fixed(pointer_size, "an address")?)
         };
         let has_discriminator = info & info::DISCRIMINATOR != 0;
         let discriminator = if has_discriminator { cursor.u32("a discriminator")? } else { 0 };
         let reserved = info & info::RESERVED != 0;
         let is_marked_sentinel = info & info::SENTINEL != 0;
         let probe = WireProbe { index, kind, reserved, discriminator, address, is_marked_sentinel };
-        Ok(sentinel.map_or(Entry::Probe(probe), Entry::Sentinel))
+        Ok(sentinel.map_or(Self::Probe(probe), Self::Sentinel))
     }
 }
 
@@ -208,7 +128,7 @@ pub(crate) fn descriptors(
 ) -> Result<Vec<WireDescriptor<'_>>, Malformed> {
     let mut cursor = Cursor::new(data, byte_order);
     let mut descriptors = Vec::new();
-    while !cursor.rest.is_empty() {
+    while !cursor.is_at_end() {
         let guid = Guid(cursor.fixed(8, "a GUID")?);
         let hash = CfgHash(cursor.fixed(8, "a CFG hash")?);
         let length = cursor.count("a name length", 1)?;
@@ -219,18 +139,22 @@ pub(crate) fn descriptors(
 }
 
 /// A position in a section. Each read takes `what`, the name of the field, for its error message.
-struct Cursor<'a> {
+pub(super) struct Cursor<'a> {
     rest: &'a [u8],
     size: usize,
     byte_order: ByteOrder,
 }
 
 impl<'a> Cursor<'a> {
-    fn new(data: &'a [u8], byte_order: ByteOrder) -> Self {
+    pub fn new(data: &'a [u8], byte_order: ByteOrder) -> Self {
         Self { rest: data, size: data.len(), byte_order }
     }
 
-    fn offset(&self) -> usize {
+    pub fn is_at_end(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    pub fn offset(&self) -> usize {
         self.size - self.rest.len()
     }
 
@@ -242,7 +166,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads an integer of `length` bytes in the file's byte order.
     #[inline]
-    fn fixed(&mut self, length: usize, what: &'static str) -> Result<u64, Malformed> {
+    pub fn fixed(&mut self, length: usize, what: &'static str) -> Result<u64, Malformed> {
         self.take(length, what).map(|bytes| self.byte_order.read(bytes))
     }
 
@@ -264,7 +188,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads a ULEB128 number that must fit in 32 bits.
     #[inline]
-    fn u32(&mut self, what: &'static str) -> Result<u32, Malformed> {
+    pub fn u32(&mut self, what: &'static str) -> Result<u32, Malformed> {
         let offset = self.offset();
         u32::try_from(self.leb(what, leb128::read::unsigned)?)
             .map_err(|_| Malformed { offset, problem: Problem::Beyond32Bits(what) })
@@ -272,7 +196,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads a count of things that each take at least `smallest` bytes, and refuses it if that
     /// many cannot fit in the rest of the section.
-    fn count(&mut self, what: &'static str, smallest: u64) -> Result<u64, Malformed> {
+    pub fn count(&mut self, what: &'static str, smallest: u64) -> Result<u64, Malformed> {
         let offset = self.offset();
         let count = self.leb(what, leb128::read::unsigned)?;
         if count > self.rest.len() as u64 / smallest {
@@ -286,9 +210,17 @@ impl<'a> Cursor<'a> {
 mod tests {
     use super::*;
     use crate::format::probe::test_support::{LITTLE_64, node};
+    use crate::format::probe::walk::Walker;
+
+    fn read_probe(data: &[u8], encoding: Encoding) -> WireProbe {
+        match Entry::read(&mut Cursor::new(data, encoding.byte_order), encoding.pointer_size) {
+            Ok(Entry::Probe(probe)) => probe,
+            other => panic!("{other:?}"),
+        }
+    }
 
     fn first_error(data: &[u8]) -> (usize, Problem) {
-        let mut reader = EntryReader::new(data, LITTLE_64);
+        let mut reader = Walker::new(data, LITTLE_64);
         loop {
             match reader.next() {
                 Ok(entry) => assert!(entry.is_some(), "it was read without an error"),
@@ -299,7 +231,7 @@ mod tests {
 
     #[test]
     fn a_probe_has_every_field_that_its_info_byte_announces() {
-        let probe = WireProbe::at_start_of(&[0x81, 0x01, 0xd2, 0x7c, 0x03], LITTLE_64).unwrap();
+        let probe = read_probe(&[0x81, 0x01, 0xd2, 0x7c, 0x03], LITTLE_64);
         let (kind, address) = (ProbeKind::DirectCall, Address::Delta(-4));
         assert_eq!(
             probe,
@@ -317,7 +249,7 @@ mod tests {
     #[test]
     fn an_absolute_address_has_the_files_size_and_byte_order() {
         let big_32 = Encoding { byte_order: ByteOrder::Big, pointer_size: 4 };
-        let probe = WireProbe::at_start_of(&[1, 0, 0, 0, 0x12, 0x34], big_32).unwrap();
+        let probe = read_probe(&[1, 0, 0, 0, 0x12, 0x34], big_32);
         assert_eq!(probe.address, Address::Absolute(0x1234));
     }
 

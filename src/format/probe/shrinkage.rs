@@ -5,6 +5,10 @@
 //! the linker shortens them. That is *relaxation*. It moves the symbols after each site, and only
 //! those: it does not adjust an addend. So a probe can follow its instruction only by way of a
 //! label.
+//!
+//! Take a function with a call of two instructions at offsets 8..16, which may shrink to 2 bytes. A
+//! probe at 20 gets a label at 20, and up to 6 bytes may vanish between it and one at 4. A probe at
+//! 10 can have no label, since it is inside the site.
 
 use crate::format::target::{Relaxation, Target};
 

@@ -1,14 +1,29 @@
 //! Walks the trees of a probe section. `probes`, `check` and `lift` all read probes through this,
 //! so they agree on where each probe is and on what is malformed.
 //!
-//! The `decode` module reads the records one at a time. This module works out what they mean
-//! together: where a tree ends, which symbol its addresses count from, and how far each probe is
-//! from that symbol.
+//! A tree is stored depth first. A node has its function's GUID, two counts, its probes and then
+//! its children. Each probe has a delta from the probe before it. For `foo`, with `bar` inlined at
+//! call 2:
+//!
+//! ```text
+//! stored                                   step
+//! foo, 1 probe, 1 child                    Node { foo, depth 0 }
+//!   probe 1, delta 8                       Probe { offset 8 }
+//!   call 2: bar, 1 probe, no children      Node { bar, call site 2, depth 1 }
+//!     probe 1, delta -3                    Probe { offset 5 }
+//!                                          End
+//! ```
 
 use std::ops::Range;
 
 use super::Guid;
-use super::decode::{Address, Encoding, Entry, EntryReader, Malformed, Problem, WireProbe};
+use super::decode::{Address, Cursor, Encoding, Entry, Malformed, Problem, WireProbe};
+use crate::util::limits;
+
+/// The fewest bytes that a probe takes: one each for its index, info and delta.
+const SMALLEST_PROBE: u64 = 3;
+/// The fewest bytes that a child takes: a call site, an 8-byte GUID and two counts.
+const SMALLEST_CHILD: u64 = 11;
 
 /// One event in a walk.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +74,6 @@ pub(crate) struct Tree {
     pub anchor: Anchor,
     /// The bytes of the section that encode the tree.
     pub bytes: Range<usize>,
-    pub nodes: usize,
     /// The number of probes in all its nodes, not counting a sentinel.
     pub probes: usize,
     /// The lowest and the highest offset of a probe. Both are 0 if there is none.
@@ -68,10 +82,14 @@ pub(crate) struct Tree {
 
 /// Yields the [`Step`]s of one probe section.
 pub(crate) struct Walker<'a> {
-    entries: EntryReader<'a>,
+    cursor: Cursor<'a>,
+    pointer_size: usize,
+    /// How many probes of the current node have not been read yet.
+    probes_left: u64,
+    /// For each node from the root down to the current one, how many children remain to be read.
+    children_left: Vec<u64>,
     /// The tree being walked, as far as it has been read.
     tree: Tree,
-    is_in_tree: bool,
     /// The offset of the latest probe from the tree's symbol.
     offset: i64,
 }
@@ -79,24 +97,20 @@ pub(crate) struct Walker<'a> {
 impl Tree {
     fn new(root: Guid, anchor: Anchor, start: usize) -> Self {
         let (bytes, offsets) = (start..start, [0; 2]);
-        Self {
-            root,
-            symbol: root,
-            has_sentinel: false,
-            anchor,
-            bytes,
-            nodes: 0,
-            probes: 0,
-            offsets,
-        }
+        Self { root, symbol: root, has_sentinel: false, anchor, bytes, probes: 0, offsets }
     }
 }
 
 impl<'a> Walker<'a> {
     pub fn new(section: &'a [u8], encoding: Encoding) -> Self {
-        let (entries, tree) =
-            (EntryReader::new(section, encoding), Tree::new(Guid(0), Anchor::Symbol, 0));
-        Self { entries, tree, is_in_tree: false, offset: 0 }
+        Self {
+            cursor: Cursor::new(section, encoding.byte_order),
+            pointer_size: encoding.pointer_size,
+            probes_left: 0,
+            children_left: Vec::new(),
+            tree: Tree::new(Guid(0), Anchor::Symbol, 0),
+            offset: 0,
+        }
     }
 
     /// The tree that the last step was in, as far as it has been read. Its symbol is known by the
@@ -108,38 +122,57 @@ impl<'a> Walker<'a> {
     /// The next step, or `None` at the end of the section.
     #[inline]
     pub fn next(&mut self) -> Result<Option<Step>, Malformed> {
-        loop {
-            let start = self.entries.offset();
-            if self.is_in_tree && self.entries.is_between_trees() {
-                (self.is_in_tree, self.tree.bytes.end) = (false, start);
-                return Ok(Some(Step::End(self.tree.clone())));
-            }
-            match self.entries.next()? {
-                None => return Ok(None),
-                Some(Entry::Node { function, call_site, depth }) => {
-                    if depth == 0 {
-                        self.start_tree(function, start);
-                    }
-                    self.tree.nodes += 1;
-                    return Ok(Some(Step::Node { function, call_site, depth }));
-                }
-                Some(Entry::Sentinel(symbol)) => self.take_sentinel(symbol, start)?,
+        while self.probes_left > 0 {
+            self.probes_left -= 1;
+            let start = self.cursor.offset();
+            match Entry::read(&mut self.cursor, self.pointer_size)? {
+                Entry::Sentinel(symbol) => self.take_sentinel(symbol, start)?,
                 // A detour only moves the address: see `encode::relaxed`.
-                Some(Entry::Probe(WireProbe {
+                Entry::Probe(WireProbe {
                     is_marked_sentinel: true,
                     index: 0,
                     address: Address::Delta(delta),
                     ..
-                })) if self.tree.anchor != Anchor::Absolute => {
+                }) if self.tree.anchor != Anchor::Absolute => {
                     self.offset = self.offset.wrapping_add(delta)
                 }
-                Some(Entry::Probe(probe)) => {
+                Entry::Probe(probe) => {
                     self.take_address(probe.address);
-                    let bytes = start..self.entries.offset();
+                    let bytes = start..self.cursor.offset();
                     return Ok(Some(Step::Probe { probe, offset: self.offset, bytes }));
                 }
             }
         }
+        let was_in_tree = !self.children_left.is_empty();
+        // Close the nodes that have been read in full.
+        while self.children_left.pop_if(|left| *left == 0).is_some() {}
+        match self.children_left.len() {
+            0 if was_in_tree => {
+                self.tree.bytes.end = self.cursor.offset();
+                Ok(Some(Step::End(self.tree.clone())))
+            }
+            0 if self.cursor.is_at_end() => Ok(None),
+            depth => self.open_node(depth).map(Some),
+        }
+    }
+
+    fn open_node(&mut self, depth: usize) -> Result<Step, Malformed> {
+        let start = self.cursor.offset();
+        if depth > limits::INLINE_DEPTH {
+            return Err(Malformed { offset: start, problem: Problem::TooDeep });
+        }
+        let mut call_site = 0;
+        if let Some(left) = self.children_left.last_mut() {
+            *left -= 1;
+            call_site = self.cursor.u32("a call site")?;
+        }
+        let function = Guid(self.cursor.fixed(8, "a GUID")?);
+        self.probes_left = self.cursor.count("a probe count", SMALLEST_PROBE)?;
+        self.children_left.push(self.cursor.count("an inlinee count", SMALLEST_CHILD)?);
+        if depth == 0 {
+            self.start_tree(function, start);
+        }
+        Ok(Step::Node { function, call_site, depth })
     }
 
     fn start_tree(&mut self, root: Guid, start: usize) {
@@ -147,7 +180,7 @@ impl<'a> Walker<'a> {
             Anchor::Symbol => Anchor::Symbol,
             Anchor::Absolute | Anchor::AfterAbsolute => Anchor::AfterAbsolute,
         };
-        (self.tree, self.is_in_tree, self.offset) = (Tree::new(root, anchor, start), true, 0);
+        (self.tree, self.offset) = (Tree::new(root, anchor, start), 0);
     }
 
     fn take_sentinel(&mut self, symbol: Guid, start: usize) -> Result<(), Malformed> {
@@ -197,11 +230,8 @@ mod tests {
         let inlinee = [&[7][..], &node(2, &[&[1, 0x80, 0x7d]], &[])].concat();
         let first = node(1, &[&[1, 0x80, 8]], &[&inlinee]);
         let found = trees(&[first.clone(), node(3, &[&[1, 0x80, 2]], &[])].concat()).unwrap();
-        let summary = |tree: &Tree| (tree.symbol.0, tree.nodes, tree.probes, tree.offsets);
-        assert_eq!(
-            Vec::from_iter(found.iter().map(summary)),
-            [(1, 2, 2, [5, 8]), (3, 1, 1, [2, 2])]
-        );
+        let summary = |tree: &Tree| (tree.symbol.0, tree.probes, tree.offsets);
+        assert_eq!(Vec::from_iter(found.iter().map(summary)), [(1, 2, [5, 8]), (3, 1, [2, 2])]);
         assert_eq!(found[0].bytes, 0..first.len());
     }
 
