@@ -17,9 +17,6 @@ const LAYERS: [(&str, &[&str]); 9] = [
     ("cli", &[]),
 ];
 
-/// The folders that [`no_files_import_each_other`] covers.
-const FREE_OF_CYCLES: &[&str] = &["util", "format", "write", "read", "profile", "golden", "cli"];
-
 fn src() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
 }
@@ -147,7 +144,7 @@ fn behind_reexport(path: Vec<String>) -> Vec<String> {
 #[test]
 fn no_files_import_each_other() {
     let mut edges = BTreeSet::new();
-    for file in FREE_OF_CYCLES.iter().flat_map(|folder| files_under(src().join(folder))) {
+    for file in LAYERS.iter().flat_map(|(folder, _)| files_under(src().join(folder))) {
         let module = module_of(&file);
         for path in used_paths(&std::fs::read_to_string(&file).unwrap(), &module) {
             let path = if module[0] == "cranelift" { behind_reexport(path) } else { path };

@@ -119,7 +119,8 @@ impl<'a> Dump<'a> {
             let name = names.get(&name).ok_or_else(|| blame("this record's name is missing"))?;
             self.spend(own.len() + name.len())?;
 
-            if !versions.insert((stored.record.name, hash.0)) {
+            // Only a local function's name has its unit in front. Others repeat if they are weak.
+            if !versions.insert((stored.record.name, hash.0)) && name.contains([':', ';']) {
                 profile.namesakes.insert(name.clone());
             }
 

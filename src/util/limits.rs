@@ -40,7 +40,7 @@ pub const REPEATED: u64 = 128 << 20;
 pub const LIFTED_STACKS: u64 = 512 << 20;
 
 /// The size of all probe sections of a file to be decoded, once decompressed.
-pub const PROBE_BYTES: u64 = u32::MAX as u64;
+pub const PROBE_SPAN: u64 = u32::MAX as u64;
 
 /// Limits the work of reading a file: the names and contents that are read may add up to this many
 /// times the file's size, plus 16 MiB.

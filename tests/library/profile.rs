@@ -195,3 +195,13 @@ fn counters_are_found_by_a_checksum_that_has_llvm_s_flag_bit() {
     let samples = Profile::parse("f:5:5\n 1: 5\n !CFGChecksum: 7").unwrap();
     assert!(samples.function("f", flagged).is_err());
 }
+
+#[test]
+fn only_local_functions_of_one_name_are_namesakes() {
+    let functions: [(&str, &[u64]); 4] =
+        [("weak", &[1]), ("weak", &[2]), ("unit:local", &[3]), ("unit:local", &[4])];
+    let mut bytes = raw::profile(10, false, &functions);
+    // Gives each record, after the header of 16 words, the same checksum.
+    (0..4).for_each(|record| bytes[128 + 64 * record + 8] = 1);
+    assert_eq!(Vec::from_iter(Profile::parse(bytes).unwrap().namesakes()), ["unit:local"]);
+}

@@ -11,6 +11,9 @@
 //! 5. `Context::optimize` again, [`sink_to_rare_uses`] and [`lay_out`].
 //! 6. [`order_functions`], if the settings allow.
 //!
+//! In a pipeline of your own, leave out the second `Context::optimize`. From Cranelift 0.135 on it
+//! can remove a store that is needed, which the wrapper guards against.
+//!
 //! No pass changes a function that has anything which the passes do not list as understood.
 
 mod passes;

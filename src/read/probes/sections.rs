@@ -79,10 +79,10 @@ impl<'a> Sections<'a> {
 
     fn add_probes(&mut self, section: &Section, bytes: Cow<'a, [u8]>) -> Result<(), ReadError> {
         self.probe_bytes += bytes.len() as u64;
-        if self.probe_bytes > limits::PROBE_BYTES {
+        if self.probe_bytes > limits::PROBE_SPAN {
             return Err(ReadError::new(
                 ReadErrorKind::LimitExceeded,
-                format_args!("its probe sections hold more than {} bytes", limits::PROBE_BYTES),
+                format_args!("its probe sections hold more than {} bytes", limits::PROBE_SPAN),
             ));
         }
         let (index, link) = (section.index, section.header.sh_link);
