@@ -61,12 +61,12 @@ fn it_installs_and_embeds() {
             "indexmap",
             "itoa",
             "leb128",
+            "libc",
             "md5",
             "memchr",
             "miniz_oxide",
             "multiversion",
             "object",
-            "rustix",
             "thiserror",
             "twox-hash"
         ]

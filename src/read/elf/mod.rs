@@ -215,6 +215,7 @@ impl<'a> File<'a> {
         self
     }
 
+    #[cfg(feature = "spec")]
     pub fn bytes(&self) -> &'a [u8] {
         self.data
     }

@@ -56,11 +56,6 @@ impl Distances {
             .is_some_and(|pair| [pair.to.0, pair.from.0].contains(&relocation.r_type.0))
     }
 
-    #[cfg(feature = "spec")]
-    pub fn is_empty(&self) -> bool {
-        self.relocations.is_empty()
-    }
-
     /// The relocations of all pairs in the file.
     #[cfg(feature = "spec")]
     pub fn relocations(&self) -> impl Iterator<Item = &Rel> {
