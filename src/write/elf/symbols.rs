@@ -53,16 +53,22 @@ impl Layout<'_> {
         endian: E,
         out: &mut impl WritableBuffer,
     ) {
-        self.for_each_symbol(|listed| {
-            let section = match listed {
-                Listed::Null => 0,
-                Listed::Section(index) | Listed::DescriptorSignature(_, index) => index,
-                Listed::Own(index) => {
-                    self.bare_group(index).unwrap_or_else(|| self.file_index_of(index))
-                }
-            };
-            out.write_u32(endian, if section >= elf::SHN_LORESERVE.into() { section } else { 0 });
-        });
+        self.for_each_symbol(
+            #[inline(always)]
+            |listed| {
+                let section = match listed {
+                    Listed::Null => 0,
+                    Listed::Section(index) | Listed::DescriptorSignature(_, index) => index,
+                    Listed::Own(index) => {
+                        self.bare_group(index).unwrap_or_else(|| self.file_index_of(index))
+                    }
+                };
+                out.write_u32(
+                    endian,
+                    if section >= elf::SHN_LORESERVE.into() { section } else { 0 },
+                );
+            },
+        );
     }
 
     /// Visits the entries of the symbol table in order.
