@@ -153,6 +153,24 @@ fn damage_to_a_key_or_heading_is_refused_or_read_as_the_toml_crate_does() {
 }
 
 #[test]
+fn only_a_real_heading_ends_an_item() {
+    let bodies = [
+        "",
+        "a = '[[item]]' # [[item]]",
+        "a = '''\n[[item]]\n'''",
+        "a = \"\"\"\r\n[[item]]\\\"\"\"\r\n\"\"\"",
+        "a = [\n[[true]],\n]",
+        "a = [\n[[item]]\n]",
+        "a = 1\n  [[item.b]]\nc = 2",
+        "[item.d]\n[[items]]",
+    ];
+    for (first, second) in bodies.iter().flat_map(|first| bodies.map(|second| (first, second))) {
+        let text = format!("[[item]]\n{first}\n[[item]]\r\n{second}\n[[item]]");
+        assert_eq!(read(&text, false).ok(), read_by_toml_crate(&text), "{text}");
+    }
+}
+
+#[test]
 fn damage_to_a_value_is_refused_or_read_as_the_toml_crate_does() {
     for seed in 0..300 {
         let random = &mut Rng::with_seed(seed);

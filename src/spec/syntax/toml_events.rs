@@ -89,6 +89,11 @@ impl<'a> Scanner<'a> {
 
     /// Moves on to the next heading. Nothing is checked, as what is skipped is parsed in its turn.
     pub fn skip_keys(&mut self) {
+        if let Some(offset) = sure_heading(self.rest()) {
+            self.text = &self.rest()[offset..];
+            self.lexer = toml_parser::Source::new(self.text).lex();
+            return self.advance();
+        }
         let (mut depth, mut starts_line) = (0_usize, true);
         loop {
             match self.next.kind() {
@@ -199,6 +204,20 @@ impl<'a> Scanner<'a> {
         let events = Events { text: self.text, rest: &self.events };
         error.map_or(Ok(events), |error| Err(fault(self.text, &error)))
     }
+}
+
+/// The offset of the next heading, if that can be told without tokens. Every item of a spec is skipped
+/// once before any is built, and its tokens would take a fifth of `emit`'s time.
+///
+/// The first line that starts with a bracket is a heading, unless it is within a string of several lines
+/// or within a list. `[[item` starts no valid element of a list.
+fn sure_heading(text: &str) -> Option<usize> {
+    let mut lines = text.split_inclusive('\n');
+    let found = lines.find(|line| line.trim_ascii_start().starts_with('['))?;
+    let offset = found.as_ptr().addr() - text.as_ptr().addr();
+    let has_long_string = ["\"\"\"", "'''"].iter().any(|quotes| text[..offset].contains(quotes));
+    let is_sure = ["[[item", "[[object"].iter().any(|start| found.starts_with(start));
+    (is_sure && !has_long_string).then_some(offset)
 }
 
 fn closer(opener: TokenKind) -> TokenKind {
