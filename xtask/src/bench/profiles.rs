@@ -174,8 +174,10 @@ fn costs(bench: &Bench, samples: u64) -> Result<[Cost; 2]> {
     }
 
     let rewritten = |name| {
-        let mut text = Vec::new();
-        Profile::parse(shell.read_file(name)?)?.write(&mut text)?;
+        // Only ours ends with a comment that states its unit.
+        let (file, mut text) = (shell.read_file(name)?, Vec::new());
+        let lines = file.split_inclusive('\n').filter(|line| !line.starts_with('#'));
+        Profile::parse(String::from_iter(lines))?.write(&mut text)?;
         anyhow::Ok(text)
     };
     ensure!(rewritten("ours")? == rewritten("theirs")?, "the two profiles differ");
