@@ -7,7 +7,12 @@ use super::subject::{Report, Subject};
 use crate::format::counters::{COUNTER_SECTION, RECORD_SECTION};
 use crate::read::ReadError;
 
-pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadError> {
+/// `is_asked_for` is false for a linked file that only comes along with the objects to be checked.
+pub(super) fn check(
+    subject: &Subject,
+    is_asked_for: bool,
+    report: &mut Report,
+) -> Result<(), ReadError> {
     let has_profile_data = || {
         let counters = [COUNTER_SECTION, RECORD_SECTION].map(str::as_bytes);
         subject.sections.iter().any(|it| it.holds_probes() || counters.contains(&it.name))
@@ -18,6 +23,7 @@ pub(super) fn check(subject: &Subject, report: &mut Report) -> Result<(), ReadEr
     };
     let problem = match subject.file.is_relocatable() {
         true if is_slim() => "holds only GCC's bytecode, as -flto writes",
+        false if !is_asked_for && !has_profile_data() => return Ok(()),
         false if subject.symbols.is_empty() => "is stripped, so no probe or counter can be placed",
         false if !has_profile_data() => "is linked, and has neither probes nor counters",
         _ => return Ok(()),

@@ -113,7 +113,7 @@ rules! {
     /// A linked file has probes that do not fit their function. They most likely describe a copy of
     /// it that the linker did not choose.
     StaleProbes: Warning, "stale-probes",
-        "run `probelf check` on the inputs of the link to find the duplicate";
+        "build every copy with the same compiler and options; `probelf check` on the inputs may find the duplicate";
     /// A linked file has probes outside its first `.pseudo_probe` section, where profilers miss
     /// them.
     UnmergedProbeSections: Warning, "unmerged-probe-sections",
@@ -192,6 +192,10 @@ rules! {
     /// A file, or a part of an archive, offers nothing that can be checked.
     NotExamined: Warning, "not-examined",
         "check objects built without -flto, or a program that has its symbols and profile data";
+    /// Copies of a variable in a COMDAT group differ in size, or copies of a vtable in the function
+    /// that a slot holds. The link says nothing, and code uses a copy that it was not compiled for.
+    OdrViolation: Error, "odr-violation",
+        "compile both files with the same definition, macros and options, or give the two different names";
 }
 
 impl fmt::Display for Rule {

@@ -116,7 +116,7 @@ impl Link {
     pub fn define(&mut self, function: &Function, is_tied: bool, is_probed: bool) {
         let (file, symbol) = (self.current(), function.symbol);
         self.definitions.push((function.guid, file, symbol.is_weak()));
-        if symbol.is_weak() && !is_tied {
+        if symbol.is_weak() && !is_tied && !is_compiler_made(symbol.name) {
             let new = || Loose { name: symbol.name.into(), file, is_probed };
             self.loose.entry(function.guid).or_insert_with(new);
         }
@@ -171,7 +171,7 @@ impl Link {
 
 /// Whether this is a name that compilers give to a function of their own making, in every file
 /// alike. Such functions differ from file to file, and no user can rename them.
-fn is_compiler_made(name: &[u8]) -> bool {
+pub(super) fn is_compiler_made(name: &[u8]) -> bool {
     let starts = [
         "__cxx_global_var_init",
         "__cxx_global_array_dtor",

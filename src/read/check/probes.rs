@@ -3,7 +3,7 @@
 use object::elf;
 
 use super::functions::{Function, Functions};
-use super::link::Link;
+use super::link::{Link, is_compiler_made};
 use super::profile_tools::Losses;
 use super::subject::{Report, Subject};
 use super::{Linker, Rule, and_others};
@@ -70,7 +70,7 @@ pub(super) fn check(
         }
     }
     match verdict {
-        Ok(verdict) => report_losses(subject, &verdict, first_finding, report)?,
+        Ok(verdict) => report_losses(subject, &functions, &verdict, first_finding, report)?,
         Err(_) if is_malformed => {}
         Err(error) => return Err(error),
     }
@@ -115,6 +115,7 @@ fn report_untied(
 /// findings from `first_finding` on have covered some of them in more detail.
 fn report_losses(
     subject: &Subject,
+    functions: &Functions,
     verdict: &Verdict,
     first_finding: usize,
     report: &mut Report,
@@ -137,6 +138,12 @@ fn report_losses(
             _ => continue,
         };
         let section = &subject.sections[loss.section as usize];
+        let function = functions.find(loss.discarded.function, section);
+        if rule == Rule::AmbiguousProbes
+            && function.is_some_and(|it| is_compiler_made(it.symbol.name))
+        {
+            continue;
+        }
         if seen.insert((rule, loss.section)) && reported.insert((rule, section.to_string())) {
             let function = loss.discarded.function.literal();
             report.add(rule, section, format_args!("has probes of `{function}` that {why}"))?;

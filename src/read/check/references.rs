@@ -33,7 +33,7 @@ pub(super) fn check(
         for relocation in subject.file.relocations(table)? {
             if let Some(global) = inputs.global(relocation.r_sym) {
                 if needs_live_targets && is_loaded {
-                    inputs.add_use(subject.home(source), global);
+                    inputs.add_use(subject, source, global);
                 }
                 if !is_loose_record && !source.holds_probes() {
                     continue;
@@ -54,7 +54,8 @@ pub(super) fn check(
                     "is in no COMDAT group, but points at the weak counters {}",
                     Quoted(symbol.name)
                 );
-                report.add(Rule::WeakCounters, source, problem)?;
+                let finding = report.finding(Rule::WeakCounters, source, problem)?;
+                inputs.if_defined_twice.extend(inputs.global(symbol.index).map(|it| (it, finding)));
             }
 
             let Some(target) = subject.section_of(symbol) else { continue };
@@ -84,6 +85,9 @@ pub(super) fn check(
                 let problem =
                     format_args!("refers to the local symbol {name} of {group} from outside it");
                 let (kind, linkers) = match is_loaded {
+                    _ if inputs.is_dropped(source) && !holds_handlers => {
+                        (TieKind::DroppedReference, Linker::ALL)
+                    }
                     _ if holds_handlers => (TieKind::HandlerReference, &[Linker::Lld][..]),
                     true => (TieKind::Reference, Linker::ALL),
                     false => (TieKind::UnloadedReference, &[Linker::Bfd, Linker::Gold][..]),

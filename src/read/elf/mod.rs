@@ -12,9 +12,9 @@ mod raw;
 
 pub(crate) use budget::Budget;
 pub(crate) use compressed::lasting;
-pub(crate) use container::{for_each_file, for_each_member, is_bitcode, is_xcoff};
 #[cfg(feature = "golden")]
-pub(crate) use container::{is_archive, what_else};
+pub(crate) use container::what_else;
+pub(crate) use container::{for_each_file, for_each_member, is_archive, is_bitcode, is_xcoff};
 #[cfg(feature = "spec")]
 pub(crate) use crel::expand as expand_crel;
 pub(crate) use damaged::DamagedFile;
@@ -215,7 +215,6 @@ impl<'a> File<'a> {
         self
     }
 
-    #[cfg(feature = "spec")]
     pub fn bytes(&self) -> &'a [u8] {
         self.data
     }

@@ -1,5 +1,6 @@
 //! The checker's rules. `tests/programs/broken` has a spec for each that one object can break.
 
+mod odr;
 mod resolution;
 
 use probelf::check::{Checker, Finding, Rule};
@@ -44,7 +45,8 @@ fn foo(keys: &str) -> String {
 const PROBED: &str = "cfg-hash = 1\nprobes = [{ index = 1, offset = 0 }]";
 
 /// These need two objects, a linked file, or what no spec can write.
-const WITHOUT_SPEC: [Rule; 14] = [
+const WITHOUT_SPEC: [Rule; 15] = [
+    Rule::OdrViolation,
     Rule::DiscardedDefinition,
     Rule::DiscardedReference,
     Rule::DuplicateDefinition,

@@ -71,7 +71,9 @@ impl Failures {
             this.find_stray_entries(inputs, replay, &resolutions);
             if replay.beaten_by.iter().any(Option::is_some) {
                 this.find_lost_symbols(inputs, replay, &resolutions);
-                this.find_thread_local_mismatches(inputs, replay, &resolutions);
+                if !inputs.is_known_to_link() {
+                    this.find_thread_local_mismatches(inputs, replay, &resolutions);
+                }
                 this.find_collisions(inputs, replay, &resolutions);
                 this.find_broken_ties(inputs, replay);
             }
@@ -106,7 +108,9 @@ impl Failures {
                 continue;
             }
             let first = *exclusive.get_or_insert(position);
-            if first != position && clash_through_groups(inputs, [at(first), global], replay.linker)
+            if first != position
+                && clash_through_groups(inputs, [at(first), global], replay.linker)
+                && !inputs.is_known_to_link()
             {
                 self.add(Failure::Duplicate { second: position, first }, replay);
                 self.names.insert(global.name);
@@ -119,7 +123,7 @@ impl Failures {
         let winner_over =
             |lost: u32| replay.beaten_by[inputs.globals[lost as usize].copy? as usize];
         let mut reported = Set::default();
-        for used in &inputs.uses {
+        for used in inputs.uses.iter().filter(|used| !used.is_dropped) {
             let user = &inputs.globals[used.global as usize];
             let Resolution { kept, best: Some(lost), .. } = resolutions[user.name.index()] else {
                 continue;
@@ -130,6 +134,7 @@ impl Failures {
                 && replay.keeps(user.object as usize, used.from)
                 && (user.is_defined || !user.is_weak)
                 && reported.insert(user.name)
+                && !inputs.is_supplied(user.name)
             {
                 let user_object = user.object;
                 self.add(
@@ -139,7 +144,8 @@ impl Failures {
                 self.names.insert(user.name);
             }
         }
-        let is_defined = |name: NameId| resolutions[name.index()].kept.is_some();
+        let is_defined =
+            |name: NameId| resolutions[name.index()].kept.is_some() || inputs.is_supplied(name);
         for bound in lost_bounds(inputs, replay, is_defined) {
             self.add(Failure::LostBound(bound), replay);
         }
@@ -195,6 +201,7 @@ impl Failures {
         for (position, (object, tie)) in inputs.ties.iter().enumerate() {
             let is_minded = match tie.kind {
                 TieKind::Reference => true,
+                TieKind::DroppedReference => false,
                 TieKind::UnloadedReference => matches!(replay.linker, Linker::Bfd | Linker::Gold),
                 TieKind::EscapedMember => replay.linker == Linker::Bfd,
                 TieKind::LinkOrder | TieKind::HandlerReference => replay.linker == Linker::Lld,
@@ -264,7 +271,7 @@ fn lost_bounds(
     is_defined: impl Fn(NameId) -> bool,
 ) -> Vec<LostBound> {
     let mut first_users = Map::default();
-    for used in &inputs.uses {
+    for used in inputs.uses.iter().filter(|used| !used.is_dropped) {
         let Some(&section) = inputs.bounds.wanted.get(&used.global) else { continue };
         let user = &inputs.globals[used.global as usize];
         if replay.keeps(user.object as usize, used.from) && !is_defined(user.name) {

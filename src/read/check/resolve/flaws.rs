@@ -14,11 +14,11 @@ use crate::util::hash::Set;
 /// Sets the level and the linkers of each finding about invalid ELF. An object by itself could go into
 /// any link, so its findings stay errors.
 pub(super) fn judge(inputs: &Inputs, findings: &mut [Finding]) {
-    if inputs.flaws.is_empty() || inputs.objects.len() < 2 {
+    if inputs.flaws.is_empty() || (inputs.objects.len() < 2 && inputs.witness.is_none()) {
         return;
     }
     let replay = if inputs.has_only_archives() { Replay::of_all } else { Replay::of };
-    let replays: Vec<_> = Linker::ALL.iter().map(|&linker| replay(inputs, linker)).collect();
+    let replays: Vec<_> = inputs.linkers().iter().map(|&linker| replay(inputs, linker)).collect();
     let blamed = Failures::of(inputs, &replays).blamed(inputs);
     let outcomes: Vec<_> = replays.iter().map(|it| Outcome::of(inputs, it, &blamed)).collect();
     for flaw in &inputs.flaws {

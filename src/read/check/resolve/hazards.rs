@@ -11,15 +11,19 @@ pub(super) fn report(inputs: &Inputs, failures: &Failures, findings: &mut Vec<Fi
     let rivals = Rivals::of(inputs);
     for (position, (object, tie)) in inputs.ties.iter().enumerate() {
         // Compilers write the milder ties, so those are reported only if there is a rival copy.
-        let is_mild = matches!(
-            tie.kind,
-            TieKind::UnloadedReference | TieKind::HandlerReference | TieKind::LinkOrder
-        );
-        let is_contested = rivals.count(inputs, inputs.copy_of(*object, tie.to)) > 1;
+        let group = inputs.copy_of(*object, tie.to);
+        let is_mild = match tie.kind {
+            TieKind::UnloadedReference | TieKind::HandlerReference | TieKind::LinkOrder => true,
+            TieKind::DroppedReference => true,
+            TieKind::Reference => inputs.copies[group as usize].is_sanitized,
+            TieKind::UnwindEntry(_) | TieKind::EscapedMember => false,
+        };
+        let is_contested = rivals.count(inputs, group) > 1;
         if !failures.ties.contains(&position) && (is_contested || !is_mild) {
             findings.push(tie.warning.clone());
         }
     }
+    report_second_definitions(inputs, findings);
     report_signatures(inputs, &rivals, failures, findings);
     if rivals.exist() {
         report_differences(inputs, &rivals, failures, findings);
@@ -51,6 +55,21 @@ impl Rivals {
         let copy = &inputs.copies[copy as usize];
         if copy.is_comdat { self.by_signature[copy.signature.index()].1 } else { 1 }
     }
+}
+
+/// Reports what goes wrong only if a symbol has several definitions.
+fn report_second_definitions(inputs: &Inputs, findings: &mut Vec<Finding>) {
+    let name = |global: u32| inputs.globals[global as usize].name;
+    let mut counts = Map::from_iter(inputs.if_defined_twice.iter().map(|it| (name(it.0), 0)));
+    for global in inputs.globals.iter().filter(|global| global.is_defined) {
+        counts.get_mut(&global.name).into_iter().for_each(|count| *count += 1);
+    }
+    // Files that were only listed may yet meet a second definition.
+    let met = inputs
+        .if_defined_twice
+        .iter()
+        .filter(|it| inputs.witness.is_none() || counts[&name(it.0)] > 1);
+    findings.extend(met.map(|(_, finding)| finding.clone()));
 }
 
 /// Reports groups that share a signature, but are not likely to be copies of one another.
@@ -138,7 +157,9 @@ fn report_differences(
             .flatten()
             .any(|it| failures.vanished.contains(it) && inputs.globals[*it as usize].is_exported);
         let (how, other, linkers) = match (copies[&signature].iter().find(lacks), offer.weak) {
-            _ if failures.names.contains(&name) => continue,
+            _ if failures.names.contains(&name) || is_cpp_helper(inputs.names.quoted(name).0) => {
+                continue;
+            }
             (Some(&other), _)
                 if vanishes || (is_needed[name.index()] && !is_safe[name.index()]) =>
             {
@@ -157,4 +178,12 @@ fn report_differences(
         let file = &inputs.objects[global.object as usize].name;
         findings.push(Finding::new(Rule::GroupCopiesDiffer, file, culprit, problem).of(linkers));
     }
+}
+
+/// Whether it is a thunk, a guard variable or a table that goes with a vtable. GCC and clang put these in
+/// different groups, which no user can change. If one is really lost, that is an error all the same.
+fn is_cpp_helper(name: &[u8]) -> bool {
+    ["_ZTh", "_ZTv", "_ZTc", "_ZTC", "_ZTT", "_ZTH", "_ZGV", "_ZGR"]
+        .iter()
+        .any(|start| name.starts_with(start.as_bytes()))
 }

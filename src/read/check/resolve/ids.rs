@@ -21,7 +21,11 @@ pub(super) struct Names(Set<Box<[u8]>>);
 
 impl Names {
     pub fn number(&mut self, name: &[u8]) -> NameId {
-        NameId(self.0.insert_full(name.into()).0 as u32)
+        self.find(name).unwrap_or_else(|| NameId(self.0.insert_full(name.into()).0 as u32))
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<NameId> {
+        self.0.get_index_of(name).map(|index| NameId(index as u32))
     }
 
     pub fn len(&self) -> usize {

@@ -12,9 +12,10 @@ use super::bounds::Bounds;
 use super::harm::{Flaw, Harm};
 use super::ids::{CopyId, NameId, Names};
 use super::symbols::{self, Clash};
+use super::witness::Witness;
 use crate::read::check::subject::{CheckedGroup, Report, Subject};
 use crate::read::check::{Finding, Linker};
-use crate::read::elf::Symbol;
+use crate::read::elf::{Section, Symbol};
 use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
 
@@ -22,16 +23,24 @@ use crate::util::hash::{Map, Set};
 pub(in crate::read::check) struct Inputs {
     pub(super) names: Names,
     pub(super) objects: Vec<Object>,
+    /// The objects of each file, in the order given. An archive that is named again is here again.
+    pub(super) files: Vec<Range<usize>>,
     pub(super) copies: Vec<GroupCopy>,
     pub(super) globals: Vec<Global>,
     pub(super) uses: Vec<Use>,
     pub(super) ties: Vec<(usize, Tie)>,
     pub(super) flaws: Vec<Flaw>,
+    /// Findings that matter only if the symbol at a position in `globals` has another definition.
+    pub if_defined_twice: Vec<(u32, Finding)>,
     pub(super) bounds: Bounds,
+    /// `None` unless the link really ran.
+    pub witness: Option<Witness>,
     /// The positions of the findings that matter only if a copy is kept, each with that copy.
     pub(super) confined: Map<usize, CopyId>,
     /// For each symbol of the latest object, its position in `globals`. A local one has none.
     positions: Vec<Option<u32>>,
+    /// For each section of the latest object, whether the real link dropped it. It may be empty.
+    is_dropped: Vec<bool>,
 }
 
 #[derive(Debug)]
@@ -57,6 +66,8 @@ pub(super) struct GroupCopy {
     pub symbol: NameId,
     pub is_comdat: bool,
     pub is_empty: bool,
+    /// Whether AddressSanitizer made it, to tie one file's variable to the record that describes it.
+    pub is_sanitized: bool,
     /// If the signature is a local function, a hash of that function's section.
     pub local_code: Option<u64>,
 }
@@ -79,6 +90,8 @@ pub(super) struct Global {
     pub is_exported: bool,
     pub is_thread_local: bool,
     pub has_type: bool,
+    pub is_common: bool,
+    pub is_function: bool,
     pub clash: Clash,
     /// The group that its definition is in.
     pub copy: Option<CopyId>,
@@ -91,6 +104,8 @@ pub(super) struct Use {
     pub global: u32,
     /// The group of the relocated section.
     pub from: Option<CopyId>,
+    /// Whether the real link dropped that section.
+    pub is_dropped: bool,
 }
 
 /// Something that depends on its own object's copy of a group, and so breaks if that copy loses.
@@ -111,6 +126,8 @@ pub(in crate::read::check) enum TieKind {
     Reference,
     /// The same in a section that is not loaded, which only the GNU linkers mind.
     UnloadedReference,
+    /// The same in a section that the real link seems to have dropped.
+    DroppedReference,
     /// The same in a table of exception handlers, which only lld minds.
     HandlerReference,
     /// The `sh_link` of a section with `SHF_LINK_ORDER`.
@@ -145,6 +162,8 @@ impl Inputs {
                 symbol,
                 is_comdat: group.table.is_comdat(),
                 is_empty: group.table.members().len() == 0,
+                is_sanitized: (group.table.members().filter_map(|index| subject.section(index)))
+                    .any(|member| member.name.ends_with(b"asan_globals")),
                 local_code: local_code(subject, group),
             });
         }
@@ -166,11 +185,14 @@ impl Inputs {
                     is_exported: symbol.sym.st_other.visibility() != elf::STV_HIDDEN,
                     is_thread_local: symbol.kind() == elf::STT_TLS,
                     has_type: symbol.kind() != elf::STT_NOTYPE,
+                    is_common: section.is_none() && symbol.sym.st_shndx == elf::SHN_COMMON,
+                    is_function: symbol.is_function(),
                     clash: Clash::of(&mut self.names, symbol, section),
                     copy: subject.home_of(symbol).map(|at| first_copy as u32 + at),
                 });
             }
         }
+        self.is_dropped = self.witness.iter().flat_map(|it| it.dropped_sections(subject)).collect();
         self.drop_default_versions(first_global, &versioned);
         self.bounds.note_sections(&mut self.names, subject, object, first_copy as u32);
         self.objects.push(Object {
@@ -202,9 +224,15 @@ impl Inputs {
         *self.positions.get(symbol as usize)?
     }
 
-    /// Records that a section in the group `from` needs the symbol at this position among the globals.
-    pub fn add_use(&mut self, from: Option<u32>, global: u32) {
-        let new = Use { global, from: from.map(|from| self.copy_of(self.objects.len() - 1, from)) };
+    /// Whether the link really ran, and left this section out.
+    pub fn is_dropped(&self, section: &Section) -> bool {
+        self.is_dropped.get(section.index as usize) == Some(&true)
+    }
+
+    /// Records that a section needs the symbol at this position among the globals.
+    pub fn add_use(&mut self, subject: &Subject, section: &Section, global: u32) {
+        let from = subject.home(section).map(|from| self.copy_of(self.objects.len() - 1, from));
+        let new = Use { global, from, is_dropped: self.is_dropped(section) };
         if self.uses.last() != Some(&new) {
             self.uses.push(new);
         }
@@ -232,6 +260,31 @@ impl Inputs {
         if let Some(object) = self.objects.last_mut() {
             object.findings = findings;
         }
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.objects.len()
+    }
+
+    /// Records that the link's next file holds these objects.
+    pub fn add_file(&mut self, objects: Range<usize>) {
+        self.files.push(objects);
+    }
+
+    /// Whether the link really ran, and succeeded. Options can make a linker accept what it would
+    /// otherwise refuse.
+    pub(super) fn is_known_to_link(&self) -> bool {
+        self.witness.as_ref().is_some_and(Witness::has_succeeded)
+    }
+
+    /// Whether the link really ran, and found this name elsewhere than in the objects.
+    pub(super) fn is_supplied(&self, name: NameId) -> bool {
+        self.witness.as_ref().is_some_and(|it| it.supplies(self.names.quoted(name).0))
+    }
+
+    /// The linkers to replay the link for.
+    pub(super) fn linkers(&self) -> &[Linker] {
+        self.witness.as_ref().map_or(Linker::ALL, |it| std::slice::from_ref(&it.linker))
     }
 
     pub(super) fn has_only_archives(&self) -> bool {

@@ -22,7 +22,8 @@
 //! 3. `failures` reports as errors what goes wrong in those replays. `hazards` then warns of what
 //!    would go wrong in another order. `flaws` decides which findings about invalid ELF are errors.
 //!
-//! `explain` shows the same replays for the copies of one group.
+//! `odr` compares the variables of the copies. If the link really ran, `witness` holds what its output
+//! shows, and only that linker is replayed. `explain` shows the same replays for the copies of one group.
 
 mod bounds;
 mod explain;
@@ -33,28 +34,36 @@ mod hazards;
 mod ids;
 mod inputs;
 mod load;
+mod odr;
 mod symbols;
+mod witness;
 
 pub use explain::Explanation;
 pub(super) use explain::Watch;
 pub(super) use harm::{Harm, When};
 pub(super) use inputs::{Inputs, Tie, TieKind};
 use load::Replay;
+pub(super) use odr::Variables;
+pub(super) use witness::Witness;
 
 use super::{Finding, Level, Linker, Rule};
 
 impl Inputs {
     fn replays(&self) -> Vec<Replay> {
-        Linker::ALL.iter().map(|&linker| Replay::of(self, linker)).collect()
+        self.linkers().iter().map(|&linker| Replay::of(self, linker)).collect()
     }
 
-    pub fn finish(&self, findings: &mut Vec<Finding>) {
+    pub fn finish(&self, variables: &Variables, findings: &mut Vec<Finding>) {
         let replays = self.replays();
         self.excuse_unused(&replays, findings);
         flaws::judge(self, findings);
         let failures = failures::Failures::of(self, &replays);
         failures.report(self, findings);
         hazards::report(self, &failures, findings);
+
+        let is_no_link = self.has_only_archives();
+        let is_loaded = |object: usize| is_no_link || replays.iter().any(|it| it.is_loaded[object]);
+        variables.report(self, &Vec::from_iter((0..self.objects.len()).map(is_loaded)), findings);
     }
 
     /// What linkers reject does not fail this link if they never get to see it: in an archive member
