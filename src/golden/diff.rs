@@ -18,3 +18,4 @@
 #[cfg(feature = "golden")]
 pub use super::assertion::{assert_groups, bless, bless_with};
 pub use crate::read::diff::{Attribute, Change, ChangeKind, ChangedGroup, Diff, Name, Options};
+pub use crate::read::groups::file_without_hashes;

@@ -95,18 +95,25 @@ impl Dump {
 
     #[cfg(feature = "spec")]
     fn of_spec(path: &Path, data: &[u8], syntax: Syntax) -> Result<Self, DumpError> {
-        use crate::spec::{Format, Spec};
+        use crate::read::groups::FileGroups;
+        use crate::spec::{Format, NamedObject, Spec};
         let format = match syntax {
             Syntax::Toml => Format::Toml,
             Syntax::Json => Format::Json,
         };
-        let object = Spec::new(data, format).build();
-        let object =
-            object.map_err(|error| DumpError::located(DumpErrorKind::Spec, path, error))?;
-        let bytes = object
-            .into_bytes()
-            .map_err(|error| DumpError::new(DumpErrorKind::Spec, path, error))?;
-        Self::of_binary(path, &bytes).map_err(|error| DumpError::in_binary(path, &error))
+        // Several objects count as the archive that `emit` makes of them.
+        let mut parts = Vec::new();
+        let built = Spec::new(data, format).build_each(|NamedObject { name, object, .. }| {
+            let member = name.map(|name| format!("{name}.o"));
+            let bytes = object.into_bytes();
+            let bytes = bytes.map_err(|error| DumpError::new(DumpErrorKind::Spec, path, error));
+            parts.push(bytes.and_then(|bytes| {
+                FileGroups::read(path, member.as_ref().map(String::as_bytes), &bytes)
+                    .map_err(|error| DumpError::in_binary(path, &error))
+            }));
+        });
+        built.map_err(|error| DumpError::located(DumpErrorKind::Spec, path, error))?;
+        Ok(Self { files: parts.into_iter().collect::<Result<_, _>>()?, ..Self::default() })
     }
 
     #[cfg(not(feature = "spec"))]

@@ -1,30 +1,20 @@
 //! Writes a dump in the sorted form.
 
 use super::{GROUP_SECTION, HEADER, Holds, VERSION, word};
-use crate::read::diff::without_hashes;
-use crate::read::groups::{Attributes, Dump, DumpedGroup, FileGroups};
+use crate::read::groups::{
+    Attributes, Dump, DumpedGroup, FileGroups, file_without_hashes, without_hashes,
+};
 
 impl Dump {
     pub(in crate::golden) fn sorted(&self, holds: Holds) -> String {
         let writer = Writer { holds };
         let attributes = if holds.attributes { " attributes" } else { "" };
         let masked = if holds.masks { " masked" } else { "" };
-        let mut text = format!("{HEADER} {VERSION}{attributes}{masked}\n");
-        let mut files = Vec::from_iter(&self.files);
-        files.sort_by_key(|file| file.name());
-        for file in files {
-            if file.is_titled {
-                text += &format!("\nfile {}\n", word(file.name()));
-            }
-            let mut groups: Vec<_> = file.groups.iter().map(|it| writer.group(file, it)).collect();
-            groups.sort_unstable();
-            text.extend(groups.into_iter().map(|(_, lines)| lines));
-            if holds.attributes && !file.ungrouped.is_empty() {
-                let sections = file.ungrouped.iter().map(|(name, it)| (&**name, Some(it)));
-                text += &format!("\nungrouped\n{}", writer.sections(sections));
-            }
-        }
-        text + "\nend\n"
+        let mut files = Vec::from_iter(self.files.iter().map(|file| writer.file(file)));
+        // Masking can give many members one name, and their order in the archive follows the hashes.
+        files.sort_by(|a, b| if holds.masks { a.cmp(b) } else { a.0.cmp(&b.0) });
+        let files = String::from_iter(files.into_iter().map(|(_, lines)| lines));
+        format!("{HEADER} {VERSION}{attributes}{masked}\n{files}\nend\n")
     }
 }
 
@@ -35,6 +25,22 @@ struct Writer {
 impl Writer {
     fn word(&self, name: &[u8]) -> String {
         if self.holds.masks { word(&without_hashes(name)) } else { word(name) }
+    }
+
+    /// A file's name, to sort by, and its lines.
+    fn file(&self, file: &FileGroups) -> (Vec<u8>, String) {
+        let name =
+            if self.holds.masks { file_without_hashes(file.name()) } else { file.name().into() };
+        let mut text =
+            if file.is_titled { format!("\nfile {}\n", word(&name)) } else { String::new() };
+        let mut groups: Vec<_> = file.groups.iter().map(|it| self.group(file, it)).collect();
+        groups.sort_unstable();
+        text.extend(groups.into_iter().map(|(_, lines)| lines));
+        if self.holds.attributes && !file.ungrouped.is_empty() {
+            let sections = file.ungrouped.iter().map(|(name, it)| (&**name, Some(it)));
+            text += &format!("\nungrouped\n{}", self.sections(sections));
+        }
+        (name, text)
     }
 
     /// A group's signature, to sort by, and its lines.

@@ -1,5 +1,7 @@
 //! Turns matched files, groups and members into changes.
 
+use twox_hash::XxHash3_64;
+
 use super::matching::{self, Side};
 use super::pairing::{ACTUAL, EXPECTED, Pairing};
 use super::spelling::Spelling;
@@ -16,22 +18,32 @@ pub(super) fn dumps<'a>(
     let dumps = [expected, actual];
     let name = |side: usize, file: usize| Name(dumps[side].files[file].name());
     let is_one_file = Dump::are_one_file([&expected.files, &actual.files]);
+    let spelling = Spelling::common_to(dumps, options);
+    let spelled = |side: usize, file: usize| spelling.file(&dumps[side].files[file]);
     let mut files = Pairing::new(dumps.map(|dump| dump.files.len()));
     files.join(is_one_file.then_some((0, 0)));
-    // An archive can hold several members of one name, so first pair those whose lowest signatures are
-    // also the same.
+    // An archive can hold several members of one name, so first pair those whose groups are also
+    // the same, then those whose signatures are, and then those whose lowest signature is.
+    for with_indices in [true, false] {
+        files.join_by(|side, file| {
+            let hashes = dumps[side].files[file].groups.iter().map(|group| {
+                let seed = if with_indices { group.index.into() } else { 0 };
+                XxHash3_64::oneshot_with_seed(seed, &spelling.mask(&group.symbol))
+            });
+            Some((spelled(side, file), hashes.fold(0, u64::wrapping_add)))
+        });
+    }
     files.join_by(|side, file| {
         let groups = dumps[side].files[file].groups.iter();
-        Some((name(side, file), groups.map(|group| &group.symbol).min()))
+        Some((spelled(side, file), groups.map(|group| spelling.mask(&group.symbol)).min()))
     });
-    files.join_by(|side, file| Some(name(side, file)));
+    files.join_by(|side, file| Some(spelled(side, file)));
 
     let mut changes = Vec::new();
     for (side, kind) in [(EXPECTED, ChangeKind::FileMissing), (ACTUAL, ChangeKind::FileAdded)] {
         let change = |&file: &usize| Change { file: Some(name(side, file)), kind: kind.clone() };
         changes.extend(files.unpaired(side).iter().map(change));
     }
-    let spelling = Spelling::common_to(dumps, options);
     let compare = |(old, new): (usize, usize)| {
         // What one side does not hold cannot be compared.
         let files = [&expected.files[old], &actual.files[new]];

@@ -11,8 +11,6 @@ use std::fmt;
 
 pub use change::{Attribute, Change, ChangeKind, ChangedGroup, Name};
 use compare::Comparison;
-#[cfg(feature = "golden")]
-pub(crate) use spelling::without_hashes;
 
 use crate::read::groups::Dump;
 
@@ -37,7 +35,8 @@ impl Options {
         Self { ignore_naming, ..self }
     }
 
-    /// Whether to overlook the hashes after `.__uniq.` and `.llvm.` in names.
+    /// Whether to overlook the hashes after `.__uniq.` and `.llvm.` in names, and those in the names of a
+    /// Rust library's members.
     pub fn ignore_hashes(self, ignore_hashes: bool) -> Self {
         Self { ignore_hashes, ..self }
     }

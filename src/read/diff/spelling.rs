@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use super::Options;
 use crate::format::names::SUFFIXED_PROBES_PREFIX;
-use crate::read::groups::{Dump, DumpedGroup, FileGroups};
+use crate::read::groups::{Dump, DumpedGroup, FileGroups, file_without_hashes, without_hashes};
 
 /// Where GNU readelf cuts a section's name.
 const GNU_NAME_LIMIT: usize = 256;
@@ -62,7 +62,12 @@ impl Spelling {
         }
     }
 
-    fn mask(self, name: &[u8]) -> Cow<'_, [u8]> {
+    /// The name by which a file is matched with one of the other side.
+    pub fn file(self, file: &FileGroups) -> Cow<'_, [u8]> {
+        if self.masked { file_without_hashes(file.name()).into() } else { file.name().into() }
+    }
+
+    pub fn mask(self, name: &[u8]) -> Cow<'_, [u8]> {
         if self.masked { without_hashes(name) } else { name.into() }
     }
 
@@ -101,23 +106,4 @@ fn as_gnu_prints(name: &[u8]) -> Vec<u8> {
         }
     }
     printed.trim_ascii_end().to_vec()
-}
-
-/// A name with `#` for the hash after each `.__uniq.` and `.llvm.`. clang derives the former from the
-/// source's path, and ThinLTO the latter from the module, so both change for no reason of layout.
-pub(crate) fn without_hashes(name: &[u8]) -> Cow<'_, [u8]> {
-    let (mut masked, mut copied) = (Vec::new(), 0);
-    for dot in memchr::memchr_iter(b'.', name) {
-        let is_marker = |marker: &[u8]| name[..dot].ends_with(marker);
-        if is_marker(b".__uniq") || is_marker(b".llvm") {
-            // Older versions of LLVM wrote these hashes in hex.
-            let digits = name[dot + 1..].iter().take_while(|it| it.is_ascii_hexdigit()).count();
-            let end = dot + 1 + digits;
-            if digits > 0 && !name.get(end).is_some_and(u8::is_ascii_alphabetic) {
-                masked.extend([&name[copied..=dot], b"#"].concat());
-                copied = end;
-            }
-        }
-    }
-    if copied == 0 { name.into() } else { [&masked, &name[copied..]].concat().into() }
 }

@@ -1,6 +1,6 @@
 //! Makes dumps from the groups of other dumps.
 
-use super::{Dump, DumpedGroup, FileGroups};
+use super::{Dump, DumpedGroup, FileGroups, file_without_hashes};
 use crate::util::hash::Map;
 
 impl Dump {
@@ -31,13 +31,17 @@ impl Dump {
     /// Adds the groups of `other` to the files of the same name. Use it to bless only some groups:
     /// join those of the object to the rest of the golden.
     pub fn add_groups_of(&mut self, other: &Self) {
+        let name = |file: &FileGroups| match other.is_masked {
+            true => file_without_hashes(file.name()),
+            false => file.name().to_vec(),
+        };
         let mut namesakes = Map::<_, Vec<_>>::default();
         for file in other.files.iter().rev() {
-            namesakes.entry(file.name()).or_default().push(file);
+            namesakes.entry(name(file)).or_default().push(file);
         }
         let is_one_file = Self::are_one_file([&self.files, &other.files]);
         for file in &mut self.files {
-            let namesake = namesakes.get_mut(file.name()).and_then(Vec::pop);
+            let namesake = namesakes.get_mut(&name(file)).and_then(Vec::pop);
             if let Some(theirs) = if is_one_file { other.files.first() } else { namesake } {
                 file.add_groups_of(theirs, |_| true);
             }

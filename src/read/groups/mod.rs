@@ -3,12 +3,15 @@
 mod attributes;
 mod binary;
 mod combine;
+mod hashes;
 mod listing;
 mod print;
 
 use std::path::Path;
 
 pub(crate) use attributes::{Attributes, Flags, Kind};
+pub use hashes::file_without_hashes;
+pub(crate) use hashes::without_hashes;
 pub use listing::Listing;
 
 use crate::read::ReadError;
@@ -113,8 +116,7 @@ impl Dump {
     pub fn of_binary(path: &Path, data: &[u8]) -> Result<Self, ReadError> {
         let mut dump = Self::default();
         for_each_file(path, data, |member, bytes| {
-            let file = binary::read(&title(path, member), &File::parse(bytes)?)?;
-            dump.files.push(FileGroups { is_titled: member.is_some(), ..file });
+            dump.files.push(FileGroups::read(path, member, bytes)?);
             Ok(())
         })?;
         Ok(dump)
@@ -133,6 +135,12 @@ impl Dump {
 }
 
 impl FileGroups {
+    /// The groups of the ELF file `bytes`, which is at `path` or is a `member` of the archive there.
+    pub fn read(path: &Path, member: Option<&[u8]>, bytes: &[u8]) -> Result<Self, ReadError> {
+        let file = binary::read(&title(path, member), &File::parse(bytes)?)?;
+        Ok(Self { is_titled: member.is_some(), ..file })
+    }
+
     /// The name by which it is matched with a file of another dump.
     pub fn name(&self) -> &[u8] {
         if self.is_title_exact { &self.title } else { last_name(&self.title) }
