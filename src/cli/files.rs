@@ -77,11 +77,18 @@ impl Stream {
     }
 }
 
+pub type Bytes = Box<dyn Deref<Target = [u8]>>;
+
+/// The bytes of a file, which does not stay open. `-` is a name like any other.
+pub fn mapped(path: &Path) -> anyhow::Result<Bytes> {
+    File::open(path).and_then(Input::map).with_context(|| format!("cannot read {}", shown(path)))
+}
+
 /// The bytes of a file or of stdin. It displays as its name.
 pub struct Input {
     /// `<stdin>` for `-`.
     pub path: PathBuf,
-    bytes: Box<dyn Deref<Target = [u8]>>,
+    bytes: Bytes,
     identity: Option<Handle>,
 }
 
@@ -100,7 +107,7 @@ impl Input {
     }
 
     #[allow(unsafe_code, reason = "there is no safe way to map a file")]
-    fn map(file: File) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+    fn map(file: File) -> io::Result<Bytes> {
         if !file.metadata()?.is_file() {
             return Self::drain(file);
         }
@@ -109,7 +116,7 @@ impl Input {
         Ok(Box::new(unsafe { Mmap::map(&file)? }))
     }
 
-    fn drain(stream: impl Read) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+    fn drain(stream: impl Read) -> io::Result<Bytes> {
         let mut bytes = Vec::new();
         if stream.take(Self::STREAM_LIMIT).read_to_end(&mut bytes)? as u64 == Self::STREAM_LIMIT {
             let limit = Self::STREAM_LIMIT >> 20;

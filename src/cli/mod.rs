@@ -17,7 +17,10 @@ mod man;
 mod memory;
 mod probes;
 mod profile;
+mod progress;
 mod record;
+mod signals;
+mod summary;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -154,3 +154,70 @@ fn explain_needs_a_group_that_exists() {
     assert!(text.starts_with("group `foo` has 2 copies\n"), "{text}");
     assert_contains(&sandbox.refused("probelf check --explain bar error.o"), "a group `bar`");
 }
+
+/// Emits `NAME.o`, with `count` variables of this size, each in a group.
+fn emit_variables(sandbox: &Sandbox, name: &str, count: usize, size: u32) {
+    let item =
+        |n| format!("{{ kind = 'data', name = '_ZN2ns5v{n:04}E', comdat = true, size = {size} }},");
+    sandbox.emit(
+        name,
+        &format!("target = 'x86_64'\nitem = [{}]", String::from_iter((0..count).map(item))),
+    );
+}
+
+#[test]
+fn a_long_report_opens_with_counts_and_fits_on_a_screen() {
+    let sandbox = with_broken_objects();
+    emit_variables(&sandbox, "small", 500, 4);
+    emit_variables(&sandbox, "large", 500, 8);
+    let files = "warning.o small.o large.o error.o";
+    let short = sandbox.attempt(&format!("probelf check {files}"));
+    let counts = "501 errors and 1 warning; --all lists them all
+    1  error[probes-outside-group]
+  500  error[odr-violation]
+    1  warning[reference-into-group]\n\n";
+    assert!(short.code == Some(1) && short.stdout.starts_with(counts), "{short:?}");
+    assert_contains(
+        &short.stdout,
+        "`_ZN2ns5v0002E` has 8 bytes, but 4 in small.o\n  and 497 more\n  fix: ",
+    );
+    assert!(short.stdout.lines().count() < 20);
+    for option in ["--all", "--json"] {
+        let whole = sandbox.attempt(&format!("probelf check {option} {files}")).stdout;
+        assert_eq!(whole.matches("odr-violation").count(), 500);
+    }
+}
+
+#[test]
+fn demangling_changes_names_and_not_paths() {
+    let sandbox = Sandbox::new();
+    emit_variables(&sandbox, "_Z1fv", 1, 4);
+    emit_variables(&sandbox, "large", 1, 8);
+    for (options, expected) in [
+        ("", "symbol `ns::v0000` has 8 bytes, but 4 in _Z1fv.o"),
+        ("--json", "\"culprit\":\"symbol `ns::v0000`\""),
+        ("--explain _ZN2ns5v0000E", "group `ns::v0000` has 2 copies"),
+    ] {
+        assert_contains(
+            &sandbox.attempt(&format!("probelf check --demangle {options} _Z1fv.o large.o")).stdout,
+            expected,
+        );
+    }
+}
+
+#[test]
+fn each_takes_every_object_and_member_alone() {
+    let sandbox = with_broken_objects();
+    std::fs::create_dir(sandbox.path("build")).unwrap();
+    emit_variables(&sandbox, "build/small", 1, 4);
+    emit_variables(&sandbox, "build/large", 1, 8);
+    sandbox.write("build/program", crate::support::synthetic::program::DEMO.bytes());
+    sandbox.write("build/lib.a", archive_of("large.o", &sandbox.read("build/large.o")));
+    assert_eq!(sandbox.attempt("probelf check build").code, Some(1));
+    assert_eq!(sandbox.run("probelf check --each build"), "");
+
+    sandbox.write("build/broken.a", archive_of("error.o", &sandbox.read("error.o")));
+    let failed = sandbox.attempt("probelf check --each build");
+    assert_eq!((failed.code, failed.stdout.lines().count()), (Some(1), 2));
+    assert_contains(&failed.stdout, "broken.a(error.o): error[probes-outside-group]");
+}

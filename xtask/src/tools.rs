@@ -36,6 +36,8 @@ pub const FOR_TESTS: &[Tool] = &[
     File("/usr/lib32/libc.so", "libc6-dev-i386"),
     File("/usr/lib/gcc/x86_64-linux-gnu/12/32/libgcc.a", "lib32gcc-12-dev"),
     Program("mold", "mold"),
+    Program("cmake", "cmake"),
+    Program("make", "make"),
     File("/usr/bin/jsonschema", "python3-jsonschema"),
     File("/usr/bin/time", "time"),
     Program("gdb", "gdb"),

@@ -11,6 +11,7 @@ use super::Args;
 use super::sides::{self, GOLDEN_EXTENSION, Listing, Side};
 use crate::cli::escape::shown;
 use crate::cli::files::{self, Input, is_standard_stream};
+use crate::cli::progress::Progress;
 use crate::cli::{batch, diagnose};
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
@@ -39,7 +40,11 @@ fn bless_folder(args: &Args, objects: &Listing) -> anyhow::Result<()> {
     let folder = &*args.expected;
     let mut goldens =
         if folder.exists() { sides::goldens_in(folder, objects)? } else { Listing::new() };
+    if args.ignore_hashes {
+        rename_by_masked_names(&mut goldens, objects);
+    }
     let (mut changes, mut served) = (Vec::new(), HashMap::new());
+    let progress = Progress::counting("blessing", objects.len());
     for (name, object) in objects {
         let beside = || folder.join(name).with_added_extension(GOLDEN_EXTENSION);
         let golden = goldens.remove(name).unwrap_or_else(beside);
@@ -54,7 +59,9 @@ fn bless_folder(args: &Args, objects: &Listing) -> anyhow::Result<()> {
             bail!("{golden}: it is the golden of both {other} and {object}; give each its own");
         }
         changes.extend(new.map(|new| (golden, new)));
+        progress.advance();
     }
+    drop(progress);
     batch::write(changes)?;
     // An object may be missing only because the build is not complete, so its golden stays.
     for stale in goldens.values() {
@@ -66,14 +73,31 @@ fn bless_folder(args: &Args, objects: &Listing) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Gives an object without a golden one that has lost its object, if their names differ only in hashes.
+fn rename_by_masked_names(goldens: &mut Listing, objects: &Listing) {
+    let masked = |name: &Path| diff::file_without_hashes(name.as_os_str().as_encoded_bytes());
+    let mut spare = HashMap::<_, Vec<_>>::new();
+    for name in goldens.keys().rev().filter(|&name| !objects.contains_key(name)) {
+        spare.entry(masked(name)).or_default().push(name.clone());
+    }
+    for name in objects.keys() {
+        if !goldens.contains_key(name)
+            && let Some(old) = spare.get_mut(&masked(name)).and_then(Vec::pop)
+            && let Some(golden) = goldens.remove(&old)
+        {
+            goldens.insert(name.clone(), golden);
+        }
+    }
+}
+
 /// `None` if the golden needs no change. The groups that the filters leave out stay as it has them.
 fn new_contents(args: &Args, golden: &Path, mut actual: Dump) -> anyhow::Result<Option<Vec<u8>>> {
     let old = golden.exists().then(|| Input::open(golden)).transpose()?;
     let old = old.as_deref().unwrap_or_default();
-    if args.has_filters() {
-        actual = actual.filtered(|signature| args.selects(signature));
+    if let Some(mut filter) = args.filter() {
+        actual = actual.filtered(|signature| filter.selects(signature));
         if !old.trim_ascii().is_empty() {
-            let rest = Dump::read(golden, old)?.filtered(|signature| !args.selects(signature));
+            let rest = Dump::read(golden, old)?.filtered(|signature| !filter.selects(signature));
             actual.add_groups_of(&rest);
         }
     }

@@ -1,6 +1,8 @@
 //! `probelf diff`: compares the section groups of two files or folders, or updates goldens.
 
 mod bless;
+mod filter;
+mod kinds;
 mod report;
 mod sides;
 
@@ -8,12 +10,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use filter::Filter;
 use glob::Pattern;
 use probelf::diff::{Diff, Options};
 use probelf::groups::Dump;
 use sides::Side;
 
-use super::demangle::demangled_within;
 use super::escape::shown;
 use super::files::{self, is_standard_stream};
 
@@ -40,7 +42,7 @@ pub struct Args {
     /// Treat .pseudo_probe.SIGNATURE as .pseudo_probe
     #[arg(long)]
     ignore_naming: bool,
-    /// Mask the hashes after .__uniq. and .llvm. in names
+    /// Mask the hashes after .__uniq. and .llvm., and in the names of a Rust library's members
     #[arg(long)]
     ignore_hashes: bool,
     /// Compare only the groups whose signature matches; may be repeated
@@ -52,6 +54,9 @@ pub struct Args {
     /// Show C++ and Rust names demangled, and let the globs match them too
     #[arg(long)]
     demangle: bool,
+    /// List every change, even if there are many
+    #[arg(long, conflicts_with = "bless")]
+    all: bool,
     /// Print every change as JSON
     #[arg(long)]
     json: bool,
@@ -73,17 +78,8 @@ impl Args {
             .sorted(self.sorted)
     }
 
-    fn has_filters(&self) -> bool {
-        !self.only.is_empty() || !self.ignore.is_empty()
-    }
-
-    fn selects(&self, signature: &[u8]) -> bool {
-        let name = String::from_utf8_lossy(signature);
-        let readable = self.demangle.then(|| demangled_within(&name));
-        let matches = |glob: &Pattern| {
-            glob.matches(&name) || readable.as_ref().is_some_and(|name| glob.matches(name))
-        };
-        (self.only.is_empty() || self.only.iter().any(matches)) && !self.ignore.iter().any(matches)
+    fn filter(&self) -> Option<Filter<'_>> {
+        Filter::new(&self.only, &self.ignore, self.demangle)
     }
 }
 
@@ -102,8 +98,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             shown(path)
         );
     }
-    if args.has_filters() {
-        dumps = select(args, &dumps);
+    if let Some(mut filter) = args.filter() {
+        dumps = select(args, &mut filter, &dumps);
     }
     let diff = Diff::new(&dumps[0], &dumps[1], args.options());
     files::print(|out| report::write(&diff, args, out))?;
@@ -111,11 +107,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Applies the filters. One that leaves nothing is most likely mistyped, and would pass for ever.
-fn select(args: &Args, dumps: &[Dump; 2]) -> [Dump; 2] {
+fn select(args: &Args, filter: &mut Filter, dumps: &[Dump; 2]) -> [Dump; 2] {
     let mut is_any = false;
     let selected = dumps.each_ref().map(|dump| {
         dump.filtered(|signature| {
-            let is_selected = args.selects(signature);
+            let is_selected = filter.selects(signature);
             is_any |= is_selected && !signature.is_empty();
             is_selected
         })

@@ -3,36 +3,42 @@
 use std::io::{self, Write};
 
 use anstyle::AnsiColor::{Green, Red, Yellow};
-use probelf::diff::Diff;
+use probelf::diff::{ChangeKind, Diff};
 use serde::Serializer;
 use serde_json::Value;
 
-use super::Args;
-use crate::cli::colour;
+use super::{Args, kinds};
 use crate::cli::demangle::demangled_within;
 use crate::cli::escape::Escaped;
+use crate::cli::{colour, summary};
 
 pub fn write(diff: &Diff, args: &Args, out: &mut dyn Write) -> io::Result<()> {
     if args.json {
-        write_json(diff, args.demangle, out)
-    } else {
-        write_text(diff, args.demangle, out)
+        return write_json(diff, args.demangle, out);
     }
-}
-
-fn write_text(diff: &Diff, demangle: bool, out: &mut dyn Write) -> io::Result<()> {
     let [missing, added, changed] = colour::styles([Red, Green, Yellow]);
-    diff.to_string().lines().try_for_each(|line| {
+    let shown = |line: &str| {
         let style = match line.as_bytes() {
             [b'-', ..] => missing,
             [b'+', ..] => added,
             _ => changed,
         };
-        match demangle {
-            true => writeln!(out, "{style}{}{style:#}", Escaped(demangled_within(line))),
-            false => writeln!(out, "{style}{line}{style:#}"),
+        match args.demangle {
+            true => format!("{style}{}{style:#}", Escaped(demangled_within(line))),
+            false => format!("{style}{line}{style:#}"),
         }
-    })
+    };
+    if args.all {
+        return diff.changes().try_for_each(|it| writeln!(out, "{}", shown(&it.to_string())));
+    }
+    // The ordinary report has a line for each change but those of indices.
+    let others = diff.changes().filter(|it| !matches!(it.kind, ChangeKind::IndexChanged { .. }));
+    if !summary::is_long(others.map(|it| shown(&it.to_string()))) {
+        return diff.to_string().lines().try_for_each(|line| writeln!(out, "{}", shown(line)));
+    }
+    let kinds = kinds::of(diff, |change| shown(&change.to_string()));
+    let total: usize = kinds.iter().map(|kind| kind.count).sum();
+    summary::write(&format!("{total} changes"), &kinds, out)
 }
 
 fn write_json(diff: &Diff, demangle: bool, out: &mut dyn Write) -> io::Result<()> {

@@ -12,6 +12,7 @@ use probelf::groups::Dump;
 use crate::cli::escape::shown;
 use crate::cli::files::Input;
 use crate::cli::folders::{self, Kind};
+use crate::cli::progress::Progress;
 use crate::cli::{diagnose, memory};
 
 pub const GOLDEN_EXTENSION: &str = "groups";
@@ -69,7 +70,9 @@ impl<'a> Side<'a> {
         match self {
             Self::File(path) => read_file(path),
             Self::Folder(files) => {
-                let dumps = files.values().map(|path| read_file(path));
+                let progress = Progress::counting("reading", files.len());
+                let dumps =
+                    files.values().map(|path| read_file(path)).inspect(|_| progress.advance());
                 let dumps = dumps.collect::<anyhow::Result<Vec<_>>>()?;
                 // Forward slashes let one golden serve on every host.
                 let spell = |name: &PathBuf| {

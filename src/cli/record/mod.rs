@@ -2,7 +2,6 @@
 
 mod callgrind;
 mod family;
-mod signals;
 mod supervise;
 
 use std::ffi::OsString;
@@ -15,12 +14,12 @@ use anyhow::{Context, anyhow, bail};
 use probelf::profile::{Coverage, Profiler, RecordingErrorKind};
 
 use self::callgrind::Callgrind;
-use self::signals::Signals;
 use self::supervise::Ending;
 use super::diagnose;
 use super::escape::{Escaped, shown};
 use super::files;
 use super::profile::{ProgramFiles, add_recording};
+use super::signals::Signals;
 
 /// Run a program under perf or callgrind, and write its profile
 #[derive(clap::Args)]

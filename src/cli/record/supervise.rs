@@ -10,8 +10,8 @@ use signal_hook::consts::SIGINT;
 
 use super::callgrind::Callgrind;
 use super::family::{self, Family, Pid, Request};
-use super::signals::Signals;
 use crate::cli::escape::shown;
+use crate::cli::signals::Signals;
 
 /// A signal to a process group reaches the run as well. It has this long to act on that one, before
 /// the command passes on its own.

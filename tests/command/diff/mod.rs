@@ -1,6 +1,7 @@
 //! `probelf diff`.
 
 mod guard;
+mod projects;
 
 use std::fs::File;
 use std::process::Stdio;

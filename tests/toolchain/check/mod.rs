@@ -1,6 +1,9 @@
 //! `probelf check` on what real compilers write.
 
+mod commands;
 mod crel;
+mod loading;
+mod ordinary;
 mod predictions;
 mod seeded;
 mod special_symbols;
@@ -8,6 +11,20 @@ mod xcoff;
 
 use crate::ledger;
 use crate::support::{Sandbox, assert_contains};
+
+/// A copy of the group `key`.
+const KEY: &str = ".section .text.key,\"axG\",@progbits,key,comdat; .weak key; key: ret";
+
+/// A copy that also defines `extra`, and a function that needs that. After [`KEY`] it breaks a link.
+const LOSER: &str = "
+    .section .text.key,\"axG\",@progbits,key,comdat; .weak key; .globl extra; key: nop; extra: ret
+    .section .text.needs_extra,\"ax\"; .globl needs_extra; needs_extra: jmp extra@PLT";
+
+/// Makes `NAME.o` for x86-64.
+fn assemble(sandbox: &Sandbox, name: &str, source: &str) {
+    sandbox.write("source.s", format!("{source}\n.section .note.GNU-stack,\"\",@progbits\n"));
+    sandbox.run(&format!("llvm-mc -triple=x86_64-linux -filetype=obj source.s -o {name}.o"));
+}
 
 /// The names of the findings, none of which may be an error.
 #[track_caller]
