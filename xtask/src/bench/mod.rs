@@ -6,6 +6,7 @@ mod decoder;
 mod emitter;
 mod extremes;
 mod limit;
+mod links;
 mod measure;
 mod meter;
 mod optimizer;
@@ -31,6 +32,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("emitter", emitter::report),
     ("decoder", decoder::report),
     ("commands", commands::report),
+    ("links", links::report),
     ("extremes", extremes::report),
     ("profiles", profiles::report),
     ("cranelift", cranelift::report),
