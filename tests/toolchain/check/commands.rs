@@ -260,6 +260,8 @@ fn no_file_is_written_or_left_behind() {
         .for_each(|name| sandbox.write(name, "precious"));
     sandbox.write("outer.rsp", "-Wl,@inner.rsp\r\n-o kept\r\n");
     sandbox.write("inner.rsp", "-Map 'kept map'");
+    let wide = "\u{feff}-Wl,-Map=kept.d".encode_utf16().flat_map(u16::to_le_bytes);
+    sandbox.write("wide.rsp", Vec::from_iter(wide));
     sandbox.run("mkdir t,mp");
     let before = snapshot(&sandbox);
     let run = |link: &str, more: &[&str]| {
@@ -307,6 +309,7 @@ fn no_file_is_written_or_left_behind() {
     );
     run("ccache clang main.o -fsave-optimization-record", &[]);
     run("clang -o kept -- main.o", &[]);
+    run("clang main.o @wide.rsp", &[]);
     // The last option lacks its value, and so takes the first word that is added.
     for program in ["ld.bfd", "ld.gold", "ld.lld", "mold", "gcc", "clang"] {
         for last in ["-L", "-o", "-Wl,-rpath"] {

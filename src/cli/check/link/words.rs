@@ -4,10 +4,13 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use bstr::ByteSlice;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::cli::escape::shown;
 
@@ -28,13 +31,9 @@ impl Words {
                 // The command is run more than once, and a pipe can be read only once.
                 ensure!(path.is_file(), "{}: a response file must be a regular file", shown(&path));
                 if opened.insert(path.canonicalize()?) {
-                    let text = std::fs::read(&path);
-                    let text = text.with_context(|| format!("cannot read {}", shown(&path)))?;
-                    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-                    // A shell's rules are nearly those of a response file, but for these two.
-                    let text = text.replace("\r", " ").replace(" #", " \\#");
-                    pending
-                        .extend(Vec::from_iter(shlex::bytes::Shlex::new(&text)).into_iter().rev());
+                    let inside = words_in(&path);
+                    let inside = inside.with_context(|| format!("cannot read {}", shown(&path)))?;
+                    pending.extend(inside.into_iter().rev());
                 }
             } else if word != b"-Xlinker" {
                 let is_unclear = word.contains(&b'\n') && path.exists();
@@ -94,4 +93,15 @@ impl Words {
         };
         self.iter().filter_map(|word| word.to_path().ok()).filter(is_source)
     }
+}
+
+/// The words of a response file. clang also reads one that is in UTF-16.
+fn words_in(path: &Path) -> io::Result<Vec<Vec<u8>>> {
+    let (file, mut text) = (File::open(path)?, Vec::new());
+    let mut decoder =
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    decoder.read_to_end(&mut text)?;
+    // A shell's rules are nearly those of a response file, but for these two.
+    let text = text.replace("\r", " ").replace(" #", " \\#");
+    Ok(shlex::bytes::Shlex::new(&text).collect())
 }
