@@ -6,6 +6,9 @@ use xshell::{Shell, cmd};
 /// The commit of the last release.
 const RELEASED: &str = "940c23f";
 
+/// What was removed on purpose since then, as the tool starts to name it. `CHANGELOG.md` has each.
+const REMOVED: &[&str] = &["feature utf-16 ", "struct probelf::diff::Group,"];
+
 /// Each version of the tool reads only some versions of rustdoc's output, so move it on with Rust.
 const TOOL: &str = "cargo-semver-checks@0.51.0";
 
@@ -31,10 +34,32 @@ pub fn run(shell: &Shell, args: &Args) -> anyhow::Result<()> {
             "{root}/bin/cargo-semver-checks semver-checks --package probelf --baseline-rev {RELEASED} --only-explicit-features"
         );
         let flags = features.split_terminator(',').flat_map(|it| ["--features", it]);
-        if check.args(flags).run().is_err() {
+        let output = check.args(flags).ignore_status().output()?;
+        let report = String::from_utf8_lossy(&output.stdout);
+        if !output.status.success() && !is_all_intended(&report) {
+            eprintln!("{report}{}", String::from_utf8_lossy(&output.stderr));
             failed.push(features);
         }
     }
     ensure!(failed.is_empty(), "the comparison fails with the features {failed:?}");
     Ok(())
+}
+
+/// Whether the report lists some breaks, and only those of [`REMOVED`].
+fn is_all_intended(report: &str) -> bool {
+    let lists = report.split("Failed in:\n").skip(1);
+    let breaks =
+        Vec::from_iter(lists.flat_map(|it| it.lines().map_while(|it| it.strip_prefix("  "))));
+    !breaks.is_empty() && breaks.iter().all(|it| REMOVED.iter().any(|known| it.starts_with(known)))
+}
+
+#[test]
+fn only_a_report_of_intended_breaks_passes() {
+    let known = "Failed in:\n  feature utf-16 in the package's Cargo.toml\n";
+    assert!(is_all_intended(known));
+    assert!(!is_all_intended(&format!("{known}  feature zstd in the package's Cargo.toml\n")));
+    assert!(!is_all_intended(&format!(
+        "{known}\nFailed in:\n  struct probelf::Object, previously\n"
+    )));
+    assert!(!is_all_intended("error: could not compile"));
 }

@@ -28,14 +28,14 @@ pub enum RecordingErrorKind {
     Unsupported,
     /// It recorded another build of the program.
     OtherBuild,
-    /// Its counts are in another [`Unit`](crate::profile::Unit) than those added before.
-    OtherUnit,
     /// Nothing in it ran in code of the program that has probes.
     NoSamples,
     /// It goes past one of the [`limits`](crate::limits).
     LimitExceeded,
     /// Reading it failed.
     Io,
+    /// Its counts are in another [`Unit`](crate::profile::Unit) than those added before.
+    OtherUnit,
 }
 
 impl RecordingError {
