@@ -22,7 +22,7 @@ pub(super) fn records(program: &Program, tally: &Tally) -> (Vec<FunctionProfile>
     let mut assembler = Assembler {
         program,
         counts: tally.counts(program),
-        calls: &tally.calls,
+        calls: tally.calls.iter().map(|(&call, &count)| (call, count)).collect(),
         sources: Map::default(),
         symbol_names: OnceCell::new(),
         records: Map::default(),
@@ -45,7 +45,7 @@ struct Assembler<'a> {
     /// By point.
     counts: Vec<u64>,
     /// See [`Tally::calls`].
-    calls: &'a BTreeMap<(u64, u64), u64>,
+    calls: BTreeMap<(u64, u64), u64>,
     /// The source function of each symbol with probes, by the symbol's address.
     sources: Map<u64, Guid>,
     /// Names for functions that have no descriptor. Hashing them all is put off until one is

@@ -10,6 +10,7 @@ mod callgrind;
 mod debug_file;
 mod error;
 mod identity;
+mod index;
 mod lines;
 mod perf;
 mod program;

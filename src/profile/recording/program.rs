@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::debug_file;
 use super::identity::Identity;
+use super::index::AddressIndex;
 use crate::format::probe::ProbeKind;
 use crate::read::elf::image::Image;
 use crate::read::elf::{Budget, File};
@@ -24,7 +25,9 @@ pub(super) struct Program<'a> {
     pub functions: Vec<CodeRange<'a>>,
     /// The addresses that have probes, ascending.
     pub points: Vec<u64>,
-    /// Likewise those that have block probes.
+    function_index: AddressIndex,
+    point_index: AddressIndex,
+    /// The addresses that have block probes.
     block_points: Vec<u64>,
     /// Whether it is a program, which stays in memory for as long as its process runs it. A
     /// library can be unloaded.
@@ -71,9 +74,12 @@ impl<'a> Program<'a> {
         // A kernel is linked above the addresses of all programs.
         let is_high = |address: u64| address >> (8 * symbols.pointer_size() - 1) != 0;
         let is_kernel = kernel_symbols.iter().any(|&(_, address)| is_high(address));
+        let points = addresses(probes.iter());
         Ok(Self {
             identity: Identity::new(path, &image, is_kernel),
-            points: addresses(probes.iter()),
+            function_index: AddressIndex::new(&functions, |it| it.addresses.start),
+            point_index: AddressIndex::new(&points, |&it| it),
+            points,
             block_points: addresses(probes.iter().filter(|it| it.kind() == ProbeKind::Block)),
             image,
             probes,
@@ -86,7 +92,9 @@ impl<'a> Program<'a> {
 
     /// The functions that start at or before `address`, the nearest first.
     fn functions_up_to(&self, address: u64) -> impl Iterator<Item = &CodeRange<'a>> {
-        let after = self.functions.partition_point(|it| it.addresses.start <= address);
+        let near = self.function_index.near(address);
+        let after =
+            near.start + self.functions[near].partition_point(|it| it.addresses.start <= address);
         self.functions[..after].iter().rev()
     }
 
@@ -107,11 +115,12 @@ impl<'a> Program<'a> {
 
     /// The position of the first point at or after `address`.
     pub fn first_point_from(&self, address: u64) -> usize {
-        self.points.partition_point(|&point| point < address)
+        let near = self.point_index.near(address);
+        near.start + self.points[near].partition_point(|&point| point < address)
     }
 
     pub fn has_probe_at(&self, address: u64) -> bool {
-        self.points.binary_search(&address).is_ok()
+        self.points.get(self.first_point_from(address)) == Some(&address)
     }
 
     /// The code around `address`, from one block probe up to the next in the same function. The

@@ -4,7 +4,6 @@
 //! 0x30, and the code from 0x12 to 0x28 ran 5 times. That is noted as a step of +5 at 0x14 and one
 //! of -5 at 0x30, however many points lie between. The running sum of the steps is 0, 5, 5, 0.
 
-use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
@@ -22,7 +21,7 @@ pub(super) struct Tally {
     /// How many samples gave a period.
     with_period: u64,
     /// How often control went from a point to the start of a function, by the addresses of the two.
-    pub calls: BTreeMap<(u64, u64), u64>,
+    pub calls: Map<(u64, u64), u64>,
 }
 
 #[derive(Default)]

@@ -27,7 +27,7 @@ const PROGRAM: &str = r#"
 int main() {
     LLVMInitializeAllTargetInfos(), LLVMInitializeAllTargets(), LLVMInitializeAllTargetMCs();
     LLVMInitializeAllAsmParsers(), LLVMInitializeAllAsmPrinters(), LLVMInitializeAllDisassemblers();
-    LLVMModuleRef module = LLVMModuleCreateWithName("empty");
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("empty", LLVMContextCreate());
     return LLVMRunPasses(module, "default<O2>", nullptr, LLVMCreatePassBuilderOptions()) != nullptr;
 }
 "#;
