@@ -29,6 +29,13 @@ pub enum Kind {
     Other,
 }
 
+/// Words for a file that [`is_bitcode`].
+pub const BITCODE: &str = "LLVM bitcode, as -flto writes";
+
+pub fn is_bitcode(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"BC\xc0\xde")
+}
+
 /// What a file is, judged by its first bytes.
 pub fn kind_of(path: &Path) -> anyhow::Result<Kind> {
     let is_named_as_binary = path.extension().is_some_and(|it| it == "o" || it == "a");
@@ -43,8 +50,8 @@ pub fn kind_of(path: &Path) -> anyhow::Result<Kind> {
     read.with_context(|| format!("cannot read {}", shown(path)))?;
     let magics: [&[u8]; 6] =
         [b"\x7fELF", b"\x01\xdf", b"\x01\xf7", b"!<arch>\n", b"!<thin>\n", b"<bigaf>\n"];
-    Ok(match start.starts_with(b"BC\xc0\xde") {
-        true => Kind::PassedOver("LLVM bitcode, as -flto writes"),
+    Ok(match is_bitcode(&start) {
+        true => Kind::PassedOver(BITCODE),
         false if magics.iter().any(|magic| start.starts_with(magic)) => Kind::Binary,
         false if start.is_empty() => other("empty"),
         false => other("neither an ELF or XCOFF object nor an archive"),

@@ -6,7 +6,7 @@ use glob::Pattern;
 
 use crate::cli::demangle::qualified_names;
 
-const DESCRIPTOR_PREFIX: &str = ".pseudo_probe_desc_";
+pub const DESCRIPTOR_PREFIX: &str = ".pseudo_probe_desc_";
 
 pub struct Filter<'a> {
     only: &'a [Pattern],

@@ -10,6 +10,7 @@ use bstr::ByteSlice;
 use indexmap::IndexMap;
 use probelf::diff::{Change, ChangeKind, ChangedGroup, Diff, Name};
 
+use super::filter::DESCRIPTOR_PREFIX;
 use crate::cli::escape::Quoted;
 use crate::cli::summary::{EXAMPLES, KINDS, Kind};
 
@@ -90,8 +91,8 @@ fn title(change: &ChangeKind) -> Title {
 
 /// Sets the groups of descriptors apart from the others.
 fn sort_of(group: &ChangedGroup) -> String {
-    let is_descriptor = group.signature.0.starts_with(b".pseudo_probe_desc_");
-    if is_descriptor { "`.pseudo_probe_desc_*`".to_owned() } else { String::new() }
+    let is_descriptor = group.signature.0.starts_with_str(DESCRIPTOR_PREFIX);
+    if is_descriptor { format!("`{DESCRIPTOR_PREFIX}*`") } else { String::new() }
 }
 
 /// A section's name with `*` for the signature in it, or else for a mangled name.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -10,10 +11,16 @@ use crate::support::{Outcome, Sandbox, assert_contains, llvm_bin, outcome, succe
 
 const LINKERS: [&str; 4] = ["lld", "bfd", "gold", "mold"];
 
-/// Runs `probelf check` with LLVM 22 first on the PATH.
-fn check(sandbox: &Sandbox, line: &str, more: &[&str]) -> Outcome {
+/// `probelf check` with LLVM 22 first on the PATH.
+fn check_command(sandbox: &Sandbox, line: &str, more: &[&str]) -> Command {
     let path = format!("{}:{}", llvm_bin().display(), std::env::var("PATH").unwrap());
-    outcome(sandbox.command(&format!("probelf check {line}")).args(more).env("PATH", path))
+    let mut command = sandbox.command(&format!("probelf check {line}"));
+    command.args(more).env("PATH", path);
+    command
+}
+
+fn check(sandbox: &Sandbox, line: &str, more: &[&str]) -> Outcome {
+    outcome(&mut check_command(sandbox, line, more))
 }
 
 /// The status, and each error as its name and file.
@@ -265,9 +272,8 @@ fn no_file_is_written_or_left_behind() {
     sandbox.run("mkdir t,mp");
     let before = snapshot(&sandbox);
     let run = |link: &str, more: &[&str]| {
-        let path = format!("{}:{}", llvm_bin().display(), std::env::var("PATH").unwrap());
-        let mut command = sandbox.command(&format!("probelf check -- {link}"));
-        let result = outcome(command.args(more).env("PATH", path).env("TMPDIR", "t,mp"));
+        let mut command = check_command(&sandbox, &format!("-- {link}"), more);
+        let result = outcome(command.env("TMPDIR", "t,mp"));
         assert_eq!(
             (result.code, &*result.stdout),
             (Some(0), ""),

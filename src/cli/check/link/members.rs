@@ -17,12 +17,20 @@ use super::trace::Named;
 use super::words::Words;
 use crate::cli::escape::shown;
 use crate::cli::files::{self, Bytes};
+use crate::cli::folders::is_bitcode;
 
 /// A file that is part of the link.
 pub struct Loaded {
     /// For findings.
     pub name: PathBuf,
     pub source: Source,
+}
+
+impl Loaded {
+    /// Named as the linker spells it.
+    pub fn new(named: &Named, source: Source) -> Self {
+        Self { name: named.spelled().to_path_lossy().into(), source }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -58,10 +66,6 @@ impl Archive {
         }
         Ok(Self { bytes, members })
     }
-}
-
-pub fn is_bitcode(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"BC\xc0\xde")
 }
 
 /// Whether it holds LLVM's or GCC's code for link-time optimization, and no machine code.
@@ -140,7 +144,7 @@ impl Archives {
                     left.remove(if is_in_order { 0 } else { needs.first_to_help(self, left)? });
             }
             needs.load(self, &source)?;
-            loaded.push(Loaded { name: named.spelled().to_path_lossy().into(), source });
+            loaded.push(Loaded::new(named, source));
         }
         Ok(loaded)
     }

@@ -30,6 +30,7 @@ use members::{Archives, Loaded};
 use probelf::check::{Checker, Linker};
 
 use crate::cli::files;
+use crate::cli::folders::{BITCODE, is_bitcode};
 use crate::cli::progress::Progress;
 use crate::cli::signals::Signals;
 
@@ -99,8 +100,8 @@ fn pass_on(stdout: &[u8], stderr: &[u8]) {
 }
 
 fn add(checker: &mut Checker, name: &Path, bytes: &[u8]) {
-    if members::is_bitcode(bytes) {
-        checker.pass_over(name, "LLVM bitcode, as -flto writes");
+    if is_bitcode(bytes) {
+        checker.pass_over(name, BITCODE);
     } else if let Err(error) = checker.add(name, bytes) {
         // The linker has judged this file already, and its verdict decides the status.
         checker.pass_over(name, &format!("unreadable: {error}"));

@@ -69,7 +69,7 @@ struct Line<'t> {
 
 impl Line<'_> {
     fn loaded(self) -> Loaded {
-        Loaded { name: self.named.spelled().to_path_lossy().into(), source: self.source }
+        Loaded::new(self.named, self.source)
     }
 }
 
