@@ -24,7 +24,9 @@
 //!
 //! Start at [`Object`]. It hands out handles for symbols, takes [`Function`]s, [`Data`] items and
 //! raw [`Section`]s, and writes the file. [`Target`] selects the machine, [`Options`] sets the
-//! layout of the profile data, and [`Counters`] adds instrumentation counters.
+//! layout of the profile data, and [`Counters`] adds instrumentation counters. An [`Assembler`] appends
+//! integers, distances and references to symbols in terms that suit every target, and [`Unwind`] gives a
+//! function an unwind entry and an exception table.
 //!
 //! For [`Target::PPC64_AIX`] and [`Target::PPC_AIX`] the same calls write XCOFF, which has counters
 //! but no probes.
@@ -83,9 +85,11 @@ mod versions;
 mod write;
 
 pub use format::ByteOrder;
+pub use format::integer::IntegerKind;
 pub use format::probe::{CfgHash, Guid, Inlinee, Probe, ProbeKind, ProbeSite};
+pub use format::properties::Property;
 pub use format::target::{
-    Architecture, ObjectFormat, RelocationFormat, RelocationType, Target, UnknownTarget,
+    Access, Architecture, ObjectFormat, RelocationFormat, RelocationType, Target, UnknownTarget,
 };
 pub use golden::{diff, groups};
 pub use read::{ReadError, ReadErrorKind, check, probes};
@@ -97,10 +101,10 @@ pub use util::limits;
 #[doc(inline)]
 pub use write::dwarf;
 pub use write::{
-    Binding, Cause, CounterKey, CounterLinkage, Counters, Data, DataKind, Definition,
+    Assembler, Binding, Cause, CounterKey, CounterLinkage, Counters, Data, DataKind, Definition,
     DescriptorKey, DescriptorPlacement, Error, Function, Group, Object, Options, ProbeNaming,
     Reference, Relocation, Section, SectionFlags, SectionId, SectionRef, SectionType, Symbol,
-    SymbolId, SymbolKind, Visibility,
+    SymbolId, SymbolKind, Unwind, Visibility,
 };
 
 #[cfg(all(feature = "cranelift-0_130", not(doctest)))]

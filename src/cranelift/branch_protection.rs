@@ -4,12 +4,9 @@
 //! faults on an indirect branch to anything but a landing pad of the right kind, so the module must
 //! not say so of code that lacks one.
 
-use object::elf;
-
 use super::flags;
 use super::prelude::*;
-use crate::format::ByteOrder;
-use crate::write::{Section, SectionFlags};
+use crate::format::properties::Property;
 
 /// The features that the settings ask for, less those that some function would break.
 #[derive(Clone, Copy)]
@@ -51,23 +48,9 @@ impl BranchProtection {
             code.first_chunk().is_none_or(|&it| LANDING_PADS.contains(&u32::from_le_bytes(it)));
     }
 
-    /// The note, unless it would list no feature.
-    pub fn note(self, order: ByteOrder) -> Option<Section> {
-        const BTI: u32 = 1;
-        const PAC: u32 = 2;
-        let features =
-            u32::from(self.has_landing_pads) * BTI + u32::from(self.signs_return_addresses) * PAC;
-        let words = |words: &[u32]| {
-            let mut bytes = vec![0; 4 * words.len()];
-            bytes.chunks_mut(4).zip(words).for_each(|(to, &word)| order.write(word.into(), to));
-            bytes
-        };
-        // A property is its type, the size of its value, and that value padded to eight bytes.
-        let property = words(&[elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND.0, 4, features, 0]);
-        let heading = words(&[4, property.len() as u32, elf::NT_GNU_PROPERTY_TYPE_0.0]);
-        let mut section = Section::new(".note.gnu.property");
-        section.flags(SectionFlags::ALLOC).align(8);
-        section.bytes(&heading).bytes(b"GNU\0").bytes(&property);
-        (features != 0).then_some(section)
+    pub fn properties(self) -> Vec<Property> {
+        let all =
+            [(self.has_landing_pads, Property::Bti), (self.signs_return_addresses, Property::Pac)];
+        all.into_iter().filter(|it| it.0).map(|it| it.1).collect()
     }
 }

@@ -5,7 +5,7 @@ use super::object_module::ObjectModule;
 use super::prelude::*;
 use super::unwind::ExceptionTable;
 use crate::write::sections::SectionChoice;
-use crate::write::{Binding, Data, DataKind, Symbol};
+use crate::write::{Data, DataKind, Symbol};
 use differences::custom_section;
 
 impl ObjectModule {
@@ -61,15 +61,8 @@ impl ObjectModule {
 
         let name = format!(".Lexception{}", function.as_u32());
         let symbol = self.object.distinct_symbol(&name).map_err(backend)?;
-        let mut data = self.contents(item, Symbol::new(symbol).binding(Binding::Local), table)?;
-        // The loader has to fill in any pointers to type information, so a table that has them
-        // cannot go in plain read-only memory.
-        data.kind(if has_relocations(table) {
-            DataKind::RelocatedReadOnly
-        } else {
-            DataKind::ReadOnly
-        });
-        data.choose_section(SectionChoice::ExceptionTable, &self.symbol_name(function));
+        let mut data = self.contents(item, symbol.into(), table)?;
+        data.exception_table_of(self.items.functions[function].symbol);
         self.object.add_data(&data).map_err(backend)?;
         self.unwind.set_table(function, ExceptionTable { table: symbol, personality });
         Ok(())

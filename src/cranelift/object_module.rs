@@ -169,10 +169,8 @@ impl ObjectModule {
         self.object.add_symbol(file, Definition::Absolute(0)).map_err(backend)?;
         self.items.finish(&mut self.object)?;
         self.finish_counters()?;
-        if let Some(note) = self.branch_protection.note(self.config.target.byte_order()) {
-            self.object.add_section(&note).map_err(backend)?;
-        }
-        self.unwind.prepare_for_elf(&self.items, self.config.unit_name(), &mut self.object)
+        self.object.add_properties(&self.branch_protection.properties()).map_err(backend)?;
+        self.unwind.prepare_for_elf(&self.items, &mut self.object)
     }
 
     fn record_declaration(&mut self, item: FuncOrDataId) {

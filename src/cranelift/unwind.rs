@@ -15,12 +15,9 @@ use super::error::{Problem, backend};
 use super::flags;
 use super::items::Items;
 use super::prelude::*;
-use super::profile_names::{self, LocalNames};
 use crate::format::{ByteOrder, frames};
 use crate::write::dwarf::{self, PC_RELATIVE};
-use crate::write::{
-    Binding, Data, DataKind, Error, Finisher, Object, Relocation, Symbol, SymbolId,
-};
+use crate::write::{Error, Finisher, Object, SymbolId};
 use codegen::isa::unwind::systemv;
 
 /// Like `PC_RELATIVE`, but it leads to a word that holds the real address.
@@ -102,12 +99,7 @@ impl UnwindTable {
     }
 
     /// Makes `for_elf`, and adds the data that its entries point to.
-    pub fn prepare_for_elf(
-        &mut self,
-        items: &Items,
-        unit: &str,
-        object: &mut Object,
-    ) -> ModuleResult<()> {
+    pub fn prepare_for_elf(&mut self, items: &Items, object: &mut Object) -> ModuleResult<()> {
         let Some(mut plain) = self.common.clone() else { return Ok(()) };
         plain.fde_address_encoding = PC_RELATIVE;
         plain.signal_trampoline = self.uses_b_key; // See `name_b_key`.
@@ -126,7 +118,8 @@ impl UnwindTable {
             if let &Some(ExceptionTable { table, personality }) = exceptions {
                 let (number, is_new) = personalities.insert_full(personality);
                 if is_new {
-                    let pointer = add_pointer(personality, items, unit, object)?;
+                    let pointer = object.personality_pointer(items.functions[personality].symbol);
+                    let pointer = pointer.map_err(backend)?;
                     let mut entry = plain.clone();
                     entry.personality = Some((INDIRECT, dwarf::address(pointer, 0)));
                     entry.lsda_encoding = Some(PC_RELATIVE);
@@ -197,26 +190,4 @@ fn name_b_key(table: &mut [u8]) {
             *letter = b'B';
         }
     }
-}
-
-/// Adds a data word that holds the address of a personality function. The function may be in a
-/// shared library, which a PC-relative pointer cannot reach, so `.eh_frame` points to this word.
-///
-/// gold takes two common entries for the same if the names of their words are. So the name must
-/// tell which function it is, in any unit.
-fn add_pointer(
-    personality: FuncId,
-    items: &Items,
-    unit: &str,
-    object: &mut Object,
-) -> ModuleResult<SymbolId> {
-    let naming = if items.is_local(personality) { LocalNames::Unique } else { LocalNames::Plain };
-    let name = profile_names::of_function(&items.declarations, personality, unit, naming);
-    let symbol = object.distinct_symbol(&format!("DW.ref.{name}")).map_err(backend)?;
-    let personality = items.functions[personality].symbol;
-    let mut pointer = Data::new(Symbol::new(symbol).binding(Binding::Local));
-    pointer.kind(DataKind::RelocatedReadOnly).zeros(8).align(8);
-    pointer.relocation(Relocation::new(0, object.target().pointer_relocation(), personality, 0));
-    object.add_data(&pointer).map_err(backend)?;
-    Ok(symbol)
 }

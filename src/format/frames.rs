@@ -30,6 +30,11 @@ impl Record {
         self.second_word == Some(0)
     }
 
+    /// Where the common entry of an entry starts.
+    pub fn common(&self) -> Option<usize> {
+        (self.range.start + 4).checked_sub(self.second_word?)
+    }
+
     /// Where all that follows the second word is.
     pub fn rest(&self) -> Range<usize> {
         self.range.end.min(self.range.start + HEADER_SIZE)..self.range.end
@@ -87,11 +92,13 @@ pub(crate) struct Entry {
 pub(crate) fn entries(table: &[u8], order: ByteOrder, pointer_size: usize) -> Vec<Entry> {
     let (mut all, mut widths) = (Vec::new(), Map::default());
     for record in records(table, order) {
-        let Some(distance) = record.second_word else { break };
+        if record.second_word.is_none() {
+            break;
+        }
         let rest = &table[record.rest()];
         if record.is_common() {
             widths.insert(record.range.start, address_width(rest, pointer_size));
-        } else if let Some(common) = (record.range.start + 4).checked_sub(distance)
+        } else if let Some(common) = record.common()
             && let Some(&Some(width)) = widths.get(&common)
             && let Some(size) = rest.get(width..2 * width)
         {

@@ -29,3 +29,16 @@ pub(crate) fn is_profile_data(name: &str) -> bool {
 pub(crate) fn without_version(symbol: &[u8]) -> Option<&[u8]> {
     memchr::memchr(b'@', symbol).filter(|&at| at > 0).map(|at| &symbol[..at])
 }
+
+pub(crate) const EH_FRAME: &str = ".eh_frame";
+pub(crate) const GNU_PROPERTY: &str = ".note.gnu.property";
+
+/// The labels by which an unwind entry follows code that a linker may shorten.
+pub(crate) const FRAME_START: &str = ".Lstart";
+pub(crate) const FRAME_END: &str = ".Lend";
+
+/// What goes before the name of a personality function, to name the word that holds its address.
+pub(crate) const PERSONALITY_POINTER: &str = "DW.ref.";
+/// The section of such a word, and the start of that of an exception table with pointers. gold's
+/// `--gc-sections` does not look into `.eh_frame`, and keeps these only because of the word "personality".
+pub(crate) const PERSONALITY_SECTION: &str = ".data.rel.ro.personality";

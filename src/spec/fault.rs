@@ -111,6 +111,14 @@ impl Fault {
         self.in_list("item", index).sealed(true)
     }
 
+    /// Calls the key that the path starts with `new`, if it is `old`.
+    pub(super) fn renaming(mut self, old: &str, new: &'static str) -> Self {
+        if self.first_key() == Some(old) {
+            self.0.path[0] = Step::Key(new.into());
+        }
+        self
+    }
+
     /// Nothing is put in front of a sealed path. So a mistake that comes to light while some other
     /// part of the spec is being read is not blamed on that part.
     pub(super) fn sealed(mut self, is_sealed: bool) -> Self {

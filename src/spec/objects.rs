@@ -127,6 +127,7 @@ fn read_lists(object: &Document) -> Result<(), Fault> {
         })
     };
     read(&object.address_significant, "address-significant")?;
+    read(&object.properties, "properties")?;
     read_pieces(&object.background, "background")?;
     each(&object.item, "item", |_, item| {
         item.contents().into_iter().try_for_each(|(key, pieces)| read_pieces(pieces, key))?;
@@ -154,6 +155,13 @@ fn prepare_for_heirs(top: &mut Document) -> Result<usize, Fault> {
         Ok(())
     })?;
     top.address_significant = top.address_significant.is_some().then(|| entries.into());
+    let mut properties = Vec::new();
+    each(&top.properties, "properties", |_, &property| {
+        properties.push(property);
+        Ok(())
+    })?;
+    size += properties.len();
+    top.properties = top.properties.is_some().then(|| properties.into());
     Ok(size)
 }
 

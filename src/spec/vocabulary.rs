@@ -110,15 +110,13 @@ pub(crate) fn machine_name(machine: elf::Machine) -> NameOrNumber<'static> {
 }
 
 /// The names and numbers of the section types that the machine knows. The `object` crate gives names
-/// by number, so we try the standard, LLVM, GNU and processor-specific ranges.
+/// by number, so we try the standard, GNU and processor-specific ranges.
 fn section_types(machine: elf::Machine) -> impl Iterator<Item = (&'static str, u32)> + Clone {
     let names = elf::machine_names(machine).sht;
-    let llvm = 0x6fff_4c00..0x6fff_4c20;
-    let numbers = (0..0x20).chain(llvm).chain(0x6fff_fff0..0x7000_0010);
-    numbers.filter_map(move |number| match SectionType(number) {
-        SectionType::LLVM_ADDRSIG => Some(("SHT_LLVM_ADDRSIG", number)),
-        _ => Some((names.name(elf::SectionType(number))?, number)),
-    })
+    let numbers = (0..0x20).chain(0x6fff_fff0..0x7000_0010);
+    let known =
+        numbers.filter_map(move |number| Some((names.name(elf::SectionType(number))?, number)));
+    known.chain(SectionType::LLVM.iter().map(|&(name, kind)| (name, kind.0)))
 }
 
 pub(super) fn section_type(

@@ -35,6 +35,10 @@ pub const SPEC_FACTOR: u64 = 16;
 /// applies separately to the names of an XCOFF object's TOC entries.
 pub const REPEATED: u64 = 128 << 20;
 
+/// How many times a spec's object may be laid out, until its distances in LEB128 have their sizes.
+/// Each further round takes a distance that grows only because another one did in the round before.
+pub const LAYOUT_ROUNDS: usize = 16;
+
 /// The bytes that the inline stacks of a lifted object may take. A spec spells out the whole stack
 /// of every probe, so it can be far larger than its object. Past this, probes are kept as hex.
 pub const LIFTED_STACKS: u64 = 512 << 20;

@@ -5,7 +5,9 @@
 
 use object::elf;
 
+use super::SectionType;
 use super::symbols::{Binding, Entry, SymbolKind};
+use crate::format::target::{Architecture, Target};
 
 /// The alignment of the `.text` section that every object starts with, as in LLVM.
 pub(crate) const TEXT_ALIGNMENT: u64 = 4;
@@ -46,4 +48,12 @@ pub(crate) fn is_gnu_extension(binding: u8, kind: u8) -> bool {
 /// The default `EI_OSABI`. GNU ld honours GNU extensions only in a file that declares the GNU ABI.
 pub(crate) fn os_abi(uses_gnu_extensions: bool) -> elf::OsAbi {
     if uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE }
+}
+
+/// The type of the `.eh_frame` that the writer makes.
+pub(crate) fn frame_type(target: Target) -> SectionType {
+    match target.architecture() {
+        Architecture::X86_64 => SectionType::X86_64_UNWIND,
+        _ => SectionType::PROGBITS,
+    }
 }

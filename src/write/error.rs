@@ -2,7 +2,9 @@
 
 use std::{fmt, io};
 
+use crate::format::integer::IntegerKind;
 use crate::format::probe::{CfgHash, Guid};
+use crate::format::properties::Property;
 use crate::util::escape::Quoted;
 use crate::util::limits;
 
@@ -185,6 +187,21 @@ pub enum Cause {
     #[error("it is too large for XCOFF: it needs {value}, and the limit is {limit} {what}")]
     #[non_exhaustive]
     TooLargeForXcoff { what: &'static str, value: u64, limit: u64 },
+    #[error("{value} does not fit in {}", .kind.name())]
+    #[non_exhaustive]
+    IntegerTooLarge { kind: IntegerKind, value: i128 },
+    /// Its `position` counts the distances of the whole object.
+    #[error("{why}")]
+    #[non_exhaustive]
+    BadDistance { position: usize, why: String },
+    #[error("{why}")]
+    #[non_exhaustive]
+    NoSuchInstruction { why: &'static str },
+    #[error("the property `{}` is only for {}", .property.name(), .property.machines())]
+    #[non_exhaustive]
+    ForeignProperty { property: Property },
+    #[error("its unwind rules would be wrong once the linker has shortened its code")]
+    RulesInRelaxedCode,
 }
 
 /// Displays a source function by its name if that is known, and otherwise by its GUID.

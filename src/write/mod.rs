@@ -26,7 +26,9 @@ pub(crate) mod sections;
 mod symbols;
 mod xcoff;
 
-pub use builder::{Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef};
+pub use builder::{
+    Assembler, Counters, Data, Function, Object, Reference, Relocation, Section, SectionRef, Unwind,
+};
 pub use error::{Cause, Error};
 pub use options::{
     CounterKey, CounterLinkage, DescriptorKey, DescriptorPlacement, Options, ProbeNaming,

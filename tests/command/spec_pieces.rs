@@ -173,7 +173,7 @@ fn mistakes_in_pieces() {
         ),
         (
             "code = [{ addend = 1 }]",
-            "5:9: item[0].code[0]: a piece needs one of the keys call, jump, return, probe, label, address, string, zeros, align",
+            "5:9: item[0].code[0]: a piece needs one of the keys call, jump, return, probe, label, address, string, zeros, align, relocation, address-of, u8, u16, u32, u64, uleb128, sleb128",
         ),
         (
             "code = [{ call = 'g', jump = 'g' }]",
@@ -290,7 +290,7 @@ fn mistakes_in_an_exact_spec() {
         ),
         (
             format!("{section}'.a'\nbytes = [{{ call = 'f' }}]"),
-            "6:12: item[0].bytes[0].call: an exact spec has only hex, `string`, `zeros` and `align`",
+            "6:12: item[0].bytes[0].call: an exact spec has only hex, numbers, `string`, `zeros` and `align`",
         ),
         (
             format!("{section}'.a'\nsize = 0x1_0000_0000"),

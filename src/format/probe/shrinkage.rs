@@ -33,6 +33,13 @@ struct Site {
 }
 
 impl Shrinkage {
+    /// The sites of a section, for measuring distances. Its code matters only to probes.
+    pub fn of(target: Target, marks: impl IntoIterator<Item = (u32, Relaxation)>) -> Self {
+        let mut shrinkage = Self::default();
+        shrinkage.find(target, &[], marks.into_iter());
+        shrinkage
+    }
+
     /// Finds the sites of `code`, given the offset and the part of each relocation that plays one.
     /// Returns whether there are any.
     pub fn find(

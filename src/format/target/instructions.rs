@@ -1,9 +1,9 @@
-//! The few instructions that a spec can name on every target, and how a function starts.
+//! The few instructions that can be named on every target, and how a function starts.
 
 use Instruction::*;
 
 use super::arm::ArmVersion;
-use super::{Architecture, ByteOrder, RelocationFormat, RelocationType, Target};
+use super::{Architecture, ByteOrder, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Instruction {
@@ -19,15 +19,6 @@ pub(crate) enum Instruction {
 impl Instruction {
     /// The integers that every target can load with a fixed sequence.
     pub const RESULTS: std::ops::RangeInclusive<i32> = -2048..=2047;
-}
-
-/// The relocation that a call or jump needs.
-pub(crate) struct Branch {
-    /// From the start of the instruction.
-    pub offset: u32,
-    pub kind: RelocationType,
-    /// The addend that reaches the symbol itself.
-    pub addend: i64,
 }
 
 /// Where the caller's frame and the return address are when a function is entered, in DWARF's
@@ -87,52 +78,41 @@ impl Target {
     /// Appends an instruction to `out`. ARM code is Thumb if the target says so.
     pub(crate) fn encode(self, instruction: Instruction, out: &mut Vec<u8>) {
         use Architecture::*;
-        let (size, units) = match self.architecture {
-            X86_64 | I686 => (1, x86(instruction)),
-            Aarch64 => (4, aarch64(instruction)),
-            Arm if self.is_thumb => (2, thumb(instruction)),
+        let units = match self.architecture {
+            X86_64 | I686 => x86(instruction),
+            Aarch64 => aarch64(instruction),
+            Arm if self.is_thumb => thumb(instruction),
             // ARMv4 has no `bx`, and returns with `mov pc, lr`.
             Arm if instruction == Return
                 && self.arm.is_some_and(|it| it.version == ArmVersion::V4) =>
             {
-                (4, vec![0xe1a0_f00e])
+                vec![0xe1a0_f00e]
             }
-            Arm => (4, arm(instruction)),
-            Riscv32 | Riscv64 => (4, riscv(instruction)),
-            S390x => (2, s390x(instruction)),
-            LoongArch64 => (4, loongarch(instruction)),
-            Ppc | Ppc64 => (4, powerpc(instruction)),
+            Arm => arm(instruction),
+            Riscv32 | Riscv64 => riscv(instruction),
+            S390x => s390x(instruction),
+            LoongArch64 => loongarch(instruction),
+            Ppc | Ppc64 => powerpc(instruction),
+        };
+        self.push_units(&units, out);
+    }
+
+    /// Appends code that is given in bytes on x86, in halfwords for Thumb and s390x, and else in words.
+    pub(super) fn push_units(self, units: &[u32], out: &mut Vec<u8>) {
+        use Architecture::*;
+        let size = match self.architecture {
+            X86_64 | I686 => 1,
+            Arm if self.is_thumb => 2,
+            S390x => 2,
+            Aarch64 | Arm | Riscv32 | Riscv64 | LoongArch64 | Ppc | Ppc64 => 4,
         };
         // AArch64's instructions are little-endian even where its data is not.
         let order = if self.architecture == Aarch64 { ByteOrder::Little } else { self.byte_order };
-        for unit in units {
+        for &unit in units {
             let start = out.len();
             out.resize(start + size, 0);
             order.write(unit.into(), &mut out[start..]);
         }
-    }
-
-    /// The relocation of a call, or else of a jump.
-    pub(crate) fn branch(self, is_call: bool) -> Branch {
-        use {Architecture::*, RelocationType as R};
-        let either = |call, jump| if is_call { call } else { jump };
-        let (offset, kind, addend) = match self.architecture {
-            X86_64 => (1, R::X86_64_PLT32, -4),
-            I686 => (1, R::I386_PC32, -4),
-            Aarch64 => (0, either(R::AARCH64_CALL26, R::AARCH64_JUMP26), 0),
-            // The writer cannot scatter an addend over a Thumb branch, so `thumb` has it in place.
-            Arm if self.is_thumb => {
-                let addend = if self.relocation_format == RelocationFormat::Rel { 0 } else { -4 };
-                (0, either(R::ARM_THM_CALL, R::ARM_THM_JUMP24), addend)
-            }
-            Arm => (0, either(R::ARM_CALL, R::ARM_JUMP24), -8),
-            Riscv32 | Riscv64 => (0, R::RISCV_CALL_PLT, 0),
-            S390x => (2, R::S390_PLT32DBL, 2),
-            LoongArch64 => (0, R::LARCH_B26, 0),
-            _ if self.is_xcoff() => (0, R::XCOFF_RBR, 0),
-            Ppc | Ppc64 => (0, R::PPC64_REL24, 0),
-        };
-        Branch { offset, kind, addend }
     }
 
     pub(crate) fn entry_frame(self) -> EntryFrame {

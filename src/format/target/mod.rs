@@ -1,5 +1,6 @@
 //! The machines that objects are written for.
 
+pub(crate) mod access;
 pub(crate) mod arm;
 mod common_relocations;
 pub(crate) mod instructions;
@@ -12,6 +13,7 @@ mod xcoff;
 
 use object::elf;
 
+pub use access::Access;
 pub(crate) use relaxation::{DistancePair, Relaxation, RelaxedPadding};
 pub use relocation::{RelocationFormat, RelocationType};
 pub(crate) use relocation::{RelocationNames, relocation_names};

@@ -3,6 +3,7 @@
 use object::elf;
 
 use super::{Architecture, RelocationType, Target};
+use crate::format::integer::IntegerKind;
 
 /// What a relocation of code says about the bytes that a linker may delete there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +19,7 @@ pub(crate) enum Relaxation {
     Padding(u32),
 }
 
-/// The two relocations that make a ULEB128 field hold the distance between two symbols.
+/// The two relocations that make a field hold the distance between two symbols.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct DistancePair {
     /// Brings in the address that the distance leads to.
@@ -42,15 +43,36 @@ pub(crate) struct RelaxedPadding {
 }
 
 impl DistancePair {
-    /// `None` for a machine whose linkers never move code within a section.
+    /// The pair for a LEB128 field. `None` for a machine whose linkers never move code within a
+    /// section.
     #[inline]
     pub const fn of(machine: elf::Machine) -> Option<Self> {
-        let (to, from, is_added) = match machine {
-            elf::EM_RISCV => (elf::R_RISCV_SET_ULEB128, elf::R_RISCV_SUB_ULEB128, false),
-            elf::EM_LOONGARCH => (elf::R_LARCH_ADD_ULEB128, elf::R_LARCH_SUB_ULEB128, true),
+        Self::of_kind(machine, IntegerKind::Uleb128)
+    }
+
+    /// The same for a field of any kind.
+    #[inline]
+    pub const fn of_kind(machine: elf::Machine, kind: IntegerKind) -> Option<Self> {
+        use {IntegerKind::*, elf::*};
+        let (to, from) = match (machine, kind) {
+            (EM_RISCV, U8) => (R_RISCV_ADD8, R_RISCV_SUB8),
+            (EM_RISCV, U16) => (R_RISCV_ADD16, R_RISCV_SUB16),
+            (EM_RISCV, U32) => (R_RISCV_ADD32, R_RISCV_SUB32),
+            (EM_RISCV, U64) => (R_RISCV_ADD64, R_RISCV_SUB64),
+            (EM_RISCV, Uleb128 | Sleb128) => (R_RISCV_SET_ULEB128, R_RISCV_SUB_ULEB128),
+            (EM_LOONGARCH, U8) => (R_LARCH_ADD8, R_LARCH_SUB8),
+            (EM_LOONGARCH, U16) => (R_LARCH_ADD16, R_LARCH_SUB16),
+            (EM_LOONGARCH, U32) => (R_LARCH_ADD32, R_LARCH_SUB32),
+            (EM_LOONGARCH, U64) => (R_LARCH_ADD64, R_LARCH_SUB64),
+            (EM_LOONGARCH, Uleb128 | Sleb128) => (R_LARCH_ADD_ULEB128, R_LARCH_SUB_ULEB128),
             _ => return None,
         };
-        Some(Self { to: RelocationType(to.0), from: RelocationType(from.0), is_added })
+        let is_added = !matches!((machine, kind), (EM_RISCV, Uleb128 | Sleb128));
+        Some(Self {
+            to: super::RelocationType(to.0),
+            from: super::RelocationType(from.0),
+            is_added,
+        })
     }
 }
 

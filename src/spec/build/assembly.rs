@@ -4,10 +4,13 @@ use super::budget::Budget;
 use super::padding::Padder;
 use super::site::Site;
 use crate::format::target::instructions::Instruction;
-use crate::format::target::{Architecture, RelaxedPadding, RelocationType, Target};
+use crate::format::target::{Access, Architecture, RelaxedPadding, RelocationType, Target};
 use crate::spec::fault::Fault;
-use crate::spec::model::{Item, Kind};
-use crate::write::{Cause, Contents, Function, Reference, Relocation, SymbolKind, check_alignment};
+use crate::spec::model::{Item, Kind, Overrides};
+use crate::write::{
+    Assembler, Cause, Contents, Error, Function, Object, Reference, Relocation, SymbolId,
+    SymbolKind, check_alignment,
+};
 
 /// The item that contents are being assembled for.
 pub(super) enum Holder<'a> {
@@ -38,13 +41,19 @@ pub(super) struct Assembly<'a, 's> {
     pub labels_passed: usize,
     /// How many probes the pieces have given.
     pub probes: usize,
+    /// Each `relocation` piece, by its position among the item's relocations.
+    pub relocation_pieces: Vec<(usize, Site)>,
+    /// The overrides of relocations, by those positions.
+    pub overridden: Vec<(usize, Site, Overrides)>,
 }
 
 /// How many relocations, labels and probes came from pieces. They precede those of the item's
 /// lists.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct PieceCounts {
     pub relocations: usize,
+    /// See [`Assembly::relocation_pieces`].
+    pub relocation_pieces: Vec<(usize, Site)>,
     pub labels: usize,
     pub probes: usize,
 }
@@ -70,6 +79,8 @@ impl<'a, 's> Assembly<'a, 's> {
             is_in_data: false,
             labels_passed: 0,
             probes: 0,
+            relocation_pieces: Vec::new(),
+            overridden: Vec::new(),
         }
     }
 
@@ -89,13 +100,41 @@ impl<'a, 's> Assembly<'a, 's> {
         (self.contents().bytes.len() + self.zeros) as u64
     }
 
-    pub fn encode(&mut self, instruction: Instruction) -> Result<(), Fault> {
-        self.target.lacks(instruction).map_or(Ok(()), |why| Err(Fault::new(why)))?;
+    pub fn encode(&mut self, object: &mut Object, instruction: Instruction) -> Result<(), Fault> {
+        self.align_for_code();
+        self.assemble(object, |it| it.instruction(instruction).map(drop))
+    }
+
+    pub fn access(
+        &mut self,
+        object: &mut Object,
+        access: Access,
+        symbol: SymbolId,
+        addend: i64,
+    ) -> Result<(), Fault> {
+        self.align_for_code();
+        self.assemble(object, |it| it.access(access, symbol, addend).map(drop))?;
+        // The instructions may have brought labels and an alignment of their own.
+        self.labels_passed = self.contents().labels.len();
+        self.needed_align = self.contents().align.unwrap_or(1).max(self.needed_align);
+        Ok(())
+    }
+
+    fn align_for_code(&mut self) {
         if let Holder::Code(_) = self.holder {
             self.natural_align = self.natural_align.max(self.target.instruction_alignment());
         }
-        self.target.encode(instruction, &mut self.contents().bytes);
-        Ok(())
+    }
+
+    /// Appends what the library's own assembler can.
+    pub fn assemble(
+        &mut self,
+        object: &mut Object,
+        append: impl FnOnce(&mut Assembler) -> Result<(), Error>,
+    ) -> Result<(), Fault> {
+        let (target, is_executable, absent) = (self.target, self.is_executable(), self.zeros);
+        append(&mut Assembler { object, contents: self.contents(), target, is_executable, absent })
+            .map_err(|error| Fault::new(error.cause()))
     }
 
     pub fn relocate(&mut self, offset: u32, kind: RelocationType, to: Reference, addend: i64) {

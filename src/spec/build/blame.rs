@@ -7,12 +7,12 @@ use crate::format::probe::Guid;
 use crate::spec::fault::Fault;
 use crate::spec::items::Items;
 use crate::spec::model::scalars::{Number, Text};
-use crate::spec::model::{Item, Kind, List, Piece, Pieces, each};
+use crate::spec::model::{Item, Kind, List, Piece, Pieces, Unwinding, each};
 use crate::util::escape::Quoted;
 use crate::write::{Cause, Error};
 
 /// Finds the key of `item` that caused `error` when the item was added.
-pub(super) fn in_item(error: &Error, item: &Item, pieces: PieceCounts) -> Fault {
+pub(super) fn in_item(error: &Error, item: &Item, pieces: &PieceCounts) -> Fault {
     let at = |key| Fault::at(key, error);
     let group_key = if item.group.is_some() { "group" } else { "comdat" };
     let contents_key = if item.kind == Kind::Function { "code" } else { "bytes" };
@@ -23,7 +23,16 @@ pub(super) fn in_item(error: &Error, item: &Item, pieces: PieceCounts) -> Fault 
         None => at(contents_key),
     };
     let probe = |position, key| listed("probes", pieces.probes, position, key);
-    let relocation = |position, key| listed("relocations", pieces.relocations, position, key);
+    let relocation = |position: &usize, key| {
+        let piece = pieces.relocation_pieces.iter().find(|piece| piece.0 == *position);
+        match piece.and_then(|piece| piece.1.within) {
+            Some((list, index)) => {
+                let key = if matches!(key, "offset" | "type") { "relocation" } else { key };
+                at(key).in_list(list, index)
+            }
+            None => listed("relocations", pieces.relocations, position, key),
+        }
+    };
     match error.cause() {
         Cause::ProbeOutsideCode { position, .. } | Cause::ProbeInRelaxedCode { position, .. } => {
             probe(position, "offset")
@@ -55,6 +64,7 @@ pub(super) fn in_item(error: &Error, item: &Item, pieces: PieceCounts) -> Fault 
         Cause::UndefinedSymbol { .. } => at("alias-of"),
         Cause::CountersWithoutHash => Fault::at("counters", format!("{error}; add `cfg-hash`")),
         Cause::BadProfileName { .. } => at("counters"),
+        Cause::RulesInRelaxedCode => at("rules").under("unwind"),
         Cause::ThumbOffArm => at("thumb"),
         Cause::TooLargeForElf32 { field: "value", .. } => at("value"),
         Cause::TooLargeForElf32 { field: "flags", .. } => at("flags"),
@@ -94,6 +104,15 @@ pub(super) fn in_object(error: &Error, items: &dyn Items) -> Fault {
         _ => at_named_item(error, items),
     }
     .unwrap_or_else(|| Fault::new(error))
+}
+
+/// A fault at the function whose `lsda` names a symbol that nothing defines.
+pub(super) fn at_missing_table(error: &Error, name: &str, items: &dyn Items) -> Fault {
+    let search = items.each(&mut |_, item| match item.unwind.as_ref().and_then(Unwinding::lsda) {
+        Some(table) if &**table == name => Err(Fault::at("lsda", error).under("unwind")),
+        _ => Ok(()),
+    });
+    search.err().unwrap_or_else(|| in_object(error, items))
 }
 
 /// A fault at the last item that the error names. In XCOFF, the name may be that of the item's

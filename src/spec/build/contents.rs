@@ -19,6 +19,8 @@ impl<'s> Builder<'_, 's> {
         assembly.set_alignment();
         let Assembly { item, site, probes, .. } = assembly;
         let growth = std::mem::take(&mut assembly.padder.growth);
+        let relocation_pieces = std::mem::take(&mut assembly.relocation_pieces);
+        let mut overridden = std::mem::take(&mut assembly.overridden);
         let contents = assembly.contents();
         let (relocations, labels) = (contents.relocations.len(), contents.labels.len());
 
@@ -27,22 +29,23 @@ impl<'s> Builder<'_, 's> {
             contents.labels.push((growth.moved(label.offset.unwrap_or_default().0), symbol));
             Ok(())
         })?;
-        let mut overridden = Vec::new();
         each(&item.relocations, "relocations", |position, relocation| {
-            contents.relocations.push(self.relocation(relocation, &growth)?);
-            overridden.extend(relocation.overrides.clone().map(|it| (position, it)));
+            contents
+                .relocations
+                .push(self.relocation(relocation, growth.moved_u32(relocation.offset.0))?);
+            let site = site.in_list("relocations", position);
+            overridden
+                .extend(relocation.overrides.clone().map(|it| (relocations + position, site, it)));
             Ok(())
         })?;
-        let listed_relocations = contents.relocations.len() - relocations;
-        let counts = PieceCounts { relocations, labels, probes };
-        Ok(Assembled { site, counts, growth, listed_relocations, overridden })
+        let counts = PieceCounts { relocations, relocation_pieces, labels, probes };
+        Ok(Assembled { counts, growth, relocations: contents.relocations.len(), overridden })
     }
 
     /// Notes the overrides of the relocations of the item that was just added to `section`.
     pub(super) fn patch_relocations(&mut self, done: Assembled, section: SectionRef) {
-        for (listed, overrides) in done.overridden {
-            let position = self.object.relocation_count(section) - done.listed_relocations + listed;
-            let site = done.site.in_list("relocations", listed);
+        for (in_item, site, overrides) in done.overridden {
+            let position = self.object.relocation_count(section) - done.relocations + in_item;
             let subject = Subject::Relocation(section, position);
             self.patches.push(Patch { subject, overrides, site });
         }
@@ -51,10 +54,8 @@ impl<'s> Builder<'_, 's> {
 
 /// What is still needed of an item's contents once they are in the item.
 pub(super) struct Assembled {
-    site: Site,
     pub counts: PieceCounts,
     pub growth: Growth,
-    listed_relocations: usize,
-    /// The overrides of the listed relocations, by their positions.
-    overridden: Vec<(usize, Overrides)>,
+    relocations: usize,
+    overridden: Vec<(usize, Site, Overrides)>,
 }

@@ -107,14 +107,12 @@ impl<'s> Builder<'_, 's> {
             let offset = contents.growth.moved_u32(probe.offset.0);
             self.probes.add_to(&mut function, probe, offset, item)
         })?;
-        let unwound = match item.unwind {
-            Some(true) => Some(self.prepare_unwinding(id, code_size, &mut function)?),
-            _ => None,
-        };
+        if let Some(unwind) = self.unwind(item, code_size).map_err(|it| it.under("unwind"))? {
+            function.unwind(unwind);
+        }
 
         let added = self.object.add_function(&function);
-        let offset = added.map_err(|error| blame::in_item(&error, item, contents.counts))?;
-        self.unwound.extend(unwound.map(|unwound| unwound.at(offset)));
+        added.map_err(|error| blame::in_item(&error, item, &contents.counts))?;
         self.patch_relocations(contents, SectionRef::of(id));
         self.spare_function = Some(function);
         Ok(id)
@@ -168,9 +166,10 @@ impl<'s> Builder<'_, 's> {
         self.assemble(&mut assembly, "bytes", &item.bytes)?;
         let zeros = zeros_after(assembly.offset(), item.size)?;
         let contents = self.finish_contents(assembly)?;
+        self.place_as_table(item, &mut data)?;
         set_placement!(self, item, data);
         let added = self.object.add_data(data.zeros(zeros));
-        added.map_err(|error| blame::in_item(&error, item, contents.counts))?;
+        added.map_err(|error| blame::in_item(&error, item, &contents.counts))?;
         self.patch_relocations(contents, SectionRef::of(id));
         Ok(id)
     }
@@ -218,7 +217,7 @@ impl<'s> Builder<'_, 's> {
             None => &mut section,
         };
         let added = self.object.add_section(&section);
-        added.map_err(|error| blame::in_item(&error, item, contents.counts))?;
+        added.map_err(|error| blame::in_item(&error, item, &contents.counts))?;
         self.patch_relocations(contents, handle.into());
         Ok(handle.into())
     }
@@ -272,7 +271,7 @@ impl<'s> Builder<'_, 's> {
             }
         };
         let added = self.object.add_descriptor_in(&item.name, CfgHash(hash.0.0), placement);
-        added.map_err(|error| blame::in_item(&error, item, Default::default()))
+        added.map_err(|error| blame::in_item(&error, item, &Default::default()))
     }
 
     fn add_symbol(&mut self, position: usize, item: &Item) -> Result<(), Fault> {
@@ -313,7 +312,7 @@ impl<'s> Builder<'_, 's> {
         });
         self.patch_item(position, item, Subject::Item(None, Some(id)));
         let added = self.object.add_symbol(symbol, definition);
-        added.map_err(|error| blame::in_item(&error, item, Default::default()))
+        added.map_err(|error| blame::in_item(&error, item, &Default::default()))
     }
 
     /// The symbol that the item itself defines, as a handle and with its attributes.

@@ -12,7 +12,8 @@
 //! When `f` is added, `second` looks like an undefined symbol. Most specs have no ids, so reading
 //! all items first to find out would double their time. Instead, when the builder meets the id, it
 //! makes an [`Outline`](outline::Outline) of the items and starts again, and this time knows of
-//! `second`. The same goes for an item for `.text`, and for counters without a unit name.
+//! `second`. The same goes for an item for `.text`, for an exception table, and for counters without a
+//! unit name.
 
 mod aliases;
 mod assembly;
@@ -20,6 +21,7 @@ mod blame;
 mod budget;
 mod contents;
 mod directory;
+mod distances;
 pub(crate) mod exact;
 mod finished;
 mod items;
@@ -36,18 +38,19 @@ mod unwind;
 mod xcoff;
 
 pub(crate) use budget::Budget;
+use distances::Distances;
 use names::Names;
 use outline::LazyOutline;
-use patch::{MemberIndices, Patch};
+use patch::{MemberIndices, Patch, Subject};
 use probes::ProbeReader;
-use unwind::Unwound;
 
 use super::fault::Fault;
 use super::items::Items;
+use super::model::scalars::Word;
 use super::model::{Document, Item, Kind, each};
 use crate::format::target::Target;
 use crate::util::hash::Set;
-use crate::write::{DescriptorPlacement, Function, Object, Options};
+use crate::write::{Cause, DescriptorPlacement, Function, Object, Options};
 
 /// The object under construction, and the state that is needed from one item to the next.
 struct Builder<'b, 's> {
@@ -67,7 +70,7 @@ struct Builder<'b, 's> {
     added_early: Set<usize>,
     // What is left to do once all other items are in.
     aliases: Vec<usize>,
-    unwound: Vec<Unwound>,
+    distances: Distances,
     patches: Vec<Patch>,
     member_indices: Vec<MemberIndices>,
 }
@@ -90,17 +93,22 @@ pub(crate) fn object<'s>(
         return Err(only_exact(key));
     }
     let outline = LazyOutline::new(document, items);
-    let mut attempt = || {
-        let mut builder = Builder::new(document, items, &outline, *repeats)?;
-        builder.add_items(outline.if_made().and_then(|outline| outline.text))?;
-        *repeats = builder.repeats;
-        builder.finish()
-    };
-    attempt().or_else(|fault| {
-        // What the key `section` gives may be no name at all, but the id of a later item.
-        let may_be_mended = outline.if_made().is_some() || fault.last_key() == Some("section");
-        if may_be_mended && outline.get()?.affects_every_item { attempt() } else { Err(fault) }
-    })
+    let builder = Distances::settle(|distances| {
+        let mut attempt = || {
+            let mut builder = Builder::new(document, items, &outline, *repeats)?;
+            builder.distances = distances.restarted();
+            let added = builder.add_items(outline.if_made().and_then(|outline| outline.text));
+            *distances = std::mem::take(&mut builder.distances);
+            added.map(|()| builder)
+        };
+        attempt().or_else(|fault: Fault| {
+            // What the key `section` gives may be no name at all, but the id of a later item.
+            let may_be_mended = outline.if_made().is_some() || fault.last_key() == Some("section");
+            if may_be_mended && outline.get()?.affects_every_item { attempt() } else { Err(fault) }
+        })
+    })?;
+    *repeats = builder.repeats;
+    builder.finish()
 }
 
 impl<'b, 's> Builder<'b, 's> {
@@ -125,7 +133,7 @@ impl<'b, 's> Builder<'b, 's> {
             spare_function: None,
             added_early: Set::default(),
             aliases: Vec::new(),
-            unwound: Vec::new(),
+            distances: Distances::default(),
             patches: Vec::new(),
             member_indices: Vec::new(),
         })
@@ -137,6 +145,7 @@ impl<'b, 's> Builder<'b, 's> {
         if let Some(text) = text {
             self.add_early(text)?;
         }
+        self.add_properties()?;
         self.items.each(&mut |position, item| self.add_in_turn(position, item))?;
         self.add_aliases()?;
 
@@ -152,6 +161,18 @@ impl<'b, 's> Builder<'b, 's> {
             self.object.set_address_significant(references).map_err(Fault::new)?;
         }
         Ok(())
+    }
+
+    fn add_properties(&mut self) -> Result<(), Fault> {
+        let (mut properties, target) = (Vec::new(), self.object.target());
+        each(&self.document.properties, "properties", |_, &Word(property)| {
+            property
+                .place(target)
+                .ok_or_else(|| Fault::new(Cause::ForeignProperty { property }))?;
+            properties.push(property);
+            Ok(())
+        })?;
+        self.object.add_properties(&properties).map_err(|error| Fault::at("properties", error))
     }
 
     fn add_in_turn(&mut self, position: usize, item: &Item<'s>) -> Result<(), Fault> {
@@ -180,7 +201,16 @@ impl<'b, 's> Builder<'b, 's> {
     /// Checks the object as a whole, so that any remaining error is reported as a mistake in the
     /// spec and not later, as a failure to write.
     fn finish(mut self) -> Result<Object, Fault> {
-        self.add_unwind_entries()?;
+        let pairs = self.object.complete().map_err(|error| match error.cause() {
+            Cause::BadDistance { position, why } => self.distances.blame(*position, why),
+            Cause::UndefinedSymbol { name } => blame::at_missing_table(&error, name, self.items),
+            _ => blame::in_object(&error, self.items),
+        })?;
+        for patch in &mut self.patches {
+            if let Subject::Relocation(section, position) = &mut patch.subject {
+                *position = self.object.relocation_position(*section, *position, &pairs);
+            }
+        }
         if let Err(error) = self.object.check() {
             return Err(blame::in_object(&error, self.items));
         }

@@ -22,7 +22,7 @@
 use super::directory::Directory;
 use super::outline::{LazyOutline, Outline};
 use crate::spec::fault::{Fault, unknown};
-use crate::spec::model::Kind;
+use crate::spec::model::{Item, Kind};
 use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
 use crate::write::{Counters, Error, Object, SectionId, SectionRef, SymbolId};
@@ -172,6 +172,12 @@ impl<'b, 's> Names<'b, 's> {
         let handle = object.declare_section().map_err(Fault::new)?;
         self.section_handles.insert(position, handle);
         Ok(handle)
+    }
+
+    /// The function whose `lsda` is this data item.
+    pub fn user_of_table(&self, data: &Item) -> Option<&'b Item<'s>> {
+        let users = &self.outline.if_made()?.table_users;
+        data.id.iter().chain([&data.name]).find_map(|key| users.get(&**key))
     }
 
     /// The handle and position of the section item with this id.

@@ -9,8 +9,8 @@ use crate::format::names::TEXT;
 use crate::spec::fault::Fault;
 use crate::spec::items::Items;
 use crate::spec::model::scalars::{Signature, Text};
-use crate::spec::model::{Document, Item, Kind};
-use crate::util::hash::Set;
+use crate::spec::model::{Document, Item, Kind, Unwinding};
+use crate::util::hash::{Map, Set};
 use crate::write::Binding;
 
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub(super) struct Outline<'s> {
     pub entries: Vec<Entry<'s>>,
     /// The names of symbols that look like a section's name, or like a boolean.
     pub misleading_names: Set<Cow<'s, str>>,
+    /// For each name that is some function's `lsda`, the keys that name and group that function.
+    pub table_users: Map<Cow<'s, str>, Item<'s>>,
     /// The position of the first item for the ungrouped `.text`.
     pub text: Option<usize>,
     /// The default unit name, if the spec needs one.
@@ -88,6 +90,9 @@ impl<'s> Outline<'s> {
                 is_grouped: item.comdat.is_some() || item.group.is_some(),
             });
         }
+        if let Some(table) = item.unwind.as_ref().and_then(Unwinding::lsda) {
+            self.add_table_user(table, item);
+        }
         item.each_label(|list, position, label| {
             self.add(Entry {
                 site: site.in_list(list, position),
@@ -100,6 +105,16 @@ impl<'s> Outline<'s> {
                 is_grouped: false,
             })
         })
+    }
+
+    fn add_table_user(&mut self, table: &Text<'s>, function: &Item<'s>) {
+        let Item { name, id, comdat, group, .. } = function;
+        let (name, id, comdat, group) = (name.clone(), id.clone(), comdat.clone(), group.clone());
+        self.table_users
+            .entry(table.0.clone())
+            // A table that functions share must not be dropped with one of them.
+            .and_modify(|first| (first.comdat, first.group) = (None, None))
+            .or_insert(Item { name, id, comdat, group, ..Item::default() });
     }
 
     fn add(&mut self, entry: Entry<'s>) {
@@ -116,6 +131,7 @@ impl<'s> Outline<'s> {
 pub(super) fn affects_every_item(document: &Document, item: &Item) -> bool {
     item.id.is_some()
         || is_plain_text_section(item)
+        || item.unwind.as_ref().and_then(Unwinding::lsda).is_some()
         || (item.counters.is_some() && document.unit_name.is_none())
 }
 

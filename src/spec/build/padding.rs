@@ -8,7 +8,7 @@
 //! a call of 8 bytes, so the fixed gap is empty and a list gives the `ret` as offset 8. But the call
 //! may shrink, so 6 bytes of `nop`s follow it, and that 8 becomes 14.
 
-use crate::format::target::{Relaxation, RelaxedPadding, Target};
+use crate::format::target::{Relaxation, RelaxedPadding, RelocationType, Target};
 use crate::spec::model::{Item, each};
 use crate::spec::vocabulary;
 use crate::util::hash::Set;
@@ -69,12 +69,24 @@ impl Listed {
 pub(super) struct Padder {
     pub growth: Growth,
     /// Whether a piece so far may be shortened.
-    pub follows_relaxable_piece: bool,
+    follows_relaxable_piece: bool,
+    /// The latest offset at which a piece asks for the trimming of padding itself.
+    trimmed_by_piece: Option<u64>,
     /// It is read on first use.
     listed: Option<Listed>,
 }
 
 impl Padder {
+    /// Takes note of a relocation that a piece has put at `offset`.
+    pub fn pass(&mut self, target: Target, kind: RelocationType, offset: u64) {
+        if target.permits_relaxation(kind) {
+            self.follows_relaxable_piece = true;
+            if let Some(Relaxation::Padding(_)) = target.relaxation(kind, false, 0) {
+                self.trimmed_by_piece = Some(offset);
+            }
+        }
+    }
+
     /// The size of the gap at `offset`, and the part of it that the linker is to trim.
     pub fn gap(
         &mut self,
@@ -89,6 +101,7 @@ impl Padder {
             let listed = self.listed.get_or_insert_with(|| Listed::of(item, target));
             (self.follows_relaxable_piece || listed.first < counted)
                 && !listed.trimmed.contains(&counted)
+                && self.trimmed_by_piece != Some(offset)
         };
         let Some(padding) = target.relaxed_padding(offset, align).filter(|_| may_move) else {
             return (counted_end - counted, None);

@@ -11,7 +11,7 @@ use super::site::Site;
 use super::{Builder, xcoff};
 use crate::format::probe::ProbeKind;
 use crate::format::target::instructions::Instruction;
-use crate::format::target::{Architecture, RelocationType};
+use crate::format::target::{Access, Architecture, RelocationType};
 use crate::spec::fault::Fault;
 use crate::spec::hex;
 use crate::spec::model::scalars::{NameOrNumber, Number, Text};
@@ -37,7 +37,7 @@ impl<'s> Builder<'_, 's> {
             Piece::Text(text) => {
                 self.mark_data(assembly, false)?;
                 match hex::instruction(text) {
-                    Some(instruction) => assembly.encode(instruction),
+                    Some(instruction) => assembly.encode(&mut self.object, instruction),
                     None => hex::decode(text, &mut assembly.contents().bytes),
                 }
             }
@@ -53,20 +53,19 @@ impl<'s> Builder<'_, 's> {
         let (kind, target) = (piece.kind()?, assembly.target);
         let blame = |cause: Cause| Fault::at(kind.name(), cause);
         let offset = u32::try_from(assembly.offset()).map_err(|_| blame(hex::too_long()))?;
-        let addend = piece.addend.map_or(0, |bits| bits.0 as i64);
+        let addend = piece.addend();
+        let at_key = |fault: Fault| fault.under(kind.name());
         let mut symbol = |name: &Option<Text>| {
-            let symbol = self.symbol_not_section(name.as_deref().unwrap_or_default());
-            symbol.map(Reference::from).map_err(|fault| fault.under(kind.name()))
+            self.symbol_not_section(name.as_deref().unwrap_or_default()).map_err(at_key)
         };
         match kind {
             PieceKind::Call | PieceKind::Jump => {
-                let is_call = kind == PieceKind::Call;
-                let to = symbol(if is_call { &piece.call } else { &piece.jump })?;
+                let (access, to) = match kind {
+                    PieceKind::Call => (Access::Call, symbol(&piece.call)?),
+                    _ => (Access::Jump, symbol(&piece.jump)?),
+                };
                 self.mark_data(assembly, false)?;
-                assembly.encode(if is_call { Instruction::Call } else { Instruction::Jump })?;
-                let branch = target.branch(is_call);
-                let addend = addend.wrapping_add(branch.addend);
-                assembly.relocate(offset + branch.offset, branch.kind, to, addend);
+                assembly.access(&mut self.object, access, to, addend)?;
                 // GNU ld heeds this only right after the relocation that it belongs to.
                 if piece.relax == Some(true)
                     && matches!(
@@ -74,21 +73,42 @@ impl<'s> Builder<'_, 's> {
                         Architecture::Riscv32 | Architecture::Riscv64
                     )
                 {
-                    assembly.padder.follows_relaxable_piece = true;
+                    assembly.padder.pass(target, RelocationType::RISCV_RELAX, offset.into());
                     assembly.relocate(offset, RelocationType::RISCV_RELAX, Reference::None, 0);
                 }
+            }
+            PieceKind::AddressOf => {
+                let (access, to) =
+                    (piece.via.unwrap_or_default().access(), symbol(&piece.address_of)?);
+                self.mark_data(assembly, false)?;
+                assembly.access(&mut self.object, access, to, addend).map_err(at_key)?;
+            }
+            PieceKind::Relocation => {
+                let relocation =
+                    self.relocation(&piece.to_relocation().unwrap_or_default(), offset);
+                let relocation = relocation.map_err(|it| it.renaming("type", "relocation"))?;
+                assembly.padder.pass(target, relocation.kind(), offset.into());
+                let position = assembly.contents().relocations.len();
+                assembly.contents().relocations.push(relocation);
+                assembly.relocation_pieces.push((position, site));
+                assembly.overridden.extend(piece.overrides.clone().map(|it| (position, site, it)));
+            }
+            PieceKind::Integer(kind) => {
+                let integer = piece.integer(kind).expect("its key gave the kind");
+                self.mark_data(assembly, true)?;
+                self.add_integer(assembly, (kind, integer), addend, site).map_err(at_key)?;
             }
             PieceKind::Address => {
                 let to = symbol(&piece.address)?;
                 self.mark_data(assembly, true)?;
                 assembly.push_pointer();
-                assembly.relocate(offset, target.pointer_relocation(), to, addend);
+                assembly.relocate(offset, target.pointer_relocation(), to.into(), addend);
             }
             PieceKind::Return => {
                 let result = returned(piece)?;
                 self.mark_data(assembly, false)?;
-                assembly.encode(Instruction::LoadResult(result))?;
-                assembly.encode(Instruction::Return)?;
+                assembly.encode(&mut self.object, Instruction::LoadResult(result))?;
+                assembly.encode(&mut self.object, Instruction::Return)?;
             }
             PieceKind::Probe => {
                 let (Holder::Function(function), Some(("code", _))) =

@@ -1,6 +1,5 @@
 //! Converts the parts of an item that name symbols: its group, labels and relocations.
 
-use super::padding::Growth;
 use super::patch::{Patch, Subject};
 use super::site::Site;
 use super::{Builder, only_exact};
@@ -65,9 +64,9 @@ impl Builder<'_, '_> {
     pub(super) fn relocation(
         &mut self,
         relocation: &model::Relocation,
-        growth: &Growth,
+        offset: u32,
     ) -> Result<Relocation, Fault> {
-        let model::Relocation { offset, symbol, section, addend, .. } = relocation;
+        let model::Relocation { symbol, section, addend, .. } = relocation;
         let target = self.object.target();
         let kind = vocabulary::relocation_type(target.relocation_names(), &relocation.kind)?;
         if symbol.is_none() && section.is_none() && target.relocated_size(kind) > 0 {
@@ -76,7 +75,7 @@ impl Builder<'_, '_> {
         }
         let to = self.reference(symbol.as_deref(), section.as_deref())?;
         let addend = addend.map_or(0, |bits| bits.0 as i64);
-        let made = Relocation::new(growth.moved_u32(offset.0), kind, to, addend);
+        let made = Relocation::new(offset, kind, to, addend);
         Ok(made.unchecked(relocation.unchecked == Some(true)))
     }
 

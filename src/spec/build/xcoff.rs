@@ -1,7 +1,7 @@
 //! Refuses the keys that mean nothing in XCOFF, where the builder cannot tell that they were given.
 
 use crate::spec::fault::Fault;
-use crate::spec::model::{Document, Item, each};
+use crate::spec::model::{Document, Item, Unwinding, each};
 use crate::write::CounterLinkage;
 
 fn refuse_any<const N: usize>(keys: [(&'static str, bool); N]) -> Result<(), Fault> {
@@ -31,6 +31,7 @@ pub(super) fn check_document(document: &Document) -> Result<(), Fault> {
         ("gnu-stack", document.gnu_stack.is_some()),
         ("mapping-symbols", document.mapping_symbols.is_some()),
         ("address-significant", document.address_significant.is_some()),
+        ("properties", document.properties.is_some()),
         ("exact", document.exact == Some(true)),
         ("override", document.overrides.is_some()),
     ])
@@ -46,7 +47,7 @@ pub(super) fn check_item(item: &Item) -> Result<(), Fault> {
     }
     refuse_any([
         ("source", item.source.is_some()),
-        ("unwind", item.unwind == Some(true)),
+        ("unwind", !matches!(item.unwind, None | Some(Unwinding::Plain(false)))),
         ("override", item.overrides.is_some()),
         ("group", item.group.is_some()),
         ("retain", item.retain.is_some()),

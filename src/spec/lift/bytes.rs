@@ -32,6 +32,22 @@ impl ByteSpeller {
 
     /// `flags` are those of the section that the bytes are in.
     pub fn spell<'a>(&self, bytes: &'a [u8], flags: u64) -> Pieces<'a> {
+        let mut pieces = Vec::new();
+        self.push(bytes, flags, &mut pieces);
+        Self::join(pieces)
+    }
+
+    /// Hex by itself needs no list.
+    pub fn join(pieces: Vec<Piece>) -> Pieces {
+        match pieces[..] {
+            [] => Pieces::One(Piece::Bytes(&[])),
+            [Piece::Bytes(bytes)] => Pieces::One(Piece::Bytes(bytes)),
+            _ => Pieces::Many(pieces.into()),
+        }
+    }
+
+    /// Like [`spell`](Self::spell), but appends to `pieces`.
+    pub fn push<'a>(&self, bytes: &'a [u8], flags: u64, pieces: &mut Vec<Piece<'a>>) {
         let has = |flag: elf::SectionFlags| flags & flag.0 != 0;
         let is_binary = has(elf::SHF_EXECINSTR) || has(elf::SHF_COMPRESSED);
         let shortest_string = match () {
@@ -40,7 +56,7 @@ impl ByteSpeller {
             () => SHORTEST_STRING,
         };
         // `done` bytes are in `pieces`, and those from there to `next` will be hex.
-        let (mut pieces, mut done, mut next) = (Vec::new(), 0, 0);
+        let (mut done, mut next) = (0, 0);
         while let Some(found) = memchr::memchr(0, &bytes[next..]) {
             let zero = next + found;
             let string = (!is_binary).then(|| text_before(&bytes[next..zero]));
@@ -62,11 +78,7 @@ impl ByteSpeller {
             pieces.push(piece);
             done = next;
         }
-        if pieces.is_empty() {
-            return Pieces::One(Piece::Bytes(bytes));
-        }
         pieces.extend((done < bytes.len()).then(|| Piece::Bytes(&bytes[done..])));
-        Pieces::Many(pieces.into())
     }
 }
 

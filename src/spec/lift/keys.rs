@@ -68,9 +68,7 @@ impl<'a> Keys<'a> {
                 survey.group(home).is_some_and(|of| of.section == group.section)
                     && symbols_so_named() == 0
             } else if survey.roles[home as usize] == Role::Group {
-                symbol.is_local()
-                    && !self.has_namesake(symbol)
-                    && !survey.is_referenced[symbol.index as usize]
+                symbol.is_local() && !self.has_namesake(symbol) && !survey.is_referenced(symbol)
             } else {
                 symbol.index != 0
             };

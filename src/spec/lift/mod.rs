@@ -24,8 +24,11 @@
 mod bytes;
 mod contents;
 mod exact;
+mod implied;
+mod in_place;
 mod keys;
 mod ordinary;
+mod plan;
 mod probes;
 mod raw_probes;
 mod regular;

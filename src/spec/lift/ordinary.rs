@@ -5,7 +5,7 @@
 //! 1. `survey` finds that `.text.f` holds contents, and that `.group` and `.symtab` are implied.
 //! 2. `regular` checks that the writer would make those tables just as they are.
 //! 3. `probes` finds the trees of `f`, and `keys` finds that `f` needs no id, as its name is unique.
-//! 4. `contents` decides that the section is one function item, and makes that.
+//! 4. `plan` decides that the section is one function item, and `contents` makes that.
 //!
 //! Any step may refuse the object, and then `Lifted` tries a rawer form.
 //!
@@ -15,8 +15,11 @@
 use object::elf;
 
 use super::bytes::ByteSpeller;
-use super::contents::{self, Cutter, Plans};
+use super::contents::Cutter;
+use super::implied::{self, Unwound};
+use super::in_place::Forms;
 use super::keys::Keys;
+use super::plan::{self, Plans};
 use super::probes::ProbeData;
 use super::raw_probes::RawProbeSpeller;
 use super::survey::{ProfileData, Role, Survey};
@@ -37,6 +40,8 @@ pub(super) struct Ordinary<'a> {
     probe_data: ProbeData<'a>,
     keys: Keys<'a>,
     plans: Plans<'a>,
+    forms: Forms,
+    unwound: Unwound<'a>,
     /// Whether a second thread may make the items.
     may_spawn: bool,
 }
@@ -53,9 +58,13 @@ impl<'a> Ordinary<'a> {
         let probe_data = ProbeData::read(&survey)?;
         let mut keys = Keys::new(&survey)?;
         // Items refer to sections by the names of items, so all are planned before any is made.
-        let plans = contents::plan(&survey, &probe_data, &mut keys)?;
+        let mut plans = plan::plan(&survey, &probe_data, &mut keys)?;
         let mut head = head(&survey, &probe_data, &keys)?;
-        let this = Self { survey, profile_data, probe_data, keys, plans, may_spawn };
+        head.properties = implied::properties(&survey, &mut plans).map(Vec::into);
+        let forms = Forms::new(&survey)?;
+        let unwound = Unwound::find(&survey, &keys, &forms, &mut plans);
+        let this =
+            Self { survey, profile_data, probe_data, keys, plans, forms, unwound, may_spawn };
 
         let refused = |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault);
         let object = build::object(&head, &this, &mut Budget::of_repeats()).map_err(refused)?;
@@ -66,7 +75,7 @@ impl<'a> Ordinary<'a> {
     }
 
     fn make_items(&self, hand_over: &mut Yield<'_, 'a>) -> Result<(), Fault> {
-        let Self { survey, probe_data, keys, plans, .. } = self;
+        let Self { survey, probe_data, keys, plans, forms, unwound, .. } = self;
         let mut raw_probes = (self.profile_data == ProfileData::Raw).then(|| {
             let described = survey.sections.iter().filter(|section| section.holds_descriptors());
             let symbols = survey.symbols.iter().map(|symbol| symbol.name);
@@ -77,7 +86,7 @@ impl<'a> Ordinary<'a> {
         let mut items = symbols::sectionless(survey, keys).map_err(Fault::new)?;
         for (section, plan) in survey.sections.iter().zip(plans) {
             if let Some(plan) = plan {
-                let cutter = Cutter { survey, keys, bytes: &bytes, section, plan };
+                let cutter = Cutter { survey, keys, bytes: &bytes, forms, unwound, section, plan };
                 cutter
                     .push_items(probe_data, raw_probes.as_mut(), &mut items)
                     .map_err(Fault::new)?;

@@ -60,8 +60,8 @@ pub(super) struct Survey<'a> {
     pub symbols: Vec<Symbol<'a>>,
     /// For each section, the indices of the symbols that are in it.
     symbols_of: Vec<Vec<u32>>,
-    /// For each symbol, whether a relocation or `.llvm_addrsig` refers to it.
-    pub is_referenced: Vec<bool>,
+    /// For each symbol, how many relocations and entries of `.llvm_addrsig` refer to it.
+    pub references: Vec<u32>,
     /// For each symbol, whether a relocation for thread-local variables refers to it.
     pub is_used_as_tls: Vec<bool>,
     /// The symbol indices in `.llvm_addrsig`, if the object has that section.
@@ -102,7 +102,7 @@ impl<'a> Survey<'a> {
             groups: Vec::new(),
             group_of: vec![None; sections.len()],
             relocations_of: vec![0; sections.len()],
-            is_referenced: vec![false; symbols.len()],
+            references: vec![0; symbols.len()],
             is_used_as_tls: vec![false; symbols.len()],
             address_significant: None,
             distances: match profile_data {
@@ -131,7 +131,6 @@ impl<'a> Survey<'a> {
     }
 
     fn role(&self, section: &Section, profile_data: ProfileData) -> Result<Role, ReadError> {
-        const CALL_GRAPH_PROFILE: elf::SectionType = elf::SectionType(0x6fff_4c09);
         let header = &section.header;
         let symtab = self.file.symtab_index();
         let links_symbols = symtab != 0 && header.sh_link == symtab;
@@ -159,7 +158,7 @@ impl<'a> Survey<'a> {
             _ if header.sh_info != 0 => refuse("this use of `sh_info`"),
             _ if is_decoded && section.holds_probes() => Ok(Role::Probes),
             _ if is_decoded && section.holds_descriptors() => Ok(Role::Descriptors),
-            kind if links_symbols && kind != CALL_GRAPH_PROFILE => {
+            kind if links_symbols && kind.0 != SectionType::LLVM_CALL_GRAPH_PROFILE.0 => {
                 refuse("an unknown section that may hold symbol indices")
             }
             _ if header.sh_link != 0 && !links_symbols && !section.has(elf::SHF_LINK_ORDER) => {
@@ -226,7 +225,8 @@ impl<'a> Survey<'a> {
                 let missing = || {
                     ReadError::malformed(format_args!("there is no symbol {index}")).at(&section)
                 };
-                *self.is_referenced.get_mut(index as usize).ok_or_else(missing)? = true;
+                let count = self.references.get_mut(index as usize).ok_or_else(missing)?;
+                *count = count.saturating_add(1);
             }
         }
         Ok(())
@@ -276,13 +276,22 @@ impl<'a> Survey<'a> {
         let mut is_dropped = vec![false; self.symbols.len()];
         for relocation in self.distances.relocations() {
             let symbol = &self.symbols[relocation.r_sym as usize];
-            is_dropped[symbol.index as usize] = symbol.name.starts_with(b".L")
-                && symbol.is_local()
-                && (symbol.kind(), symbol.sym.st_size) == (elf::STT_NOTYPE, 0)
-                && !self.is_referenced[symbol.index as usize];
+            is_dropped[symbol.index as usize] =
+                symbol.name.starts_with(b".L") && self.is_plain_label(symbol, 0);
         }
         self.groups.iter().for_each(|group| is_dropped[group.signature as usize] = false);
         self.symbols_of.iter_mut().for_each(|all| all.retain(|&it| !is_dropped[it as usize]));
+    }
+
+    pub fn is_referenced(&self, symbol: &Symbol) -> bool {
+        self.references[symbol.index as usize] > 0
+    }
+
+    /// Whether `symbol` is local, has no attributes, and has just so many references.
+    pub fn is_plain_label(&self, symbol: &Symbol, references: u32) -> bool {
+        symbol.is_local()
+            && (symbol.kind(), symbol.sym.st_size, symbol.sym.st_other.0) == (elf::STT_NOTYPE, 0, 0)
+            && self.references[symbol.index as usize] == references
     }
 
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Section<'a>> {
@@ -336,6 +345,11 @@ impl<'a> Survey<'a> {
             elf::SHT_CREL => Some(RelocationFormat::Crel),
             _ => None,
         }
+    }
+
+    /// The format of the relocations of the section with this index.
+    pub fn relocation_format_of(&self, section: u32) -> RelocationFormat {
+        self.unusual_relocation_format(section).unwrap_or(self.usual_format)
     }
 
     /// The format of a section's relocations, if that is not the object's usual one.

@@ -92,7 +92,7 @@ pub(super) fn sectionless<'a>(
                     && item.binding.is_none()
                     && symbol.sym.st_other.0 == 0
                     && !keys.has_namesake(symbol);
-                if is_plain && survey.is_referenced[symbol.index as usize] {
+                if is_plain && survey.is_referenced(symbol) {
                     continue;
                 }
             }
@@ -125,7 +125,7 @@ fn check_has_a_place(survey: &Survey, symbol: &Symbol, section: u32) -> Result<(
     let is_signature =
         role == Role::Group && survey.sections[section as usize].header.sh_info == symbol.index;
     let is_incidental = symbol.is_local()
-        && !survey.is_referenced[symbol.index as usize]
+        && !survey.is_referenced(symbol)
         && (symbol.kind() == elf::STT_SECTION || is_mapping || is_signature);
     if role == Role::Contents || is_incidental {
         return Ok(());

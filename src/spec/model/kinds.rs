@@ -1,6 +1,7 @@
 //! Which kinds of item and of piece take which keys.
 
 use super::{Item, Kind, PieceKind, PieceTable};
+use crate::format::integer::IntegerKind;
 
 /// An optional key, whether it is set, and the kinds that take it.
 type Key<K> = (&'static str, bool, &'static [K]);
@@ -65,8 +66,22 @@ impl Item<'_> {
 }
 
 impl PieceTable<'_> {
-    pub fn optional_keys(&self) -> [Key<PieceKind>; 22] {
+    pub fn optional_keys(&self) -> [Key<PieceKind>; 34] {
+        use IntegerKind::*;
         use PieceKind::*;
+        const WITH_ADDEND: &[PieceKind] = &[
+            Call,
+            Jump,
+            Address,
+            Relocation,
+            AddressOf,
+            Integer(U8),
+            Integer(U16),
+            Integer(U32),
+            Integer(U64),
+            Integer(Uleb128),
+            Integer(Sleb128),
+        ];
         [
             ("call", self.call.is_some(), &[Call]),
             ("jump", self.jump.is_some(), &[Jump]),
@@ -77,7 +92,19 @@ impl PieceTable<'_> {
             ("string", self.string.is_some(), &[String]),
             ("zeros", self.zeros.is_some(), &[Zeros]),
             ("align", self.align.is_some(), &[Align]),
-            ("addend", self.addend.is_some(), &[Call, Jump, Address]),
+            ("relocation", self.relocation.is_some(), &[Relocation]),
+            ("address-of", self.address_of.is_some(), &[AddressOf]),
+            ("u8", self.u8.is_some(), &[Integer(U8)]),
+            ("u16", self.u16.is_some(), &[Integer(U16)]),
+            ("u32", self.u32.is_some(), &[Integer(U32)]),
+            ("u64", self.u64.is_some(), &[Integer(U64)]),
+            ("uleb128", self.uleb128.is_some(), &[Integer(Uleb128)]),
+            ("sleb128", self.sleb128.is_some(), &[Integer(Sleb128)]),
+            ("via", self.via.is_some(), &[AddressOf]),
+            ("symbol", self.symbol.is_some(), &[Relocation]),
+            ("section", self.section.is_some(), &[Relocation]),
+            ("unchecked", self.unchecked.is_some(), &[Relocation]),
+            ("addend", self.addend.is_some(), WITH_ADDEND),
             ("relax", self.relax.is_some(), &[Call, Jump]),
             ("type", self.kind.is_some(), &[Probe, Label]),
             ("discriminator", self.discriminator.is_some(), &[Probe]),
@@ -89,7 +116,7 @@ impl PieceTable<'_> {
             ("binding", self.binding.is_some(), &[Label]),
             ("visibility", self.visibility.is_some(), &[Label]),
             ("other", self.other.is_some(), &[Label]),
-            ("override", self.overrides.is_some(), &[Label]),
+            ("override", self.overrides.is_some(), &[Label, Relocation]),
         ]
     }
 

@@ -12,15 +12,20 @@ mod list;
 mod overrides;
 mod pieces;
 pub(crate) mod scalars;
+mod unwinding;
 
 pub(crate) use list::{List, each};
 pub(crate) use overrides::{Override, Overrides, Part};
-pub(crate) use pieces::{Piece, PieceKind, PieceTable, Pieces};
-use scalars::{Bits, Hash, Member, NameOrNumber, Number, Signature, Text, optional_word, word};
+pub(crate) use pieces::{Piece, PieceKind, PieceTable, Pieces, Via};
+use scalars::{
+    Bits, Hash, Member, NameOrNumber, Number, Signature, Text, Word, optional_word, word,
+};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+pub(crate) use unwinding::{UnwindKeys, Unwinding};
 
 use crate::format::probe::ProbeKind;
+use crate::format::properties::Property;
 use crate::format::target::RelocationFormat;
 use crate::spec::fault::Fault;
 use crate::write::{Binding, CounterKey, CounterLinkage, DescriptorKey, ProbeNaming, Visibility};
@@ -88,6 +93,8 @@ pub(crate) struct Document<'a> {
     /// The symbols and sections whose addresses matter, which `--icf=safe` must not fold. They
     /// are written to `.llvm_addrsig`.
     pub address_significant: Option<List<'a, Significant<'a>>>,
+    /// The features that all of the object's code is fit for, which go in `.note.gnu.property`.
+    pub properties: Option<List<'a, Word<Property>>>,
     /// Whether the file has just the sections that its items list, with nothing implied. The
     /// default is false.
     pub exact: Option<bool>,
@@ -140,6 +147,7 @@ impl Document<'_> {
             fill("counter-linkage", &mut self.counter_linkage, &top.counter_linkage),
             fill("unit-name", &mut self.unit_name, &top.unit_name),
             fill("address-significant", &mut self.address_significant, &top.address_significant),
+            fill("properties", &mut self.properties, &top.properties),
             fill("exact", &mut self.exact, &top.exact),
             fill("section-names", &mut self.section_names, &top.section_names),
             fill("override", &mut self.overrides, &top.overrides),
@@ -235,8 +243,9 @@ pub(crate) struct Item<'a> {
     pub section_symbol: Option<bool>,
     /// Whether it is ARM Thumb code. The default is true only if the target is a Thumb triple.
     pub thumb: Option<bool>,
-    /// Whether it gets an entry in `.eh_frame`, as a function that leaves the stack alone.
-    pub unwind: Option<bool>,
+    /// Whether it gets an entry in `.eh_frame`, as a function that leaves the stack alone. A table
+    /// gives that entry a personality function, an exception table or rules.
+    pub unwind: Option<Unwinding<'a>>,
     /// The source function that its probes describe. The default is its name.
     pub source: Option<Text<'a>>,
     /// The checksum in the source function's descriptor.

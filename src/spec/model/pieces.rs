@@ -8,8 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_with::skip_serializing_none;
 
 use super::list::{List, ListOrText};
-use super::scalars::{Bits, NameOrNumber, Number, Text, optional_word};
-use super::{Label, Overrides};
+use super::scalars::{Bits, Integer, NameOrNumber, Number, Text, optional_word};
+use super::{Label, Overrides, Relocation};
+use crate::format::integer::IntegerKind;
+use crate::format::target::Access;
 use crate::spec::fault::Fault;
 use crate::write::{Binding, Visibility};
 
@@ -48,10 +50,37 @@ pub(crate) enum PieceKind {
     String,
     Zeros,
     Align,
+    Relocation,
+    AddressOf,
+    Integer(IntegerKind),
+}
+
+/// How an `address-of` piece gets its address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Via {
+    /// From the program counter, for a symbol of the same linked module.
+    #[default]
+    Pc,
+    /// From the global offset table.
+    Got,
+    /// From the thread pointer, for a thread-local variable of the executable.
+    TlsLe,
+    /// From the thread pointer and the global offset table, for one of any module.
+    TlsIe,
+}
+
+impl Via {
+    pub const ALL: [Self; 4] = [Self::Pc, Self::Got, Self::TlsLe, Self::TlsIe];
+
+    pub fn access(self) -> Access {
+        [Access::Pc, Access::Got, Access::TlsLocalExec, Access::TlsInitialExec][self as usize]
+    }
 }
 
 impl PieceKind {
-    pub const ALL: [(Self, &'static str); 9] = [
+    pub const ALL: [(Self, &'static str); 17] = [
         (Self::Call, "call"),
         (Self::Jump, "jump"),
         (Self::Return, "return"),
@@ -61,10 +90,18 @@ impl PieceKind {
         (Self::String, "string"),
         (Self::Zeros, "zeros"),
         (Self::Align, "align"),
+        (Self::Relocation, "relocation"),
+        (Self::AddressOf, "address-of"),
+        (Self::Integer(IntegerKind::U8), "u8"),
+        (Self::Integer(IntegerKind::U16), "u16"),
+        (Self::Integer(IntegerKind::U32), "u32"),
+        (Self::Integer(IntegerKind::U64), "u64"),
+        (Self::Integer(IntegerKind::Uleb128), "uleb128"),
+        (Self::Integer(IntegerKind::Sleb128), "sleb128"),
     ];
 
     pub fn name(self) -> &'static str {
-        Self::ALL[self as usize].1
+        Self::ALL.iter().find(|known| known.0 == self).map_or("", |known| known.1)
     }
 }
 
@@ -94,8 +131,33 @@ pub(crate) struct PieceTable<'a> {
     pub zeros: Option<Number<u64>>,
     /// Pads to a multiple of this many bytes, and aligns the item at least as much.
     pub align: Option<Number<u64>>,
-    /// What is added to the symbol's address. The default is 0.
+    /// A relocation of this type, for the bytes that come next.
+    pub relocation: Option<NameOrNumber<'a>>,
+    /// Instructions that leave this symbol's address in the register of a returned pointer.
+    pub address_of: Option<Text<'a>>,
+    /// An integer of one byte, or a distance such as `"end - start"`.
+    pub u8: Option<Box<Integer<'a>>>,
+    /// The same in two bytes, in the target's order.
+    pub u16: Option<Box<Integer<'a>>>,
+    /// The same in four bytes.
+    pub u32: Option<Box<Integer<'a>>>,
+    /// The same in eight bytes.
+    pub u64: Option<Box<Integer<'a>>>,
+    /// The same in unsigned LEB128.
+    pub uleb128: Option<Box<Integer<'a>>>,
+    /// The same in signed LEB128.
+    pub sleb128: Option<Box<Integer<'a>>>,
+    /// How the address is found. The default is `pc`.
+    #[serde(default, deserialize_with = "optional_word")]
+    pub via: Option<Via>,
+    /// The symbol that the relocation points to.
+    pub symbol: Option<Text<'a>>,
+    /// Has the relocation point to the start of a section. Give an item in it, or its name.
+    pub section: Option<Text<'a>>,
+    /// What is added to the address or the integer. The default is 0.
     pub addend: Option<Bits>,
+    /// Whether the relocation may reach outside the item. The default is false.
+    pub unchecked: Option<bool>,
     /// Lets a RISC-V linker shorten the call or jump. Other targets have nothing to shorten.
     pub relax: Option<bool>,
     /// A probe's type, such as `direct-call`, or a label's, such as `func`.
@@ -122,7 +184,7 @@ pub(crate) struct PieceTable<'a> {
     pub visibility: Option<Visibility>,
     /// The bits of the label's `st_other` above the visibility.
     pub other: Option<Number<u8>>,
-    /// Values for the fields of the label's symbol, which nothing checks.
+    /// Values for the fields of the label's symbol or of the relocation, which nothing checks.
     #[serde(rename = "override")]
     pub overrides: Option<Overrides>,
 }
@@ -139,6 +201,34 @@ impl<'a> PieceTable<'a> {
             Some((key, _)) => Err(Fault::at(key, format!("a `{name}` piece takes no `{key}`"))),
             None => Ok(kind),
         }
+    }
+
+    pub fn addend(&self) -> i64 {
+        self.addend.map_or(0, |bits| bits.0 as i64)
+    }
+
+    pub fn integer(&self, kind: IntegerKind) -> Option<&Integer<'a>> {
+        [&self.u8, &self.u16, &self.u32, &self.u64, &self.uleb128, &self.sleb128][kind as usize]
+            .as_deref()
+    }
+
+    pub fn of_integer(kind: IntegerKind, integer: Integer<'a>) -> Self {
+        let mut piece = Self::default();
+        let Self { u8, u16, u32, u64, uleb128, sleb128, .. } = &mut piece;
+        *[u8, u16, u32, u64, uleb128, sleb128][kind as usize] = Some(Box::new(integer));
+        piece
+    }
+
+    /// What a `relocation` piece stands for, all but its offset and overrides.
+    pub fn to_relocation(&self) -> Option<Relocation<'a>> {
+        Some(Relocation {
+            kind: self.relocation.clone()?,
+            symbol: self.symbol.clone(),
+            section: self.section.clone(),
+            addend: self.addend,
+            unchecked: self.unchecked,
+            ..Relocation::default()
+        })
     }
 
     /// The symbol that a `label` piece defines, all but its offset.

@@ -84,6 +84,58 @@ impl Serialize for Hash {
     }
 }
 
+/// What an integer piece holds.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "i128"))]
+#[cfg_attr(feature = "schema", schemars(inline, description = "", transform = integer_or_distance))]
+pub(crate) enum Integer<'a> {
+    Value(i128),
+    /// Written as `"to - from"`.
+    Distance {
+        from: Text<'a>,
+        to: Text<'a>,
+    },
+}
+
+impl Integer<'_> {
+    /// The names in `"to - from"`, in that order. A name may have a dash of its own if the minus sign
+    /// has spaces around it.
+    pub fn ends(text: &str) -> Option<(&str, &str)> {
+        let text = text.trim();
+        let sign = if text.contains(" - ") { " - " } else { "-" };
+        let (to, from) = text.split_once(sign).filter(|_| text.find(sign) == text.rfind(sign))?;
+        Some((to.trim(), from.trim())).filter(|(to, from)| !to.is_empty() && !from.is_empty())
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Integer<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Scalar::read(deserializer, "an integer, or a distance such as \"end - start\"")? {
+            Scalar::Text(text) if parse_integer(&text).is_none() => match Self::ends(&text) {
+                Some((to, from)) => {
+                    Ok(Self::Distance { from: from.to_owned().into(), to: to.to_owned().into() })
+                }
+                None => Err(Error::custom(format_args!(
+                    "{} is neither a number nor two names with one `-` between them, as in \"end - start\"",
+                    Quoted(&*text)
+                ))),
+            },
+            number => number.integer(i64::MIN.into()..=u64::MAX.into()).map(Self::Value),
+        }
+    }
+}
+
+impl Serialize for Integer<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Value(value) => serializer.serialize_i128(*value),
+            Self::Distance { from, to } => {
+                serializer.collect_str(&format_args!("{} - {}", to.0, from.0))
+            }
+        }
+    }
+}
+
 /// An ELF constant, by name or by number.
 #[derive(Clone, Debug, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -167,6 +219,12 @@ impl<'de: 'a, 'a> Deserialize<'de> for Member<'a> {
         }
     }
 }
+
+/// The variant of an enum, as an element of a list.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, description = ""))]
+#[serde(transparent, bound(deserialize = "T: Deserialize<'de>"))]
+pub(crate) struct Word<T>(#[serde(deserialize_with = "word")] pub T);
 
 /// Reads the variant of an enum from its word. By itself, serde_json would also take `{"weak": null}`.
 pub(super) fn word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
@@ -259,4 +317,10 @@ fn integer_or_string(schema: &mut schemars::Schema) {
     schema.remove("format");
     schema.insert("type".to_owned(), vec!["integer", "string"].into());
     schema.insert("pattern".to_owned(), "^ *-?(0[xX][0-9a-fA-F_]+|[0-9_]+) *$".into());
+}
+
+#[cfg(feature = "schema")]
+fn integer_or_distance(schema: &mut schemars::Schema) {
+    integer_or_string(schema);
+    schema.insert("pattern".to_owned(), "^ *-?(0[xX][0-9a-fA-F_]+|[0-9_]+) *$|.-.".into());
 }

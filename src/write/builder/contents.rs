@@ -1,5 +1,6 @@
 //! What functions, data items and raw sections have in common.
 
+use crate::format::integer::IntegerKind;
 use crate::format::target::RelocationType;
 use crate::write::sections::{Group, SectionChoice};
 use crate::write::symbols::{SectionId, Symbol, SymbolId};
@@ -90,9 +91,26 @@ impl Relocation {
         Self { offset, kind, to: to.into(), addend, is_unchecked: false }
     }
 
+    pub(crate) fn kind(self) -> RelocationType {
+        self.kind
+    }
+
     pub(crate) fn unchecked(self, is_unchecked: bool) -> Self {
         Self { is_unchecked, ..self }
     }
+}
+
+/// A field that is to hold the distance between two symbols.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Distance {
+    pub offset: u32,
+    pub kind: IntegerKind,
+    pub size: u8,
+    /// The symbol that it counts from, and the one that it leads to.
+    pub ends: [SymbolId; 2],
+    pub addend: i64,
+    /// How many of the item's relocations come before any that it needs.
+    pub relocations_before: u32,
 }
 
 /// The fields that a function, a data item and a raw section all have.
@@ -104,6 +122,7 @@ pub(crate) struct Contents {
     pub relocations: Vec<Relocation>,
     /// Extra symbols inside the item, each with its offset from the item's start.
     pub labels: Vec<(u64, Symbol)>,
+    pub distances: Vec<Distance>,
     pub align: Option<u64>,
     pub group: Option<Group>,
 }
@@ -119,6 +138,7 @@ impl Contents {
         self.bytes.clear();
         self.relocations.clear();
         self.labels.clear();
+        self.distances.clear();
         (self.zeros, self.align, self.group) = (0, None, None);
     }
 }

@@ -1,17 +1,17 @@
 //! Variables and constants.
 
-use super::Builder;
 use super::contents::{
     Contents, Placement, bytes_setters, contents_setters, exact_placement_setters,
     placement_setters,
 };
 use super::mapping::Mapping;
 use super::request::Request;
+use super::{Assembler, Builder, Object};
 use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
-use crate::write::sections::{DataKind, DataTraits, Header, SectionFlags};
-use crate::write::symbols::{Symbol, SymbolKind};
+use crate::write::sections::{DataKind, DataTraits, Header, SectionChoice, SectionFlags, Wish};
+use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
 
 /// A variable or constant.
 ///
@@ -35,19 +35,22 @@ pub struct Data {
     placement: Placement,
     pub(super) contents: Contents,
     kind: Option<DataKind>,
+    /// The function whose exception table it is.
+    table_of: Option<SymbolId>,
 }
 
 impl Data {
     /// An empty item that defines `symbol`.
     pub fn new(symbol: impl Into<Symbol>) -> Self {
-        Self { placement: Placement::new(symbol.into()), contents: Contents::default(), kind: None }
+        let (placement, contents) = (Placement::new(symbol.into()), Contents::default());
+        Self { placement, contents, kind: None, table_of: None }
     }
 
     /// Starts over as [`new`](Self::new) would, but reuses the allocations.
     pub fn reset(&mut self, symbol: impl Into<Symbol>) -> &mut Self {
         self.placement.reset(symbol.into());
         self.contents.clear();
-        self.kind = None;
+        (self.kind, self.table_of) = (None, None);
         self
     }
 
@@ -55,6 +58,20 @@ impl Data {
     pub fn kind(&mut self, kind: DataKind) -> &mut Self {
         self.kind = Some(kind);
         self
+    }
+
+    /// Makes it the exception table of `function`, which must have been added already. It joins that
+    /// function's group and a section named after it, and its binding is local by default.
+    /// [`Unwind`](crate::Unwind) has an example.
+    pub fn exception_table_of(&mut self, function: SymbolId) -> &mut Self {
+        self.placement.symbol.binding.get_or_insert(Binding::Local);
+        self.table_of = Some(function);
+        self
+    }
+
+    /// Appends to it through an [`Assembler`].
+    pub fn assembler<'a>(&'a mut self, object: &'a mut Object) -> Assembler<'a> {
+        Assembler::new(object, &mut self.contents, false)
     }
 
     bytes_setters!();
@@ -81,14 +98,31 @@ impl Builder {
     }
 
     pub(super) fn stage_data(&mut self, symbol: SymbolIndex, data: &Data) -> Result<u64, Cause> {
-        let Data { placement, contents, kind } = data;
+        let Data { placement, contents, kind, table_of } = data;
+        let pointer = self.target.pointer_relocation();
         let traits = DataTraits {
             kind: *kind,
             is_thread_local: placement.symbol.kind == Some(SymbolKind::Tls),
             is_only_zeros: contents.bytes.is_empty() && contents.relocations.is_empty(),
+            has_pointers: contents.relocations.iter().any(|it| it.kind == pointer),
             align: contents.align,
         };
-        let wish = self.wish(placement, contents)?;
+        let mut wish = self.wish(placement, contents)?;
+        let function_name;
+        if let Some(function) = *table_of {
+            let function = self.symbols.resolve(function)?;
+            let name = self.symbols.owned_name(function);
+            let Some(text) = self.symbols[function].section else {
+                return Err(Cause::UndefinedSymbol { name });
+            };
+            let group = self.sections.get(text).group.map(|it| self.sections.groups[it.get()]);
+            if wish.group.is_some() && wish.group != group {
+                return Err(Cause::GroupMismatch { owner: "its function".to_owned() });
+            }
+            function_name = name;
+            wish =
+                Wish { choice: SectionChoice::ExceptionTable, name: &function_name, group, ..wish };
+        }
         let destination = self.sections.for_data(&wish, &traits, &mut self.symbols)?;
         let Header { flags, entry_size, .. } = destination.header;
         let mergeable = flags.contains(SectionFlags::MERGE);

@@ -4,10 +4,11 @@ use super::contents::{
     Contents, Placement, contents_setters, exact_placement_setters, placement_setters,
 };
 use super::counters::{Counted, Counters};
+use super::frames::OpenFrame;
 use super::mapping::Mapping;
 use super::probes::{Prepared, StagedProbes};
 use super::request::Request;
-use super::{Builder, Section};
+use super::{Assembler, Builder, Object, Section, Unwind};
 use crate::format::probe::encode::ProbeList;
 use crate::format::probe::{CfgHash, Guid, Inlinee, Probe};
 use crate::format::target::Architecture;
@@ -18,7 +19,7 @@ use crate::write::symbols::{Binding, Symbol, SymbolId, SymbolKind};
 
 /// A function's code and everything that must be kept or dropped with it.
 ///
-/// It goes in `.text.<name>` unless told otherwise. It does not borrow its [`Object`](crate::Object), so it can
+/// It goes in `.text.<name>` unless told otherwise. It does not borrow its [`Object`], so it can
 /// be built on another thread; [`reset`](Self::reset) reuses its memory for the next one.
 ///
 /// ```
@@ -53,6 +54,7 @@ pub struct Function {
     pub(super) anchor: Option<SymbolId>,
     pub(super) cfg_hash: Option<CfgHash>,
     counters: Option<Counters>,
+    unwind: Option<Box<Unwind>>,
     /// `None` leaves the choice to the target.
     thumb: Option<bool>,
 }
@@ -70,6 +72,7 @@ impl Function {
             anchor: None,
             cfg_hash: None,
             counters: None,
+            unwind: None,
             thumb: None,
         }
     }
@@ -83,7 +86,7 @@ impl Function {
         self.prepared.iter_mut().for_each(|prepared| prepared.forget());
         self.attached.clear();
         (self.source, self.anchor, self.cfg_hash) = (None, None, None);
-        (self.counters, self.thumb) = (None, None);
+        (self.counters, self.unwind, self.thumb) = (None, None, None);
         self
     }
 
@@ -91,6 +94,19 @@ impl Function {
     #[inline]
     pub fn code(&mut self, code: &[u8]) -> &mut Self {
         self.contents.bytes.extend_from_slice(code);
+        self
+    }
+
+    /// Appends to it through an [`Assembler`]. On ARM, say first whether it is [Thumb](Self::thumb).
+    pub fn assembler<'a>(&'a mut self, object: &'a mut Object) -> Assembler<'a> {
+        let mut assembler = Assembler::new(object, &mut self.contents, true);
+        assembler.target.is_thumb = self.thumb.unwrap_or(assembler.target.is_thumb);
+        assembler
+    }
+
+    /// Gives it an entry in `.eh_frame`.
+    pub fn unwind(&mut self, unwind: Unwind) -> &mut Self {
+        self.unwind = Some(Box::new(unwind));
         self
     }
 
@@ -147,7 +163,7 @@ impl Function {
         self
     }
 
-    /// Defines the profile counters that [`Object::declare_counters`](crate::Object::declare_counters) declared. The function must
+    /// Defines the profile counters that [`Object::declare_counters`] declared. The function must
     /// have a [`cfg_hash`](Self::cfg_hash). If it is local, the object must also have an
     /// [`Options::unit_name`](crate::Options::unit_name).
     pub fn counters(&mut self, counters: Counters) -> &mut Self {
@@ -259,6 +275,15 @@ impl Builder {
             .transact(|object| object.stage_function(symbol, function))
             .map_err(|cause| Error::new("function", self.symbols.name(symbol), cause))?;
         self.commit_probes(symbol, function, &probes);
+        if let Some(unwind) = &function.unwind {
+            let size = unwind.size.unwrap_or(function.contents.size() as u32);
+            self.frames.push(OpenFrame {
+                function: symbol,
+                offset,
+                size,
+                unwind: Unwind::clone(unwind),
+            });
+        }
         self.sections.end_item();
         Ok(offset)
     }
@@ -278,6 +303,9 @@ impl Builder {
             (_, true) => return Err(Cause::ThumbOffArm),
             (_, false) => None,
         };
+        if let Some(unwind) = &function.unwind {
+            self.check_unwind(unwind, self.may_relax(contents))?;
+        }
         let wish = self.wish(placement, contents)?;
         let destination = self.sections.for_code(&wish, &mut self.symbols)?;
         let probes = self.stage_probes(symbol, function)?;

@@ -9,6 +9,7 @@ use crate::format::probe::CfgHash;
 use crate::format::target::ObjectFormat;
 use crate::write::elf::Layout;
 use crate::write::error::Error;
+use crate::write::index::SectionIndex;
 use crate::write::options::{DescriptorPlacement, Options};
 use crate::write::symbols::SymbolId;
 
@@ -19,7 +20,40 @@ pub(crate) trait Finisher: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
     fn file(&self, object: &Object) -> Result<Cow<'_, [u8]>, Error>;
 }
 
+/// The pairs of relocations that distances have gained, in order: each one's section, and how many of
+/// the relocations that were given for that section come before it.
+pub(crate) struct InsertedPairs(pub(super) Vec<(SectionIndex, u32)>);
+
 impl Object {
+    /// Writes the unwind entries and fills in the distances now, and not in a copy for each write.
+    pub(crate) fn complete(&mut self) -> Result<InsertedPairs, Error> {
+        self.builder.complete()
+    }
+
+    /// The fewest bytes that each distance needs, in the order given. `None` for one that cannot be
+    /// stored at all.
+    pub(crate) fn distance_sizes(&self) -> impl Iterator<Item = Option<u8>> {
+        self.builder.distance_sizes()
+    }
+
+    /// Where the relocation that was given for `section` at `position` has ended up.
+    pub(crate) fn relocation_position(
+        &self,
+        section: SectionRef,
+        position: usize,
+        InsertedPairs(pairs): &InsertedPairs,
+    ) -> usize {
+        let Some(index) = self.section_index(section) else { return position };
+        let up_to =
+            |place| pairs.partition_point(|&(section, before)| (section, before as usize) < place);
+        position + 2 * (up_to((index, position + 1)) - up_to((index, 0)))
+    }
+
+    fn section_index(&self, section: SectionRef) -> Option<SectionIndex> {
+        let symbols = &self.builder.symbols;
+        symbols[symbols.resolve(section.0).ok()?].section
+    }
+
     pub(crate) fn set_finisher(&mut self, finisher: Option<Box<dyn Finisher>>) {
         self.finisher = finisher;
     }
@@ -32,6 +66,10 @@ impl Object {
             sections: sections.clone(),
             lists: lists.clone(),
             mappings: mappings.clone(),
+            distances: self.builder.distances.clone(),
+            frames: self.builder.frames.clone(),
+            personality_pointers: self.builder.personality_pointers.clone(),
+            unit_hash: self.builder.unit_hash,
             ..Builder::new(*target, options.clone())
         };
         Self { builder, finisher: None }
@@ -83,9 +121,8 @@ impl Object {
 
     /// How many relocations a section has so far.
     pub(crate) fn relocation_count(&self, section: SectionRef) -> usize {
-        let Builder { symbols, sections, .. } = &self.builder;
-        let index = symbols.resolve(section.0).ok().and_then(|it| symbols[it].section);
-        index.map_or(0, |index| sections.get(index).relocations as usize)
+        self.section_index(section)
+            .map_or(0, |it| self.builder.sections.get(it).relocations as usize)
     }
 
     /// How many deltas of probes are left for the linker to compute.

@@ -9,12 +9,16 @@
 //! 3. `staging` commits: the section and its group now exist, and the symbol `foo` is defined.
 //!
 //! The sections `.rela.text.foo` and `.pseudo_probe` follow from that when the file is written.
+//! Unwind entries and distances between symbols may need later items, and also wait until then.
 
 mod alignment;
+mod assembler;
 mod bounds;
 mod contents;
 mod counters;
 mod data;
+mod distances;
+mod frames;
 mod function;
 mod internal;
 mod mapping;
@@ -28,24 +32,30 @@ mod staging;
 mod unwind;
 mod xcoff;
 
+pub use assembler::Assembler;
 pub(crate) use contents::Contents;
 pub use contents::{Reference, Relocation, SectionRef};
 pub use counters::Counters;
 pub use data::Data;
+pub use frames::Unwind;
 pub use function::Function;
 pub(crate) use internal::Finisher;
+use internal::InsertedPairs;
 pub use object::Object;
 pub use section::Section;
 
+use crate::format::names;
 use crate::format::probe::CfgHash;
 use crate::format::probe::encode::TreeEncoder;
+use crate::format::properties::{self, Property};
 use crate::format::target::Target;
+use crate::util::hash::Map;
 use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SymbolIndex;
 use crate::write::model::{Model, SymbolLists};
 use crate::write::options::{DescriptorPlacement, Options};
-use crate::write::sections::{Descriptor, SectionManager};
+use crate::write::sections::{Descriptor, SectionFlags, SectionManager};
 use crate::write::symbols::{
     Binding, Definition, Entry, Place, Symbol, SymbolId, SymbolKind, SymbolTable, Visibility,
 };
@@ -63,6 +73,12 @@ pub(super) struct Builder {
     pub sections: SectionManager,
     lists: SymbolLists,
     mappings: mapping::Mappings,
+    /// What `complete` has left to do.
+    distances: Vec<distances::OpenDistance>,
+    frames: Vec<frames::OpenFrame>,
+    /// The word that holds the address of each personality function.
+    personality_pointers: Map<SymbolIndex, SymbolId>,
+    unit_hash: Option<u64>,
     // The remaining fields are scratch space, kept so that adding an item need not allocate.
     stage: Stage,
     encoder: TreeEncoder,
@@ -76,6 +92,7 @@ impl Builder {
         let sections = SectionManager::new(&mut symbols);
         let (lists, mappings, stage, encoder, counter_scratch, relaxation_scratch) =
             Default::default();
+        let (distances, frames, personality_pointers, unit_hash) = Default::default();
         Self {
             target,
             options,
@@ -83,6 +100,10 @@ impl Builder {
             sections,
             lists,
             mappings,
+            distances,
+            frames,
+            personality_pointers,
+            unit_hash,
             stage,
             encoder,
             counter_scratch,
@@ -191,6 +212,27 @@ impl Builder {
         descriptors.add(descriptor, sections_before, &mut self.symbols);
         descriptors.hash_full_batch(&self.symbols, self.target.byte_order(), &mut store.probes);
         Ok(())
+    }
+
+    fn add_properties(&mut self, properties: &[Property]) -> Result<(), Error> {
+        let mut section = Section::new(names::GNU_PROPERTY);
+        let note = properties::note(self.target, properties)
+            .map_err(|property| section.blame(Cause::ForeignProperty { property }))?;
+        if !note.is_empty() {
+            section.flags(SectionFlags::ALLOC).align(self.target.pointer_size() as u64);
+            self.add_section(section.bytes(&note))?;
+        }
+        Ok(())
+    }
+
+    fn is_complete(&self) -> bool {
+        self.frames.is_empty() && self.distances.is_empty()
+    }
+
+    /// Does what has to wait for all items. After an error the object cannot be written.
+    fn complete(&mut self) -> Result<InsertedPairs, Error> {
+        self.add_open_frames()?;
+        self.fill_distances().map(InsertedPairs)
     }
 
     fn model(&self) -> Result<Model<'_>, Error> {

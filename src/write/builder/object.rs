@@ -4,6 +4,7 @@ use std::io;
 
 use super::{Builder, Counters, Data, Finisher, Function, Reference, Section};
 use crate::format::probe::CfgHash;
+use crate::format::properties::Property;
 use crate::format::target::Target;
 use crate::write::error::Error;
 use crate::write::options::Options;
@@ -364,8 +365,42 @@ impl Object {
         Ok(())
     }
 
+    /// Adds `.note.gnu.property`, which tells a linker that all of this object's code is fit for these
+    /// features. Nothing checks that it is. An empty list adds nothing.
+    ///
+    /// ```
+    /// use probelf::{Object, Property, Target};
+    ///
+    /// let mut object = Object::new(Target::AARCH64);
+    /// object.add_properties(&[Property::Bti, Property::Pac])?;
+    /// assert!(object.add_properties(&[Property::Ibt]).is_err());
+    /// # Ok::<(), probelf::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If one of them is for another architecture.
+    pub fn add_properties(&mut self, properties: &[Property]) -> Result<(), Error> {
+        self.builder.add_properties(properties)
+    }
+
+    /// The symbol of a word that holds the address of a personality function, which is defined on the
+    /// first call. An unwind table of your own must point to that, with `DW_EH_PE_indirect`, since the
+    /// function may be in a shared library. [`Unwind`](crate::Unwind) does so by itself.
+    ///
+    /// If the function is local, add it first.
+    ///
+    /// # Errors
+    ///
+    /// If the handle is from another object.
+    pub fn personality_pointer(&mut self, personality: SymbolId) -> Result<SymbolId, Error> {
+        self.builder.personality_pointer(personality).map_err(Error::in_object)
+    }
+
     /// Streams the object to `writer`. The output is buffered here, so there is no need to wrap a
-    /// file in a `BufWriter`.
+    /// file in a `BufWriter`. An object with an [`Unwind`](crate::Unwind) or a
+    /// [distance](crate::Assembler::distance) is completed in a copy, which
+    /// [`into_bytes`](Self::into_bytes) saves.
     ///
     /// ```
     /// use probelf::{Object, Target};
@@ -379,8 +414,7 @@ impl Object {
     ///
     /// # Errors
     ///
-    /// If writing fails, or if a section or descriptor that the object needs was never added. The
-    /// latter is found before any byte is written.
+    /// If writing fails, or as for [`to_bytes`](Self::to_bytes), before any byte is written.
     pub fn write(&self, writer: impl io::Write) -> Result<(), Error> {
         Ok(self.output()?.stream(writer)?)
     }
@@ -389,7 +423,8 @@ impl Object {
     ///
     /// # Errors
     ///
-    /// If a section or descriptor that the object needs was never added.
+    /// If a section, descriptor or exception table that the object needs was never added, or a
+    /// distance is not known or does not fit.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         Ok(self.output()?.into_bytes(None)?)
     }
@@ -409,8 +444,11 @@ impl Object {
     ///
     /// # Errors
     ///
-    /// If a section or descriptor that the object needs was never added.
+    /// As for [`to_bytes`](Self::to_bytes).
     pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
+        if self.finisher.is_none() && !self.builder.is_complete() {
+            self.builder.complete()?;
+        }
         if self.finisher.is_some() || self.target().is_xcoff() {
             return self.to_bytes();
         }
@@ -422,7 +460,8 @@ impl Object {
     pub(crate) fn output(&self) -> Result<Output<'_>, Error> {
         match &self.finisher {
             Some(finisher) => finisher.file(self).map(Output::Bytes),
-            None => Output::new(self.builder.model()?),
+            None if self.builder.is_complete() => Output::new(self.builder.model()?),
+            None => self.duplicate().into_bytes().map(|bytes| Output::Bytes(bytes.into())),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::contents::{Contents, bytes_setters, contents_setters};
 use super::request::Request;
-use super::{Builder, SectionRef};
+use super::{Assembler, Builder, Object, SectionRef};
 use crate::format::target::RelocationFormat;
 use crate::write::error::{Cause, Error};
 use crate::write::sections::name::Name;
@@ -46,7 +46,7 @@ impl Section {
         Self { name, id: None, header, link: None, contents: Contents::default(), table: None }
     }
 
-    /// Gives the section a handle that [`Object::declare_section`](crate::Object::declare_section) made earlier.
+    /// Gives the section a handle that [`Object::declare_section`] made earlier.
     pub fn id(&mut self, id: SectionId) -> &mut Self {
         self.id = Some(id);
         self
@@ -79,6 +79,12 @@ impl Section {
     pub fn link(&mut self, section: impl Into<SectionRef>) -> &mut Self {
         self.link = Some(section.into());
         self
+    }
+
+    /// Appends to it through an [`Assembler`]. Set its [`flags`](Self::flags) first.
+    pub fn assembler<'a>(&'a mut self, object: &'a mut Object) -> Assembler<'a> {
+        let is_executable = self.is_executable();
+        Assembler::new(object, &mut self.contents, is_executable)
     }
 
     bytes_setters!();

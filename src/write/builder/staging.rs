@@ -70,6 +70,8 @@ impl Builder {
             Err(_) => {
                 self.sections.store.roll_back(checkpoint);
                 self.stage.probe_distances.clear();
+                let end = self.sections.store.mark().bytes;
+                self.distances.truncate(self.distances.partition_point(|it| it.stored_at < end));
             }
         }
         self.stage.additions.clear();
@@ -192,7 +194,8 @@ impl Builder {
     ) -> Result<(), Cause> {
         let store = &mut self.sections.store;
         if header.kind == SectionType::NOBITS {
-            if !contents.relocations.is_empty() || contents.bytes.iter().any(|&byte| byte != 0) {
+            let has_fields = !contents.relocations.is_empty() || !contents.distances.is_empty();
+            if has_fields || contents.bytes.iter().any(|&byte| byte != 0) {
                 return Err(Cause::ContentsInZeroFilled);
             }
             return store.check_room(0);
@@ -202,7 +205,11 @@ impl Builder {
         let start = store.bytes.len();
         store.bytes.extend_from_slice(&contents.bytes);
         store.fill(0, contents.zeros)?;
-        self.stage_relocations(header, contents, start, offset)
+        self.stage_relocations(header, contents, start, offset)?;
+        if !contents.distances.is_empty() {
+            self.stage_distances(contents, start, offset)?;
+        }
+        Ok(())
     }
 
     fn stage_labels(

@@ -3,14 +3,13 @@
 use super::request::Request;
 use super::{Builder, Section};
 use crate::format::frames::{self, FrameLayout};
+use crate::format::names::EH_FRAME;
 use crate::util::hash::Set;
 use crate::write::error::{Cause, Error};
 use crate::write::index::SectionIndex;
 use crate::write::sections::name::Name;
 use crate::write::sections::{Piece, Referred};
 use crate::write::symbols::SymbolId;
-
-const EH_FRAME: &str = ".eh_frame";
 
 impl Builder {
     /// Adds all of these sections or none. An `.eh_frame` among them is appended to the one that
@@ -58,6 +57,7 @@ impl Builder {
             overwrites.extend(terminator.zip(contents.bytes.drain(..zeros)));
             contents.bytes.extend(std::iter::repeat_n(0, zeros));
             contents.relocations.iter_mut().for_each(|it| it.offset -= zeros as u32);
+            contents.distances.iter_mut().for_each(|it| it.offset -= zeros as u32);
         }
         self.stage_contents(destination, &Request::raw(&contents)).map(drop)
     }

@@ -53,6 +53,8 @@ pub(crate) struct DataTraits {
     /// Whether the item has neither bytes nor relocations, and so could go in a zero-filled
     /// section.
     pub is_only_zeros: bool,
+    /// Whether it holds addresses, which the loader may have to fill in.
+    pub has_pointers: bool,
     pub align: Option<u64>,
 }
 
@@ -134,8 +136,9 @@ impl SectionManager {
             }
             (SectionChoice::ExceptionTable, _) => {
                 // Linkers make `.gcc_except_table` read-only, so one that the loader must relocate
-                // goes with the other relocated constants.
-                let family = if kind == DataKind::ReadOnly { "" } else { ".data.rel.ro" };
+                // goes with the pointers to personality functions.
+                let family =
+                    if kind == DataKind::ReadOnly { "" } else { names::PERSONALITY_SECTION };
                 named(&format!("{family}{}{}", Prefix::ExceptTable.text(), wish.name))
             }
             (SectionChoice::Hot | SectionChoice::Unlikely, _) => unreachable!("only code has heat"),
@@ -174,6 +177,9 @@ fn holding_code(destination: Destination) -> Result<Destination, Cause> {
 /// An item of only zeros becomes zero-filled, and takes no room in the file, only if it has a
 /// section to itself. A shared section may later have to hold other items' bytes.
 fn implied_kind(data: &DataTraits, choice: SectionChoice) -> DataKind {
+    if let SectionChoice::ExceptionTable = choice {
+        return if data.has_pointers { DataKind::RelocatedReadOnly } else { DataKind::ReadOnly };
+    }
     match (data.is_thread_local, data.is_only_zeros && matches!(choice, SectionChoice::Own)) {
         (false, false) => DataKind::Writable,
         (false, true) => DataKind::ZeroFilled,

@@ -31,7 +31,6 @@ impl SectionType {
 
     pub(crate) const GROUP: Self = Self(elf::SHT_GROUP.0);
     const GNU_SFRAME: Self = Self(0x6fff_fff4);
-    pub(crate) const LLVM_ADDRSIG: Self = Self(0x6fff_4c03);
 }
 
 /// A section's `sh_flags`. Combine them with `|`.
@@ -122,7 +121,7 @@ impl DataKind {
         }
     }
 
-    pub(super) fn header(self) -> Header {
+    pub(crate) fn header(self) -> Header {
         use {SectionFlags as F, SectionType as T};
         let (kind, flags, entry_size) = match self {
             Self::ReadOnly => (T::PROGBITS, F::ALLOC, 0),

@@ -20,6 +20,7 @@ mod choice;
 pub(crate) mod derived;
 mod descriptors;
 mod header;
+mod llvm_types;
 pub(crate) mod name;
 mod store;
 
@@ -28,7 +29,7 @@ pub(crate) use derived::ProbeDistance;
 pub(crate) use descriptors::{Descriptor, Descriptors};
 pub use header::{DataKind, SectionFlags, SectionType};
 pub(crate) use header::{Header, Link};
-pub(crate) use store::{Mark, Piece, Referent, Referred, Store, StoredRelocation};
+pub(crate) use store::{Insertion, Mark, Piece, Referent, Referred, Store, StoredRelocation};
 
 use crate::format::names;
 use crate::format::target::RelocationFormat;
@@ -438,6 +439,31 @@ impl SectionManager {
             self.headers.push(wanted);
             self.headers.len() - 1
         })
+    }
+
+    /// Adds pairs of relocations to items that are committed. Returns, in order, each pair's section
+    /// and how many of that section's earlier relocations come before it.
+    pub fn insert_relocations(&mut self, pairs: &[Insertion]) -> Vec<(SectionIndex, u32)> {
+        if pairs.is_empty() {
+            return Vec::new();
+        }
+        // For each piece, how many relocations of its section precede it.
+        let mut counts = vec![0; self.sections.len()];
+        let preceding = Vec::from_iter((0..self.store.piece_count()).map(|position| {
+            let piece = self.store.piece(position);
+            let count = &mut counts[piece.section.get()];
+            std::mem::replace(count, *count + piece.relocations.len() as u32)
+        }));
+        let mut places = Vec::new();
+        for it in pairs.iter().step_by(2) {
+            let section = self.store.piece(it.piece).section;
+            self.sections[section.get()].relocations += 2;
+            let in_piece = it.before - self.store.start_of(it.piece).relocations;
+            places.push((section, preceding[it.piece] + in_piece));
+        }
+        self.store.insert_relocations(pairs);
+        places.sort_unstable();
+        places
     }
 
     /// Takes the store's bytes, so that the file can be built in place around them.

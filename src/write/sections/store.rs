@@ -94,6 +94,17 @@ pub(crate) struct Mark {
     pub probes: u32,
 }
 
+/// A relocation for a piece that is sealed already.
+pub(crate) struct Insertion {
+    pub piece: usize,
+    /// The position of the stored relocation that it goes before.
+    pub before: u32,
+    pub offset: u32,
+    pub referent: Referent,
+    pub kind: RelocationType,
+    pub addend: i64,
+}
+
 /// The state of the store before an item, which [`Store::roll_back`] can return to.
 pub(crate) struct Checkpoint {
     mark: Mark,
@@ -233,13 +244,32 @@ impl Store {
     }
 
     #[inline]
-    fn start_of(&self, piece: usize) -> Mark {
+    pub fn start_of(&self, piece: usize) -> Mark {
         piece.checked_sub(1).map_or(Mark::default(), |previous| self.pieces[previous].1)
     }
 
     /// The section that `self.relocations[position]` belongs to.
     pub fn section_of_relocation(&self, position: usize) -> SectionIndex {
         self.pieces[self.pieces.partition_point(|piece| piece.1.relocations as usize <= position)].0
+    }
+
+    /// The position of the piece that holds `self.bytes[position]`.
+    pub fn piece_of_byte(&self, position: u32) -> usize {
+        self.pieces.partition_point(|piece| piece.1.bytes <= position)
+    }
+
+    /// Adds relocations, which must be in the order of their places.
+    pub fn insert_relocations(&mut self, insertions: &[Insertion]) {
+        let (old, mut copied) = (std::mem::take(&mut self.relocations), 0);
+        for it in insertions {
+            self.relocations.extend_from_slice(&old[copied..it.before as usize]);
+            self.push_relocation(it.offset, it.referent, it.kind, it.addend);
+            copied = it.before as usize;
+        }
+        self.relocations.extend_from_slice(&old[copied..]);
+        for (position, piece) in self.pieces.iter_mut().enumerate() {
+            piece.1.relocations += insertions.partition_point(|it| it.piece <= position) as u32;
+        }
     }
 
     pub fn piece_count(&self) -> usize {

@@ -227,6 +227,10 @@ impl SymbolTable {
         String::from_utf8_lossy(self.name(index)).into_owned()
     }
 
+    pub fn hash_of_names(&self) -> u64 {
+        XxHash3_64::oneshot(&self.text)
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

@@ -25,13 +25,17 @@ use super::items::zeros_after;
 use super::patch::{misplaced, set};
 use super::probes::ProbeReader;
 use crate::format::fields::{Class, Field, Record, numbering_fields};
+use crate::format::integer::IntegerKind;
+use crate::format::names;
 use crate::format::target::{RelocationNames, Target};
 use crate::spec::fault::Fault;
 use crate::spec::items::Items;
-use crate::spec::model::scalars::Number;
-use crate::spec::model::{Document, Item, Kind, Overrides, Part, Piece, PieceKind, Pieces};
+use crate::spec::model::scalars::{Integer, Number};
+use crate::spec::model::{
+    Document, Item, Kind, Overrides, Part, Piece, PieceKind, PieceTable, Pieces,
+};
 use crate::spec::{hex, vocabulary};
-use crate::write::{Object, check_alignment};
+use crate::write::{Cause, Object, check_alignment};
 
 /// The keys that an item of an exact spec may have.
 const ITEM_KEYS: [&str; 17] = [
@@ -54,6 +58,9 @@ const ITEM_KEYS: [&str; 17] = [
     "override",
 ];
 
+const ONLY_PLAIN_PIECES: &str =
+    "an exact spec has only hex, numbers, `string`, `zeros` and `align`";
+
 struct Writer<'s> {
     class: Class,
     machine: elf::Machine,
@@ -68,9 +75,13 @@ struct Writer<'s> {
 }
 
 pub(super) fn object<'s>(document: &Document<'s>, items: &dyn Items<'s>) -> Result<Object, Fault> {
-    if document.address_significant.is_some() {
-        let message = "an exact spec implies no section; write `.llvm_addrsig` as an item";
-        return Err(Fault::at("address-significant", message));
+    let implying = [
+        ("address-significant", ".llvm_addrsig", document.address_significant.is_some()),
+        ("properties", names::GNU_PROPERTY, document.properties.is_some()),
+    ];
+    if let Some((key, section, _)) = implying.into_iter().find(|key| key.2) {
+        let message = format!("an exact spec implies no section; write `{section}` as an item");
+        return Err(Fault::at(key, message));
     }
     let name = document.target.as_deref().ok_or_else(|| Fault::missing("target"))?;
     let target = match class_named(name) {
@@ -187,10 +198,20 @@ impl<'s> Writer<'s> {
                 PieceKind::Align => check_alignment(count).map_err(Fault::new).and_then(|align| {
                     self.add_zeros((length as u64).next_multiple_of(align) - length as u64)
                 }),
-                _ => Err(Fault::new("an exact spec has only hex, `string`, `zeros` and `align`")),
+                PieceKind::Integer(kind) => self.add_integer(kind, table),
+                _ => Err(Fault::new(ONLY_PLAIN_PIECES)),
             }
             .map_err(|fault| fault.under(kind.name()))
         })
+    }
+
+    fn add_integer(&mut self, kind: IntegerKind, piece: &PieceTable) -> Result<(), Fault> {
+        let Some(&Integer::Value(value)) = piece.integer(kind) else {
+            return Err(Fault::new(ONLY_PLAIN_PIECES));
+        };
+        let value = value + i128::from(piece.addend());
+        let too_large = || Fault::new(Cause::IntegerTooLarge { kind, value });
+        kind.push(value, self.class.byte_order, &mut self.file).ok_or_else(too_large)
     }
 
     fn add_zeros(&mut self, count: u64) -> Result<(), Fault> {
