@@ -1,5 +1,6 @@
-//! Adds debug info and unwind tables, as [gimli] builds them, to an [`Object`].
+//! Adds debug info and unwind tables to an [`Object`].
 //!
+//! [`SourceLines`] makes line tables and inlined frames. Build all else with [gimli].
 //! Wherever gimli wants an address, give it [`address`] of a symbol. [`Object::add_dwarf`] and
 //! [`Object::add_frame_table`] then write the sections, with the right relocations for the target.
 //!
@@ -24,14 +25,23 @@
 //! copy of a comdat function, it marks these entries as dead, where a plain relocation against the
 //! symbol would have them describe that other copy.
 
+mod copies;
 mod corrections;
+mod lines;
 mod relocate;
 pub(crate) mod serialize;
+mod source;
+pub(crate) mod thread_locals;
 
 pub use gimli;
+pub use lines::SourceLines;
+pub use source::{InlinedCall, Position, Row, SourceUnit, Subprogram};
+pub use thread_locals::thread_local_location;
+
 use gimli::write::{Address, FrameTable};
 
-use super::{Cause, Error, Object, SymbolId};
+use super::{Cause, Error, Object, SymbolId, SymbolKind};
+use crate::util::escape::Quoted;
 use serialize::{Serialized, Source};
 
 /// The pointer encoding to set as `fde_address_encoding` in a common entry. With gimli's default,
@@ -62,7 +72,36 @@ impl Object {
     /// object is then unchanged.
     pub fn add_dwarf(&mut self, info: &mut impl DebugInfo) -> Result<(), Error> {
         let sections = Serialized::of_dwarf(info, self.target().byte_order());
-        self.add_serialized(&sections.map_err(|error| failure(".debug_info", error))?)
+        let mut sections = sections.map_err(|error| failure(".debug_info", error))?;
+        let symbol = |position| self.builder.symbols.at_position(position);
+        let is_thread_local = |at| symbol(at).is_some_and(|it| it.1.kind == SymbolKind::Tls);
+        for section in &mut sections {
+            section.make_offsets_constant(is_thread_local).map_err(|at| {
+                let name = Quoted(symbol(at).map_or(&[][..], |it| it.2));
+                failure(section.id.name(), format!("{name} is thread-local, and so has no address"))
+            })?;
+        }
+        self.add_serialized(&sections)
+    }
+
+    /// Adds line tables and subprograms. Call it once the functions are in the object.
+    /// [`SourceLines`] has an example.
+    ///
+    /// # Errors
+    ///
+    /// As for [`add_dwarf`](Self::add_dwarf). Also if a function is in a section that the linker may
+    /// shorten by relaxation, since its lines would not follow.
+    pub fn add_source_lines(&mut self, lines: SourceLines) -> Result<(), Error> {
+        for &(start, _) in &lines.code {
+            if let Address::Symbol { symbol, .. } = start
+                && let Some((_, entry, name)) = self.builder.symbols.at_position(symbol)
+                && entry.section.is_some_and(|it| self.builder.sections.relaxable.contains(&it))
+            {
+                let why = "is in relaxable code, whose offsets the linker may change";
+                return Err(failure(".debug_line", format!("{} {why}", Quoted(name))));
+            }
+        }
+        self.add_dwarf(&mut lines.into_unit())
     }
 
     /// Adds the entries of `table` to `.eh_frame`. Call it once the functions are in the object.
@@ -85,7 +124,8 @@ impl Object {
         let handles = all.iter().map(|section| Ok((section.id, self.declare_section()?)));
         let handles = handles.collect::<Result<Vec<_>, Error>>()?;
         let sections = self.builder.translate_sections(all, &handles)?;
-        self.builder.add_sections_joining_unwind(&sections)
+        self.builder.add_sections_joining_unwind(&sections)?;
+        self.tell_copies_apart(all)
     }
 }
 

@@ -5,6 +5,7 @@ use gimli::write::RelocationTarget;
 use super::corrections::correct_rules;
 use super::failure;
 use super::serialize::{Base, Serialized};
+use super::thread_locals::offset_relocation;
 use crate::format::target::{Architecture, RelocationType};
 use crate::util::escape::Quoted;
 use crate::write::builder::Builder;
@@ -34,7 +35,7 @@ impl Builder {
             }
             for relocation in &serialized.relocations {
                 let is_personality = frames.is_personality(relocation.offset);
-                let translated = self.translate(relocation, is_personality, handles);
+                let translated = self.translate(id, relocation, is_personality, handles);
                 section.relocation(translated.map_err(|why| failure(id.name(), why))?);
             }
             sections.push(section);
@@ -47,11 +48,13 @@ impl Builder {
     /// alone, so two that name one section, as they may after `ld -r`, would be merged.
     fn translate(
         &self,
+        within: gimli::SectionId,
         relocation: &gimli::write::Relocation,
         is_personality: bool,
         sections: &[(gimli::SectionId, SectionId)],
     ) -> Result<Relocation, String> {
         let &gimli::write::Relocation { offset, addend, target, .. } = relocation;
+        let at = u32::try_from(offset).map_err(|_| "it is larger than 4 GiB")?;
         let (to, start): (Reference, u64) = match target {
             RelocationTarget::Section(id) => {
                 let found = sections.iter().find(|section| section.0 == id);
@@ -70,7 +73,9 @@ impl Builder {
                 let (symbol, entry, name) =
                     self.symbols.at_position(position).ok_or_else(unknown)?;
                 if entry.kind == SymbolKind::Tls {
-                    return Err(format!("{} is thread-local, and so has no address", Quoted(name)));
+                    let (kind, addend) = offset_relocation(self.target, within, relocation)
+                        .map_err(|why| format!("{} is thread-local, and {why}", Quoted(name)))?;
+                    return Ok(Relocation::new(at, kind, symbol, addend));
                 }
                 // Whichever copy of a variable the linker keeps is the variable. But a description
                 // of code fits only the copy that it was made for.
@@ -89,7 +94,6 @@ impl Builder {
                 }
             }
         };
-        let at = u32::try_from(offset).map_err(|_| "it is larger than 4 GiB")?;
         Ok(Relocation::new(
             at,
             self.relocation_for(relocation)?,
