@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{fs, panic};
+use std::{env, fs, panic};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use cranelift_reader::{IsaSpec, ParseOptions, TestFile};
+use cranelift_reader::{IsaSpec, ParseOptions, SourceMap, TestFile};
 use probelf::cranelift::codegen::CodegenError;
 use probelf::cranelift::codegen::ir::{self, ExternalName, GlobalValueData, UserExternalName};
 use probelf::cranelift::codegen::isa::{self, OwnedTargetIsa};
@@ -21,6 +21,7 @@ use probelf::cranelift::module::{
 };
 use probelf::cranelift::optimize::{OptimizingModule, Pass, Settings, Summary, Treatment};
 use probelf::cranelift::{ObjectBuilder, ObjectModule};
+use probelf::dwarf::{Position, SourceUnit};
 use probelf::profile::Profile;
 
 /// Compiles CLIF text to an ELF object with pseudo probes.
@@ -50,6 +51,9 @@ struct Args {
     /// Write no pseudo probes
     #[arg(long)]
     no_probes: bool,
+    /// Write DWARF line tables with inlined frames; a source location `@N`, in hex, is line N
+    #[arg(long)]
+    lines: bool,
     /// Compile on this many threads; the object is the same with any number
     #[arg(long, value_name = "N", default_value_t = Settings::default().threads)]
     threads: NonZeroUsize,
@@ -157,12 +161,25 @@ fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>>
         module = module.with_profile(profile);
     }
 
-    let mut functions = Vec::new();
-    for (function, details) in file.functions {
+    let (mut functions, mut headings) = (Vec::new(), HashMap::new());
+    let lines = Vec::from_iter(text.lines().take_while(|_| args.lines));
+    for (mut function, details) in file.functions {
         let place = format!("{input}: line {}: {}", details.location.line_number, function.name);
         let id =
             declare(&mut module, &function, args).map_err(|error| anyhow!("{place}: {error}"))?;
+        headings.insert(id, details.location.line_number as u32);
+        if args.lines {
+            recover_locations(&mut function, &details.map, &lines);
+        }
         functions.push((id, function, place));
+    }
+    if args.lines {
+        let (path, mut unit) = (args.input.clone(), SourceUnit::new(&args.input));
+        unit.directory = env::current_dir().unwrap_or_default();
+        module.set_source_lines(unit, move |id, location| {
+            let line = location.map_or(headings[&id], |it| it.bits() & !RECOVERED);
+            Some(Position::new(&path, line, 0))
+        })?;
     }
     apply_options(&mut module, args)?;
 
@@ -187,6 +204,22 @@ fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>>
     let (module, summary) = guarded(finish)??;
     report(&summary, args);
     module.finish().emit().map_err(|error| anyhow!("{input}: {error}"))
+}
+
+/// The bit that is added to a location which Cranelift could not store as it was.
+const RECOVERED: u32 = 1 << 31;
+
+/// Cranelift drops a location that is one less than the function's first, so we read those again.
+fn recover_locations(function: &mut ir::Function, map: &SourceMap, lines: &[&str]) {
+    let lost = function.params.base_srcloc().bits().wrapping_sub(1);
+    let written = |inst: ir::Inst| {
+        let line = lines.get(map.location(inst.into())?.line_number.checked_sub(1)?)?;
+        u32::from_str_radix(line.split_whitespace().next()?.strip_prefix('@')?, 16).ok()
+    };
+    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+    for inst in Vec::from_iter(insts.filter(|&inst| written(inst) == Some(lost))) {
+        function.set_srcloc(inst, ir::SourceLoc::new(lost | RECOVERED));
+    }
 }
 
 /// Applies the options that name functions. The module has not yet imported any.

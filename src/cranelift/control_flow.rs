@@ -10,6 +10,17 @@ pub(super) fn last_opcode(function: &ir::Function, block: Block) -> Option<Opcod
     function.layout.last_inst(block).map(|last| function.dfg.insts[last].opcode())
 }
 
+/// Whether an instruction must run even if nothing uses its results.
+pub(super) fn has_effect(function: &ir::Function, inst: Inst) -> bool {
+    let opcode = function.dfg.insts[inst].opcode();
+    opcode.is_terminator()
+        || opcode.is_call()
+        || opcode.can_load()
+        || opcode.can_store()
+        || opcode.can_trap()
+        || opcode.other_side_effects()
+}
+
 /// Whether a value is the result of an `iconst`.
 pub(super) fn is_constant(dfg: &ir::DataFlowGraph, value: Value) -> bool {
     dfg.value_def(value).inst().is_some_and(|it| dfg.insts[it].opcode() == Opcode::Iconst)

@@ -7,16 +7,19 @@ use gimli::write::{FrameTable, Relocation, RelocationTarget};
 
 use super::addresses::item_of;
 use super::error::Problem;
-use super::items::Items;
+use super::file_format::FileFormat;
 use super::prelude::*;
 use super::product::ObjectProduct;
 use crate::write::dwarf::DebugInfo;
 use crate::write::dwarf::serialize::Serialized;
+use crate::write::dwarf::thread_locals::offset_relocation;
 
 /// # Debug info
 ///
 /// These work for ELF, Mach-O and COFF. Addresses come from [`function_address`](super::function_address)
 /// and [`data_address`](super::data_address). That of a comdat function means this object's copy.
+/// That of thread-local data is for [`thread_local_location`](crate::dwarf::thread_local_location),
+/// and only for ELF.
 impl ObjectProduct {
     /// Adds the `.debug_*` sections of a `gimli::write::Dwarf` or `DwarfUnit`.
     ///
@@ -26,9 +29,16 @@ impl ObjectProduct {
     /// one of its sections already.
     pub fn add_dwarf(&mut self, info: &mut impl DebugInfo) -> ModuleResult<()> {
         let sections = Serialized::of_dwarf(info, self.object.target().byte_order());
-        self.add_pending(
-            sections.map_err(|it| Problem::Gimli(it).in_section(SectionId::DebugInfo))?,
-        )
+        let mut sections =
+            sections.map_err(|it| Problem::Gimli(it).in_section(SectionId::DebugInfo))?;
+        let items = &self.items;
+        let is_thread_local = |item| items.get(item).is_ok() && items.is_thread_local(item);
+        for section in &mut sections {
+            section
+                .make_offsets_constant(|symbol| is_thread_local(item_of(symbol)))
+                .map_err(|symbol| items.blame(item_of(symbol), Problem::NoAddress))?;
+        }
+        self.add_pending(sections)
     }
 
     /// Adds the front end's own unwind entries. They take the place of those that the module made
@@ -54,7 +64,7 @@ impl ObjectProduct {
     }
 
     /// Adds a relocation to a section that was added before. A section that it refers to may come
-    /// later.
+    /// later. One to thread-local data gives its offset, as `DW_OP_form_tls_address` wants it.
     ///
     /// # Errors
     ///
@@ -65,10 +75,10 @@ impl ObjectProduct {
         id: SectionId,
         relocation: Relocation,
     ) -> ModuleResult<()> {
-        let section = self.debug_sections.iter_mut().find(|section| section.id == id);
-        let section = section.ok_or_else(|| Problem::SectionNotAdded.in_section(id))?;
-        check(&self.items, section, &relocation)?;
-        section.relocations.push(relocation);
+        let position = self.debug_sections.iter().position(|section| section.id == id);
+        let position = position.ok_or_else(|| Problem::SectionNotAdded.in_section(id))?;
+        check(self, &self.debug_sections[position], &relocation)?;
+        self.debug_sections[position].relocations.push(relocation);
         Ok(())
     }
 
@@ -77,14 +87,19 @@ impl ObjectProduct {
             if self.debug_sections.iter().any(|earlier| earlier.id == section.id) {
                 return Err(Problem::SectionAddedTwice.in_section(section.id));
             }
-            section.relocations.iter().try_for_each(|it| check(&self.items, section, it))?;
+            section.relocations.iter().try_for_each(|it| check(self, section, it))?;
         }
         self.debug_sections.extend(sections);
         Ok(())
     }
 }
 
-fn check(items: &Items, section: &Serialized, relocation: &Relocation) -> ModuleResult<()> {
+fn check(
+    product: &ObjectProduct,
+    section: &Serialized,
+    relocation: &Relocation,
+) -> ModuleResult<()> {
+    let ObjectProduct { items, config, .. } = product;
     let &Relocation { offset, size, target, .. } = relocation;
     if offset.saturating_add(size.into()) > section.bytes.len() {
         let problem = Problem::RelocationOutside { offset, size: section.bytes.len() };
@@ -100,7 +115,12 @@ fn check(items: &Items, section: &Serialized, relocation: &Relocation) -> Module
         return Err(items.blame(item, Problem::NotDefined));
     }
     if items.is_thread_local(item) {
-        return Err(items.blame(item, Problem::NoAddress));
+        if config.format != FileFormat::Elf {
+            let feature = "debug info for thread-local data is";
+            return Err(items.blame(item, Problem::ElfOnly { feature, format: config.format }));
+        }
+        offset_relocation(config.target, section.id, relocation)
+            .map_err(|why| items.blame(item, Problem::NoOffset(why)))?;
     }
     Ok(())
 }

@@ -54,6 +54,12 @@ pub(super) enum Problem {
     BadRelocation(String),
     #[error("it is thread-local, and so has no address")]
     NoAddress,
+    #[error("it is thread-local, and {0}")]
+    NoOffset(String),
+    #[error("it is defined already; ask for source lines or inline stacks before that")]
+    DefinedBeforeStacks,
+    #[error("its inline stacks were not kept; call `keep_inline_stacks` before defining it")]
+    StacksNotKept,
     #[error(
         "it uses a symbol other than the one that was meant; Cranelift's `Context::inline` does not translate the callee's symbols, so inline with `optimize::inline_call`"
     )]

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use super::error::{Problem, backend};
+use super::locations::Locations;
 use super::marks::Marks;
 use super::object_module::ObjectModule;
 use super::prelude::*;
@@ -28,6 +29,7 @@ pub(super) struct Compiled {
     code: Vec<u8>,
     relocations: Vec<ModuleReloc>,
     probes: ProbeSites,
+    locations: Locations,
     unwind_info: Option<UnwindInfo>,
     breaks_branch_protection: bool,
 }
@@ -77,9 +79,23 @@ impl ObjectModule {
             None => (Marks::take(&mut context.func, id, |_| true), CfgHash(0)),
         };
         self.sources.check_symbols(id, &context.func, &marks, &self.items)?;
-        let probes = self.generate_code(context, control_plane, &marks)?;
+        let generate = |context: &mut _| self.generate_code(context, control_plane, &marks);
+        let (probes, locations) = self.with_locations(context, true, generate)?;
         let code = context.compiled_code().expect("it was just compiled");
-        self.extract(id, hash, &context.func, code, probes)
+        self.extract(id, hash, &context.func, code, probes, locations)
+    }
+
+    /// Runs `compile`, and [finds the code's locations](Locations::find) if the module keeps them.
+    pub(super) fn with_locations<T>(
+        &self,
+        context: &mut Context,
+        is_shown: bool,
+        mut compile: impl FnMut(&mut Context) -> ModuleResult<T>,
+    ) -> ModuleResult<(T, Locations)> {
+        match self.locations {
+            Some(_) => Locations::find(context, is_shown, compile),
+            None => Ok((compile(context)?, Locations::default())),
+        }
     }
 
     /// Takes from Cranelift's results what the object needs.
@@ -90,6 +106,7 @@ impl ObjectModule {
         source: &ir::Function,
         code: &CompiledCode,
         probes: ProbeSites,
+        locations: Locations,
     ) -> ModuleResult<Compiled> {
         let relocations = relocations_of(code, source, id)
             .map_err(|problem| self.items.blame(FuncOrDataId::Func(id), problem))?;
@@ -104,6 +121,7 @@ impl ObjectModule {
             code: code.code_buffer().to_vec(),
             relocations,
             probes,
+            locations,
             unwind_info,
             breaks_branch_protection: self.branch_protection.is_broken_by(source),
         })
@@ -164,10 +182,13 @@ impl ObjectModule {
         {
             function.counters(counters);
         }
-        self.add_probes(id, &probes, &mut function)?;
+        self.add_probes(id, &probes, &code, &mut function)?;
         self.add_function(id, function, alignment, &code, &relocations)?;
         if let Some(info) = unwind_info {
             self.unwind.add_function(id, info);
+        }
+        if let Some(all) = &mut self.locations {
+            all[id] = compiled.locations;
         }
         if let Some(source) = self.sources.get_mut(id) {
             source.is_compiled = true;

@@ -7,7 +7,9 @@ use super::branch_protection::BranchProtection;
 use super::builder::ObjectBuilder;
 use super::error::{Problem, backend};
 use super::file_format::FileFormat;
+use super::inlined::Inlined;
 use super::items::{Item, Items};
+use super::locations::Locations;
 use super::marks;
 use super::numbering::Numbering;
 use super::other_formats::Recording;
@@ -22,6 +24,8 @@ use crate::write::{DataKind, Definition, Group, Object, Symbol, SymbolId, Symbol
 /// other, since the linker would then keep that too.
 type Sort = Option<(DataKind, Option<Group>)>;
 
+type LastStep = Box<dyn FnOnce(&mut ObjectProduct) -> ModuleResult<()> + Send + Sync>;
+
 /// A Cranelift [`Module`] that writes a relocatable object: ELF with pseudo probes, Mach-O or COFF.
 pub struct ObjectModule {
     pub(super) config: ObjectBuilder,
@@ -35,6 +39,10 @@ pub struct ObjectModule {
     pub(super) custom_sections: HashMap<String, (Sort, SymbolId)>,
     pub(super) unwind: UnwindTable,
     pub(super) branch_protection: BranchProtection,
+    /// `None` unless the front end wants inline stacks or source lines.
+    pub(super) locations: Option<SecondaryMap<FuncId, Locations>>,
+    /// Adds source lines to the product, if the front end has asked for them.
+    pub(super) last_step: Option<LastStep>,
     /// Whether an `OptimizingModule` holds this module, and is collecting its functions.
     pub(super) is_wrapped: bool,
 }
@@ -53,6 +61,8 @@ impl ObjectModule {
             items: Items::default(),
             sources: Sources::default(),
             custom_sections: HashMap::new(),
+            locations: None,
+            last_step: None,
             is_wrapped: false,
         }
     }
@@ -104,8 +114,8 @@ impl ObjectModule {
     ///
     /// Call this on callers and callees before inlining them yourself, or to use a
     /// [custom](Numbering::custom) numbering. Otherwise defining the function numbers it. A local
-    /// function that is inlined at every call need not be defined. With neither probes nor
-    /// counters, the body stays as it is.
+    /// function that is inlined at every call need not be defined. Without probes, counters,
+    /// source lines or inline stacks, the body stays as it is.
     ///
     /// # Errors
     ///
@@ -122,6 +132,10 @@ impl ObjectModule {
         source.set_marked(function);
         if self.config.is_profiled() {
             marks::write(function, id, numbering);
+        }
+        // The table tells `inline_call` to record origins.
+        if self.locations.is_some() {
+            Inlined::of(function).unwrap_or_default().store(function);
         }
         Ok(())
     }
@@ -158,9 +172,22 @@ impl ObjectModule {
         } else {
             self.finish_object()
         };
-        let Self { config, object, items, unwind, recording, .. } = self;
+        let Self { config, object, items, unwind, recording, locations, last_step, .. } = self;
         let debug_sections = Vec::new();
-        ObjectProduct { config, object, items, outcome, unwind, debug_sections, recording }
+        let mut product = ObjectProduct {
+            config,
+            object,
+            items,
+            outcome,
+            unwind,
+            debug_sections,
+            locations,
+            recording,
+        };
+        if let Some(step) = last_step.filter(|_| product.outcome.is_ok()) {
+            product.outcome = step(&mut product);
+        }
+        product
     }
 
     fn finish_object(&mut self) -> ModuleResult<()> {

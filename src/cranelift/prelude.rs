@@ -20,8 +20,8 @@ pub(super) use codegen::ir::condcodes::IntCC;
 pub(super) use codegen::ir::instructions::InstructionMapper;
 pub(super) use codegen::ir::{
     AbiParam, ArgumentPurpose, Block, BlockArg, BlockCall, DebugTag, ExceptionTableItem,
-    ExternalName, GlobalValueData, Inst, InstBuilder, InstructionData, Opcode, UserExternalName,
-    Value, types,
+    ExternalName, GlobalValueData, Inst, InstBuilder, InstructionData, Opcode, SourceLoc,
+    UserExternalName, Value, types,
 };
 pub(super) use codegen::isa::unwind::UnwindInfo;
 pub(super) use codegen::isa::{CallConv, OwnedTargetIsa, TargetIsa};

@@ -9,6 +9,7 @@ use super::builder::ObjectBuilder;
 use super::error::{Problem, backend};
 use super::file_format::FileFormat;
 use super::items::{Defined, Items};
+use super::locations::Locations;
 use super::other_formats::Recording;
 use super::prelude::*;
 use super::unwind::UnwindTable;
@@ -27,6 +28,8 @@ pub struct ObjectProduct {
     pub(super) outcome: ModuleResult<()>,
     pub(super) unwind: UnwindTable,
     pub(super) debug_sections: Vec<Serialized>,
+    /// `None` unless inline stacks were kept.
+    pub(super) locations: Option<SecondaryMap<FuncId, Locations>>,
     /// `None` for ELF.
     pub(super) recording: Option<Recording>,
 }
@@ -83,7 +86,8 @@ impl ObjectProduct {
     }
 
     fn complete(self) -> ModuleResult<Complete> {
-        let Self { config, mut object, items, outcome, unwind, debug_sections, recording } = self;
+        let Self { config, mut object, items, outcome, unwind, debug_sections, recording, .. } =
+            self;
         outcome?;
         if let Some(recording) = recording {
             return recording.emit(config, &items, debug_sections, unwind).map(Complete::Other);

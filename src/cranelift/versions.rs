@@ -41,11 +41,21 @@ macro_rules! difference {
         pub fn alignment(code: &super::codegen::CompiledCode) -> u64 {
             code.buffer.alignment.into()
         }
+        pub fn locations(
+            code: &super::codegen::CompiledCode,
+        ) -> impl Iterator<Item = (std::ops::Range<u32>, ir::SourceLoc)> {
+            code.buffer.get_srclocs_sorted().iter().map(|it| (it.start..it.end, it.loc))
+        }
     };
     (plain_buffer) => {
         pub use super::codegen::RelocTarget as RelocationTarget;
         pub fn alignment(code: &super::codegen::CompiledCode) -> u64 {
             code.buffer.min_alignment.into()
+        }
+        pub fn locations(
+            code: &super::codegen::CompiledCode,
+        ) -> impl Iterator<Item = (std::ops::Range<u32>, ir::SourceLoc)> {
+            code.buffer.get_srclocs_sorted().iter().map(|it| (it.start..it.end, it.loc.as_abs()))
         }
     };
     (bare_mach_o_flags) => {

@@ -30,6 +30,7 @@ impl ObjectModule {
         let features = [
             ("probes", self.config.probes),
             ("counters", self.config.counters),
+            ("inline stacks", self.locations.is_some()),
             ("comdat groups", self.items.iter().any(|(_, item)| item.group.is_some())),
         ];
         let needs_access_for = features.into_iter().find(|it| it.1).map(|it| it.0);

@@ -4,11 +4,18 @@ use gimli::write::{
     Address, AttributeValue, CommonInformationEntry, Dwarf, DwarfUnit, FrameDescriptionEntry,
     FrameTable, LineProgram, Unit,
 };
-use probelf::dwarf::{self, gimli};
-use probelf::{Data, DataKind, Function, Object, Target};
+use probelf::dwarf::{
+    self, InlinedCall, Position, Row, SourceLines, SourceUnit, Subprogram, gimli,
+};
+use probelf::{Data, DataKind, Function, Object, Relocation, Target};
 
+use crate::debug_product::symbol_address;
 use crate::harness::{LINKERS, cargo, link_with};
+use crate::source_lines::frames_at;
 use crate::support::{Sandbox, assert_contains, succeed};
+
+const TARGETS: &str = "x86_64 i686 aarch64 aarch64_be arm armeb thumbv7em-none-eabi riscv32 riscv64 \
+                       s390x powerpc64 powerpc64le loongarch64";
 
 fn encoding(target: Target) -> gimli::Encoding {
     gimli::Encoding {
@@ -46,9 +53,7 @@ fn frames(target: Target, start: Address) -> FrameTable {
 #[test]
 #[ignore = "needs lld and llvm-dwarfdump; run `cargo xtask test`"]
 fn on_every_target_the_addresses_are_those_of_the_copy_that_is_kept() {
-    let targets = "x86_64 i686 aarch64 aarch64_be arm armeb thumbv7em-none-eabi riscv32 riscv64 \
-                   s390x powerpc64 powerpc64le loongarch64";
-    for name in targets.split(' ') {
+    for name in TARGETS.split(' ') {
         let target: Target = name.parse().unwrap();
         let sandbox = Sandbox::new();
         for unit in ["kept", "dropped"] {
@@ -150,4 +155,83 @@ fn gdb_shows_the_source_and_a_backtrace_through_a_comdat_function_defined_twice(
             );
         }
     }
+}
+
+#[test]
+#[ignore = "needs lld and LLVM; run `cargo xtask test`"]
+fn source_lines_are_found_on_every_target() {
+    for name in TARGETS.split(' ') {
+        let mut object = Object::new(name.parse().unwrap());
+        let mut lines = SourceLines::new(object.target(), &SourceUnit::new("a.c")).unwrap();
+        let at = |file, line| Some(Position::new(file, line, 0));
+        let callee = Subprogram::new("callee", at("some folder/ü b.h", 1));
+        let inlined = |offset, line| {
+            let mut row = Row::new(offset, at("some folder/ü b.h", line));
+            row.inlined.push(InlinedCall { callee: &callee, position: at("a.c", 11) });
+            row
+        };
+        let rows = [inlined(4, 2), Row::new(8, at("a.c", 99)), Row::new(8, None), inlined(12, 3)];
+        for (function, rows) in [("empty", &[][..]), ("bare", &[]), ("caller", &rows)] {
+            let (symbol, size) =
+                (object.symbol(function).unwrap(), if function == "empty" { 0 } else { 16 });
+            object.add_function(Function::new(symbol).code(&vec![0; size])).unwrap();
+            let (function, start) = (Subprogram::new(function, None), dwarf::address(symbol, 0));
+            lines.add_function(&function, start, size as u32, rows).unwrap();
+        }
+        object.add_source_lines(lines).unwrap();
+        let sandbox = Sandbox::new();
+        sandbox.write("unit.o", object.into_bytes().unwrap());
+        sandbox.run("ld.lld --fatal-warnings -e caller unit.o -o program");
+        sandbox.run("llvm-dwarfdump --verify program");
+        let start = symbol_address(&sandbox, "program", "caller").unwrap();
+        let addresses = [start - 4, start, start + 4, start + 8, start + 12];
+        let expected = [
+            "bare ??:0",
+            "caller a.c:11",
+            "callee ü b.h:2 caller a.c:11",
+            "caller a.c:0",
+            "callee ü b.h:3 caller a.c:11",
+        ];
+        assert_eq!(
+            frames_at(&sandbox, "llvm-addr2line -e program", &addresses),
+            expected,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn source_lines_that_would_be_wrong_are_refused() {
+    let target = Target::RISCV64;
+    for file in ["", "a\0"] {
+        SourceLines::new(target, &SourceUnit::new(file)).unwrap_err();
+    }
+    let mut object = Object::new(target);
+    let symbol = object.symbol("f").unwrap();
+    let mut lines = SourceLines::new(target, &SourceUnit::new("a.c")).unwrap();
+    let (function, start) = (Subprogram::new("f", None), dwarf::address(symbol, 0));
+    let with_nul = Subprogram::new("g\0", None);
+    let through = |callee, depth| {
+        let mut row = Row::new(0, None);
+        row.inlined = vec![InlinedCall { callee, position: None }; depth];
+        vec![row]
+    };
+    for (rows, message) in [
+        (vec![Row::new(4, None), Row::new(0, None)], "must ascend within its 8 bytes"),
+        (vec![Row::new(9, None)], "must ascend within its 8 bytes"),
+        (through(&with_nul, 1), "has a NUL"),
+        (through(&function, 1001), "nest more than 1000 deep"),
+    ] {
+        let refusal = lines.add_function(&function, start, 8, &rows).unwrap_err();
+        assert_contains(&refusal.to_string(), message);
+    }
+    lines.add_function(&function, start, 8, &[]).unwrap();
+    let relax = Relocation::new(0, target.relocation("R_RISCV_RELAX").unwrap(), symbol, 0);
+    object.add_function(Function::new(symbol).code(&[0; 8]).relocation(relax)).unwrap();
+    let refusal = object.add_source_lines(lines).unwrap_err();
+    assert_contains(&refusal.to_string(), "`f` is in relaxable code");
+
+    let mut lines = SourceLines::new(target, &SourceUnit::new("a.c")).unwrap();
+    lines.add_function(&function, Address::Constant(0), 8, &through(&function, 1000)).unwrap();
+    object.add_source_lines(lines).unwrap();
 }

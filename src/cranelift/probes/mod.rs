@@ -107,6 +107,7 @@ impl ObjectModule {
         &mut self,
         id: FuncId,
         sites: &ProbeSites,
+        code: &[u8],
         output: &mut Function,
     ) -> ModuleResult<()> {
         for &(offset, kind, ref stack) in &sites.probes {
@@ -119,7 +120,7 @@ impl ObjectModule {
                 output.inlined_probe(Probe::new(kind, index, offset), &inlinees);
             }
         }
-        sites.table_ends.iter().try_for_each(|&offset| self.resynchronize(id, offset, output))
+        sites.table_ends.iter().try_for_each(|&offset| self.resynchronize(id, offset, code, output))
     }
 
     /// Adds a label at `offset`, where the code goes on after a jump table.
@@ -128,15 +129,26 @@ impl ObjectModule {
     /// so on x86 it loses the instruction boundaries and overlooks the probes that follow. But it
     /// starts afresh at each symbol. The label is hidden so that `perf` does not take it for a
     /// function.
+    ///
+    /// llvm-symbolizer would name all that follows after the label, whatever the debug info says.
+    /// So with debug info, the label covers just the table's last two bytes. In a function under
+    /// 64 KiB they are `00 00` or `ff ff`, and the disassembler takes either in one step.
     fn resynchronize(
         &mut self,
         id: FuncId,
         offset: u32,
+        code: &[u8],
         output: &mut Function,
     ) -> ModuleResult<()> {
         let name = format!("{}.after_table.{offset}", self.symbol_name(id));
         let label = self.object.distinct_symbol(&name).map_err(backend)?;
-        output.label(offset.into(), Symbol::new(label).visibility(Visibility::Hidden));
+        let label = Symbol::new(label).visibility(Visibility::Hidden);
+        match code.get(..offset as usize) {
+            Some([.., 0, 0] | [.., 0xff, 0xff]) if self.locations.is_some() => {
+                output.label((offset - 2).into(), label.size(2))
+            }
+            _ => output.label(offset.into(), label),
+        };
         Ok(())
     }
 

@@ -102,17 +102,6 @@ pub(super) fn remove_unreachable(function: &mut ir::Function) -> DominatorTree {
     dominators
 }
 
-/// Whether an instruction must run even if nothing uses its results.
-pub(super) fn has_effect(function: &ir::Function, inst: Inst) -> bool {
-    let opcode = function.dfg.insts[inst].opcode();
-    opcode.is_terminator()
-        || opcode.is_call()
-        || opcode.can_load()
-        || opcode.can_store()
-        || opcode.can_trap()
-        || opcode.other_side_effects()
-}
-
 /// Where an arm goes, and the arguments that it passes.
 pub(super) fn destination(function: &ir::Function, arm: BlockCall) -> (Block, Vec<BlockArg>) {
     let lists = &function.dfg.value_lists;

@@ -20,6 +20,7 @@ use super::{BlockCounts, Hazard, edit};
 use crate::util::hash::Map;
 use codegen::ir::UserStackMapEntry;
 use cranelift::error::Problem;
+use cranelift::inlined::{Inlined, StandIns, lost_locations};
 use cranelift::references::declared_callee;
 
 /// Replaces the direct `call` in `caller` with `body`, which is that of the function that it calls.
@@ -27,6 +28,10 @@ use cranelift::references::declared_callee;
 ///
 /// With `counts`, which are the caller's and then the callee's, the copy gets the callee's counts,
 /// scaled to how often this call is made. The copy has the source location of the call.
+///
+/// If the module keeps inline stacks, and `caller` has been through its `set_numbering`, the copy
+/// instead has stand-ins for that location, which tell where each instruction came from. Defining the
+/// function replaces them.
 ///
 /// The module does not tell whether the callee is in a comdat group. Inline such a function only if
 /// all its definitions do the same, as C++ demands.
@@ -71,12 +76,17 @@ pub fn inline_call(
         hazards::as_callee(id, body, module.declarations())?;
         let facts = Facts::of(body);
         hazards::between(&Facts::of(caller), id, &facts)?;
-        hazards::at_call(caller, call, body, &facts)
+        hazards::at_call(caller, call, body, &facts).map(|()| id)
     };
-    if let Err(hazard) = check() {
-        return Ok(Err(hazard));
+    let id = match check() {
+        Ok(id) => id,
+        Err(hazard) => return Ok(Err(hazard)),
+    };
+    let mut stand_ins = Inlined::of(caller).map(|_| StandIns::new(caller));
+    let copy = inline_checked(caller, call, (id, body), stand_ins.as_mut());
+    if let Some(stand_ins) = stand_ins {
+        stand_ins.store(caller);
     }
-    let copy = inline_checked(caller, call, body);
     if let Some((counts, body_counts)) = counts {
         copy.count(counts, body, body_counts);
     }
@@ -109,8 +119,14 @@ impl Copy {
 }
 
 /// Inlines a call that has no hazard. It moves the rest of the call's block, so of several calls in
-/// one block, inline the last first.
-pub(crate) fn inline_checked(caller: &mut ir::Function, call: Inst, body: &ir::Function) -> Copy {
+/// one block, inline the last first. With `stand_ins`, the copy's locations tell its origin.
+pub(crate) fn inline_checked(
+    caller: &mut ir::Function,
+    call: Inst,
+    (callee, body): (FuncId, &ir::Function),
+    mut stand_ins: Option<&mut StandIns>,
+) -> Copy {
+    let call_location = caller.srcloc(call);
     let origin = caller.layout.inst_block(call).expect("the call is in the function");
     let arguments = caller.dfg.inst_args(call).to_vec();
     let table = caller.dfg.insts[call].exception_table();
@@ -123,14 +139,25 @@ pub(crate) fn inline_checked(caller: &mut ir::Function, call: Inst, body: &ir::F
         handlers: table.map(|table| caller.dfg.exception_tables[table].items().collect()),
         tags: caller.debug_tags.get(call).to_vec(),
         stack_map: caller.dfg.user_stack_map_entries(call).unwrap_or_default().to_vec(),
-        location: caller.srcloc(call),
+        location: call_location,
         last_block: origin,
         copy: Copy { origin, way_back, blocks: Vec::new(), calls: Map::default() },
         copier: Copier::new(caller, body, &arguments),
     };
+    let within = stand_ins.as_ref().and_then(|_| Inlined::of(body)).unwrap_or_default();
+    let mut lost = Map::default();
     while let Some((source, block)) = inliner.copier.pending.pop_first() {
         inliner.start_block(block, source);
-        body.layout.block_insts(source).for_each(|inst| inliner.add(inst, source));
+        if stand_ins.is_some() {
+            lost.extend(lost_locations(body, source));
+        }
+        for inst in body.layout.block_insts(source) {
+            if let Some(stand_ins) = &mut stand_ins {
+                let own = lost.get(&inst).copied().unwrap_or(body.srcloc(inst));
+                inliner.location = stand_ins.of_copy((callee, &within), own, call_location);
+            }
+            inliner.add(inst, source);
+        }
     }
     let copy = inliner.copy;
     edit::cursor_like(caller, call).at_inst(call).ins().jump(copy.blocks[0].0, &[]);
@@ -179,7 +206,8 @@ struct Inliner<'a> {
     handlers: Option<Vec<ExceptionTableItem>>,
     tags: Vec<DebugTag>,
     stack_map: Vec<UserStackMapEntry>,
-    location: ir::SourceLoc,
+    /// That of the instructions that are being added.
+    location: SourceLoc,
 }
 
 impl Inliner<'_> {

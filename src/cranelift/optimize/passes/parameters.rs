@@ -7,6 +7,7 @@
 use super::edit;
 use super::prelude::*;
 use codegen::ir::ValueDef;
+use cranelift::control_flow::has_effect;
 
 pub(super) fn remove_unused(function: &mut ir::Function) {
     let needed = needed_values(function);
@@ -40,7 +41,7 @@ pub(super) fn remove_unused(function: &mut ir::Function) {
         // What only fed or used those parameters must go with them.
         for inst in Vec::from_iter(function.layout.block_insts(block)) {
             let is_needed = function.dfg.inst_results(inst).iter().any(|&it| needed.contains(it));
-            if !is_needed && !edit::has_effect(function, inst) {
+            if !is_needed && !has_effect(function, inst) {
                 function.layout.remove_inst(inst);
             }
         }
@@ -56,9 +57,7 @@ fn needed_values(function: &ir::Function) -> EntitySet<Value> {
         edit::arms(function, block)
             .iter()
             .for_each(|arm| arms_into[arm.block(&dfg.value_lists)].push(*arm));
-        for inst in
-            function.layout.block_insts(block).filter(|&inst| edit::has_effect(function, inst))
-        {
+        for inst in function.layout.block_insts(block).filter(|&inst| has_effect(function, inst)) {
             pending.extend(dfg.inst_args(inst));
             let handlers = dfg.insts[inst]
                 .exception_table()

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::prelude::*;
 use super::{BlockCounts, edit, understood};
-use cranelift::control_flow::is_constant;
+use cranelift::control_flow::{has_effect, is_constant};
 
 /// The most blocks among which a value with an input is shared out.
 const MOST_COPIES: usize = 3;
@@ -59,7 +59,7 @@ fn better_places(
     let inputs = dfg.inst_args(inst).iter().filter(|&&arg| !is_constant(dfg, arg)).count();
     if users.is_empty()
         || inputs > 1
-        || edit::has_effect(function, inst)
+        || has_effect(function, inst)
         || dfg.insts[inst].opcode() == Opcode::TlsValue
     {
         return None;

@@ -2,13 +2,13 @@
 
 use super::edit;
 use super::prelude::*;
-use cranelift::control_flow::instructions;
+use cranelift::control_flow::{has_effect, instructions};
 
 /// The size of a function. It leaves out instructions whose results nothing needs, of which some
 /// front ends emit many.
 pub(crate) fn of_function(function: &ir::Function) -> u64 {
     let (dfg, insts) = (&function.dfg, instructions(function));
-    let mut pending = Vec::from_iter(insts.filter(|&inst| edit::has_effect(function, inst)));
+    let mut pending = Vec::from_iter(insts.filter(|&inst| has_effect(function, inst)));
     let mut seen = EntitySet::new();
     let mut size = 0;
     while let Some(inst) = pending.pop() {

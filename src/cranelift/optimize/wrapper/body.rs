@@ -9,6 +9,7 @@ use super::prelude::*;
 use super::summary::{Obstacle, Summary};
 use crate::format::probe::CfgHash;
 use crate::profile::StaleProfile;
+use cranelift::locations::Locations;
 use cranelift::probes::ProbeSites;
 use cranelift::sources::Numbered;
 
@@ -94,6 +95,7 @@ pub(super) struct Code {
     pub function: ir::Function,
     pub machine_code: CompiledCode,
     pub probes: ProbeSites,
+    pub locations: Locations,
 }
 
 /// What the inner module is given of a function.

@@ -14,6 +14,7 @@ use super::plan::Choice;
 use super::prelude::*;
 use super::summary::Summary;
 use crate::util::hash::Map;
+use cranelift::inlined::StandIns;
 
 /// The functions that are inlined into one function, by their positions in the plan.
 pub(super) type Callees = Map<usize, Arc<Prepared>>;
@@ -33,8 +34,14 @@ struct Within<'a> {
 }
 
 impl Expansion<'_> {
-    pub fn carry_out(&mut self, body: &mut Body, summary: &mut Summary) {
-        self.inline(body, self.choices, &Within { calls: None, share: (1, 1) }, summary);
+    pub fn carry_out(&mut self, body: &mut Body, keeps_stacks: bool, summary: &mut Summary) {
+        let needs_stand_ins = keeps_stacks && !self.choices.is_empty();
+        let mut stand_ins = needs_stand_ins.then(|| StandIns::new(&mut body.function));
+        let itself = Within { calls: None, share: (1, 1) };
+        self.inline(body, self.choices, &itself, &mut stand_ins, summary);
+        if let Some(stand_ins) = stand_ins {
+            stand_ins.store(&mut body.function);
+        }
     }
 
     fn inline(
@@ -42,6 +49,7 @@ impl Expansion<'_> {
         body: &mut Body,
         choices: &[Choice],
         within: &Within,
+        stand_ins: &mut Option<StandIns>,
         summary: &mut Summary,
     ) {
         let mut choices = Vec::from_iter(choices);
@@ -69,12 +77,23 @@ impl Expansion<'_> {
                     direct.expect("it is an indirect call with this signature")
                 }
             };
-            let copy = inline::inline_checked(function, call, &callee.function);
+            let copy = inline::inline_checked(
+                function,
+                call,
+                (source.id, &callee.function),
+                stand_ins.as_mut(),
+            );
             copy.count(counts, &callee.function, &callee.counts);
             self.stack.add_copy(planned, site.guard.is_some(), source, &copy.calls);
             summary.inlined_calls += 1;
             let share = (counts[copy.origin], callee.counts.entry(&callee.function));
-            self.inline(body, nested, &Within { calls: Some(&copy.calls), share }, summary);
+            self.inline(
+                body,
+                nested,
+                &Within { calls: Some(&copy.calls), share },
+                stand_ins,
+                summary,
+            );
         }
     }
 }

@@ -9,12 +9,13 @@ use std::any::Any;
 use super::Callback;
 use super::body::{Code, Output, Prepared, put_function, take_function};
 use super::prelude::*;
-use super::settings::Settings;
+use super::settings::{Settings, Wishes};
 use crate::profile::{Profile, StaleProfile};
 use cranelift::counts::Counts;
 use cranelift::error::{backend, catching};
 use cranelift::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
 use cranelift::functions::{Heat, relocations_of};
+use cranelift::locations::Locations;
 use cranelift::marks::Marks;
 use cranelift::object_module::ObjectModule;
 use cranelift::probes::ProbeSites;
@@ -32,11 +33,17 @@ pub(super) struct Host<'a> {
     /// `isa`, for a round of optimization that another will follow.
     pub early_isa: OwnedTargetIsa,
     lowering_isa: OwnedTargetIsa,
+    /// Whether the front end gets to see each compiled function.
+    shows_code: bool,
     own: Option<&'a ObjectModule>,
 }
 
 impl<'a> Host<'a> {
-    pub fn of(module: &'a (impl Module + 'static), settings: &'a Settings) -> ModuleResult<Self> {
+    pub fn of(
+        module: &'a (impl Module + 'static),
+        settings: &'a Settings,
+        wishes: &Wishes,
+    ) -> ModuleResult<Self> {
         let (own, isa) = (own(module), module.isa());
         Ok(Self {
             declarations: module.declarations(),
@@ -45,6 +52,7 @@ impl<'a> Host<'a> {
             isa,
             early_isa: flags::changed(isa, EARLY_OPTIMIZATION)?,
             lowering_isa: flags::changed(isa, LOWERING_ONLY)?,
+            shows_code: wishes.sees_code,
             own,
         })
     }
@@ -52,6 +60,10 @@ impl<'a> Host<'a> {
     /// Whether the module makes probes or counters of a function's marks.
     pub fn reads_marks(&self) -> bool {
         self.own.is_some_and(|own| own.config.is_profiled())
+    }
+
+    pub fn keeps_inline_stacks(&self) -> bool {
+        self.own.is_some_and(|own| own.locations.is_some())
     }
 
     /// Whether code can refer to a function's body by a local name.
@@ -102,11 +114,13 @@ impl<'a> Host<'a> {
     pub fn compile_plainly(&self, context: &mut Context, of: &Prepared) -> ModuleResult<Code> {
         put_function(context, of.original.clone(), of.wants_disassembly);
         let control_plane = &mut ControlPlane::default();
-        let probes = match self.own {
-            Some(own) => own.generate_code(context, control_plane, &of.numbered.marks)?,
-            None => context.compile(self.isa, control_plane).map(|_| ProbeSites::default())?,
+        let found = match self.own {
+            Some(own) => own.with_locations(context, self.shows_code, |context| {
+                own.generate_code(context, control_plane, &of.numbered.marks)
+            })?,
+            None => context.compile(self.isa, control_plane).map(|_| Default::default())?,
         };
-        Ok(take_code(context, of, probes))
+        Ok(take_code(context, of, found))
     }
 
     /// Compiles what the passes have made of a function, to the code that it will have in the module.
@@ -120,18 +134,24 @@ impl<'a> Host<'a> {
         put_function(context, function, of.wants_disassembly);
         let control_plane = &mut ControlPlane::default();
         let isa = if self.takes_code { &*self.lowering_isa } else { self.isa };
-        let probes = match self.own {
-            Some(own) => own.lower(context, control_plane, marks)?,
-            None => context.compile(isa, control_plane).map(|_| ProbeSites::default())?,
+        let found = match self.own {
+            Some(own) => own.with_locations(context, self.shows_code, |context| {
+                own.lower(context, control_plane, marks)
+            })?,
+            None => context.compile(isa, control_plane).map(|_| Default::default())?,
         };
-        Ok(take_code(context, of, probes))
+        Ok(take_code(context, of, found))
     }
 }
 
-fn take_code(context: &mut Context, of: &Prepared, probes: ProbeSites) -> Code {
+fn take_code(
+    context: &mut Context,
+    of: &Prepared,
+    (probes, locations): (ProbeSites, Locations),
+) -> Code {
     let hash = of.numbered.numbering.cfg_hash();
     let machine_code = context.take_compiled_code().expect("it was just compiled");
-    Code { hash, function: take_function(context), machine_code, probes }
+    Code { hash, function: take_function(context), machine_code, probes, locations }
 }
 
 /// The module, if it is probelf's.
@@ -181,9 +201,9 @@ pub(super) fn define<M: Module + 'static>(
             // Only a module that puts off compiling, as this wrapper does, leaves no code.
             context.compiled_code().map_or(Ok(()), |code| defined(module, id, &context.func, code))
         }
-        Output::Code(Code { hash, function, machine_code: code, probes }) => {
+        Output::Code(Code { hash, function, machine_code: code, probes, locations }) => {
             if let Some(own) = own_mut(module) {
-                let compiled = own.extract(id, hash, &function, &code, probes)?;
+                let compiled = own.extract(id, hash, &function, &code, probes, locations)?;
                 own.add_compiled(id, compiled, heat)?;
             } else {
                 let name = module.declarations().get_function_decl(id).linkage_name(id);

@@ -116,9 +116,9 @@ impl<M: Module + 'static> OptimizingModule<M> {
     /// have said so. If several fail, the error is the same with any number of threads.
     ///
     /// Also if there is something to optimize, and the inner module hides one of probelf's that has
-    /// probes, counters or comdat groups.
+    /// probes, counters, comdat groups or inline stacks.
     pub fn finish(self) -> Result<(M, Summary), FinishError> {
-        self.finish_with(|_, _, _, _| Ok(()))
+        self.run(&mut |_, _, _, _| Ok(()))
     }
 
     /// Like [`finish`](Self::finish), and calls `defined` right after each function is defined.
@@ -130,13 +130,18 @@ impl<M: Module + 'static> OptimizingModule<M> {
     ///
     /// As for `finish`, and if `defined` fails.
     pub fn finish_with(
-        self,
+        mut self,
         mut defined: impl FnMut(&mut M, FuncId, &ir::Function, &CompiledCode) -> ModuleResult<()>,
     ) -> Result<(M, Summary), FinishError> {
+        self.wishes.sees_code = true;
+        self.run(&mut defined)
+    }
+
+    fn run(self, defined: Callback<M>) -> Result<(M, Summary), FinishError> {
         let Self { mut inner, profile, settings, wishes, queue } = self;
         host::set_wrapped(&mut inner, false);
         let summary =
-            pipeline::run(&mut inner, queue, profile.as_deref(), &settings, &wishes, &mut defined)?;
+            pipeline::run(&mut inner, queue, profile.as_deref(), &settings, &wishes, defined)?;
         Ok((inner, summary))
     }
 }

@@ -54,7 +54,7 @@ pub(super) fn run<M: Module + 'static>(
         host::check_in_reach(module).map_err(|cause| blame(module, first, cause))?;
     }
 
-    let host = Host::of(module, settings).map_err(|cause| blame(module, first, cause))?;
+    let host = Host::of(module, settings, wishes).map_err(|cause| blame(module, first, cause))?;
     let shared = Shared { host, settings, wishes };
     let mut prepared = shared.for_each(
         Vec::from_iter(bodies),
@@ -79,7 +79,7 @@ pub(super) fn run<M: Module + 'static>(
             .map_err(|cause| blame(module, function.id, cause))?;
     }
 
-    let host = Host::of(module, settings).map_err(|cause| blame(module, first, cause))?;
+    let host = Host::of(module, settings, wishes).map_err(|cause| blame(module, first, cause))?;
     let mut generated = generate_all(&Shared { host, settings, wishes }, prepared, plan)?;
     let heats = if settings.runs(Pass::Order) {
         heat::arrange(&mut generated)

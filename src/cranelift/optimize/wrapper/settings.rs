@@ -82,11 +82,13 @@ pub enum Treatment {
     LeaveAlone,
 }
 
-/// What the front end has asked for single functions.
+/// What the front end has asked for, apart from the settings.
 #[derive(Default)]
 pub(super) struct Wishes {
     pub treatments: Map<FuncId, Treatment>,
     pub dumped: Set<FuncId>,
+    /// Whether it has a callback that gets each function with its code.
+    pub sees_code: bool,
 }
 
 impl Wishes {

@@ -5,6 +5,7 @@ use super::host::Host;
 use super::prelude::*;
 use super::settings::{Settings, Wishes};
 use super::summary::{Snapshot, Summary};
+use cranelift::inlined::Inlined;
 use cranelift::parallel;
 
 pub(super) struct Shared<'a> {
@@ -36,7 +37,11 @@ impl Shared<'_> {
         summary: &mut Summary,
     ) {
         if self.wishes.dumped.contains(&id) {
-            summary.snapshots.push(Snapshot { function: id, after, body: function.clone() });
+            let mut body = function.clone();
+            if let Some(inlined) = Inlined::of(function) {
+                inlined.remove_from(&mut body);
+            }
+            summary.snapshots.push(Snapshot { function: id, after, body });
         }
     }
 }

@@ -96,7 +96,7 @@ impl Job<'_, '_> {
             }
             Step::Run(Pass::Inlining) => {
                 if let Some(expansion) = &mut self.expansion {
-                    expansion.carry_out(&mut self.body, self.summary);
+                    expansion.carry_out(&mut self.body, host.keeps_inline_stacks(), self.summary);
                 }
             }
             // Only inlining gives a second round of threading something new to find.
