@@ -2,6 +2,7 @@
 
 use object::elf;
 
+use super::build_version::BuildVersion;
 use super::error::backend;
 use super::file_format::FileFormat;
 use super::flags::{self, LOWERING_ONLY};
@@ -33,6 +34,7 @@ pub struct ObjectBuilder {
     pub(super) probes: bool,
     pub(super) counters: bool,
     pub(super) local_names: LocalNames,
+    pub(super) build_version: Option<BuildVersion>,
 }
 
 impl ObjectBuilder {
@@ -80,6 +82,7 @@ impl ObjectBuilder {
             probes: is_elf,
             counters: false,
             local_names: LocalNames::Both,
+            build_version: None,
         })
     }
 
@@ -134,6 +137,13 @@ impl ObjectBuilder {
     /// module's name.
     pub fn options(&mut self, options: Options) -> &mut Self {
         self.options = options;
+        self
+    }
+
+    /// Says in a Mach-O object which system it is for. Apple's linker warns about an object that does
+    /// not. From Cranelift 0.132 on, the default is what the triple says. Other formats ignore this.
+    pub fn build_version(&mut self, version: BuildVersion) -> &mut Self {
+        self.build_version = Some(version);
         self
     }
 

@@ -137,6 +137,7 @@ impl ObjectModule {
     ) -> ModuleResult<ProbeSites> {
         self.instrument(&mut context.func, marks)?;
         if !self.config.probes {
+            self.distance_exported_items(&mut context.func);
             context.compile(&*self.config.isa, control_plane)?;
             return Ok(ProbeSites::default());
         }
@@ -151,6 +152,7 @@ impl ObjectModule {
         control_plane: &mut ControlPlane,
         marks: &Marks,
     ) -> ModuleResult<ProbeSites> {
+        self.distance_exported_items(&mut context.func);
         if self.config.probes {
             return self.lower_with_probes(context, control_plane, marks);
         }
@@ -239,6 +241,9 @@ impl ObjectModule {
         // that computes the high half.
         let mut labels = IndexMap::new();
         for relocation in relocations {
+            if self.replace_literal(item, relocation, &mut function)? {
+                continue;
+            }
             function.relocation(match relocation.name {
                 ModuleRelocTarget::FunctionOffset(target, offset) if target == id => {
                     if !labels.contains_key(&offset) {

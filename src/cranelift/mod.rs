@@ -9,6 +9,7 @@
 mod addresses;
 mod batch;
 mod branch_protection;
+mod build_version;
 mod builder;
 mod control_flow;
 mod counts;
@@ -34,6 +35,7 @@ mod product;
 mod profile_names;
 mod references;
 mod relocations;
+mod s390x_pic;
 mod source_lines;
 mod sources;
 mod symbol_check;
@@ -41,6 +43,7 @@ mod unwind;
 mod wrapping;
 
 pub use addresses::{data_address, function_address};
+pub use build_version::{ApplePlatform, AppleVersion, BuildVersion};
 pub use builder::ObjectBuilder;
 pub use counts::{Counts, Flow};
 pub use file_format::FileFormat;

@@ -16,6 +16,16 @@ impl ObjectModule {
         relocation: &ModuleReloc,
     ) -> ModuleResult<Relocation> {
         let kind = self.relocation_type(owner, relocation)?;
+        let (symbol, addend) = self.relocation_target(owner, relocation)?;
+        Ok(Relocation::new(relocation.offset, kind, symbol, addend))
+    }
+
+    /// The symbol that a relocation points to, and its addend.
+    pub(super) fn relocation_target(
+        &mut self,
+        owner: FuncOrDataId,
+        relocation: &ModuleReloc,
+    ) -> ModuleResult<(SymbolId, i64)> {
         let mut addend = relocation.addend;
         let symbol = match relocation.name {
             ModuleRelocTarget::User { namespace: FUNCTIONS, index } => {
@@ -46,8 +56,7 @@ impl ObjectModule {
             ModuleRelocTarget::User { .. } | ModuleRelocTarget::KnownSymbol(_) => None,
         };
         let unknown = || Problem::UnknownReference(relocation.name.to_string());
-        let symbol = symbol.ok_or_else(|| self.items.blame(owner, unknown()))?;
-        Ok(Relocation::new(relocation.offset, kind, symbol, addend))
+        Ok((symbol.ok_or_else(|| self.items.blame(owner, unknown()))?, addend))
     }
 
     pub(super) fn relocation_type(

@@ -65,6 +65,11 @@ macro_rules! difference {
         pub fn mach_o_relocation(r_type: u8, r_length: u8) -> object::RelocationFlags {
             object::RelocationFlags::MachO { r_type, r_pcrel: false, r_length }
         }
+        pub fn mach_o_build_version(platform: u32, minos: u32, sdk: u32) -> MachOBuildVersion {
+            let mut version = MachOBuildVersion::default();
+            (version.platform, version.minos, version.sdk) = (platform, minos, sdk);
+            version
+        }
     };
     (typed_mach_o_flags) => {
         pub fn mach_o_flags(flags: u32) -> object::SectionFlags {
@@ -73,6 +78,13 @@ macro_rules! difference {
         pub fn mach_o_relocation(kind: u8, r_length: u8) -> object::RelocationFlags {
             let r_type = object::macho::RelocationType(kind);
             object::RelocationFlags::MachO { r_type, r_pcrel: false, r_length }
+        }
+        pub fn mach_o_build_version(platform: u32, minos: u32, sdk: u32) -> MachOBuildVersion {
+            use object::macho::{Platform, Version};
+            let mut version = MachOBuildVersion::default();
+            (version.platform, version.minos, version.sdk) =
+                (Platform(platform), Version(minos), Version(sdk));
+            version
         }
     };
 }
@@ -85,7 +97,7 @@ macro_rules! surroundings {
 
         mod differences {
             use super::codegen::ir;
-            use super::upstream::object;
+            use super::upstream::object::{self, write::MachOBuildVersion};
             $(difference!($difference);)*
         }
     };

@@ -177,6 +177,8 @@ fn symbols_bytes_and_relocations_equal_those_of_cranelift_object() {
             if is_pic == "false" && LACKING.iter().any(|it| it.0 == architecture) {
                 continue;
             }
+            // There cranelift-object ignores `is_pic`, and we do not.
+            let is_pic = if architecture == "s390x" { "false" } else { is_pic };
             let isa = isa(architecture, &[("is_pic", is_pic)]);
             let names = probelf::cranelift::module::default_libcall_names();
             let mut theirs =

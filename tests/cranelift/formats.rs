@@ -20,6 +20,8 @@ pub fn isa_for(triple: &str) -> OwnedTargetIsa {
     let (is_pic, tls) = match triple {
         _ if triple.contains("windows") => ("false", "coff"),
         _ if triple.contains("apple") => ("true", "macho"),
+        // Only such code is the same as cranelift-object's.
+        _ if triple.contains("s390x") => ("false", "elf_gd"),
         _ => ("true", "elf_gd"),
     };
     let mut flags = settings::builder();
@@ -266,4 +268,38 @@ fn mistakes_on_which_cranelift_object_panics_are_errors() {
         &module.finish().emit().unwrap_err().to_string(),
         "not supported for this file format",
     );
+}
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn a_mach_o_object_carries_its_build_version() {
+    use probelf::cranelift::{ApplePlatform::*, AppleVersion, BuildVersion};
+    let sandbox = Sandbox::new();
+    let emit = |triple, platform| {
+        let mut builder = builder(isa_for(triple), "unit");
+        let (minimum, sdk) = (AppleVersion::new(13, 1, 2), AppleVersion::new(14, 5, 0));
+        builder.build_version(BuildVersion { platform, minimum, sdk });
+        ObjectModule::new(builder).finish().emit().unwrap()
+    };
+    for (platform, name) in [
+        (MacOs, "macos"),
+        (Ios, "ios"),
+        (TvOs, "tvos"),
+        (WatchOs, "watchos"),
+        (MacCatalyst, "macCatalyst"),
+        (IosSimulator, "iossimulator"),
+        (TvOsSimulator, "tvossimulator"),
+        (WatchOsSimulator, "watchossimulator"),
+        (DriverKit, "driverkit"),
+        (VisionOs, "xros"),
+        (VisionOsSimulator, "xrsimulator"),
+    ] {
+        sandbox.write("a.o", emit("aarch64-apple-darwin", platform));
+        let commands = sandbox.run("llvm-objdump --macho --private-headers a.o");
+        let words = Vec::from_iter(commands.split_whitespace()).join(" ");
+        assert_contains(&words, &format!("platform {name} sdk 14.5 minos 13.1.2"));
+    }
+    for triple in ["x86_64-pc-windows-msvc", "x86_64-unknown-linux-gnu"] {
+        assert_eq!(emit(triple, MacOs), module_for(triple).finish().emit().unwrap());
+    }
 }

@@ -7,6 +7,7 @@
 //! It has to wait until then because of COFF comdats. Each needs a section of its own, and
 //! cranelift-object must be told so before it takes its first item.
 
+mod arm64_addresses;
 mod comdat;
 mod debug_sections;
 
@@ -160,8 +161,9 @@ impl Recording {
     }
 
     fn play(self, config: ObjectBuilder, items: &Items) -> ModuleResult<upstream::ObjectProduct> {
-        let ObjectBuilder { isa, name, libcall_names, format, .. } = config;
+        let ObjectBuilder { isa, name, libcall_names, format, build_version, .. } = config;
         let is_coff = format == FileFormat::Coff;
+        let mut addresses = arm64_addresses::Addresses::default();
         let has_function_groups = items.functions.values().any(|it| it.group.is_some());
         let has_data_groups = items.data.values().any(|it| it.group.is_some());
         let mut builder = upstream::ObjectBuilder::new(isa, name, libcall_names)?;
@@ -177,7 +179,10 @@ impl Recording {
                 Step::Declare(item) => {
                     declare(&mut module, items, item, linkage_of(items, item, format)?)?
                 }
-                Step::DefineFunction { id, alignment, code, relocations } => {
+                Step::DefineFunction { id, alignment, mut code, mut relocations } => {
+                    if is_coff {
+                        addresses.take(id, &mut code, &mut relocations, items);
+                    }
                     module.define_function_bytes(id, alignment, &code, &relocations)?;
                 }
                 Step::DefineData(id, description) => {
@@ -185,7 +190,11 @@ impl Recording {
                 }
             }
         }
-        Ok(module.finish())
+        let mut product = addresses.finish(module)?;
+        if let Some(version) = build_version.filter(|_| !is_coff) {
+            product.object.set_macho_build_version(version.for_upstream());
+        }
+        Ok(product)
     }
 }
 
