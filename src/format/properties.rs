@@ -74,3 +74,8 @@ pub(crate) fn note(target: Target, properties: &[Property]) -> Result<Vec<u8>, P
     note[12..16].copy_from_slice(b"GNU\0");
     Ok(note)
 }
+
+/// Whether LLVM starts the note with the mapping symbol `$d`.
+pub(crate) fn is_marked_as_data(target: Target) -> bool {
+    target.architecture() == Architecture::Aarch64
+}

@@ -237,6 +237,116 @@ fn mistakes_in_pieces() {
 }
 
 #[test]
+fn integers_and_relocations_in_place_are_counted_ones() {
+    let pieces = "bytes = [{ u16 = -2 }, { relocation = 'R_X86_64_32', section = 'd', addend = 1 }, { u32 = 0 }, \
+                  { label = 'a-1' }, { uleb128 = 'b - a-1' }, { zeros = 127 }, { label = 'b' }, { sleb128 = 'd-b', addend = 1 }]";
+    let counted = format!(
+        "bytes = 'feff 00000000 8101 {} fa7e'\n\
+         symbols = [{{ name = 'a-1', offset = 6 }}, {{ name = 'b', offset = 135 }}]\n\
+         relocations = [{{ offset = 2, type = 'R_X86_64_32', section = 'd', addend = 1 }}]",
+        "00".repeat(127)
+    );
+    all_the_same(&format!("{DATA}@"), &[pieces, &counted]);
+}
+
+#[test]
+fn a_listed_offset_counts_the_real_size_of_a_distance() {
+    let rest = "symbols = [{ name = 'end', offset = 202 }]";
+    let forms = ["[{ uleb128 = 'end - d' }, { zeros = 200 }]", "['ca01', { zeros = 200 }]"];
+    all_the_same(&format!("{DATA}{rest}\nbytes = @"), &forms);
+}
+
+#[test]
+fn distances_that_keep_making_one_another_grow_are_refused() {
+    // Each spans the next field and 126 zeros. The last is too long for one byte from the start.
+    let chain = |count: usize| {
+        let link = |at| {
+            format!(
+                "{{ uleb128 = 'l{} - l{at}' }}, {{ label = 'l{at}' }}, {{ zeros = 126 }}, ",
+                at + 1
+            )
+        };
+        let links = String::from_iter((0..count).map(link));
+        format!("target = 'x86_64'\n{DATA}bytes = [{links}{{ u16 = 0 }}, {{ label = 'l{count}' }}]")
+    };
+    Sandbox::new().emit("short", &chain(15));
+    assert_contains(
+        &message("long.toml", chain(16)),
+        "bytes[0].uleb128: its size still changes after the limit of 16 rounds",
+    );
+}
+
+#[test]
+fn mistakes_in_integers_addresses_and_unwind_entries() {
+    let other = "\n[[item]]\nkind = 'data'\nname = 'd'\nsize = 1";
+    for (keys, expected) in [
+        ("code = [{ u8 = 256 }]", "5:11: item[0].code[0].u8: 256 does not fit in u8"),
+        ("code = [{ uleb128 = -1 }]", "5:11: item[0].code[0].uleb128: -1 does not fit in uleb128"),
+        (
+            "code = [{ u32 = 'end – f' }]",
+            "5:17: item[0].code[0].u32: `end – f` is neither a number nor two names with one `-` between them, as in \"end - start\"",
+        ),
+        (
+            "code = [{ u32 = 'end - f' }]",
+            "5:11: item[0].code[0].u32: the distance from `f` to `end` is not known, since no section of this object defines `end`",
+        ),
+        (
+            &format!("code = [{{ u8 = 'd - f' }}]{other}"),
+            "5:11: item[0].code[0].u8: the distance from `f` to `d` is not known, since they are in different sections",
+        ),
+        (
+            "code = [{ u8 = 'e - f' }, { zeros = 255 }, { label = 'e' }]",
+            "5:11: item[0].code[0].u8: the distance from `f` to `e` is 256, which does not fit in u8",
+        ),
+        (
+            "code = [{ uleb128 = 'f - e' }, { label = 'e' }]",
+            "5:11: item[0].code[0].uleb128: the distance from `e` to `f` is -1, which does not fit in uleb128",
+        ),
+        (
+            "code = [{ relocation = 'R_X86_64_PC3', symbol = 'g' }]",
+            "5:11: item[0].code[0].relocation: unknown relocation type `R_X86_64_PC3`; did you mean `R_X86_64_PC32`?",
+        ),
+        (
+            "code = [{ relocation = 'R_X86_64_64', symbol = 'g' }, { u32 = 0 }]",
+            "5:11: item[0].code[0].relocation: function `f`: a relocation at offset 0 reaches outside its 4 bytes",
+        ),
+        (
+            "code = [{ address-of = 'g', via = 'got', addend = 1 }]",
+            "5:11: item[0].code[0].address-of: an access through the global offset table takes no addend",
+        ),
+        (
+            "code = [{ call = 'g', via = 'got' }]",
+            "5:23: item[0].code[0].via: a `call` piece takes no `via`",
+        ),
+        (
+            "code = 'ret'\nunwind = { lsda = 't' }",
+            "6:12: item[0].unwind.lsda: function `f`: it needs `t` to be defined in this object",
+        ),
+        (
+            "code = 'ret'\nunwind.personalty = 'p'",
+            "6:8: item[0].unwind.personalty: unknown key `personalty`; did you mean `personality`?",
+        ),
+    ] {
+        assert_eq!(message("bad.toml", format!("target = 'x86_64'\n{FUNCTION}{keys}\n")), expected);
+    }
+    assert_eq!(
+        message("bad.toml", "target = 'x86_64'\nproperties = ['ibt', 'bti']"),
+        "2:22: properties[1]: the property `bti` is only for AArch64"
+    );
+    let relaxed = |keys| message("bad.toml", format!("target = 'riscv64'\n{FUNCTION}{keys}"));
+    assert_contains(
+        &relaxed("code = [{ call = 'f', relax = true }]\nunwind.rules = '41'"),
+        "item[0].unwind.rules: function `f`: its unwind rules would be wrong once",
+    );
+    assert_contains(
+        &relaxed(
+            "code = [{ call = 'f', relax = true }, { label = 'a' }, { align = 8 }, { label = 'b' }, { sleb128 = 'a - b' }]",
+        ),
+        "may change its sign when the linker shortens the code",
+    );
+}
+
+#[test]
 fn mistakes_in_overrides() {
     for (keys, expected) in [
         (

@@ -210,3 +210,20 @@ fn names_and_targets() {
         );
     }
 }
+
+#[test]
+fn a_refused_item_leaves_no_distance_or_unwind_entry_behind() {
+    refused(X86, "the symbol `l` at offset 99 is outside its 12 bytes", |f, object| {
+        let [label, nowhere] = ["l", "nowhere"].map(|name| object.symbol(name).unwrap());
+        f.assembler(object).distance(IntegerKind::U32, label, nowhere);
+        f.unwind(Unwind::default().table(nowhere)).label(99, label);
+    });
+}
+
+#[test]
+fn an_exception_table_before_its_function() {
+    let mut object = Object::new(X86);
+    let [table, function] = ["t", "f"].map(|name| object.symbol(name).unwrap());
+    let error = object.add_data(Data::new(table).exception_table_of(function)).unwrap_err();
+    assert_eq!(error.to_string(), "data `t`: it needs `f` to be defined in this object");
+}

@@ -12,7 +12,8 @@ fn the_schema_takes_good_specs_and_refuses_bad_ones() {
     sandbox.run("clang++ -c --target=mips-linux freestanding.cpp -o mips.o");
     sandbox.run("probelf lift mips.o -o exact.json");
     let mut validate = "/usr/bin/jsonschema schema.json -i lifted.json -i exact.json".to_owned();
-    for path in repository("golden").read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+    let folders = ["golden", "tests/programs/pairs"].map(|it| repository(it).read_dir().unwrap());
+    for path in folders.into_iter().flatten().map(|entry| entry.unwrap().path()) {
         let text = std::fs::read_to_string(&path).unwrap();
         let spec: serde_json::Value = match path.extension().unwrap().to_str().unwrap() {
             "toml" => toml::from_str(&text).unwrap(),
@@ -33,6 +34,8 @@ fn the_schema_takes_good_specs_and_refuses_bad_ones() {
         r#""code": "zz""#,
         r#""code": [{"call": "g", "jump": "g"}]"#,
         r#""code": [{"zeros": 1, "binding": "weak"}]"#,
+        r#""code": [{"u8": "one"}]"#,
+        r#""unwind": {"table": "t"}"#,
         r#""override": {"sh_link": 1}"#,
     ] {
         sandbox.write(

@@ -156,9 +156,9 @@ fn i686(is_got: bool) -> Row {
         code.extend([0x8d, 0x80, 0, 0, 0, 0]); // lea
         return (code, vec![symbol(8, R_386_PC32, 3)]);
     }
-    code.extend([0x05, 0, 0, 0, 0, 0x8b, 0x80, 0, 0, 0, 0]); // add; mov
-    let table = fixup(7, R_386_GOTPC, Operand::Linker("_GLOBAL_OFFSET_TABLE_"), 2);
-    (code, vec![table, symbol(13, R_386_GOT32X, 0)])
+    code.extend([0x81, 0xc0, 0, 0, 0, 0, 0x8b, 0x80, 0, 0, 0, 0]); // add; mov
+    let table = fixup(8, R_386_GOTPC, Operand::Linker("_GLOBAL_OFFSET_TABLE_"), 3);
+    (code, vec![table, symbol(14, R_386_GOT32X, 0)])
 }
 
 fn aarch64(access: Access) -> Row {

@@ -55,16 +55,20 @@ pub(super) fn properties(survey: &Survey, plans: &mut Plans) -> Option<Vec<Word<
     let mut sections = listed(survey).peekable();
     sections.next_if(|it| it.name == names::TEXT.as_bytes() && survey.group(it.index).is_none());
     let (section, target) = (sections.next()?, survey.target);
+    let symbols = properties::is_marked_as_data(target).into();
+    let is_mark =
+        |it: &Symbol| it.name == b"$d" && it.sym.st_value == 0 && survey.is_plain_label(it, 0);
     let wanted = Header::new(SectionType::NOTE, SectionFlags::ALLOC);
     let note = survey
         .file
         .data(section)
         .ok()
-        .filter(|_| is_plain(survey, section, names::GNU_PROPERTY, wanted, 0))?;
+        .filter(|_| is_plain(survey, section, names::GNU_PROPERTY, wanted, symbols))?;
     let features = target.byte_order().read(note.get(properties::FEATURES)?) as u32;
     let is_set = |it: &Property| it.place(target).is_some_and(|(_, bit)| features & bit != 0);
     let found = Vec::from_iter(Property::ALL.into_iter().filter(is_set));
     let is_same = properties::note(target, &found).ok()? == note
+        && survey.symbols_in(section.index).all(is_mark)
         && survey.relocations(section.index).ok()?.is_empty()
         && !is_any_linked_to(survey, &Set::from_iter([section.index]));
     is_same.then(|| {

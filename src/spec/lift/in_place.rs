@@ -143,9 +143,13 @@ impl<'a> Speller<'a, '_> {
         {
             return None;
         }
-        let is_first = |it: &&(Via, Sequence)| it.1.fixups[0].kind == kind_of(&rest[0]);
+        let has_these_types = |(_, sequence): &&(Via, Sequence)| {
+            let found = rest.iter().take(sequence.fixups.len()).map(kind_of);
+            sequence.fixups.iter().map(|it| it.kind).eq(found)
+        };
+        // On PowerPC, the types of `got` start with those of `pc`.
         let &(via, Sequence { ref code, ref fixups, .. }) =
-            self.forms.sequences.iter().find(is_first)?;
+            self.forms.sequences.iter().rfind(has_these_types)?;
         let start = (rest[0].r_offset as usize).checked_sub(fixups[0].offset as usize)?;
         let (own, bytes) = (rest.get(..fixups.len())?, start..start + code.len());
         let (main, relocation) = fixups.iter().zip(own).find(|it| it.0.to == Operand::Symbol)?;

@@ -60,10 +60,9 @@ impl<'a> Ordinary<'a> {
         // Items refer to sections by the names of items, so all are planned before any is made.
         let mut plans = plan::plan(&survey, &probe_data, &mut keys)?;
         let mut head = head(&survey, &probe_data, &keys)?;
-        head.properties = implied::properties(&survey, &mut plans).map(Vec::into);
         let forms = Forms::new(&survey)?;
         let unwound = Unwound::find(&survey, &keys, &forms, &mut plans);
-        let this =
+        let mut this =
             Self { survey, profile_data, probe_data, keys, plans, forms, unwound, may_spawn };
 
         let refused = |fault: Fault| ReadError::new(ReadErrorKind::Unrepresentable, fault);
@@ -71,6 +70,9 @@ impl<'a> Ordinary<'a> {
         check_probe_distances(&this.survey, &object)?;
         // Code that has no mapping symbols must not gain any.
         head.mapping_symbols = object.has_added_mapping_symbols().then_some(false);
+        if head.mapping_symbols.is_none() {
+            head.properties = implied::properties(&this.survey, &mut this.plans).map(Vec::into);
+        }
         Ok((head, this))
     }
 

@@ -220,6 +220,11 @@ impl Builder {
             .map_err(|property| section.blame(Cause::ForeignProperty { property }))?;
         if !note.is_empty() {
             section.flags(SectionFlags::ALLOC).align(self.target.pointer_size() as u64);
+            if properties::is_marked_as_data(self.target) && self.options.mapping_symbols {
+                let label =
+                    self.symbols.add_distinct("$d").map_err(|cause| section.blame(cause))?;
+                section.label(0, self.symbols.handle(label));
+            }
             self.add_section(section.bytes(&note))?;
         }
         Ok(())

@@ -1,0 +1,2 @@
+.section .text.helper,"axG",@progbits,key
+helper: ret
