@@ -320,7 +320,7 @@ fn mistakes_in_integers_addresses_and_unwind_entries() {
         ),
         (
             "code = 'ret'\nunwind = { lsda = 't' }",
-            "6:12: item[0].unwind.lsda: function `f`: it needs `t` to be defined in this object",
+            "6:12: item[0].unwind.lsda: function `f`: it needs `t` to be defined in this object, by a data item or a label",
         ),
         (
             "code = 'ret'\nunwind.personalty = 'p'",

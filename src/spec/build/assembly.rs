@@ -37,6 +37,8 @@ pub(super) struct Assembly<'a, 's> {
     pub padder: Padder,
     /// Whether the latest bytes were data.
     is_in_data: bool,
+    /// The position and offset of the mapping symbol after ARM's latest literal.
+    code_mark: Option<(usize, u64)>,
     /// How many labels came before the latest instruction or datum.
     pub labels_passed: usize,
     /// How many probes the pieces have given.
@@ -77,6 +79,7 @@ impl<'a, 's> Assembly<'a, 's> {
             needed_align: 1,
             padder: Padder::default(),
             is_in_data: false,
+            code_mark: None,
             labels_passed: 0,
             probes: 0,
             relocation_pieces: Vec::new(),
@@ -113,11 +116,27 @@ impl<'a, 's> Assembly<'a, 's> {
         addend: i64,
     ) -> Result<(), Fault> {
         self.align_for_code();
+        let labels = self.contents().labels.len();
         self.assemble(object, |it| it.access(access, symbol, addend).map(drop))?;
+        if self.target.architecture() == Architecture::Arm && self.contents().labels.len() > labels
+        {
+            self.code_mark = Some((self.contents().labels.len() - 1, self.offset()));
+        }
         // The instructions may have brought labels and an alignment of their own.
         self.labels_passed = self.contents().labels.len();
         self.needed_align = self.contents().align.unwrap_or(1).max(self.needed_align);
         Ok(())
+    }
+
+    /// Takes back the symbol that says that code goes on after a literal, if none has.
+    pub fn drop_idle_mark(&mut self) {
+        if let Some((position, offset)) = self.code_mark.take()
+            && offset == self.offset()
+        {
+            self.contents().labels.remove(position);
+            self.labels_passed -= 1;
+            self.is_in_data = true;
+        }
     }
 
     fn align_for_code(&mut self) {
@@ -183,7 +202,9 @@ impl<'a, 's> Assembly<'a, 's> {
     /// Notes whether the next bytes are data or code. If that is a change which ARM or AArch64 marks
     /// with a mapping symbol, this returns the symbol's name.
     pub fn continue_with(&mut self, is_data: bool) -> Option<&'static str> {
-        if self.target.is_thumb && self.is_executable() && !is_data {
+        if is_data {
+            self.drop_idle_mark();
+        } else if self.target.is_thumb && self.is_executable() {
             self.make_labels_thumb();
         }
         self.labels_passed = self.contents().labels.len();

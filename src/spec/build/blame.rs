@@ -109,7 +109,9 @@ pub(super) fn in_object(error: &Error, items: &dyn Items) -> Fault {
 /// A fault at the function whose `lsda` names a symbol that nothing defines.
 pub(super) fn at_missing_table(error: &Error, name: &str, items: &dyn Items) -> Fault {
     let search = items.each(&mut |_, item| match item.unwind.as_ref().and_then(Unwinding::lsda) {
-        Some(table) if &**table == name => Err(Fault::at("lsda", error).under("unwind")),
+        Some(table) if &**table == name => {
+            Err(Fault::at("lsda", format!("{error}, by a data item or a label")).under("unwind"))
+        }
         _ => Ok(()),
     });
     search.err().unwrap_or_else(|| in_object(error, items))

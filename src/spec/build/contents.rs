@@ -15,6 +15,7 @@ impl<'s> Builder<'_, 's> {
         &mut self,
         mut assembly: Assembly<'_, 's>,
     ) -> Result<Assembled, Fault> {
+        assembly.drop_idle_mark();
         assembly.insert_runs();
         assembly.set_alignment();
         let Assembly { item, site, probes, .. } = assembly;

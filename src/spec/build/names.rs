@@ -22,6 +22,7 @@
 use super::directory::Directory;
 use super::outline::{LazyOutline, Outline};
 use crate::spec::fault::{Fault, unknown};
+use crate::spec::model::scalars::Text;
 use crate::spec::model::{Item, Kind};
 use crate::util::escape::Quoted;
 use crate::util::hash::{Map, Set};
@@ -174,10 +175,17 @@ impl<'b, 's> Names<'b, 's> {
         Ok(handle)
     }
 
-    /// The function whose `lsda` is this data item.
-    pub fn user_of_table(&self, data: &Item) -> Option<&'b Item<'s>> {
-        let users = &self.outline.if_made()?.table_users;
-        data.id.iter().chain([&data.name]).find_map(|key| users.get(&**key))
+    /// The functions whose `lsda` is this data item, or a label in it.
+    pub fn users_of_table(&self, data: &Item) -> Result<Vec<&'b Item<'s>>, Fault> {
+        let all = self.outline.if_made().map(|it| &it.table_users);
+        let Some(all) = all.filter(|it| !it.is_empty()) else { return Ok(Vec::new()) };
+        let mut users = Vec::new();
+        let mut add = |id: &Option<Text>, name: &Text| {
+            users.extend(id.iter().chain([name]).flat_map(|key| all.get(&**key)).flatten())
+        };
+        add(&data.id, &data.name);
+        data.each_label(|_, _, label| add(&label.id, &label.name))?;
+        Ok(users)
     }
 
     /// The handle and position of the section item with this id.

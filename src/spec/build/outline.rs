@@ -19,8 +19,8 @@ pub(super) struct Outline<'s> {
     pub entries: Vec<Entry<'s>>,
     /// The names of symbols that look like a section's name, or like a boolean.
     pub misleading_names: Set<Cow<'s, str>>,
-    /// For each name that is some function's `lsda`, the keys that name and group that function.
-    pub table_users: Map<Cow<'s, str>, Item<'s>>,
+    /// For each name that is the `lsda` of some functions, the keys that name and group those.
+    pub table_users: Map<Cow<'s, str>, Vec<Item<'s>>>,
     /// The position of the first item for the ungrouped `.text`.
     pub text: Option<usize>,
     /// The default unit name, if the spec needs one.
@@ -68,12 +68,16 @@ impl<'b, 's> LazyOutline<'b, 's> {
 impl<'s> Outline<'s> {
     fn of(document: &Document, items: &dyn Items<'s>) -> Result<Self, Fault> {
         let (mut outline, mut unit) = (Self::default(), UnitName::default());
+        let mut aliases = Map::default();
         items.each(&mut |position, item| {
+            let own = item.id.as_ref().unwrap_or(&item.name);
+            aliases.extend(item.alias_of.clone().map(|original| (own.0.clone(), original.0)));
             outline.text = outline.text.or(is_plain_text_section(item).then_some(position));
             outline.affects_every_item |= affects_every_item(document, item);
             outline.add_item(Site::of_item(position), item)?;
             unit.add(item)
         })?;
+        outline.follow_aliases(aliases);
         Ok(Self { unit_name: unit.finish(), ..outline })
     }
 
@@ -110,11 +114,21 @@ impl<'s> Outline<'s> {
     fn add_table_user(&mut self, table: &Text<'s>, function: &Item<'s>) {
         let Item { name, id, comdat, group, .. } = function;
         let (name, id, comdat, group) = (name.clone(), id.clone(), comdat.clone(), group.clone());
-        self.table_users
-            .entry(table.0.clone())
-            // A table that functions share must not be dropped with one of them.
-            .and_modify(|first| (first.comdat, first.group) = (None, None))
-            .or_insert(Item { name, id, comdat, group, ..Item::default() });
+        let user = Item { name, id, comdat, group, ..Item::default() };
+        self.table_users.entry(table.0.clone()).or_default().push(user);
+    }
+
+    /// Makes the users of an alias those of the symbol that it leads to.
+    fn follow_aliases(&mut self, mut aliases: Map<Cow<'s, str>, Cow<'s, str>>) {
+        for (mut name, users) in std::mem::take(&mut self.table_users) {
+            // Taking each step out ends a circle. Putting it back as a short cut keeps this linear.
+            let mut passed = Vec::new();
+            while let Some(original) = aliases.swap_remove(&name) {
+                passed.push(std::mem::replace(&mut name, original));
+            }
+            aliases.extend(passed.into_iter().map(|alias| (alias, name.clone())));
+            self.table_users.entry(name).or_default().extend(users);
+        }
     }
 
     fn add(&mut self, entry: Entry<'s>) {

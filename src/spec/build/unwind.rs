@@ -34,19 +34,25 @@ impl<'s> Builder<'_, 's> {
         Ok(Some(unwind.rules(&rules)))
     }
 
-    /// If `item` is some function's `lsda`, gives it that function's group and a section named after
-    /// it, unless it has the keys for those.
+    /// If `item` holds the `lsda` of some functions, gives it a section named after the first, and the
+    /// group that they are all in, unless it has the keys for those.
     pub(super) fn place_as_table(&mut self, item: &Item, data: &mut Data) -> Result<(), Fault> {
-        let Some(user) = self.names.user_of_table(item) else { return Ok(()) };
+        let users = self.names.users_of_table(item)?;
+        let Some(first) = users.first() else { return Ok(()) };
         if item.section.is_none() {
-            data.choose_section(SectionChoice::ExceptionTable, &user.name);
+            data.choose_section(SectionChoice::ExceptionTable, &first.name);
         }
         let is_in_item =
             item.section.as_deref().is_some_and(|it| self.names.section_item(it).is_some());
         if item.comdat.is_none() && item.group.is_none() && !is_in_item {
-            let function = self.names.defined(&user.name, user.id.as_deref(), &mut self.object);
-            let function = function.map_err(Fault::new)?;
-            data.contents_mut().group = self.group(user, Some(function))?;
+            let mut groups = Vec::new();
+            for user in users {
+                // A mistake in the function is reported when its turn comes.
+                let function = self.names.defined(&user.name, user.id.as_deref(), &mut self.object);
+                groups.push(self.group(user, function.ok()).unwrap_or_default());
+            }
+            data.contents_mut().group =
+                groups[0].filter(|_| groups.iter().all(|it| *it == groups[0]));
         }
         Ok(())
     }

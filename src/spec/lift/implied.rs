@@ -18,7 +18,7 @@ use crate::spec::model::scalars::{Signature, Word};
 use crate::spec::model::{Item, Kind, UnwindKeys, Unwinding};
 use crate::util::hash::{Map, Set};
 use crate::write::sections::Header;
-use crate::write::{DataKind, SectionFlags, SectionType, defaults};
+use crate::write::{DataKind, SectionFlags, SectionType, Visibility, defaults};
 
 /// The sections that become items, in order.
 fn listed<'s, 'a>(survey: &'s Survey<'a>) -> impl DoubleEndedIterator<Item = &'s Section<'a>> {
@@ -28,8 +28,8 @@ fn listed<'s, 'a>(survey: &'s Survey<'a>) -> impl DoubleEndedIterator<Item = &'s
     survey.sections.iter().filter(is_listed)
 }
 
-/// Whether `section` has this name and header, the alignment of a pointer, and this many symbols, and
-/// nothing else has a bearing on it.
+/// Whether `section` has this name and header, the alignment of a pointer, no link, and this many
+/// symbols.
 fn is_plain(
     survey: &Survey,
     section: &Section,
@@ -41,7 +41,6 @@ fn is_plain(
         && header(section) == wanted
         && (section.header.sh_addralign, section.header.sh_link)
             == (survey.target.pointer_size() as u64, 0)
-        && survey.group(section.index).is_none()
         && survey.unusual_relocation_format(section.index).is_none()
         && survey.symbols_in(section.index).count() == symbols
 }
@@ -68,6 +67,7 @@ pub(super) fn properties(survey: &Survey, plans: &mut Plans) -> Option<Vec<Word<
     let is_set = |it: &Property| it.place(target).is_some_and(|(_, bit)| features & bit != 0);
     let found = Vec::from_iter(Property::ALL.into_iter().filter(is_set));
     let is_same = properties::note(target, &found).ok()? == note
+        && survey.group(section.index).is_none()
         && survey.symbols_in(section.index).all(is_mark)
         && survey.relocations(section.index).ok()?.is_empty()
         && !is_any_linked_to(survey, &Set::from_iter([section.index]));
@@ -120,7 +120,9 @@ impl<'a> Reader<'a, '_> {
         let section = listed(survey).next_back()?;
         let wanted =
             Header { kind: defaults::frame_type(target), ..Header::of_raw(names::EH_FRAME) };
-        is_plain(survey, section, names::EH_FRAME, wanted, 0).then_some(())?;
+        (is_plain(survey, section, names::EH_FRAME, wanted, 0)
+            && survey.group(section.index).is_none())
+        .then_some(())?;
         let (table, relocations) = self.without_addends(section)?;
         let mut fields = relocations.iter().peekable();
         let (mut writer, mut unwound) = (FrameWriter::new(target), Unwound::default());
@@ -214,14 +216,16 @@ impl<'a> Reader<'a, '_> {
         let section = &survey.sections[word.sym.section? as usize];
         let [address] = &survey.relocations(section.index).ok()?[..] else { return None };
         let personality = &survey.symbols[address.r_sym as usize];
-        let header = DataKind::RelocatedReadOnly.header();
+        let (header, group) = (DataKind::RelocatedReadOnly.header(), survey.group(section.index)?);
         let is_same = is_plain(survey, section, names::PERSONALITY_SECTION, header, 1)
             && survey.file.data(section).ok()? == vec![0; size]
             && (address.r_offset, address.r_addend, field.r_addend) == (0, 0, 0)
             && kind_of(address) == survey.target.pointer_relocation()
             && word.name.strip_prefix(names::PERSONALITY_POINTER.as_bytes())
                 == Some(personality.name)
-            && (word.is_local(), word.kind(), word.sym.st_other.0) == (true, elf::STT_OBJECT, 0)
+            && (word.sym.st_info.st_bind(), word.kind()) == (elf::STB_WEAK, elf::STT_OBJECT)
+            && word.sym.st_other.0 == Visibility::Hidden as u8
+            && (group.comdat, group.signature, group.size) == (true, word.index, 2)
             && (word.sym.st_value, word.sym.st_size) == (0, size as u64)
             && !personality.is_local();
         is_same.then_some(personality)
@@ -239,13 +243,11 @@ impl<'a> Reader<'a, '_> {
         let word = |index: &u32| &survey.symbols[*index as usize];
         let sections =
             Set::from_iter(uses.keys().filter_map(|it| word(it).sym.section).chain([frames.index]));
-        let names = Set::from_iter(uses.keys().map(|it| word(it).name));
         let is_same = listed(survey)
             .rev()
             .take(sections.len())
             .map(|it| it.index)
             .eq(sections.iter().rev().copied())
-            && names.len() == uses.len()
             && uses.iter().all(|(&index, &count)| survey.references[index as usize] == count)
             && listed(survey).filter(|it| it.name == frames.name).count() == 1
             && !is_any_linked_to(survey, &sections);

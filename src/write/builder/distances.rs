@@ -93,7 +93,11 @@ impl Builder {
         let stored = measured.store(self.target, kind, size)?;
         let field = &mut self.sections.store.bytes[open.stored_at as usize..][..size.into()];
         // A REL relocation of the same bytes has left its addend there.
-        let held = kind.fixed_size().map_or(0, |_| self.target.byte_order().read(field));
+        let held = match kind.fixed_size() {
+            Some(_) => self.target.byte_order().read(field),
+            None if field.iter().all(|&byte| byte == 0) => 0,
+            None => return Err("shares its bytes with the addend of a relocation".to_owned()),
+        };
         kind.write(stored.value + i128::from(held), self.target.byte_order(), field);
         let Some((pair, addend)) = stored.relocations else { return Ok(()) };
 

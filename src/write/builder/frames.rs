@@ -15,7 +15,7 @@ use crate::write::defaults;
 use crate::write::error::{Cause, Error};
 use crate::write::index::{SectionIndex, SymbolIndex};
 use crate::write::sections::{DataKind, SectionChoice};
-use crate::write::symbols::{Binding, Entry, Place, Symbol, SymbolId};
+use crate::write::symbols::{Binding, Entry, Place, Symbol, SymbolId, Visibility};
 use crate::write::xcoff::support;
 
 /// What an unwinder needs to know of a function. The default describes one that leaves the stack
@@ -170,19 +170,28 @@ impl Builder {
         if let Some(&pointer) = self.personality_pointers.get(&index) {
             return Ok(pointer);
         }
-        // gold takes two common entries for the same if their words have the same name. So the name
-        // must tell which function it is, in any unit.
-        let mut name = format!("{}{}", names::PERSONALITY_POINTER, self.symbols.owned_name(index));
-        if self.symbols[index].binding == Binding::Local {
-            name += &format!(".{:x}.{}", self.unit_hash(), self.personality_pointers.len());
+        let name = format!("{}{}", names::PERSONALITY_POINTER, self.symbols.owned_name(index));
+        let is_local = self.symbols[index].binding == Binding::Local;
+        let pointer = if is_local {
+            // gold takes two common entries for the same if their words have the same name.
+            let (unit, number) = (self.unit_hash(), self.personality_pointers.len());
+            self.symbols.add_distinct(&format!("{name}.{unit:x}.{number}"))?
+        } else {
+            self.symbols.intern(&name)?
+        };
+        if self.check_undefined(pointer).is_ok() {
+            // As with GCC, the objects of a program share the word of a function that they share.
+            let symbol = Symbol::new(self.symbols.handle(pointer));
+            let mut data = Data::new(symbol.binding(Binding::Local));
+            if !is_local {
+                data.reset(symbol.visibility(Visibility::Hidden)).comdat();
+            }
+            let size = self.target.pointer_size() as u64;
+            data.kind(DataKind::RelocatedReadOnly).zeros(size).align(size);
+            data.relocation(Relocation::new(0, self.target.pointer_relocation(), personality, 0));
+            data.choose_section(SectionChoice::OwnNamed, names::PERSONALITY_SECTION);
+            self.transact(|builder| builder.stage_data(pointer, &data))?;
         }
-        let pointer = self.symbols.add_distinct(&name)?;
-        let size = self.target.pointer_size() as u64;
-        let mut data = Data::new(Symbol::new(self.symbols.handle(pointer)).binding(Binding::Local));
-        data.kind(DataKind::RelocatedReadOnly).zeros(size).align(size);
-        data.relocation(Relocation::new(0, self.target.pointer_relocation(), personality, 0));
-        data.choose_section(SectionChoice::OwnNamed, names::PERSONALITY_SECTION);
-        self.transact(|builder| builder.stage_data(pointer, &data))?;
         self.personality_pointers.insert(index, self.symbols.handle(pointer));
         Ok(self.symbols.handle(pointer))
     }

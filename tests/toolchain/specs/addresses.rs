@@ -213,3 +213,19 @@ fn each_thread_gets_its_own_variable() {
         sandbox.run("./program");
     }
 }
+
+#[test]
+#[ignore = "needs LLVM 22; run `cargo xtask test`"]
+fn an_arm_literal_is_marked_as_data_up_to_the_next_instruction() {
+    let sandbox = Sandbox::new();
+    let code = "[{ address-of = 'f' }, { address-of = 'f' }, { u32 = 1 }, { address-of = 'f' }]";
+    sandbox.emit(
+        "a",
+        &format!(
+            "target = 'thumbv7-linux'\nitem = [{{ kind = 'function', name = 'f', code = {code} }}]"
+        ),
+    );
+    let symbols = sandbox.run("llvm-nm --special-syms --numeric-sort --radix=d a.o");
+    let marks = Vec::from_iter(symbols.lines().filter(|it| it.contains('$')).map(|it| &it[6..]));
+    assert_eq!(marks, ["00 t $t", "08 t $d", "12 t $t", "20 t $d", "28 t $t", "36 t $d"]);
+}

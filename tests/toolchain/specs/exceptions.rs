@@ -60,6 +60,49 @@ fn the_personality_gets_the_winning_table_in_programs_and_libraries() {
 }
 
 #[test]
+#[ignore = "needs LLVM 22, GCC and the linkers; run `cargo xtask test`"]
+fn a_table_that_functions_share_outlives_one_of_them_and_a_relocatable_link() {
+    let sandbox = Sandbox::new();
+    let function = |name, keys, table| {
+        let code = "code = [{ call = 'raise_it' }, 'ret']";
+        format!(
+            "{{ kind = 'function', name = '{name}', {keys} {code}, unwind = {{ personality = 'judge', lsda = '{table}' }} }}"
+        )
+    };
+    let table = "{ kind = 'data', name = 't', binding = 'local', bytes = [
+                   { address = 'text' }, { label = 'inner' }, { address = 'text' }, { label = 'text' }, { string = 'kept' }] }";
+    let (loser, alias) = (
+        function("loser", "comdat = true,", "t"),
+        "{ kind = 'symbol', name = 'alias', alias-of = 'inner' }",
+    );
+    sandbox.emit("a", &format!("target = 'x86_64'\nitem = [{loser}, {table}]"));
+    sandbox.emit(
+        "b",
+        &format!(
+            "target = 'x86_64'\nitem = [{loser}, {}, {table}, {alias}]",
+            function("guarded", "", "alias")
+        ),
+    );
+    sandbox.emit(
+        "c",
+        &format!("target = 'x86_64'\nitem = [{}, {table}]", function("other", "", "inner")),
+    );
+    sandbox.run("mold -r c.o b.o -o merged.o");
+    sandbox.write("main.c", JUDGE);
+    for linker in LINKERS {
+        // gold refuses any group that `mold -r` has written.
+        for objects in
+            ["a.o b.o", "merged.o"].into_iter().take(if linker == "gold" { 1 } else { 2 })
+        {
+            sandbox.run(&format!(
+                "clang -fuse-ld={linker} -Wl,--gc-sections main.c {objects} -o program"
+            ));
+            assert_eq!(sandbox.run("./program"), "kept\n", "{linker} {objects}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs LLVM 22, cross compilers and qemu-user; run `cargo xtask test`"]
 fn other_targets_find_them_too() {
     let sandbox = Sandbox::new();
