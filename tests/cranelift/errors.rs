@@ -198,7 +198,7 @@ fn an_exception_table_with_pointers_is_writable_and_in_its_function_s_group() {
 
     let bytes = module.finish().emit().unwrap();
     let file = object::read::elf::ElfFile64::<object::Endianness>::parse(&*bytes).unwrap();
-    let table = file.section_by_name(".data.rel.ro.gcc_except_table.f").unwrap();
+    let table = file.section_by_name(".data.rel.ro.personality.gcc_except_table.f").unwrap();
     assert_eq!(table.kind(), object::SectionKind::Data);
     assert_eq!(Vec::from_iter(table.relocations().map(|(_, it)| it.addend())), [4]);
     let group = file.comdats().find(|group| group.name() == Ok("f")).unwrap();
