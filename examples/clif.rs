@@ -63,7 +63,7 @@ struct Args {
     /// Let inlining grow the code by this much
     #[arg(long, value_name = "PERCENT", default_value_t = Settings::default().growth_percent)]
     growth: u32,
-    /// Optimize the functions that have no counts too, by guessing
+    /// Optimize without a profile, by guessing
     #[arg(long)]
     guess: bool,
     /// Leave out this pass
@@ -151,7 +151,7 @@ fn compile(text: &str, profile: Option<Profile>, args: &Args) -> Result<Vec<u8>>
         .map_err(|error| anyhow!("{input}: {error}"))?;
     builder.counters(args.counters).probes(!args.no_probes);
     let mut settings = Settings::default();
-    settings.guess_counts = args.guess;
+    settings.guess_counts = args.guess || profile.is_some();
     settings.reorder_functions = true;
     settings.threads = args.threads;
     settings.growth_percent = args.growth;

@@ -27,6 +27,7 @@ use super::numbering::{Numbering, locate};
 use super::prelude::*;
 use super::references::declared_callee;
 use crate::format::probe::CfgHash;
+use crate::util::hash::Set;
 
 /// The first tag of a mark. The function, the probe index and the callee follow.
 const MARK: u32 = u32::from_be_bytes(*b"\xffprb");
@@ -178,6 +179,14 @@ impl Marks {
         for site in Vec::from_iter(function.layout.blocks().map(Site::Block)) {
             self.at(site).for_each(|stack| attach(function, site, marks(Some(stack))));
         }
+    }
+
+    /// Drops the stacks of these blocks, whose work other code now does. A copy of such a block
+    /// loses its stack too, since its count would be taken for the whole.
+    pub fn forget(&mut self, blocks: &[Block]) {
+        let stacks = blocks.iter().flat_map(|&block| self.at(Site::Block(block)));
+        let forgotten = Set::from_iter(stacks.map(|stack| stack.frames.clone()));
+        self.stacks.retain(|stack| !forgotten.contains(&stack.frames));
     }
 
     /// Whether any site has a whole stack. If none does, the function itself was not marked.

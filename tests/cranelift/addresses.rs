@@ -4,7 +4,7 @@ use probelf::cranelift::ObjectModule;
 use probelf::cranelift::codegen::isa;
 use probelf::cranelift::codegen::settings::{self, Configurable};
 use probelf::cranelift::module::{DataDescription, Linkage, Module};
-use probelf::cranelift::optimize::{OptimizingModule, Settings};
+use probelf::cranelift::optimize::OptimizingModule;
 
 use crate::harness::*;
 use crate::support::Sandbox;
@@ -105,9 +105,7 @@ fn an_s390x_library_needs_no_text_relocations() {
         define_unit(&mut module, is_near);
         module.finish().emit().unwrap()
     };
-    let mut settings = Settings::default();
-    settings.guess_counts = true;
-    let mut optimizing = OptimizingModule::new(module(true)).with_settings(settings);
+    let mut optimizing = OptimizingModule::new(module(true));
     define_unit(&mut optimizing, true);
     let optimized = optimizing.finish().unwrap().0.finish().emit().unwrap();
     for object in [plain(false, true), plain(true, true), plain(true, false), optimized] {

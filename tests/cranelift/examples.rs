@@ -112,7 +112,7 @@ fn clif_refuses_bad_input_and_keeps_the_old_object() {
 fn clif_warns_of_a_profile_that_it_cannot_use() {
     let sandbox = Sandbox::new();
     sandbox.copy_program("cranelift/checksum.clif");
-    compile(&sandbox, "checksum.clif -o plain.o");
+    compile(&sandbox, "checksum.clif -o guessed.o --guess");
     for (name, warning) in
         [("checksum", "its profile is stale"), ("other", "has no counts for any")]
     {
@@ -120,7 +120,7 @@ fn clif_warns_of_a_profile_that_it_cannot_use() {
         let Outcome { code, stderr, .. } =
             clif(&sandbox, "checksum.clif -o out.o --profile profile");
         assert_contains(&stderr, warning);
-        assert!(code == Some(0) && sandbox.read("out.o") == sandbox.read("plain.o"));
+        assert!(code == Some(0) && sandbox.read("out.o") == sandbox.read("guessed.o"));
     }
 }
 

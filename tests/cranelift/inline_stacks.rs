@@ -51,7 +51,7 @@ fn seen(function: &ir::Function, code: &CompiledCode) -> String {
 /// A wrapper that has been given every function, and will guess their counts.
 fn wrapped(case: &Case, inner: ObjectModule, threads: usize) -> OptimizingModule<ObjectModule> {
     let mut settings = Settings::default();
-    (settings.guess_counts, settings.growth_percent) = (true, 300);
+    settings.growth_percent = 300;
     settings.threads = NonZeroUsize::new(threads).unwrap();
     let mut module = OptimizingModule::new(inner).with_settings(settings);
     let ids =

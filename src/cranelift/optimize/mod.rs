@@ -1,14 +1,14 @@
-//! A profile-guided optimizer for any Cranelift module.
+//! An optimizer for any Cranelift module, guided by a profile or by guesses.
 //!
-//! Wrap the module in an [`OptimizingModule`], and that applies everything. A compiler with a
-//! pipeline of its own can call the passes instead. The wrapper runs them in this order:
+//! Wrap the module in an [`OptimizingModule`], and that applies every [`Pass`]. A compiler with a
+//! pipeline of its own can call those that are functions here. The wrapper runs them in this order:
 //!
 //! 1. [`Counts::infer`](super::Counts::infer) and [`BlockCounts::new`], on the function as the
 //!    front end built it.
 //! 2. Cranelift's `Context::optimize`, and [`thread_jumps`].
 //! 3. [`promote_call`] and [`inline_call`], for the calls that are worth it.
-//! 4. [`thread_jumps`] again, and [`test_dominant_cases`].
-//! 5. `Context::optimize` again, [`sink_to_rare_uses`] and [`lay_out`].
+//! 4. [`thread_jumps`] and `Context::optimize` again.
+//! 5. [`test_dominant_cases`], [`sink_to_rare_uses`] and [`lay_out`].
 //! 6. [`order_functions`], if the settings allow.
 //!
 //! In a pipeline of your own, leave out the second `Context::optimize`. From Cranelift 0.135 on it

@@ -33,7 +33,7 @@ fn unit_with_group(name: &str, has_helper: bool, linkage: CounterLinkage) -> (Ve
     options.counter_linkage = linkage;
     let mut builder = builder(isa(HOST, &[]), name);
     builder.counters(true).options(options);
-    let settings = settings(|it| (it.inline_comdats, it.guess_counts) = (true, true));
+    let settings = settings(|it| it.inline_comdats = true);
     let mut module = unit.wrapped(ObjectModule::new(builder), None, settings);
     for member in ["shared", "local_helper"].map(|name| id_of(&module, name)) {
         module.set_function_comdat(member, "shared").unwrap();

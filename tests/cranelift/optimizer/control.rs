@@ -49,12 +49,28 @@ fn each_treatment_does_what_it_says() {
         ("leaf", Treatment::AlwaysInline, None, [0, 1]),
         ("leaf", Treatment::AlwaysInline, Some(&never_ran), [0, 1]),
     ] {
-        let mut module = unit.wrapped(host_module("unit"), profile, Settings::default());
+        let mut module = unit.wrapped(host_module("unit"), profile, unguessed());
         module.set_treatment(id_of(&module, name), treatment);
         let (calls, summary) = calls_left(module);
         assert_eq!(calls, expected, "{name} {treatment:?}");
         let obstacles = Vec::from_iter(summary.left_alone.iter().map(|it| &it.obstacle));
         assert_eq!(obstacles == [&Obstacle::Asked], treatment == Treatment::LeaveAlone);
+    }
+}
+
+#[test]
+fn by_default_what_has_no_counts_is_guessed() {
+    let unit = chain("");
+    let idle = unit.profile(|name, _| Some((name == "leaf").into()));
+    // An exact profile that shows a function idle keeps it from inlining, but not from the passes.
+    for (profile, calls) in [(None, [1, 0]), (Some(&idle), [1, 1])] {
+        let mut module = OptimizingModule::new(host_module("unit"));
+        if let Some(profile) = profile {
+            module = module.with_profile(profile.clone());
+        }
+        unit.define(&mut module);
+        let (left, summary) = calls_left(module);
+        assert_eq!((left, summary.optimized), (calls, 3));
     }
 }
 
@@ -189,8 +205,8 @@ fn a_function_can_be_seen_after_each_pass() {
     });
     assert_eq!(
         Vec::from_iter(seen).join(", "),
-        "the front end, simplification, threading, inlining+, threading+, cases+, simplification+, \
-         sinking+, layout+"
+        "the front end, parameters, simplification, threading, inlining+, threading+, parameters+, \
+         loads+, simplification+, cases+, fusion+, sinking+, spilling+, layout+"
     );
 }
 
@@ -280,4 +296,9 @@ fn a_boxed_module_gives_the_same_object_or_an_error() {
     assert_contains(&hidden(true, false).unwrap_err(), "would get its probes wrong");
     assert_contains(&hidden(false, true).unwrap_err(), "would get its counters wrong");
     assert!(hidden(false, false).is_ok());
+
+    // Guessing is only a default, and gives way.
+    let mut module = OptimizingModule::new(Box::new(host_module("unit")) as Box<dyn Backend>);
+    chain("").define(&mut module);
+    assert_eq!(module.finish().unwrap().1.optimized, 0);
 }

@@ -7,7 +7,7 @@ use probelf::cranelift::optimize::Settings;
 use probelf::profile::Profile;
 
 use super::generator::{Build, Coverage, Feature, Form, Runner, Variant, generate_with, relatives};
-use super::unit::{Unit, name_of, settings};
+use super::unit::{Unit, name_of, settings, unguessed};
 use crate::harness::*;
 use crate::support::Sandbox;
 
@@ -33,7 +33,7 @@ pub fn linked(object: &[u8], architecture: &str) -> Sandbox {
 }
 
 pub fn plain(unit: &Unit) -> Vec<u8> {
-    unit.compile(builder(isa(HOST, &[]), "unit"), None, Settings::default()).0
+    unit.compile(builder(isa(HOST, &[]), "unit"), None, unguessed()).0
 }
 
 /// The exact profile of `program`.
@@ -173,13 +173,13 @@ fn optimizing_changes_nothing(architecture: &'static str, usual: &[(u64, u64)]) 
 #[test]
 #[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
 fn on_x86_64() {
-    optimizing_changes_nothing(HOST, &[(0, 12), (BATCH, 2)]);
+    optimizing_changes_nothing(HOST, &[(16, 14), (BATCH, 2)]);
 }
 
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_aarch64() {
-    optimizing_changes_nothing("aarch64", &[(1, 3)]);
+    optimizing_changes_nothing("aarch64", &[(2, 3)]);
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn on_riscv64() {
 #[test]
 #[ignore = "needs cross compilers, qemu and valgrind; run `cargo xtask test`"]
 fn on_s390x() {
-    optimizing_changes_nothing("s390x", &[(1, 3)]);
+    optimizing_changes_nothing("s390x", &[(2, 3)]);
 }
 
 /// Inlining spreads `try_call`s to their callers, and with them Cranelift's second, wrong rule for

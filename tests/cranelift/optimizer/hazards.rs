@@ -285,7 +285,7 @@ fn the_code_grows_by_no_more_than_its_budget() {
 }
 
 #[test]
-fn a_stale_function_is_reported_and_compiled_plainly() {
+fn a_stale_function_is_reported_and_compiled_as_without_a_profile() {
     let branching = "block0(v0: i64): brif v0, block1, block2
         block1: return v0
         block2: v1 = iconst.i64 5
@@ -305,7 +305,51 @@ fn a_stale_function_is_reported_and_compiled_plainly() {
         (bytes, summary)
     };
     let (code, summary): (Vec<u8>, _) = code_of_changed(Some(&former.all_hot()));
-    assert_eq!((summary.optimized, summary.inlined_calls, summary.stale.len()), (1, 0, 1));
+    assert_eq!((summary.profiled, summary.optimized, summary.stale.len()), (1, 2, 1));
     assert_contains(&summary.stale[0].to_string(), "changed");
     assert_eq!(code, code_of_changed(None).0);
+}
+
+/// How many loads are left after the pass, of a function that loads from `v0` before and after `between`.
+fn loads_left(between: &str) -> usize {
+    let unit = Unit::parse(&format!(
+        "function %f(i64, i64) -> i32 system_v {{
+            fn0 = u0:0(i64, i64) -> i32 system_v
+        block0(v0: i64, v1: i64): v2 = load.i32 v0+4
+            {between}
+            v3 = load.i32 v0+4
+            v4 = isub v2, v3
+            return v4
+        }}"
+    ));
+    // Cranelift's own optimizer would remove some of them.
+    let inner = ObjectModule::new(builder(isa(HOST, &[("opt_level", "none")]), "unit"));
+    let mut module = unit.wrapped(inner, None, settings(|it| it.growth_percent = 0));
+    module.dump_passes(id_of(&module, "f"));
+    let snapshots = module.finish().unwrap().1.snapshots;
+    let after = snapshots.iter().find(|it| it.after == "loads").unwrap();
+    after.body.to_string().matches("= load").count()
+}
+
+#[test]
+fn a_load_goes_only_if_nothing_can_have_changed_its_memory() {
+    for (between, left) in [
+        ("", 1),
+        ("trapz v1, user1", 1),
+        ("store v2, v0 \n store v1, v0+8", 1),
+        ("brif v1, block1, block2 \n block1: store v2, v0 \n jump block2 \n block2:", 1),
+        ("store v1, v0", 2),
+        ("istore8 v1, v0+7", 2),
+        ("store v2, v1", 2),
+        ("brif v1, block1, block2 \n block1: store v2, v1 \n jump block2 \n block2:", 2),
+        ("v5 = call fn0(v1, v1)", 2),
+        ("fence", 2),
+        ("sequence_point", 2),
+        ("v5 = atomic_load.i32 v1", 2),
+        ("v5 = atomic_rmw.i32 add v0, v2", 2),
+        // A loop that waits for the memory to change reads it in each turn.
+        ("jump block1 \n block1: v5 = load.i32 v0+4 \n brif v5, block2, block1 \n block2:", 2),
+    ] {
+        assert_eq!(loads_left(between), left, "{between}");
+    }
 }

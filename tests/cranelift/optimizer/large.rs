@@ -115,3 +115,34 @@ fn a_callee_s_unreachable_blocks_are_not_copied() {
     assert_eq!(summary.inlined_calls, 2);
     assert!(summary.snapshots.iter().all(|it| it.body.dfg.num_blocks() < 10));
 }
+
+#[test]
+fn a_long_chain_of_comparisons() {
+    for stride in [1, 1000] {
+        let tests = repeated(|at| {
+            format!(
+                "block{at}0: v{at}0 = iconst.i64 {} \n v{at}1 = icmp eq v0, v{at}0
+                    brif v{at}1, block{at}1, block{}0
+                block{at}1: return v{at}0\n",
+                at * stride,
+                at + 1
+            )
+        });
+        let clif = format!(
+            "function %f(i64) -> i64 {{ block0(v0: i64): jump block10 \n {tests} block{}0: return v0 }}",
+            size() + 1
+        );
+        assert_eq!(optimize(&clif, 1 << 40).optimized, 1);
+    }
+}
+
+#[test]
+fn many_values_that_outlast_many_calls() {
+    let calls = repeated(|at| format!("v{at} = call fn0(v0) \n jump block{at} \n block{at}:\n"));
+    let stores = repeated(|at| format!("store v{at}, v0+{}\n", 8 * at));
+    let clif = format!(
+        "function %f(i64) -> i64 {{ fn0 = u0:0(i64) -> i64
+        block0(v0: i64): {calls} {stores} return v0 }}"
+    );
+    assert_eq!(optimize(&clif, 1 << 40).optimized, 1);
+}

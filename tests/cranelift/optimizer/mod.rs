@@ -12,6 +12,7 @@ mod inference;
 mod interposition;
 mod jit;
 mod large;
+mod machine_code;
 mod modules;
 mod passes;
 mod profiling;

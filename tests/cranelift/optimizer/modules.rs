@@ -101,14 +101,16 @@ fn the_object_is_the_same_on_any_number_of_threads() {
         let [(one, summary), (two, _), (seven, _)] = [1, 2, 7].map(|count| {
             unit.compile(builder(isa(HOST, &[]), "unit"), profile.as_ref(), threads(count))
         });
-        assert_eq!(summary.inlined_calls > 0, profile.is_some());
+        assert!(summary.inlined_calls > 0);
         assert!(one == two && one == seven);
     }
 }
 
 #[test]
-fn without_a_profile_the_wrapper_changes_nothing() {
+fn without_a_profile_or_guessing_the_wrapper_changes_nothing() {
     let unit = generate(4, 2);
+    let mut settings = threads(2);
+    settings.guess_counts = false;
     for (probes, counters) in [(true, false), (false, false), (true, true)] {
         let [mut bare, inner] = [(); 2].map(|()| {
             let mut builder = builder(isa(HOST, &[]), "unit");
@@ -116,14 +118,14 @@ fn without_a_profile_the_wrapper_changes_nothing() {
             ObjectModule::new(builder)
         });
         unit.define(&mut bare);
-        let (wrapped, _) = unit.wrapped(inner, None, threads(2)).finish().unwrap();
+        let (wrapped, _) = unit.wrapped(inner, None, settings.clone()).finish().unwrap();
         let [bare, wrapped] = [bare, wrapped].map(|it| it.finish().emit().unwrap());
         assert!(bare == wrapped, "probes {probes}, counters {counters}");
     }
 
     let [mut bare, inner] = [(); 2].map(|()| reference_module(isa(HOST, &[]), "unit"));
     unit.define(&mut bare);
-    let (wrapped, _) = unit.wrapped(inner, None, threads(2)).finish().unwrap();
+    let (wrapped, _) = unit.wrapped(inner, None, settings).finish().unwrap();
     assert!(bare.finish().emit().unwrap() == wrapped.finish().emit().unwrap());
 }
 

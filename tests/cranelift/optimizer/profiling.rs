@@ -15,7 +15,7 @@ use crate::numbering::{block, call_in};
 use crate::support::{Sandbox, assert_contains};
 
 /// What the profile says of every block of the unit, each with its name.
-fn block_counts(unit: &Unit, profile: &Profile) -> Vec<(String, Option<u64>)> {
+pub fn block_counts(unit: &Unit, profile: &Profile) -> Vec<(String, Option<u64>)> {
     let mut all = Vec::new();
     for (_, function) in unit.bodies() {
         let (name, numbering) = (name_of(function), Numbering::of(function));
@@ -29,7 +29,8 @@ fn block_counts(unit: &Unit, profile: &Profile) -> Vec<(String, Option<u64>)> {
 fn counted(unit: &Unit, profile: Option<&Profile>, probes: bool) -> Profile {
     let mut builder = builder(isa(HOST, &[]), "unit");
     builder.counters(true).probes(probes);
-    let (object, summary) = unit.compile(builder, profile, eager());
+    let settings = if profile.is_some() { eager() } else { unguessed() };
+    let (object, summary) = unit.compile(builder, profile, settings);
     assert_eq!(summary.inlined_calls > 0 && summary.threaded_jumps > 0, profile.is_some());
     let sandbox = Sandbox::new();
     sandbox.copy_program("cranelift/generated_main.c");
@@ -49,7 +50,7 @@ fn counters_in_optimized_code_count_the_source_s_blocks() {
 }
 
 /// How many instructions `program` runs in the unit and what that calls.
-fn instructions(sandbox: &Sandbox) -> u64 {
+pub fn instructions(sandbox: &Sandbox) -> u64 {
     sandbox.run(
         "valgrind --tool=callgrind --toggle-collect=dispatch --callgrind-out-file=trace ./program",
     );

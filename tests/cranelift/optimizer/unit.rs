@@ -34,6 +34,11 @@ pub fn settings(change: impl FnOnce(&mut Settings)) -> Settings {
     settings
 }
 
+/// With these and no profile, the wrapper only compiles.
+pub fn unguessed() -> Settings {
+    settings(|it| it.guess_counts = false)
+}
+
 impl Unit {
     #[track_caller]
     pub fn parse(clif: &str) -> Self {

@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use super::edit;
 use super::prelude::*;
+use crate::util::hash::Set;
 use cranelift::control_flow::{last_opcode, successors};
 use cranelift::counts::{Flow, LARGEST_COUNT};
 
@@ -57,9 +58,66 @@ impl BlockCounts {
         self[from].min(self[to])
     }
 
+    /// How often an instruction runs.
+    pub(crate) fn of(&self, function: &ir::Function, inst: Inst) -> u64 {
+        function.layout.inst_block(inst).map_or(0, |block| self[block])
+    }
+
+    /// What an instruction in a block costs: its count, and a little for its size.
+    pub(super) fn weight(&self, block: Block) -> f32 {
+        self[block] as f32 + 0.1
+    }
+
+    /// Gives each arm of a branch that passes values, or leads to a join, a block of its own. Only a
+    /// jump then does either, except that a `try_call` passes its results.
+    pub(super) fn separate_edges(&mut self, function: &mut ir::Function) {
+        let arms_into = edit::arms_into(function);
+        let is_join =
+            |block: Block| arms_into[block].iter().any(|it| it.0 != arms_into[block][0].0);
+        let joins = Set::from_iter(function.layout.blocks().filter(|&block| is_join(block)));
+        for block in
+            Vec::from_iter(function.layout.blocks().filter(|&it| !edit::is_jump(function, it)))
+        {
+            let mut detours = BTreeMap::new();
+            for position in 0..edit::arms(function, block).len() {
+                let (target, mut args) =
+                    edit::destination(function, edit::arms(function, block)[position]);
+                let is_plain = args.iter().all(|arg| arg.as_value().is_none());
+                if !joins.contains(&target)
+                    && (args.is_empty() || is_plain && arms_into[target].len() == 1)
+                {
+                    continue;
+                }
+                let results =
+                    Vec::from_iter(args.iter().copied().filter(|it| it.as_value().is_none()));
+                let detour = *detours.entry((target, args.clone())).or_insert_with(|| {
+                    let detour = edit::block_after(function, block);
+                    for (position, arg) in
+                        args.iter_mut().enumerate().filter(|it| it.1.as_value().is_none())
+                    {
+                        let kind =
+                            function.dfg.value_type(function.dfg.block_params(target)[position]);
+                        *arg = function.dfg.append_block_param(detour, kind).into();
+                    }
+                    let last = edit::terminator(function, block);
+                    edit::cursor_like(function, last).at_bottom(detour).ins().jump(target, &args);
+                    self[detour] = self.edge(block, target);
+                    detour
+                });
+                edit::arms_mut(function, block)[position] =
+                    function.dfg.block_call(detour, &results);
+            }
+        }
+    }
+
     /// How often the function is called.
     pub(crate) fn entry(&self, function: &ir::Function) -> u64 {
         function.layout.entry_block().map_or(0, |entry| self[entry])
+    }
+
+    /// Multiplies a block's count, and makes sure that it is not zero.
+    pub(crate) fn rescale(&mut self, block: Block, factor: u64) {
+        self[block] = scaled(self[block], factor, 1).max(1);
     }
 
     /// Moves `amount`, or as much of it as there is, from one block to another.

@@ -1,11 +1,23 @@
 //! Small questions about, and changes to, a function's blocks that several passes share.
 
 use super::prelude::*;
-use cranelift::control_flow::analyze;
+use cranelift::control_flow::{analyze, last_opcode};
 
 /// The instruction that ends a block. Every block of a valid function has one.
 pub(super) fn terminator(function: &ir::Function, block: Block) -> Inst {
     function.layout.last_inst(block).expect("a valid function has no empty block")
+}
+
+/// The block that defines a value.
+pub(super) fn home(function: &ir::Function, value: Value) -> Block {
+    match function.dfg.value_def(value) {
+        ir::ValueDef::Param(block, _) => block,
+        definition => function.layout.inst_block(definition.unwrap_inst()).expect("it is used"),
+    }
+}
+
+pub(super) fn is_jump(function: &ir::Function, block: Block) -> bool {
+    last_opcode(function, block) == Some(Opcode::Jump)
 }
 
 /// The destinations of the instruction that ends a block. Those of a `br_table` start with its
@@ -20,6 +32,17 @@ pub(super) fn arms_mut(function: &mut ir::Function, block: Block) -> &mut [Block
     let last = terminator(function, block);
     let dfg = &mut function.stencil.dfg;
     dfg.insts[last].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables)
+}
+
+/// The arms that lead to each block, each with the block that it leaves.
+pub(super) fn arms_into(function: &ir::Function) -> SecondaryMap<Block, Vec<(Block, BlockCall)>> {
+    let mut all = SecondaryMap::<Block, Vec<_>>::new();
+    for block in function.layout.blocks() {
+        for &arm in arms(function, block) {
+            all[arm.block(&function.dfg.value_lists)].push((block, arm));
+        }
+    }
+    all
 }
 
 /// Sends each arm of `block` for which `detour` names a block, without parameters, to that block.
@@ -76,12 +99,42 @@ pub(super) fn cursor_like(function: &mut ir::Function, origin: Inst) -> FuncCurs
     FuncCursor::new(function).with_srcloc(location)
 }
 
+/// A cursor that inserts before `inst`, with its source location.
+pub(super) fn cursor_before(function: &mut ir::Function, inst: Inst) -> FuncCursor<'_> {
+    cursor_like(function, inst).at_inst(inst)
+}
+
+/// Removes `inst`, and makes its one result an alias of `value`.
+pub(super) fn replace_with(function: &mut ir::Function, inst: Inst, value: Value) {
+    let result = function.dfg.first_result(inst);
+    function.dfg.clear_results(inst);
+    function.dfg.change_to_alias(result, value);
+    function.layout.remove_inst(inst);
+}
+
+pub(super) fn copy_location(function: &mut ir::Function, from: Inst, to: Inst) {
+    let location = function.srcloc(from);
+    if !location.is_default() {
+        function.set_srcloc(to, location);
+    }
+}
+
+/// Makes each operand name its value, and not an alias. Cranelift's own way also goes through all
+/// that the function has ever had, which after its optimizer is several times as much.
+pub(super) fn resolve_aliases(function: &mut ir::Function) {
+    let (function, mut values) = (&mut function.stencil, Vec::new());
+    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        let dfg = &mut function.dfg;
+        if dfg.inst_values(inst).any(|value| !dfg.value_is_real(value)) {
+            values.extend(dfg.inst_values(inst).map(|value| dfg.resolve_aliases(value)));
+            dfg.overwrite_inst_values(inst, values.drain(..));
+        }
+    }
+}
+
 /// Gives `copy` the source location, debug tags and stack map of `original`.
 pub(super) fn copy_annotations(function: &mut ir::Function, original: Inst, copy: Inst) {
-    let location = function.srcloc(original);
-    if !location.is_default() {
-        function.set_srcloc(copy, location);
-    }
+    copy_location(function, original, copy);
     function.debug_tags.clone_tags(original, copy);
     if let Some(entries) = function.dfg.user_stack_map_entries(original).map(<[_]>::to_vec) {
         function.dfg.append_user_stack_map_entries(copy, entries);
@@ -108,8 +161,8 @@ pub(super) fn destination(function: &ir::Function, arm: BlockCall) -> (Block, Ve
     (arm.block(lists), arm.args(lists).collect())
 }
 
-/// Compares an integer with a constant that is not negative.
-pub(super) fn compare(cursor: &mut FuncCursor, how: IntCC, value: Value, constant: usize) -> Value {
+/// Compares an integer with a constant, which has zeros above its width.
+pub(super) fn compare(cursor: &mut FuncCursor, how: IntCC, value: Value, constant: u64) -> Value {
     let kind = cursor.func.dfg.value_type(value);
     let constant = if kind == ir::types::I128 {
         let low = cursor.ins().iconst(ir::types::I64, constant as i64);

@@ -1,51 +1,113 @@
-//! Guesses the counts that a profile does not give.
+//! Guesses how often blocks run from a function's shape.
 //!
-//! In an exact profile, a count of zero means that a block never ran. In a sampled one it mostly
-//! means that the block is short. A small function that is called all the time, which is the best
-//! kind to inline, may have no sample at all.
+//! Each branch gets odds from a few rules of thumb, and one call is then sent along them.
 
-use super::BlockCounts;
 use super::prelude::*;
-use cranelift::control_flow::{analyze, loops, successors};
+use super::{BlockCounts, edit, values};
+use cranelift::control_flow::{analyze, is_call, last_opcode};
 use cranelift::counts::LARGEST_COUNT;
 
-/// An arm that had no sample is taken to run this many times less than its even share.
-const UNSAMPLED_RARITY: u64 = 4;
-/// How often a loop is taken to turn, and how many levels of loops count.
-const TURNS: u64 = 8;
-const DEEPEST_LOOP: usize = 3;
+/// The odds of an arm, against one for which no rule holds.
+const LEAVES_LOOP: f64 = 0.125;
+const MAKES_CALL: f64 = 0.4;
+const IS_EQUAL: f64 = 0.6;
+const FAILS: f64 = 0.001;
 
-/// Gives each block that has no count a share of those of the blocks that lead to it.
-pub(crate) fn fill_gaps(function: &ir::Function, counts: &mut BlockCounts) {
-    let Some(entry) = function.layout.entry_block() else { return };
-    let mut shares = SecondaryMap::<Block, u64>::new();
-    shares[entry] =
-        function.layout.blocks().map(|block| counts[block]).max().unwrap_or(0) / TURNS.pow(2) + 1;
-    let (_, dominators) = analyze(function);
-    for &block in dominators.cfg_rpo() {
-        let arms = successors(function, block).count() as u64;
-        let mut share = counts[block];
-        if share == 0 {
-            share = shares[block].min(LARGEST_COUNT);
-            counts[block] = share;
-        } else if arms > 1 && successors(function, block).any(|to| counts[to] > 0) {
-            share /= UNSAMPLED_RARITY;
+/// How often a loop is taken to turn at most, and a block to run in one call.
+const MOST_TURNS: f64 = 16.0;
+const MOST_RUNS: f64 = 1024.0;
+/// Each round finds the turns of one more level of loops.
+const ROUNDS: usize = 4;
+
+/// How often each block runs in one call.
+pub(crate) struct Guess(SecondaryMap<Block, f64>);
+
+impl Guess {
+    pub fn of(function: &ir::Function) -> Self {
+        let ((cfg, dominators), mut loops) = (analyze(function), LoopAnalysis::new());
+        loops.compute(function, &cfg, &dominators);
+        let order = Vec::from_iter(dominators.cfg_rpo().copied());
+        let edges = chances(function, &cfg, &loops, &order);
+
+        let mut turns = SecondaryMap::with_default(1.0);
+        let mut runs = SecondaryMap::new();
+        for _ in 0..if loops.loops().next().is_some() { ROUNDS } else { 1 } {
+            let mut arriving = SecondaryMap::<Block, f64>::new();
+            order.iter().take(1).for_each(|&entry| arriving[entry] = 1.0);
+            for &block in &order {
+                runs[block] =
+                    f64::min(std::mem::take(&mut arriving[block]) * turns[block], MOST_RUNS);
+                edges[block].iter().for_each(|&(to, chance)| arriving[to] += runs[block] * chance);
+            }
+            // What has arrived at a block after its turn came round a loop.
+            for (block, &again) in arriving.iter().filter(|it| *it.1 > 0.0 && runs[it.0] > 0.0) {
+                turns[block] = 1.0 / f64::max(1.0 - again / runs[block], 1.0 / MOST_TURNS);
+            }
         }
-        for to in successors(function, block) {
-            shares[to] = shares[to].saturating_add(share.div_ceil(arms));
+        Self(runs)
+    }
+
+    /// How many blocks one call runs.
+    pub fn total(&self) -> f64 {
+        self.0.values().sum()
+    }
+
+    /// Adds what this many calls would run to `counts`.
+    pub fn add_to(&self, counts: &mut BlockCounts, calls: f64) {
+        for (block, runs) in self.0.iter() {
+            let added = ((runs * calls).ceil() as u64).min(LARGEST_COUNT);
+            counts[block] = (counts[block] + added).min(LARGEST_COUNT);
         }
     }
 }
 
-/// Makes up all the counts of a function that is called `calls` times: branches go each way
-/// equally often, and loops turn a few times.
-pub(crate) fn from_calls(function: &ir::Function, counts: &mut BlockCounts, calls: u64) {
-    let Some(entry) = function.layout.entry_block() else { return };
-    counts[entry] = calls.min(LARGEST_COUNT);
-    fill_gaps(function, counts);
-    let loops = loops(function);
-    for block in function.layout.blocks() {
-        let depth = loops.loop_level(block).level().min(DEEPEST_LOOP);
-        counts[block] = (counts[block] * TURNS.pow(depth as u32)).min(LARGEST_COUNT);
+/// The blocks that each block goes to, with their chances.
+fn chances(
+    function: &ir::Function,
+    cfg: &ControlFlowGraph,
+    loops: &LoopAnalysis,
+    order: &[Block],
+) -> SecondaryMap<Block, Vec<(Block, f64)>> {
+    let mut edges = SecondaryMap::<Block, Vec<(Block, f64)>>::new();
+    // How many more cases a block tests for. Those of one chain are all as likely as each other.
+    let mut cases_ahead = SecondaryMap::<Block, f64>::new();
+    for &block in order.iter().rev() {
+        let is_private = |to| cfg.pred_iter(to).nth(1).is_none();
+        let test = values::equality_test(function, block);
+        let mut odds = Vec::from_iter(cfg.succ_iter(block).map(|to| (to, 1.0)));
+        for (to, odds) in &mut odds {
+            let (to, ahead) = (*to, if is_private(*to) { cases_ahead[*to] } else { 0.0 });
+            match test {
+                Some((.., [_, unequal])) if to == unequal => {
+                    cases_ahead[block] = ahead + 1.0;
+                    *odds += ahead;
+                }
+                Some(_) => *odds *= IS_EQUAL,
+                None if edit::is_jump(function, block) => cases_ahead[block] = ahead,
+                None => {}
+            }
+            if loops.innermost_loop(block).is_some_and(|it| !loops.is_in_loop(to, it)) {
+                *odds *= LEAVES_LOOP;
+            }
+            if function.layout.block_insts(to).any(|inst| is_call(function, inst)) {
+                *odds *= MAKES_CALL;
+            }
+            if function.layout.is_cold(to)
+                || last_opcode(function, to) == Some(Opcode::Trap)
+                || is_handler(function, block, to)
+            {
+                *odds *= FAILS;
+            }
+        }
+        let total: f64 = odds.iter().map(|it| it.1).sum();
+        odds.iter_mut().for_each(|it| it.1 /= total);
+        edges[block] = odds;
     }
+    edges
+}
+
+fn is_handler(function: &ir::Function, from: Block, to: Block) -> bool {
+    let dfg = &function.dfg;
+    let table = dfg.insts[edit::terminator(function, from)].exception_table();
+    table.is_some_and(|it| dfg.exception_tables[it].normal_return().block(&dfg.value_lists) != to)
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::edit;
 use super::prelude::*;
 use super::ssa::Definitions;
+use super::values::{constant, mask};
 
 /// The integers that are known at the end of a path so far. They are kept by their
 /// [original](Definitions::original), since a path may go through a copy of a definition and then
@@ -53,13 +54,8 @@ impl<'a> Known<'a> {
 
     /// A value's bits, with zeros above its width.
     fn get(&self, value: Value) -> Option<u64> {
-        let dfg = &self.function.dfg;
-        match dfg.value_def(value).inst().map(|inst| dfg.insts[inst]) {
-            Some(InstructionData::UnaryImm { opcode: Opcode::Iconst, imm }) => {
-                Some(imm.bits() as u64 & mask(dfg.value_type(value))?)
-            }
-            _ => self.values.get(&self.definitions.original(value)).copied(),
-        }
+        let on_the_path = || self.values.get(&self.definitions.original(value)).copied();
+        constant(&self.function.dfg, value).or_else(on_the_path)
     }
 
     /// A value's bits, with copies of its sign above its width.
@@ -69,7 +65,7 @@ impl<'a> Known<'a> {
         Some((bits << spare) as i64 >> spare)
     }
 
-    fn set(&mut self, value: Value, bits: Option<u64>) {
+    pub fn set(&mut self, value: Value, bits: Option<u64>) {
         let variable = self.definitions.original(value);
         match bits.zip(mask(self.function.dfg.value_type(value))) {
             Some((bits, mask)) => self.values.insert(variable, bits & mask),
@@ -108,9 +104,4 @@ impl<'a> Known<'a> {
             _ => return None,
         })
     }
-}
-
-/// The bits that a type has. `None` unless it is a single integer of at most 64 bits.
-fn mask(kind: ir::Type) -> Option<u64> {
-    (kind.is_int() && kind.bits() <= 64).then(|| u64::MAX >> (64 - kind.bits()))
 }

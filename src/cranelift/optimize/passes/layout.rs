@@ -12,7 +12,7 @@
 //! to deal them can be found exactly: see [`choose_cold`].
 
 use super::prelude::*;
-use super::{BlockCounts, edit, understood};
+use super::{BlockCounts, edit, understood, values};
 use codegen::ir::condcodes::{CondCode, FloatCC};
 use cranelift::control_flow::{analyze, last_opcode, successors};
 
@@ -62,8 +62,8 @@ fn put_likelier_arm_first(function: &mut ir::Function, counts: &BlockCounts, blo
 /// Computes, just before `branch`, the opposite of `condition`. `None` if that would cost more
 /// than the condition itself.
 fn negate(function: &mut ir::Function, branch: ir::Inst, condition: Value) -> Option<Value> {
-    let source = function.dfg.value_def(condition).inst().map(|inst| function.dfg.insts[inst]);
-    let mut cursor = edit::cursor_like(function, branch).at_inst(branch);
+    let source = values::source(&function.dfg, condition);
+    let mut cursor = edit::cursor_before(function, branch);
     Some(match source {
         Some(InstructionData::IntCompare { cond, args: [left, right], .. }) => {
             cursor.ins().icmp(cond.complement(), left, right)

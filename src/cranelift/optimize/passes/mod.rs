@@ -1,27 +1,36 @@
 //! The passes. Each is a plain function over a function's body and its [`BlockCounts`].
 //!
 //! They know nothing of probes. A numbered function carries those in debug tags, which the passes
-//! copy along with the instructions. None changes a function that has anything not [`understood`].
+//! copy along with the instructions. None may change a function that has anything not [`understood`].
+//! The public ones check that themselves, and the wrapper does for the others.
 
 pub(super) mod block_counts;
+pub(super) mod chains;
 mod copy;
 mod edit;
 mod frontiers;
+pub(super) mod fusion;
 pub(super) mod guess;
 pub(super) mod hazards;
 pub(super) mod inline;
 mod known;
 mod layout;
+pub(super) mod liveness;
+pub(super) mod loads;
 mod order;
-mod parameters;
+pub(super) mod parameters;
 pub(super) mod promote;
+mod shape;
 mod sinking;
 pub(super) mod size;
+pub(super) mod spilling;
 mod ssa;
 pub(super) mod stores;
 mod switch;
 mod threading;
 pub(super) mod understood;
+mod users;
+mod values;
 
 pub use block_counts::BlockCounts;
 pub use hazards::Hazard;

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::prelude::*;
+use super::users::Users;
 use super::{BlockCounts, edit, understood};
 use cranelift::control_flow::{has_effect, is_constant};
 
@@ -22,25 +23,29 @@ pub fn sink_to_rare_uses(function: &mut ir::Function, counts: &BlockCounts) -> u
         return 0;
     }
     // A use by way of an alias, or in a block that nothing reaches, would be overlooked.
-    function.dfg.resolve_all_aliases();
+    edit::resolve_aliases(function);
     let dominators = edit::remove_unreachable(function);
-    let mut users = SecondaryMap::<Value, Vec<Inst>>::new();
+    let (mut users, mut mine) = (Users::default(), Vec::new());
     let mut sunk = 0;
     // Uses come before their definitions in this order, so a whole chain can follow its end.
     for &block in dominators.cfg_postorder() {
-        for inst in Vec::from_iter(function.layout.block_insts(block).rev()) {
-            let mut stands = vec![inst];
-            if let &[value] = function.dfg.inst_results(inst)
-                && let Some(places) = better_places(function, counts, inst, block, &users[value])
-            {
-                stands =
-                    places.into_iter().map(|users| recompute_for(function, inst, &users)).collect();
-                function.layout.remove_inst(inst);
-                sunk += 1;
+        let mut next = function.layout.last_inst(block);
+        while let Some(inst) = next {
+            next = function.layout.prev_inst(inst);
+            mine.clear();
+            if let &[value] = function.dfg.inst_results(inst) {
+                mine.extend(users.of(value));
             }
-            for inst in stands {
-                function.dfg.inst_values(inst).for_each(|value| users[value].push(inst));
+            let Some(places) = better_places(function, counts, inst, block, &mine) else {
+                users.add(&function.dfg, inst);
+                continue;
+            };
+            for place in places {
+                let copy = recompute_for(function, inst, &place);
+                users.add(&function.dfg, copy);
             }
+            function.layout.remove_inst(inst);
+            sunk += 1;
         }
     }
     sunk
@@ -55,13 +60,12 @@ fn better_places(
     users: &[Inst],
 ) -> Option<Vec<Vec<Inst>>> {
     let dfg = &function.dfg;
+    if users.is_empty() || users.iter().any(|&it| function.layout.inst_block(it) == Some(home)) {
+        return None;
+    }
     // With two inputs, moving it would keep two values alive in place of one.
     let inputs = dfg.inst_args(inst).iter().filter(|&&arg| !is_constant(dfg, arg)).count();
-    if users.is_empty()
-        || inputs > 1
-        || has_effect(function, inst)
-        || dfg.insts[inst].opcode() == Opcode::TlsValue
-    {
+    if inputs > 1 || has_effect(function, inst) || dfg.insts[inst].opcode() == Opcode::TlsValue {
         return None;
     }
     let mut places = BTreeMap::<Block, Vec<Inst>>::new();
@@ -69,13 +73,12 @@ fn better_places(
         places.entry(function.layout.inst_block(user)?).or_default().push(user);
     }
     let runs = places.keys().fold(0, |sum: u64, &block| sum.saturating_add(counts[block]));
-    let is_better = !places.contains_key(&home) && runs < counts[home];
-    (is_better && (inputs == 0 || places.len() <= MOST_COPIES))
+    (runs < counts[home] && (inputs == 0 || places.len() <= MOST_COPIES))
         .then(|| places.into_values().collect())
 }
 
 /// Puts a copy of `inst` before these users, which are in one block, and has them use it.
-fn recompute_for(function: &mut ir::Function, inst: Inst, users: &[Inst]) -> Inst {
+pub(super) fn recompute_for(function: &mut ir::Function, inst: Inst, users: &[Inst]) -> Inst {
     let first = users.iter().copied().min_by(|&a, &b| function.layout.pp_cmp(a, b));
     let copy = function.dfg.clone_inst(inst);
     function.layout.insert_inst(copy, first.expect("each place has a user"));

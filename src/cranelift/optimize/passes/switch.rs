@@ -61,13 +61,13 @@ fn test_dominant_case(
 
     let mut cursor = edit::cursor_like(function, table).at_bottom(block);
     let is_case = if first == 0 {
-        edit::compare(&mut cursor, IntCC::UnsignedGreaterThanOrEqual, index, arms.len() - 1)
+        edit::compare(&mut cursor, IntCC::UnsignedGreaterThanOrEqual, index, arms.len() as u64 - 1)
     } else if first == last {
-        edit::compare(&mut cursor, IntCC::Equal, index, first - 1)
+        edit::compare(&mut cursor, IntCC::Equal, index, first as u64 - 1)
     } else {
         let lowest = cursor.ins().iconst(ir::types::I32, first as i64 - 1);
         let offset = cursor.ins().isub(index, lowest);
-        edit::compare(&mut cursor, IntCC::UnsignedLessThanOrEqual, offset, last - first)
+        edit::compare(&mut cursor, IntCC::UnsignedLessThanOrEqual, offset, (last - first) as u64)
     };
     cursor.ins().brif(is_case, target, &args, rest, &[]);
     Some(rest)

@@ -18,11 +18,12 @@
 
 use std::collections::HashMap;
 
+use super::block_counts::scaled;
 use super::known::Known;
 use super::prelude::*;
 use super::ssa::Definitions;
-use super::{BlockCounts, edit, frontiers, parameters, size, understood};
-use cranelift::control_flow::{last_opcode, successors};
+use super::{BlockCounts, edit, frontiers, parameters, size, understood, values};
+use cranelift::control_flow::successors;
 
 /// The most instructions that are copied to save one branch on a path that runs.
 const COPY_LIMIT: u64 = 12;
@@ -65,7 +66,7 @@ pub fn thread_jumps(function: &mut ir::Function, counts: &mut BlockCounts) -> us
         return 0;
     }
     let dominators = edit::remove_unreachable(function);
-    function.dfg.resolve_all_aliases();
+    edit::resolve_aliases(function);
     let is_tangled = frontiers::are_too_large(function, &dominators);
     let mut threader = Threader::new(function, counts, &dominators);
     let mut threaded = 0;
@@ -74,9 +75,11 @@ pub fn thread_jumps(function: &mut ir::Function, counts: &mut BlockCounts) -> us
     let limit = if is_tangled { 0 } else { pending.len() };
     pending.reverse();
     while let Some(start) = pending.pop().filter(|_| threaded < limit) {
-        if let Some(path) = threader.decided_path(start) {
+        if let Some(path) = threader.decided_path(start, None) {
             pending.push(threader.take_path(start, &path));
             threaded += 1;
+        } else {
+            pending.extend(threader.branch_on_flag(start).into_iter().flatten());
         }
     }
     let definitions = threader.definitions;
@@ -126,14 +129,15 @@ impl<'a> Threader<'a> {
     }
 
     /// The path from the jump that ends `start` up to the first branch, if the path decides that
-    /// branch and is worth copying.
-    fn decided_path(&self, start: Block) -> Option<Vec<Step>> {
-        let is_jump = |block| last_opcode(self.function, block) == Some(Opcode::Jump);
+    /// branch and is worth copying. One value can be `assumed` to be a constant.
+    fn decided_path(&self, start: Block, assumed: Option<(Value, u64)>) -> Option<Vec<Step>> {
+        let is_jump = |block| edit::is_jump(self.function, block);
         if self.ways_in[start] == 0 || !is_jump(start) {
             return None;
         }
         let mut allowance = if self.counts[start] > 0 { COPY_LIMIT } else { COLD_COPY_LIMIT };
         let mut known = Known::new(self.function, &self.definitions);
+        assumed.into_iter().for_each(|(value, bits)| known.set(value, Some(bits)));
         let mut arm = edit::arms(self.function, start)[0];
         let (mut path, mut is_shared) = (Vec::new(), false);
         while path.len() < PATH_LIMIT {
@@ -153,6 +157,51 @@ impl<'a> Threader<'a> {
             arm = edit::arms(self.function, block)[way_out];
         }
         None
+    }
+
+    /// If `start` computes a flag and passes it to a join that goes on to test it, has `start` do the
+    /// test. Returns the two blocks that then pass constants, and so decide the later branch.
+    fn branch_on_flag(&mut self, start: Block) -> Option<[Block; 2]> {
+        let last = edit::terminator(self.function, start);
+        let &[arm] = edit::arms(self.function, start) else { return None };
+        let (join, args) = edit::destination(self.function, arm);
+        let mut flags =
+            args.iter().filter_map(|arg| arg.as_value()).filter(|_| self.ways_in[join] > 1);
+        let (flag, condition, constants, ends) = flags.find_map(|flag| {
+            let (condition, constants) = values::as_flag(&self.function.dfg, flag)?;
+            let end = |bits| {
+                let &(block, way_out) = self.decided_path(start, Some((flag, bits)))?.last()?;
+                Some(
+                    edit::arms(self.function, block)[way_out].block(&self.function.dfg.value_lists),
+                )
+            };
+            let is_local = self
+                .function
+                .dfg
+                .value_def(flag)
+                .inst()
+                .and_then(|it| self.function.layout.inst_block(it))
+                == Some(start);
+            let ends = [is_local.then(|| end(constants[0]))??, end(constants[1])?];
+            (ends[0] != ends[1]).then_some((flag, condition, constants, ends))
+        })?;
+
+        let (kind, both) =
+            (self.function.dfg.value_type(flag), self.counts[ends[0]] + self.counts[ends[1]]);
+        let arms = [0, 1].map(|side| {
+            let block = edit::block_after(self.function, start);
+            self.counts[block] = scaled(self.counts[start], self.counts[ends[side]], both);
+            self.ways_in[block] = 1;
+            let mut cursor = edit::cursor_like(self.function, last).at_bottom(block);
+            let constant = cursor.ins().iconst(kind, constants[side] as i64).into();
+            let args = args.iter().map(|&arg| if arg == flag.into() { constant } else { arg });
+            cursor.ins().jump(join, &Vec::from_iter(args));
+            block
+        });
+        self.ways_in[join] += 1;
+        edit::cursor_before(self.function, last).ins().brif(condition, arms[0], &[], arms[1], &[]);
+        self.function.layout.remove_inst(last);
+        Some(arms)
     }
 
     /// `None` if the block must not be copied. The instructions that compute a condition are free,
@@ -197,7 +246,7 @@ impl<'a> Threader<'a> {
         let last = edit::terminator(self.function, block);
         let (target, args) =
             edit::destination(self.function, edit::arms(self.function, block)[way_out]);
-        edit::cursor_like(self.function, last).at_inst(last).ins().jump(target, &args);
+        edit::cursor_before(self.function, last).ins().jump(target, &args);
         self.function.layout.remove_inst(last);
         self.ways_in[target] += 1;
         self.forget_ways_into(former);

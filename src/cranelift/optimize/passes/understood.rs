@@ -8,7 +8,6 @@ use std::sync::LazyLock;
 
 use super::copy;
 use super::prelude::*;
-use crate::util::hash::Set;
 use cranelift::control_flow::instructions;
 use differences::{MemoryFlags, flags_of};
 
@@ -78,11 +77,15 @@ pub(crate) fn check(function: &ir::Function) -> Result<(), String> {
 }
 
 fn check_instruction(dfg: &ir::DataFlowGraph, inst: Inst) -> Result<(), String> {
-    static LISTED: LazyLock<Set<Opcode>> =
-        LazyLock::new(|| OPCODES.split_whitespace().filter_map(|it| it.parse().ok()).collect());
+    static IS_LISTED: LazyLock<[bool; 256]> = LazyLock::new(|| {
+        let listed = OPCODES.split_whitespace().filter_map(|it| it.parse::<Opcode>().ok());
+        let mut table = [false; _];
+        listed.for_each(|opcode| table[opcode as usize] = true);
+        table
+    });
     let mut data = dfg.insts[inst];
     let opcode = data.opcode();
-    require(LISTED.contains(&opcode), || format!("the instruction `{opcode}`"))?;
+    require(IS_LISTED[opcode as usize], || format!("the instruction `{opcode}`"))?;
     let mut types = dfg.inst_results(inst).iter().map(|&it| dfg.value_type(it));
     require(!types.any(ir::Type::is_dynamic_vector), || "a vector of dynamic size".into())?;
     if let Some(signature) = dfg.call_signature(inst) {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use super::passes::BlockCounts;
 use super::passes::hazards::Facts;
-use super::passes::{BlockCounts, size};
 use super::prelude::*;
 use super::summary::{Obstacle, Summary};
 use crate::format::probe::CfgHash;
 use crate::profile::StaleProfile;
+use cranelift::counts::Flow;
 use cranelift::locations::Locations;
 use cranelift::probes::ProbeSites;
 use cranelift::sources::Numbered;
@@ -30,18 +31,27 @@ pub(super) struct Prepared {
     /// An estimate, in instructions.
     pub size: u64,
     pub evidence: Evidence,
+    /// Whether its counts say how often it runs. Otherwise they serve only its own passes.
+    pub runs: bool,
     pub state: State,
     /// What `original` compiles to, if at all, once someone has needed to know its frame.
     pub plain_code: OnceLock<Option<Box<Code>>>,
 }
 
-/// What is known of whether a function runs.
+/// What the profile says of a function.
 pub(super) enum Evidence {
-    Counted,
-    Guessed,
+    Counted(Box<Measured>),
     NeverRan,
     NotInProfile,
     Stale(StaleProfile),
+}
+
+/// What the profile says of a function that ran.
+pub(super) struct Measured {
+    pub flow: Flow,
+    pub seems_sampled: bool,
+    /// The names of the functions that each indirect call reached, and how often.
+    pub targets: BTreeMap<Inst, Vec<(String, u64)>>,
 }
 
 pub(super) enum State {
@@ -57,8 +67,8 @@ pub(super) struct Warm {
     /// It has been simplified, and its marks are in its debug tags.
     pub body: Body,
     pub facts: Facts,
-    /// The names of the functions that each indirect call reached, and how often.
-    pub targets: BTreeMap<Inst, Vec<(String, u64)>>,
+    /// Found when someone needs to know its frame.
+    pub least_across_a_call: OnceLock<usize>,
     /// What has been done to it so far.
     pub summary: Summary,
 }
@@ -76,15 +86,11 @@ impl Prepared {
         self.warm().expect("the plan has only warm functions")
     }
 
-    pub fn set_state(&mut self, state: State) {
-        self.state = state;
-        self.size = self.warm().map_or(self.size, |warm| size::of_function(&warm.body.function));
-    }
-
-    /// Whether its counts mean something. Otherwise it is warm only for the sake of a function that
-    /// is always inlined.
-    pub fn runs(&self) -> bool {
-        matches!(self.evidence, Evidence::Counted | Evidence::Guessed)
+    pub fn measured(&self) -> Option<&Measured> {
+        match &self.evidence {
+            Evidence::Counted(measured) => Some(measured),
+            _ => None,
+        }
     }
 }
 

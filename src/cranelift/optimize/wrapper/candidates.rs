@@ -29,11 +29,11 @@ pub(super) fn list(shared: &Shared, functions: &[Prepared]) -> Vec<Node> {
     let callees = Inlinable::new(shared, functions);
     let node = |function: &Prepared| match function.warm() {
         None => Node { size: function.size, ..Node::default() },
-        Some(warm @ Warm { body, .. }) => Node {
+        Some(Warm { body, .. }) => Node {
             size: function.size,
             frame: size::of_stack_slots(&body.function),
             calls: body.counts.entry(&body.function),
-            sites: callees.sites(warm, function.runs()),
+            sites: callees.sites(function),
         },
     };
     functions.iter().map(node).collect()
@@ -78,8 +78,7 @@ impl<'a> Inlinable<'a> {
         let host = &shared.host;
         let mut callees = Self { shared, by_id: HashMap::new(), by_profile_name: HashMap::new() };
         for (position, prepared @ &Prepared { id, size, .. }) in functions.iter().enumerate() {
-            let is_wanted =
-                prepared.runs() || shared.wishes.treatment(id) == Treatment::AlwaysInline;
+            let is_wanted = prepared.runs || shared.wishes.treatment(id) == Treatment::AlwaysInline;
             let warm =
                 prepared.warm().filter(|it| is_wanted && may_inline(shared, id, &it.body.function));
             let Some(warm) = warm else { continue };
@@ -101,21 +100,24 @@ impl<'a> Inlinable<'a> {
     }
 
     /// Unless the caller `runs`, it has only the sites that are forced.
-    fn sites(&self, caller: &Warm, runs: bool) -> Vec<Site> {
+    fn sites(&self, prepared: &Prepared) -> Vec<Site> {
+        let caller = prepared.planned();
         let Body { function, counts } = &caller.body;
         if hazards::as_caller(function, self.shared.host.declarations).is_err() {
             return Vec::new();
         }
         let mut sites = Vec::new();
         for (position, inst) in calls_of(function).enumerate() {
-            let count =
-                function.layout.inst_block(inst).filter(|_| runs).map_or(0, |it| counts[it]);
+            let count = if prepared.runs { counts.of(function, inst) } else { 0 };
             let call = Call { inst, position, count };
             if let Some(id) = declared_callee(function, inst) {
                 sites.extend(self.site(caller, call, id, count, None));
             }
             // The targets' counts give their shares. The inferred count of the call is the surer.
-            let targets = caller.targets.get(&inst).map_or(&[][..], Vec::as_slice);
+            let targets = prepared
+                .measured()
+                .and_then(|it| it.targets.get(&inst))
+                .map_or(&[][..], Vec::as_slice);
             let seen = targets.iter().fold(0, |sum: u64, it| sum.saturating_add(it.1));
             for (name, hits) in targets {
                 if let Some(&(id, guard)) = self.by_profile_name.get(&guid_of_name(name)) {

@@ -22,7 +22,8 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use super::body::{Code, Prepared};
+use super::body::{Code, Prepared, Warm};
+use super::passes::liveness::least_across_a_call;
 use super::prelude::*;
 use super::shallow::Shallow;
 use super::shared::Shared;
@@ -104,17 +105,34 @@ pub(super) struct Meter<'a> {
 }
 
 impl Meter<'_> {
-    /// The frame of a function that is not optimized. Finding it takes a compile, so if its stack
-    /// slots alone are `enough`, the answer counts only those.
+    /// The frame of a function that is not optimized. Finding it takes a compile, so if what it
+    /// surely has is `enough`, the answer counts only that.
     pub fn plain_frame(&mut self, source: &Prepared, enough: u64) -> u64 {
-        let slots = source.original.sized_stack_slots.values().map(|slot| u64::from(slot.size));
+        let slots = source
+            .original
+            .sized_stack_slots
+            .values()
+            .map(|slot| u64::from(slot.size).next_multiple_of(8));
         let least = self.frame_record() + slots.sum::<u64>();
+        if least >= enough {
+            return least;
+        }
+        let least = least + source.warm().map_or(0, |warm| self.least_saved(warm));
         if least >= enough {
             return least;
         }
         // Probes and counters shift the register allocator's choices, and so the frame.
         let compile = || self.shared.host.compile_plainly(self.context, source).ok().map(Box::new);
         source.plain_code.get_or_init(compile).as_ref().map_or(least, |code| self.frame_of(code))
+    }
+
+    /// Each value that outlasts a call takes a slot, or a register that has to be saved in one.
+    fn least_saved(&self, warm: &Warm) -> u64 {
+        let across =
+            warm.least_across_a_call.get_or_init(|| least_across_a_call(&warm.body.function));
+        // On s390x the caller has the room for saved registers.
+        let saved = if self.shared.host.isa.name() == "s390x" { 0 } else { 8 * *across as u64 };
+        saved + least_outgoing(&warm.body.function)
     }
 
     fn frame_of(&self, code: &Code) -> u64 {
@@ -127,6 +145,20 @@ impl Meter<'_> {
     fn frame_record(&self) -> u64 {
         if self.shared.host.isa.name() == "s390x" { 0 } else { 16 }
     }
+}
+
+/// At least how many bytes of its frame a function needs for the arguments of its calls.
+fn least_outgoing(function: &ir::Function) -> u64 {
+    /// No target passes more arguments than this in registers.
+    const IN_REGISTERS: usize = 24;
+    let dfg = &function.dfg;
+    let calls = calls_of(function).filter(|&call| !dfg.insts[call].opcode().is_return());
+    let on_stack = |signature: ir::SigRef| {
+        let parameters = &dfg.signatures[signature].params;
+        let smallest = parameters.iter().map(|it| it.value_type.bytes().min(8)).min().unwrap_or(0);
+        parameters.len().saturating_sub(IN_REGISTERS) as u64 * u64::from(smallest)
+    };
+    calls.filter_map(|call| dfg.call_signature(call)).map(on_stack).max().unwrap_or(0)
 }
 
 /// At most how many bytes of stack the arguments of a tail call take. A function makes room for

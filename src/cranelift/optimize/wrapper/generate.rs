@@ -1,19 +1,21 @@
 //! The stage that runs the remaining passes on one function, and generates its machine code.
 
-use std::slice;
 use std::sync::Arc;
+use std::{iter, slice};
 
 use super::body::{Body, Code, Evidence, Output, Prepared, State};
 use super::expand::{Callees, Expansion};
 use super::frames::{Meter, PlainStack};
 use super::passes::block_counts::scaled;
-use super::passes::{CallGraphNode, size, stores};
+use super::passes::{CallGraphNode, size, spilling, stores};
 use super::plan::{self, Choice, Outline};
 use super::prelude::*;
 use super::shallow::Shallow;
 use super::shared::Shared;
-use super::steps::{Job, STEPS};
+use super::steps::{Job, LATE_STEPS, last_steps};
 use super::summary::{Obstacle, Summary};
+use super::variants::{VARIANTS, Variant};
+use super::{Pass, weighing};
 use cranelift::error::catching;
 use cranelift::marks::Marks;
 use cranelift::references::declared_callee;
@@ -24,6 +26,8 @@ pub(super) struct Task {
     pub function: Arc<Prepared>,
     pub outline: Outline,
     pub callees: Callees,
+    /// How many variants of it may be compiled.
+    pub variants: usize,
 }
 
 /// A function that is ready to be defined.
@@ -35,6 +39,15 @@ pub(super) struct Generated {
     pub never_ran: bool,
     /// What the passes did to it.
     pub summary: Summary,
+}
+
+/// One variant of a function, compiled.
+struct Finished {
+    code: Code,
+    /// What the inner module gets, if that is not the code.
+    for_module: Option<Output>,
+    cost: f64,
+    summary: Summary,
 }
 
 /// Compiles one function.
@@ -54,7 +67,7 @@ impl Generator<'_> {
             State::Warm(_) => self.optimized(task, &mut summary)?.map_err(Some),
         };
         let (output, activity) = match optimized {
-            Ok((output, activity)) => (output, function.runs().then_some(activity)),
+            Ok((output, activity)) => (output, function.runs.then_some(activity)),
             Err(obstacle) => {
                 if let Some(obstacle) = obstacle {
                     summary.leave_alone(self.shared.host.declarations, id, obstacle);
@@ -107,7 +120,7 @@ impl Generator<'_> {
     /// `None` if the frame has grown too much.
     fn attempt(
         &mut self,
-        Task { function: root, outline, callees }: &Task,
+        Task { function: root, outline, callees, variants: allotted }: &Task,
         choices: &[Choice],
         summary: &mut Summary,
     ) -> ModuleResult<Option<(Output, CallGraphNode)>> {
@@ -116,20 +129,69 @@ impl Generator<'_> {
         let (body, marks) = (root.planned().body.clone(), Marks::default());
         let job =
             Job { shared, context, id, body, marks, expansion: Some(&mut expansion), summary };
-        let (mut body, marks) = job.run(STEPS[1])?;
+        let (body, marks) = job.run(LATE_STEPS)?;
         let activity = activity(id, &body, outline.calls);
 
-        // If the inner module is to compile the function, we do so too, only to see its frame.
+        let mut variants = self.variants(&body.function);
+        variants.truncate(if shared.settings.runs(Pass::Variants) { *allotted } else { 1 });
+        let bodies = iter::repeat_n(body, variants.len());
+        let mut finished = Vec::new();
+        for (&variant, body) in variants.iter().zip(bodies) {
+            finished.push(self.finish(root, body, &marks, variant, variants.len() > 1)?);
+        }
+        finished.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        let mut meter = Meter { shared, context: self.context };
+        let mut fitting = finished
+            .into_iter()
+            .filter(|it| expansion.stack.allows(&mut meter, self.shallow, &it.code));
+        let Some(Finished { code, for_module, summary: mut last, .. }) = fitting.next() else {
+            return Ok(None);
+        };
+        summary.add(&mut last);
+        Ok(Some((for_module.unwrap_or(Output::Code(code)), activity)))
+    }
+
+    /// The variants that are possible for this function.
+    fn variants(&self, function: &ir::Function) -> Vec<Variant> {
+        let Shared { host, settings, .. } = self.shared;
+        // A module that generates the code would optimize the spills away.
+        let spills = settings.runs(Pass::Spilling)
+            && host.takes_code
+            && spilling::applies(host.isa, function);
+        VARIANTS.into_iter().filter(|it| spills || it.spare_registers.is_none()).collect()
+    }
+
+    fn finish(
+        &mut self,
+        root: &Prepared,
+        body: Body,
+        marks: &Marks,
+        variant: Variant,
+        is_weighed: bool,
+    ) -> ModuleResult<Finished> {
+        let (shared, context, mut summary) = (self.shared, &mut *self.context, Summary::default());
+        let job = Job {
+            shared,
+            context,
+            id: root.id,
+            body,
+            marks: Marks::default(),
+            expansion: None,
+            summary: &mut summary,
+        };
+        let (Body { mut function, counts }, _) = job.run(&last_steps(variant))?;
+
+        // If the inner module is to compile the function, we do so too, only to judge it.
+        let wants_disassembly = root.wants_disassembly;
         let for_module = (!shared.host.takes_code).then(|| {
-            stores::protect_from(shared.host.isa, &mut body.function);
-            Output::Body {
-                function: body.function.clone(),
-                wants_disassembly: root.wants_disassembly,
-            }
+            stores::protect_from(shared.host.isa, &mut function);
+            Output::Body { function: function.clone(), wants_disassembly }
         });
-        let code = shared.host.compile_optimized(context, root, body.function, &marks)?;
-        let fits = expansion.stack.allows(&mut Meter { shared, context }, self.shallow, &code);
-        Ok(fits.then(|| (for_module.unwrap_or(Output::Code(code)), activity)))
+        let mut code = shared.host.compile_optimized(context, root, function, marks, is_weighed)?;
+        let listing = code.machine_code.vcode.take();
+        let cost = listing.as_ref().and_then(|it| weighing::cost(&code.function, &counts, it));
+        code.machine_code.vcode = listing.filter(|_| wants_disassembly);
+        Ok(Finished { code, for_module, cost: cost.unwrap_or(f64::INFINITY), summary })
     }
 
     /// Keeps the calls whose callees have the smallest frames. Among equals, the best come first.

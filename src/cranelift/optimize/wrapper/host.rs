@@ -130,8 +130,9 @@ impl<'a> Host<'a> {
         of: &Prepared,
         function: ir::Function,
         marks: &Marks,
+        wants_listing: bool,
     ) -> ModuleResult<Code> {
-        put_function(context, function, of.wants_disassembly);
+        put_function(context, function, of.wants_disassembly || wants_listing);
         let control_plane = &mut ControlPlane::default();
         let isa = if self.takes_code { &*self.lowering_isa } else { self.isa };
         let found = match self.own {

@@ -18,7 +18,9 @@ mod shallow;
 mod shared;
 mod steps;
 mod summary;
-mod unsampled;
+mod variants;
+mod warm;
+mod weighing;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -34,7 +36,7 @@ use self::queue::Queue;
 use self::settings::Wishes;
 use crate::profile::Profile;
 
-/// A [`Module`] that optimizes another module's functions by a profile, on several threads.
+/// A [`Module`] that optimizes another module's functions, by a profile if there is one.
 ///
 /// `define_function` only keeps a copy of the body. [`finish`](Self::finish) then optimizes and
 /// compiles them all, and defines them in the inner module. Everything else goes straight there,
@@ -74,7 +76,7 @@ type Callback<'a, M> =
     &'a mut dyn FnMut(&mut M, FuncId, &ir::Function, &CompiledCode) -> ModuleResult<()>;
 
 impl<M: Module + 'static> OptimizingModule<M> {
-    /// Wraps `module`. Until it is given a profile, the wrapper only compiles.
+    /// Wraps `module`. Without a profile, it is optimized by [guessing](Settings::guess_counts).
     pub fn new(mut module: M) -> Self {
         host::set_wrapped(&mut module, true);
         Self {
@@ -115,8 +117,9 @@ impl<M: Module + 'static> OptimizingModule<M> {
     /// If a function cannot be compiled or defined. Without the wrapper, `define_function` would
     /// have said so. If several fail, the error is the same with any number of threads.
     ///
-    /// Also if there is something to optimize, and the inner module hides one of probelf's that has
-    /// probes, counters, comdat groups or inline stacks.
+    /// Also if there is a profile or a function to inline always, and the inner module hides one of
+    /// probelf's that has probes, counters, comdat groups or inline stacks. Nothing is guessed for
+    /// such a module.
     pub fn finish(self) -> Result<(M, Summary), FinishError> {
         self.run(&mut |_, _, _, _| Ok(()))
     }

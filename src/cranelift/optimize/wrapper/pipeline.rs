@@ -2,9 +2,9 @@
 //!
 //! | Stage | Threads | File |
 //! |---|---|---|
-//! | Find counts, simplify | all | `prepare`, `unsampled` |
-//! | Decide what to inline | one | `candidates`, `plan` |
-//! | Inline, lay out, generate code | all | `generate`, `expand`, `frames` |
+//! | Find counts, simplify | all | `prepare`, `warm` |
+//! | Decide what to inline, and what to compile several ways | one | `candidates`, `plan`, `variants` |
+//! | Inline, run the passes, generate code | all | `generate`, `expand`, `frames`, `weighing` |
 //! | Order and define | one | `heat`, `host` |
 //!
 //! `steps` lists the passes of both parallel stages.
@@ -23,7 +23,8 @@ use super::queue::{Bytes, Queue};
 use super::settings::Wishes;
 use super::shallow::Shallow;
 use super::shared::Shared;
-use super::{Callback, FinishError, Pass, Settings, Summary, candidates, heat};
+use super::warm::Coverage;
+use super::{Callback, FinishError, Pass, Settings, Summary, candidates, heat, variants};
 use crate::profile::Profile;
 use cranelift::functions::Heat;
 use cranelift::profile_names;
@@ -46,13 +47,14 @@ pub(super) fn run<M: Module + 'static>(
     let mut summary = Summary { functions: bodies.len(), ..Summary::default() };
     let Some((&first, _)) = bodies.first() else { return Ok(summary) };
     let blame = |module: &M, id, cause| FinishError::new(module.declarations(), id, cause);
-    if profile.is_some()
-        || settings.guess_counts
-        || settings.define_as_bytes
-        || wishes.has_always_inlined()
-    {
+    // Guessing is only a default, so it gives way where the module cannot be optimized.
+    let mut settings = settings.clone();
+    if profile.is_some() || settings.define_as_bytes || wishes.has_always_inlined() {
         host::check_in_reach(module).map_err(|cause| blame(module, first, cause))?;
+    } else if settings.guess_counts {
+        settings.guess_counts = host::check_in_reach(module).is_ok();
     }
+    let settings = &settings;
 
     let host = Host::of(module, settings, wishes).map_err(|cause| blame(module, first, cause))?;
     let shared = Shared { host, settings, wishes };
@@ -61,19 +63,19 @@ pub(super) fn run<M: Module + 'static>(
         |(id, pending)| (*id, pending.function.dfg.num_insts() as u64),
         |context, (id, pending)| shared.prepare(context, id, pending, profile),
     )?;
-    shared.guess_unsampled(&mut prepared)?;
-    shared.warm_for_wishes(&mut prepared)?;
+    let coverage = Coverage::of(&prepared);
+    shared.warm_all(&mut prepared, coverage)?;
     let own_prefix = profile_names::of_local_counters(shared.host.unit_name, "");
     let namesakes = profile.into_iter().flat_map(Profile::namesakes);
     summary
         .namesakes
         .extend(namesakes.filter(|name| name.starts_with(&own_prefix)).map(String::from));
-    let plan = plan_inlining(&shared, &prepared, profile);
+    let plan = plan_inlining(&shared, &prepared, profile, coverage);
     for function in &prepared {
         match &function.evidence {
-            Evidence::Counted | Evidence::NeverRan => summary.profiled += 1,
+            Evidence::Counted(_) | Evidence::NeverRan => summary.profiled += 1,
             Evidence::Stale(stale) => summary.stale.push(stale.clone()),
-            Evidence::Guessed | Evidence::NotInProfile => {}
+            Evidence::NotInProfile => {}
         }
         host::remember_numbering(module, function)
             .map_err(|cause| blame(module, function.id, cause))?;
@@ -109,6 +111,7 @@ fn plan_inlining(
     shared: &Shared,
     functions: &[Prepared],
     profile: Option<&Profile>,
+    coverage: Coverage,
 ) -> Vec<Outline> {
     let nodes = candidates::list(shared, functions);
     let percent = u64::from(shared.settings.growth_percent);
@@ -117,7 +120,8 @@ fn plan_inlining(
     let budget = Budget {
         growth: if percent > 0 { growth.max(SMALL_GROWTH) } else { 0 },
         frame: shared.settings.frame_growth.into(),
-        lowest_bar: counts.map(|(_, count)| count as f64).sum::<f64>() / NEGLIGIBLE,
+        lowest_bar: counts.map(|(_, count)| count as f64).sum::<f64>() * coverage.unit() as f64
+            / NEGLIGIBLE,
     };
     plan::make(&nodes, &budget)
 }
@@ -128,16 +132,23 @@ fn generate_all(
     plan: Vec<Outline>,
 ) -> Result<Vec<Generated>, FinishError> {
     let shallow = &Shallow::find(shared, &functions);
+    let allotted = variants::allot(&functions, &plan);
     let functions = Vec::from_iter(functions.into_iter().map(Arc::new));
-    let tasks = Vec::from_iter(functions.iter().cloned().zip(plan).map(|(function, outline)| {
+    let tasks = functions.iter().cloned().zip(plan).zip(allotted);
+    let tasks = Vec::from_iter(tasks.map(|((function, outline), variants)| {
         let copied = plan::flatten(&outline.choices).map(|choice| choice.site.callee);
         let callees = copied.map(|position| (position, functions[position].clone())).collect();
-        Task { function, outline, callees }
+        Task { function, outline, callees, variants }
     }));
     drop(functions);
     shared.for_each(
         tasks,
-        |task| (task.function.id, task.function.size + plan::growth(&task.outline.choices)),
+        |task| {
+            (
+                task.function.id,
+                (task.function.size + plan::growth(&task.outline.choices)) * task.variants as u64,
+            )
+        },
         |context, task| Generator { shared, shallow, context }.generate(&task),
     )
 }

@@ -27,6 +27,8 @@ const DEPTH_LIMIT: usize = 12;
 /// How many instructions one function takes in. Compile time rises faster than size.
 const FUNCTION_GROWTH_LIMIT: u64 = 8000;
 const BISECTIONS: usize = 24;
+/// The search for the bar ends once a plan leaves no more than this part of the budget unspent.
+const UNSPENT: u64 = 20;
 /// How many copies one try at a plan may consider, for each instruction that the module may come to
 /// have. At a low bar the copies multiply at each level of calls, and such a plan never fits.
 const EFFORT: u64 = 4;
@@ -94,12 +96,12 @@ pub(super) fn make(nodes: &[Node], budget: &Budget) -> Vec<Outline> {
     let effort = LEAST_EFFORT + EFFORT * (size + budget.growth);
     let at = |bar, effort| Planner { nodes, budget, bar, effort_left: Cell::new(effort) }.plan();
     let fitting = |bar| {
-        at(bar, effort).filter(|plan| {
-            let sites = plan.iter().flat_map(|it| flatten(&it.choices)).map(|it| &it.site);
-            sites.filter(|it| !it.is_forced).map(|it| it.growth).sum::<u64>() <= budget.growth
-        })
+        let plan = at(bar, effort)?;
+        let sites = plan.iter().flat_map(|it| flatten(&it.choices)).map(|it| &it.site);
+        let spent = sites.filter(|it| !it.is_forced).map(|it| it.growth).sum::<u64>();
+        Some((plan, budget.growth.checked_sub(spent)?))
     };
-    if let Some(generous) = fitting(budget.lowest_bar) {
+    if let Some((generous, _)) = fitting(budget.lowest_bar) {
         return generous;
     }
     // At the upper end, only calls that add nothing are inlined.
@@ -108,7 +110,11 @@ pub(super) fn make(nodes: &[Node], budget: &Budget) -> Vec<Outline> {
         (budget.lowest_bar.max(1e-6), 2.0 * savings.max().unwrap_or(1) as f64);
     for _ in 0..BISECTIONS {
         let middle = (low * high).sqrt();
-        *if fitting(middle).is_some() { &mut high } else { &mut low } = middle;
+        match fitting(middle) {
+            Some((plan, left)) if left < budget.growth / UNSPENT => return plan,
+            Some(_) => high = middle,
+            None => low = middle,
+        }
     }
     at(high, u64::MAX).expect("the effort has no limit")
 }

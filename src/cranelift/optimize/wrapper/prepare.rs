@@ -1,16 +1,12 @@
-//! The first stage: finds a function's counts, and simplifies it so that its size can be judged.
+//! The first stage: checks and numbers a function, and looks it up in the profile.
 
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use super::body::{Body, Evidence, Prepared, State, Warm, put_function, take_function};
-use super::passes::hazards::{self, Facts};
-use super::passes::{BlockCounts, guess, size, understood};
+use super::body::{Evidence, Measured, Prepared, State, put_function, take_function};
+use super::passes::size;
 use super::prelude::*;
 use super::queue::Pending;
 use super::shared::Shared;
-use super::steps::{Job, STEPS};
-use super::{Obstacle, Summary, Treatment};
 use crate::profile::Profile;
 use cranelift::control_flow::{callee, calls_of};
 use cranelift::counts::{Counts, Flow};
@@ -34,92 +30,35 @@ impl Shared<'_> {
             size: original.dfg.num_insts() as u64,
             original,
             evidence: Evidence::NotInProfile,
+            runs: false,
             state: State::Plain,
             plain_code: OnceLock::new(),
         };
         let Some(profile) = profile else { return Ok(prepared) };
-        prepared.size = size::of_function(&prepared.original);
+        if !self.settings.guess_counts {
+            prepared.size = size::of_function(&prepared.original);
+        }
         prepared.evidence = match self.host.counts(&prepared, profile) {
             Err(stale) => Evidence::Stale(stale),
             Ok(None) => Evidence::NotInProfile,
             Ok(Some(counts)) if counts.is_all_zero() => Evidence::NeverRan,
-            Ok(Some(counts)) => {
-                let state = self.warm_by_profile(context, &prepared, &counts)?;
-                prepared.set_state(state);
-                Evidence::Counted
-            }
+            Ok(Some(counts)) => Evidence::Counted(Box::new(measure(&prepared.original, &counts))),
         };
         Ok(prepared)
     }
+}
 
-    /// The state of a plain function once it is taken to be called `calls` times.
-    pub fn warm_by_guess(
-        &self,
-        context: &mut Context,
-        prepared: &Prepared,
-        calls: u64,
-    ) -> ModuleResult<State> {
-        self.warm(context, prepared, |function| {
-            let mut counts = BlockCounts::new(function, &Flow::default());
-            guess::from_calls(function, &mut counts, calls);
-            counts
-        })
-    }
-
-    fn warm_by_profile(
-        &self,
-        context: &mut Context,
-        prepared: &Prepared,
-        measured: &Counts,
-    ) -> ModuleResult<State> {
-        let mut state = self.warm(context, prepared, |function| {
-            let flow = measured.infer(function);
-            let is_sampled = seems_sampled(function, measured, &flow);
-            let mut counts = BlockCounts::new(function, &flow);
-            if is_sampled {
-                guess::fill_gaps(function, &mut counts);
-            }
-            counts
-        })?;
-        if let State::Warm(warm) = &mut state {
-            let function = &warm.body.function;
-            let indirect = calls_of(function).filter(|&call| callee(&function.dfg, call).is_none());
-            warm.targets.extend(indirect.map(|call| {
-                let targets = measured.call_targets(call).into_iter();
-                (call, targets.map(|(name, count)| (name.to_owned(), count)).collect())
-            }));
-        }
-        Ok(state)
-    }
-
-    /// Every function that any pass sees comes through here.
-    fn warm(
-        &self,
-        context: &mut Context,
-        &Prepared { id, ref original, ref numbered, .. }: &Prepared,
-        count: impl FnOnce(&mut ir::Function) -> BlockCounts,
-    ) -> ModuleResult<State> {
-        if let Some(obstacle) = self.obstacle(id, original) {
-            return Ok(State::LeftAlone(obstacle));
-        }
-        let (mut function, mut summary) = (original.clone(), Summary::default());
-        let (body, marks) =
-            (Body { counts: count(&mut function), function }, numbered.marks.clone());
-        let job =
-            Job { shared: self, context, id, body, marks, expansion: None, summary: &mut summary };
-        let (body, _) = job.run(STEPS[0])?;
-        let facts = Facts::of(&body.function);
-        Ok(State::Warm(Box::new(Warm { body, facts, targets: BTreeMap::new(), summary })))
-    }
-
-    fn obstacle(&self, id: FuncId, function: &ir::Function) -> Option<Obstacle> {
-        if self.wishes.treatment(id) == Treatment::LeaveAlone {
-            Some(Obstacle::Asked)
-        } else if hazards::has_hidden_control_flow(function, self.host.declarations) {
-            Some(Obstacle::HiddenControlFlow)
-        } else {
-            understood::check(function).err().map(Obstacle::NotUnderstood)
-        }
+fn measure(function: &ir::Function, counts: &Counts) -> Measured {
+    let flow = counts.infer(function);
+    let indirect = calls_of(function).filter(|&call| callee(&function.dfg, call).is_none());
+    let targets = indirect.map(|call| {
+        let targets = counts.call_targets(call).into_iter();
+        (call, targets.map(|(name, count)| (name.to_owned(), count)).collect())
+    });
+    Measured {
+        seems_sampled: seems_sampled(function, counts, &flow),
+        flow,
+        targets: targets.collect(),
     }
 }
 

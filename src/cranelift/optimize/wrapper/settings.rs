@@ -22,8 +22,8 @@ pub struct Settings {
     /// Whether a function in a comdat group may be inlined. Turn it on if all definitions of such a
     /// function do the same, as in C++ and Rust. Off by default, since the linker may pick another.
     pub inline_comdats: bool,
-    /// Whether to optimize every function that the profile lacks, or all of them if there is no
-    /// profile, by guessing its counts from its shape. Off by default.
+    /// Whether to optimize the functions that have no counts, by guessing those from their shape. On
+    /// by default. With it off and no profile, the wrapper only compiles.
     pub guess_counts: bool,
     /// Whether functions may get other addresses than the order of their definitions gives: hot ones
     /// together, and unlikely ones apart. Off by default, since a runtime may search a table of
@@ -50,7 +50,7 @@ impl Default for Settings {
             growth_percent: 20,
             frame_growth: 256,
             inline_comdats: false,
-            guess_counts: false,
+            guess_counts: true,
             reorder_functions: false,
             verify_passes: false,
             skipped: Vec::new(),
@@ -112,6 +112,7 @@ pub enum Pass {
     Promotion,
     /// [`thread_jumps`](cranelift::optimize::thread_jumps).
     Threading,
+    /// Turns chains of comparisons into tables or orders them, and then does
     /// [`test_dominant_cases`](cranelift::optimize::test_dominant_cases).
     Cases,
     /// [`sink_to_rare_uses`](cranelift::optimize::sink_to_rare_uses).
@@ -121,17 +122,32 @@ pub enum Pass {
     /// [`order_functions`](cranelift::optimize::order_functions), and the sections for hot
     /// and unlikely code. It needs [`Settings::reorder_functions`].
     Order,
+    /// Removes the block parameters that are always one value, or that nothing reads.
+    Parameters,
+    /// Removes a load of what an earlier load or store has told.
+    Loads,
+    /// Rewrites instructions into the forms for which Cranelift makes the least code.
+    Fusion,
+    /// Decides by the counts which values leave their registers, and where. Only on x86-64.
+    Spilling,
+    /// Compiles the hottest functions in several ways, and keeps the cheapest.
+    Variants,
 }
 
 impl Pass {
     /// Every pass.
     pub const ALL: &[Self] = &[
+        Self::Parameters,
         Self::Inlining,
         Self::Promotion,
         Self::Threading,
+        Self::Loads,
         Self::Cases,
+        Self::Fusion,
         Self::Sinking,
+        Self::Spilling,
         Self::Layout,
+        Self::Variants,
         Self::Order,
     ];
 
@@ -145,6 +161,11 @@ impl Pass {
             Self::Sinking => "sinking",
             Self::Layout => "layout",
             Self::Order => "order",
+            Self::Parameters => "parameters",
+            Self::Loads => "loads",
+            Self::Fusion => "fusion",
+            Self::Spilling => "spilling",
+            Self::Variants => "variants",
         }
     }
 }

@@ -4,11 +4,15 @@ use std::mem;
 
 use super::body::{Body, take_function};
 use super::expand::Expansion;
-use super::passes::{lay_out, sink_to_rare_uses, stores, test_dominant_cases, thread_jumps};
+use super::passes::{
+    chains, fusion, lay_out, loads, parameters, sink_to_rare_uses, spilling, stores,
+    test_dominant_cases, thread_jumps,
+};
 use super::prelude::*;
 use super::settings::Pass;
 use super::shared::Shared;
 use super::summary::Summary;
+use super::variants::Variant;
 use codegen::verify_function;
 use cranelift::error::backend;
 use cranelift::marks::Marks;
@@ -18,27 +22,44 @@ pub(super) enum Step {
     /// Cranelift's own optimizer, so that the function's size can be judged.
     FirstSimplification,
     Run(Pass),
+    /// Moves the marks into a table, since every later step would take them for fences.
+    SetMarksAside,
+    /// [`Pass::Spilling`], which leaves this many registers to Cranelift.
+    Spill {
+        spare: usize,
+    },
     /// Cranelift's own optimizer again, on all that inlining has brought together.
     LastSimplification,
 }
 
-/// Every function goes through the first part before any inlining is planned.
-pub(super) const STEPS: [&[Step]; 2] = [
-    &[Step::FirstSimplification, Step::Run(Pass::Threading)],
-    &[
-        Step::Run(Pass::Inlining),
-        Step::Run(Pass::Threading),
-        Step::Run(Pass::Cases),
-        Step::LastSimplification,
-        Step::Run(Pass::Sinking),
-        Step::Run(Pass::Layout),
-    ],
+/// Every function goes through these before any inlining is planned.
+pub(super) const EARLY_STEPS: &[Step] =
+    &[Step::Run(Pass::Parameters), Step::FirstSimplification, Step::Run(Pass::Threading)];
+
+pub(super) const LATE_STEPS: &[Step] = &[
+    Step::Run(Pass::Inlining),
+    Step::Run(Pass::Threading),
+    Step::Run(Pass::Parameters),
+    Step::SetMarksAside,
+    Step::Run(Pass::Loads),
+    Step::LastSimplification,
+    Step::Run(Pass::Cases),
+    Step::Run(Pass::Fusion),
+    Step::Run(Pass::Sinking),
 ];
+
+/// These run once for each [`Variant`].
+pub(super) fn last_steps(variant: Variant) -> Vec<Step> {
+    let layout = variant.lays_out.then_some(Step::Run(Pass::Layout));
+    variant.spare_registers.map(|spare| Step::Spill { spare }).into_iter().chain(layout).collect()
+}
 
 impl Step {
     fn name(self) -> &'static str {
         match self {
             Self::FirstSimplification | Self::LastSimplification => "simplification",
+            Self::SetMarksAside => "setting marks aside",
+            Self::Spill { .. } => Pass::Spilling.name(),
             Self::Run(pass) => pass.name(),
         }
     }
@@ -55,7 +76,7 @@ pub(super) struct Job<'a, 'plan> {
     pub id: FuncId,
     pub body: Body,
     /// Cranelift's optimizer must not see marks. They are here until the first simplification is
-    /// done, then in the function, and here again from the last one on.
+    /// done, then in the function, and here again once they are set aside.
     pub marks: Marks,
     pub expansion: Option<&'a mut Expansion<'plan>>,
     pub summary: &'a mut Summary,
@@ -68,7 +89,9 @@ impl Job<'_, '_> {
                 continue;
             }
             self.take(step)?;
-            self.shared.snapshot(self.id, step.name(), &self.body.function, self.summary);
+            if !matches!(step, Step::SetMarksAside) {
+                self.shared.snapshot(self.id, step.name(), &self.body.function, self.summary);
+            }
             if self.shared.settings.verify_passes {
                 verify_function(&self.body.function, self.shared.host.isa)
                     .map_err(|errors| backend(Broken(step.name(), errors.to_string())))?;
@@ -87,8 +110,8 @@ impl Job<'_, '_> {
                     self.marks.put_back(function, self.id);
                 }
             }
+            Step::SetMarksAside => self.marks = Marks::take(function, self.id, |_| true),
             Step::LastSimplification => {
-                self.marks = Marks::take(function, self.id, |_| true);
                 host.instrument(function, &self.marks)?;
                 // A module that generates the code will optimize once more.
                 let isa = if host.takes_code { host.isa } else { &*host.early_isa };
@@ -106,12 +129,20 @@ impl Job<'_, '_> {
                 self.summary.threaded_jumps += thread_jumps(function, counts)
             }
             Step::Run(Pass::Cases) => {
+                self.marks.forget(&chains::rebuild(function, counts));
                 self.summary.tested_cases += test_dominant_cases(function, counts)
             }
+            Step::Run(Pass::Parameters) => {
+                parameters::remove_redundant(function);
+                parameters::remove_unused(function);
+            }
+            Step::Run(Pass::Loads) => loads::remove_repeated(function),
+            Step::Run(Pass::Fusion) => fusion::fuse(function),
+            Step::Spill { spare } => spilling::spill(function, counts, spare),
             Step::Run(Pass::Sinking) => _ = sink_to_rare_uses(function, counts),
             Step::Run(Pass::Layout) => lay_out(function, counts),
-            Step::Run(Pass::Promotion | Pass::Order) => {
-                unreachable!("one is part of inlining, and the other works on the whole module")
+            Step::Run(Pass::Promotion | Pass::Order | Pass::Spilling | Pass::Variants) => {
+                unreachable!("none of these is a step of its own")
             }
         }
         Ok(())

@@ -14,8 +14,7 @@ pub struct Summary {
     pub functions: usize,
     /// How many of them the profile has counts for, even if those are zero.
     pub profiled: usize,
-    /// How many it optimized: those that ran, and those that they call. The others are compiled as
-    /// without a profile.
+    /// How many it optimized. Without guessing, those are the ones that ran and those that they call.
     pub optimized: usize,
     /// The functions that it would have optimized, but compiled as they came.
     pub left_alone: Vec<LeftAlone>,

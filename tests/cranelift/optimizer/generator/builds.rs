@@ -47,7 +47,7 @@ impl Variant {
         let mut chosen = match self {
             Self::True | Self::Random => eager(),
             Self::Stale => Settings::default(),
-            Self::Guessed => settings(|it| (it.guess_counts, it.growth_percent) = (true, 60)),
+            Self::Guessed => settings(|it| it.growth_percent = 60),
             Self::Huge => settings(|it| it.skipped.extend(random.choice(Pass::ALL))),
         };
         (chosen.verify_passes, chosen.reorder_functions) = (true, self.reorders());

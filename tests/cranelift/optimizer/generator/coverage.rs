@@ -57,7 +57,8 @@ impl Coverage {
 
     /// Counts the functions that were changed by the passes for which a summary has no number.
     pub fn add_snapshots(&mut self, summary: &Summary) {
-        for name in [Pass::Sinking, Pass::Layout].map(Pass::name) {
+        use Pass::{Fusion, Layout, Loads, Parameters, Sinking, Spilling};
+        for name in [Parameters, Loads, Fusion, Sinking, Spilling, Layout].map(Pass::name) {
             let changed = |it: &&[Snapshot]| it[1].after == name && it[0].body != it[1].body;
             self.add(name, summary.snapshots.windows(2).filter(changed).count() as u64);
         }

@@ -272,6 +272,15 @@ impl<'a> Writer<'a> {
                 let bits = self.with("band", &state.x, 0x8181);
                 self.convert(&bits, "i64", kind)
             }
+            2 if self.random.bool() => {
+                let (bit, one, other) =
+                    (self.with("band", &state.x, 0x40), self.constant(kind), self.constant(kind));
+                value!(self, "select {bit}, {one}, {other}")
+            }
+            2 => {
+                let is_less = self.with("icmp slt", &state.x, 0);
+                self.convert(&is_less, "i8", kind)
+            }
             _ => self.constant(kind),
         }
     }

@@ -8,6 +8,7 @@ mod calls;
 mod coverage;
 mod function;
 mod operations;
+mod patterns;
 mod program;
 mod runner;
 mod tables;

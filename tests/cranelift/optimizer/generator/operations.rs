@@ -23,7 +23,11 @@ impl Writer<'_> {
         let feature = self.random.choice(self.features.clone()).filter(|_| self.random.u8(..5) < 2);
         let addend = match feature {
             Some(feature) => self.use_feature(feature, state, dominators),
-            None => match self.random.u8(..13) {
+            None => match self.random.u8(..17) {
+                13 => self.bit_fields(x),
+                14 if !JUMPERS.contains(&self.role) => self.chain(x),
+                15 if !JUMPERS.contains(&self.role) => self.accesses(x),
+                16 if !JUMPERS.contains(&self.role) => self.crowded_loop(x),
                 0 => self.exchange(LOCAL, x),
                 12 if !JUMPERS.contains(&self.role) => self.loop_with_rare_path(x),
                 1 | 2 if self.role > 0 => {

@@ -1,0 +1,73 @@
+//! The ways to finish a function, and which functions try more than one.
+//!
+//! Cranelift's register allocator reacts to small changes in ways that no pass can foresee. So a
+//! function that does much of the work is compiled in several variants, and the one whose machine
+//! code runs the fewest instructions is kept.
+
+use std::cmp::Reverse;
+
+use super::body::{Body, Prepared};
+use super::passes::block_counts::scaled;
+use super::plan::{self, Outline};
+
+/// One way to run the last passes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Variant {
+    /// How many registers spilling leaves to Cranelift. `None` leaves it all of the spilling.
+    pub spare_registers: Option<usize>,
+    pub lays_out: bool,
+}
+
+/// The best on average comes first. The last is what Cranelift makes of the function by itself.
+pub(super) const VARIANTS: [Variant; 5] = [
+    Variant { spare_registers: Some(2), lays_out: true },
+    Variant { spare_registers: None, lays_out: true },
+    Variant { spare_registers: Some(3), lays_out: true },
+    Variant { spare_registers: Some(1), lays_out: true },
+    Variant { spare_registers: None, lays_out: false },
+];
+
+/// A function gets one more variant for each such part of the module's work that it does.
+const PARTS_OF_WORK: f64 = 50.0;
+/// The further variants together may have this much of the module's size, in percent, and this many
+/// instructions in any module. The function that does the most gets a second one regardless.
+const BUDGET_PERCENT: u64 = 15;
+const SMALL_BUDGET: u64 = 128;
+
+/// How many variants each function gets.
+pub(super) fn allot(functions: &[Prepared], plan: &[Outline]) -> Vec<usize> {
+    let works = Vec::from_iter(functions.iter().zip(plan).map(|(function, outline)| {
+        let copies =
+            plan::flatten(&outline.choices).map(|it| work(&functions[it.site.callee], it.count));
+        work(function, outline.calls) + copies.sum::<f64>()
+    }));
+    let part = works.iter().sum::<f64>() / PARTS_OF_WORK;
+    let mut busiest_first = Vec::from_iter((0..functions.len()).filter(|&it| works[it] > part));
+    busiest_first.sort_by_key(|&it| Reverse(works[it] as u64));
+
+    let size = functions.iter().map(|it| it.size).sum::<u64>();
+    let mut budget = SMALL_BUDGET.max(size * BUDGET_PERCENT / 100);
+    let mut allotted = vec![1; functions.len()];
+    for round in 1..VARIANTS.len() {
+        for &position in busiest_first.iter().filter(|&&it| works[it] > part * round as f64) {
+            let size = functions[position].size + plan::growth(&plan[position].choices);
+            if size <= budget || round == 1 && position == busiest_first[0] {
+                budget = budget.saturating_sub(size);
+                allotted[position] += 1;
+            }
+        }
+    }
+    allotted
+}
+
+/// How many blocks run in `calls` of the calls that a function's counts tell of.
+fn work(function: &Prepared, calls: u64) -> f64 {
+    let Some(Body { function, counts }) =
+        function.warm().filter(|_| function.runs).map(|it| &it.body)
+    else {
+        return 0.0;
+    };
+    let all_calls = counts.entry(function).max(calls);
+    let share = |count| if calls < all_calls { scaled(count, calls, all_calls) } else { count };
+    function.layout.blocks().map(|block| share(counts[block]) as f64).sum()
+}

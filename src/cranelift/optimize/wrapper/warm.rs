@@ -1,0 +1,213 @@
+//! The second stage: gives each function that is to be optimized its counts, and simplifies it so
+//! that its size can be judged.
+//!
+//! Exact counts are taken as they are. Samples miss short blocks and small functions, and gather
+//! after mispredicted branches, so a guess is mixed into those. All else is guessed.
+
+use std::collections::HashMap;
+
+use super::body::{Body, Evidence, Prepared, State, Warm};
+use super::passes::guess::Guess;
+use super::passes::hazards::{self, Facts};
+use super::passes::{BlockCounts, size, understood};
+use super::prelude::*;
+use super::shared::Shared;
+use super::steps::{EARLY_STEPS, Job};
+use super::{FinishError, Obstacle, Pass, Summary, Treatment};
+use cranelift::control_flow::calls_of;
+use cranelift::counts::Flow;
+use cranelift::references::declared_callee;
+
+/// How many levels of calls below a function with counts are followed.
+const ROUNDS: usize = 3;
+/// How often each function is taken to be called when there is nothing to go by.
+const NOMINAL_CALLS: f64 = 65536.0;
+/// What a sample counts for, so that a guess can add fractions of one.
+const SAMPLE: u64 = 1 << 16;
+/// How much is guessed for each sample: spread over all functions, and within its own. Samples
+/// still single out the hot functions, but mislead little within one.
+const GUESS_PER_SAMPLE: f64 = 24.0;
+const OWN_GUESS_PER_SAMPLE: f64 = 3.0;
+/// How many blocks a call of a function runs, roughly.
+const BLOCKS_PER_CALL: f64 = 30.0;
+
+/// What the profile tells of the module as a whole.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Coverage {
+    Nothing,
+    Sampled,
+    Exact,
+}
+
+impl Coverage {
+    pub fn of(functions: &[Prepared]) -> Self {
+        let measured = || functions.iter().filter_map(Prepared::measured);
+        match measured().count() {
+            0 => Self::Nothing,
+            // A function that exits or unwinds seems sampled, and one without a branch never does.
+            all if measured().filter(|it| it.seems_sampled).count() * 4 > all => Self::Sampled,
+            _ => Self::Exact,
+        }
+    }
+
+    /// How often a function is taken to be called if the profile does not tell.
+    fn usual_calls(self, functions: &[Prepared]) -> f64 {
+        let flows = functions.iter().filter_map(Prepared::measured).map(|it| &it.flow);
+        let measured: f64 = flows.flat_map(|it| it.blocks.values()).map(|&it| it as f64).sum();
+        let guessed = match self {
+            Self::Nothing => return NOMINAL_CALLS,
+            Self::Sampled => measured * SAMPLE as f64 * GUESS_PER_SAMPLE,
+            Self::Exact => measured,
+        };
+        guessed / BLOCKS_PER_CALL / functions.len() as f64
+    }
+
+    /// What one of the profile's counts becomes.
+    pub fn unit(self) -> u64 {
+        if self == Self::Sampled { SAMPLE } else { 1 }
+    }
+}
+
+/// Where a function's counts come from.
+#[derive(Clone, Copy)]
+enum Source {
+    Exact,
+    /// With a guess mixed in, and on top of that one for `extra` calls.
+    Samples {
+        extra: f64,
+    },
+    Guess {
+        calls: f64,
+    },
+}
+
+impl Shared<'_> {
+    pub fn warm_all(
+        &self,
+        functions: &mut [Prepared],
+        coverage: Coverage,
+    ) -> Result<(), FinishError> {
+        let usual = coverage.usual_calls(functions);
+        let extra =
+            if coverage == Coverage::Sampled && self.settings.guess_counts { usual } else { 0.0 };
+        self.warm_some(functions, |function| {
+            function.runs = function.measured().is_some();
+            let source =
+                if coverage == Coverage::Exact { Source::Exact } else { Source::Samples { extra } };
+            function.runs.then_some(source)
+        })?;
+
+        // A function must have run if one that ran calls it.
+        for _ in 0..ROUNDS {
+            let calls = calls_from_warm(functions);
+            self.warm_some(functions, |function| {
+                let is_unknown = !matches!(function.evidence, Evidence::NeverRan);
+                let calls = *calls.get(&function.id).filter(|_| is_unknown)?;
+                function.runs = true;
+                Some(Source::Guess { calls: calls + extra })
+            })?;
+        }
+
+        if self.settings.guess_counts {
+            self.warm_some(functions, |function| {
+                // Another input may run what the profile shows idle. That is optimized, but does
+                // not compete for inlining.
+                function.runs = match function.evidence {
+                    Evidence::NeverRan => false,
+                    Evidence::NotInProfile => coverage != Coverage::Exact,
+                    _ => true,
+                };
+                Some(Source::Guess { calls: if function.runs { usual } else { NOMINAL_CALLS } })
+            })?;
+        }
+
+        if self.wishes.has_always_inlined() && self.settings.runs(Pass::Inlining) {
+            self.warm_some(functions, |Prepared { id, original, .. }| {
+                let callees = calls_of(original).filter_map(|call| declared_callee(original, call));
+                let mut involved = callees.chain([*id]);
+                involved
+                    .any(|it| self.wishes.treatment(it) == Treatment::AlwaysInline)
+                    .then_some(Source::Guess { calls: NOMINAL_CALLS })
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Warms each plain function for which `source` has one.
+    fn warm_some(
+        &self,
+        functions: &mut [Prepared],
+        source: impl Fn(&mut Prepared) -> Option<Source>,
+    ) -> Result<(), FinishError> {
+        let plain = functions.iter_mut().filter(|it| matches!(it.state, State::Plain));
+        let chosen = plain.filter_map(|function| Some((source(function)?, function))).collect();
+        let warm = |context: &mut Context, (source, function): (Source, &mut Prepared)| {
+            function.state = match self.obstacle(function) {
+                Some(obstacle) => State::LeftAlone(obstacle),
+                None => State::Warm(Box::new(self.warm(context, function, source)?)),
+            };
+            function.size = size::of_function(
+                function.warm().map_or(&function.original, |it| &it.body.function),
+            );
+            Ok(())
+        };
+        self.for_each(chosen, |(_, function)| (function.id, function.size), warm).map(drop)
+    }
+
+    /// Every function that any pass sees comes through here.
+    fn warm(&self, context: &mut Context, of: &Prepared, source: Source) -> ModuleResult<Warm> {
+        let (mut function, mut summary) = (of.original.clone(), Summary::default());
+        let no_flow = Flow::default();
+        let mut counts =
+            BlockCounts::new(&mut function, of.measured().map_or(&no_flow, |it| &it.flow));
+        if !matches!(source, Source::Exact) {
+            // Any block may run. The guess itself waits until threading has shown the true paths.
+            function.layout.blocks().for_each(|block| counts.rescale(block, SAMPLE));
+        }
+        let (id, body, marks) = (of.id, Body { function, counts }, of.numbered.marks.clone());
+        let job =
+            Job { shared: self, context, id, body, marks, expansion: None, summary: &mut summary };
+        let (mut body, _) = job.run(EARLY_STEPS)?;
+
+        let Body { function, counts } = &mut body;
+        match source {
+            Source::Exact => {}
+            Source::Samples { extra } => {
+                let guess = Guess::of(function);
+                let total: f64 = function.layout.blocks().map(|block| counts[block] as f64).sum();
+                guess.add_to(counts, OWN_GUESS_PER_SAMPLE * total / guess.total() + extra);
+            }
+            Source::Guess { calls } => Guess::of(function).add_to(counts, calls),
+        }
+        Ok(Warm {
+            facts: Facts::of(function),
+            least_across_a_call: Default::default(),
+            body,
+            summary,
+        })
+    }
+
+    fn obstacle(&self, Prepared { id, original, .. }: &Prepared) -> Option<Obstacle> {
+        if self.wishes.treatment(*id) == Treatment::LeaveAlone {
+            Some(Obstacle::Asked)
+        } else if hazards::has_hidden_control_flow(original, self.host.declarations) {
+            Some(Obstacle::HiddenControlFlow)
+        } else {
+            understood::check(original).err().map(Obstacle::NotUnderstood)
+        }
+    }
+}
+
+/// How often the functions with counts call each function, if they do at all.
+fn calls_from_warm(functions: &[Prepared]) -> HashMap<FuncId, f64> {
+    let mut totals = HashMap::<FuncId, f64>::new();
+    for Body { function, counts } in functions.iter().filter_map(Prepared::warm).map(|it| &it.body)
+    {
+        for call in calls_of(function).filter(|&call| counts.of(function, call) > 0) {
+            if let Some(callee) = declared_callee(function, call) {
+                *totals.entry(callee).or_default() += counts.of(function, call) as f64;
+            }
+        }
+    }
+    totals
+}
