@@ -46,7 +46,7 @@ enum Command {
         /// Give the optimizer and cranelift suites the CLIF programs in this folder
         #[arg(long, value_name = "DIR")]
         programs: Option<PathBuf>,
-        /// Print only the optimizer suite's first table
+        /// Leave out the optimizer suite's timer samples, and its last two tables
         #[arg(long)]
         brief: bool,
     },

@@ -46,7 +46,7 @@ impl<'a> Builds<'a> {
     pub fn new(bench: &'a Bench, clif: &'a Path, program: &'a Program) -> Result<Self> {
         let Bench { shell, probelf, .. } = bench;
         let mut objects = Vec::new();
-        for (number, source) in program.companions.iter().enumerate() {
+        for (number, source) in program.main.iter().chain(&program.assembly).enumerate() {
             let object = PathBuf::from(format!("companion-{number}.o"));
             output(cmd!(shell, "cc -O2 -c {source} -o {object}"))?;
             objects.push(object);
@@ -69,6 +69,17 @@ impl<'a> Builds<'a> {
     pub fn make(&self, build: &str, options: &[&str]) -> Result<()> {
         self.compile(build, options)?;
         self.link(build, self.shell.cmd("cc"))
+    }
+
+    /// Compiles the program's C source with `clang -O2`, if there is any, and counts that build.
+    pub fn make_with_clang(&self, build: &str) -> Result<Option<Counts>> {
+        let (llvm, Program { c_source, main, .. }) = (tools::llvm_bin(), self.program);
+        if c_source.is_empty() {
+            return Ok(None);
+        }
+        output(cmd!(self.shell, "{llvm}/clang -O2 -fPIE -w -r {c_source...} -o {build}.o"))?;
+        output(cmd!(self.shell, "cc -O2 {build}.o {main...} -lm -o {build}"))?;
+        self.count(build).map(Some)
     }
 
     fn link(&self, build: &str, linker: Cmd) -> Result<()> {

@@ -1,7 +1,4 @@
-//! What an exact profile gains and costs.
-//!
-//! A ratio of times is the median of the rounds' own ratios. The machine's speed drifts, so the
-//! fastest runs of two builds may not have had the same machine.
+//! The two builds that all others are compared with, and what it takes to compile them.
 
 use std::time::Duration;
 
@@ -14,7 +11,6 @@ use crate::bench::meter::{median, time_in_turns};
 pub const OPTIMIZED: &str = "optimized";
 pub const WITH_PROFILE: [&str; 2] = ["--profile", "exact.profile"];
 
-/// The two builds that all others are compared with.
 pub struct Baseline {
     pub plain: Counts,
     pub optimized: Counts,
@@ -28,19 +24,12 @@ impl Baseline {
     }
 }
 
-pub fn gains(builds: &Builds, Baseline { plain, optimized }: &Baseline) -> Result<Figures> {
-    let runs = [PLAIN, OPTIMIZED].map(|build| builds.run(build));
-    let rounds = time_in_turns(runs, 31, Duration::from_secs(5))?;
-    let size = builds.code_size(PLAIN)?;
-
+pub fn costs(builds: &Builds, Baseline { plain, .. }: &Baseline) -> Result<Figures> {
+    let runs = time_in_turns([builds.run(PLAIN)], 11, Duration::ZERO)?;
     let mut figures = Figures::default();
     figures.add("plain: instructions, millions", 0, plain.instructions / 1e6);
-    figures.add("plain: run, ms", 1, median(rounds.iter().map(|[before, _]| before * 1e3)));
-    figures.add("plain: code, kB", 1, size / 1e3);
-    figures.add("instructions", 3, optimized.instructions / plain.instructions);
-    figures.add("taken branches", 3, optimized.taken_branches / plain.taken_branches);
-    figures.add("speed", 2, median(rounds.iter().map(|[before, after]| before / after)));
-    figures.add("code size", 2, builds.code_size(OPTIMIZED)? / size);
+    figures.add("plain: run, ms", 1, median(runs.iter().map(|[seconds]| seconds * 1e3)));
+    figures.add("plain: code, kB", 1, builds.code_size(PLAIN)? / 1e3);
     compile_times(builds, &mut figures)?;
     Ok(figures)
 }
@@ -56,6 +45,7 @@ fn compile_times(builds: &Builds, figures: &mut Figures) -> Result<()> {
         builds.clif(source, "plain-2", &on_two),
         builds.clif(source, OPTIMIZED, &WITH_PROFILE),
         builds.clif(source, "optimized-2", &WITH_PROFILE).args(on_two),
+        builds.clif(source, "guessed", &["--guess"]),
     ];
     let rounds = time_in_turns(commands, 5, Duration::from_secs(5))?;
     for build in [PLAIN, OPTIMIZED] {
@@ -63,15 +53,15 @@ fn compile_times(builds: &Builds, figures: &mut Figures) -> Result<()> {
         ensure!(object("")? == object("-2")?, "the build `{build}` differs on two threads");
     }
 
-    let whole = rounds.iter().map(|[_, plain, _, optimized, _]| optimized / plain);
-    figures.add("compile time", 2, median(whole));
-    let mut add = |title, ratio: fn([f64; 4]) -> f64| {
-        let of_round =
-            |&[parsing, ref wholes @ ..]: &[f64; 5]| ratio(wholes.map(|it| it - parsing));
-        figures.add(title, 2, median(rounds.iter().map(of_round)));
+    let mut add = |title, ratio: fn([f64; 6]) -> f64| {
+        figures.add(title, 2, median(rounds.iter().copied().map(ratio)));
     };
-    add("compile time, parsing aside", |[plain, _, optimized, _]| optimized / plain);
-    add("speed-up on two threads, plain", |[one, two, _, _]| one / two);
-    add("speed-up on two threads, with the profile", |[_, _, one, two]| one / two);
+    add("compile time, guessing", |[_, plain, .., guessed]| guessed / plain);
+    add("compile time, exact profile", |[_, plain, _, exact, ..]| exact / plain);
+    add("the same, parsing aside", |[parse, plain, _, exact, ..]| {
+        (exact - parse) / (plain - parse)
+    });
+    add("speed-up on two threads, plain", |[parse, one, two, ..]| (one - parse) / (two - parse));
+    add("the same, exact profile", |[parse, _, _, one, two, _]| (one - parse) / (two - parse));
     Ok(())
 }

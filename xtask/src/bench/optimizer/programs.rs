@@ -1,6 +1,7 @@
 //! Finds the programs to measure. docs/performance.md says what a folder of them looks like.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,8 +13,11 @@ use crate::tools::{self, Tool};
 pub struct Program {
     pub name: String,
     pub clif: PathBuf,
-    /// The C and assembly files that it is linked with.
-    pub companions: Vec<PathBuf>,
+    /// The C and the assembly that it is linked with.
+    pub main: Option<PathBuf>,
+    pub assembly: Option<PathBuf>,
+    /// What clang is given to compile the C that the CLIF and the assembly were made from.
+    pub c_source: Vec<OsString>,
     pub training_input: PathBuf,
     pub measuring_input: PathBuf,
 }
@@ -37,7 +41,9 @@ pub fn own(shell: &Shell) -> Result<Vec<Program>> {
         Ok(Program {
             name: name.to_owned(),
             clif,
-            companions: vec![folder.join("main.c")],
+            main: Some(folder.join("main.c")),
+            assembly: None,
+            c_source: Vec::new(),
             training_input: path("train"),
             measuring_input: path("test"),
         })
@@ -80,15 +86,33 @@ pub fn in_folder(shell: &Shell, folder: &Path) -> Result<Vec<Program>> {
             println!("{missing}, and is measured on its training input.\n");
             training_input.clone()
         });
-        let companions = [source(format!("{name}-main.c"))?, source(format!("{name}.s"))?];
         programs.push(Program {
             name: name.to_owned(),
             clif: source(format!("{name}.clif"))?.context(format!("cannot read {name}.clif.xz"))?,
-            companions: companions.into_iter().flatten().collect(),
+            main: source(format!("{name}-main.c"))?,
+            assembly: source(format!("{name}.s"))?,
+            c_source: match source(format!("{name}.c"))? {
+                Some(file) => vec![file.into()],
+                None if files.contains(name) => c_in_folder(shell, &folder.join(name))?,
+                None => Vec::new(),
+            },
             training_input,
             measuring_input,
         });
     }
     ensure!(!programs.is_empty(), "{} has no NAME.clif with a training input", folder.display());
     Ok(programs)
+}
+
+/// The C files in `folder`, and the options in its `compile_flags.txt`.
+fn c_in_folder(shell: &Shell, folder: &Path) -> Result<Vec<OsString>> {
+    let files = if folder.is_dir() { shell.read_dir(folder)? } else { Vec::new() };
+    let arguments = files.into_iter().filter_map(|path| match path.extension()?.to_str()? {
+        "c" => Some(path.into()),
+        _ if path.ends_with("compile_flags.txt") => {
+            Some(OsString::from_iter(["@".as_ref(), path.as_os_str()]))
+        }
+        _ => None,
+    });
+    Ok(arguments.collect())
 }
