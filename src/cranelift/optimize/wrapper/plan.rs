@@ -26,7 +26,9 @@ use super::prelude::*;
 const DEPTH_LIMIT: usize = 12;
 /// How many instructions one function takes in. Compile time rises faster than size.
 const FUNCTION_GROWTH_LIMIT: u64 = 8000;
-const BISECTIONS: usize = 24;
+/// By what factor the bar is lowered until a plan no longer fits, and how often that gap is halved.
+const STEP: f64 = 8.0;
+const BISECTIONS: usize = 18;
 /// The search for the bar ends once a plan leaves no more than this part of the budget unspent.
 const UNSPENT: u64 = 20;
 /// How many copies one try at a plan may consider, for each instruction that the module may come to
@@ -101,13 +103,18 @@ pub(super) fn make(nodes: &[Node], budget: &Budget) -> Vec<Outline> {
         let spent = sites.filter(|it| !it.is_forced).map(|it| it.growth).sum::<u64>();
         Some((plan, budget.growth.checked_sub(spent)?))
     };
-    if let Some((generous, _)) = fitting(budget.lowest_bar) {
-        return generous;
-    }
-    // At the upper end, only calls that add nothing are inlined.
+    // At the upper end, only calls that add nothing are inlined. A plan that is far too generous takes
+    // the longest to make, so the bar comes down from there in steps.
     let savings = nodes.iter().flat_map(|node| &node.sites).map(|site| site.saving);
-    let (mut low, mut high) =
-        (budget.lowest_bar.max(1e-6), 2.0 * savings.max().unwrap_or(1) as f64);
+    let (lowest, mut high) = (budget.lowest_bar.max(1e-6), 2.0 * savings.max().unwrap_or(1) as f64);
+    let mut low = loop {
+        let next = lowest.max(high / STEP);
+        match fitting(next) {
+            Some((plan, _)) if next == lowest => return plan,
+            Some(_) => high = next,
+            None => break next,
+        }
+    };
     for _ in 0..BISECTIONS {
         let middle = (low * high).sqrt();
         match fitting(middle) {

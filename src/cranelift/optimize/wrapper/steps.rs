@@ -134,7 +134,10 @@ impl Job<'_, '_> {
             }
             Step::Run(Pass::Parameters) => {
                 parameters::remove_redundant(function);
-                parameters::remove_unused(function);
+                // Later, threading has just done this.
+                if self.expansion.is_none() {
+                    parameters::remove_unused(function);
+                }
             }
             Step::Run(Pass::Loads) => loads::remove_repeated(function),
             Step::Run(Pass::Fusion) => fusion::fuse(function),

@@ -128,9 +128,8 @@ impl Demand {
                 }
             };
         }
-        for need in &mut self.on_entry[block] {
-            *need = *needs.get(need.variable).expect("what is live is read somewhere");
-        }
+        // A parameter that nothing reads has no need.
+        self.on_entry[block].retain_mut(|need| needs.get(need.variable).map(|it| *need = *it).is_some());
     }
 
     /// Takes `needs` back across a call. A preserved register would help there `count` times.

@@ -73,7 +73,6 @@ pub(crate) fn applies(isa: &dyn TargetIsa, function: &ir::Function) -> bool {
 pub(crate) fn spill(function: &mut ir::Function, counts: &mut BlockCounts, spare: usize) {
     counts.separate_edges(function);
     parameters::remove_redundant(function);
-    parameters::remove_unused(function);
     let shape = Shape::of(function);
     let folded = operands::expose(function, counts, &shape);
     // The integers come last, since only they can get new blocks, which outdate the shape.
