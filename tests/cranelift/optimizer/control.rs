@@ -166,7 +166,7 @@ fn a_function_whose_frame_would_double_is_compiled_as_it_came() {
     let obstacles = Vec::from_iter(summary.left_alone.iter().map(|it| &it.obstacle));
     assert_eq!((obstacles, summary.optimized), (vec![&Obstacle::FrameTooLarge], 0));
     // This is the code that was compiled to measure the plain frame.
-    assert!(object == unit.compile(builder(isa(HOST, &[]), "unit"), None, Settings::default()).0);
+    assert!(object == unit.compile(builder(isa(HOST, &[]), "unit"), None, unguessed()).0);
 }
 
 /// Each copy of `large` brings its slot, and together they are more than a frame can hold.

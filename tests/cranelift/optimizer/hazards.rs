@@ -311,7 +311,7 @@ fn a_stale_function_is_reported_and_compiled_as_without_a_profile() {
 }
 
 /// How many loads are left after the pass, of a function that loads from `v0` before and after `between`.
-fn loads_left(between: &str) -> usize {
+fn loads_left(between: &str, level: &str) -> usize {
     let unit = Unit::parse(&format!(
         "function %f(i64, i64) -> i32 system_v {{
             fn0 = u0:0(i64, i64) -> i32 system_v
@@ -322,8 +322,7 @@ fn loads_left(between: &str) -> usize {
             return v4
         }}"
     ));
-    // Cranelift's own optimizer would remove some of them.
-    let inner = ObjectModule::new(builder(isa(HOST, &[("opt_level", "none")]), "unit"));
+    let inner = ObjectModule::new(builder(isa(HOST, &[("opt_level", level)]), "unit"));
     let mut module = unit.wrapped(inner, None, settings(|it| it.growth_percent = 0));
     module.dump_passes(id_of(&module, "f"));
     let snapshots = module.finish().unwrap().1.snapshots;
@@ -347,9 +346,47 @@ fn a_load_goes_only_if_nothing_can_have_changed_its_memory() {
         ("sequence_point", 2),
         ("v5 = atomic_load.i32 v1", 2),
         ("v5 = atomic_rmw.i32 add v0, v2", 2),
-        // A loop that waits for the memory to change reads it in each turn.
-        ("jump block1 \n block1: v5 = load.i32 v0+4 \n brif v5, block2, block1 \n block2:", 2),
     ] {
-        assert_eq!(loads_left(between), left, "{between}");
+        assert_eq!(loads_left(between, "speed"), left, "{between}");
     }
+    assert_eq!(loads_left("", "none"), 2);
+}
+
+#[test]
+#[ignore = "needs a C compiler; run `cargo xtask test`"]
+fn a_loop_that_waits_for_a_signal_handler_ends() {
+    let unit = Unit::parse(
+        "function %read(i64) -> i32 system_v { block0(v0: i64): v1 = load.i32 v0 \n return v1 }
+        function %wait_for(i64, i64) -> i64 system_v {
+            fn0 = colocated u0:0(i64) -> i32 system_v
+        block0(v0: i64, v1: i64): brif v1, block1(v1), block1(v0)
+        block1(v2: i64): v3 = load.i32 v2
+            jump block2(v2, v1)
+        block2(v4: i64, v5: i64): v6 = load.i32 v4
+            v7 = icmp eq v6, v3
+            v8 = iadd v5, v4
+            brif v7, block2(v4, v8), block3
+        block3: v9 = call fn0(v4)
+            v10 = icmp eq v9, v6
+            brif v10, block3, block4
+        block4: return v8
+        }",
+    );
+    let main = "#include <signal.h>\n#include <unistd.h>
+        long wait_for(volatile int *, long);
+        static volatile int ticks;
+        static void tick(int signal) { if (++ticks > 500) _exit(1); }
+        int main(void) { signal(SIGALRM, tick); ualarm(10000, 10000); wait_for(&ticks, 0); }";
+    let builder = builder(isa(HOST, &[("opt_level", "speed")]), "unit");
+    let (object, summary) = unit.compile(builder, None, Settings::default());
+    assert_eq!((summary.inlined_calls, run_with_main(&object, main).as_str()), (1, ""));
+}
+
+#[test]
+fn a_constant_that_is_added_to_itself_is_no_step_of_a_counter() {
+    let unit = Unit::parse(
+        "function %f() -> i64 { block0: v0 = iconst.i64 21 \n v1 = iadd v0, v0 \n return v1 }",
+    );
+    let builder = builder(isa(HOST, &[("opt_level", "none")]), "unit");
+    assert_eq!(unit.compile(builder, None, Settings::default()).1.optimized, 1);
 }

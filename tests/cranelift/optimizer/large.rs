@@ -138,7 +138,7 @@ fn a_long_chain_of_comparisons() {
 
 #[test]
 fn many_values_that_outlast_many_calls() {
-    let calls = repeated(|at| format!("v{at} = call fn0(v0) \n jump block{at} \n block{at}:\n"));
+    let calls = repeated(|at| format!("v{at} = call fn0(v0)\n"));
     let stores = repeated(|at| format!("store v{at}, v0+{}\n", 8 * at));
     let clif = format!(
         "function %f(i64) -> i64 {{ fn0 = u0:0(i64) -> i64

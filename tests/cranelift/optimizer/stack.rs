@@ -1,5 +1,6 @@
 //! An optimized program needs at most twice the stack of the plain one.
 
+use probelf::cranelift::ObjectModule;
 use probelf::cranelift::optimize::Settings;
 
 use super::unit::*;
@@ -42,6 +43,7 @@ fn measure(unit: &Unit, architecture: &str) -> ([u64; 2], bool) {
     let depths = [None, Some(unit.all_hot())].map(|profile| {
         let mut settings = Settings::default();
         (settings.growth_percent, settings.frame_growth) = (1000, 1 << 16);
+        settings.guess_counts = profile.is_some();
         let builder = builder(isa(architecture, &[]), "unit");
         let (object, summary) = unit.compile(builder, profile.as_ref(), settings);
         is_inlined = summary.inlined_calls > 0;
@@ -111,5 +113,53 @@ fn a_frame_has_bytes_to_spare_only_if_its_calls_cannot_recurse() {
         ));
         let profile = unit.profile(|name, _| Some(if name == "unsampled" { 0 } else { 1000 }));
         assert_eq!(unit.optimize(&profile, Settings::default()).1.inlined_calls, inlined, "{last}");
+    }
+}
+
+/// The plain and the optimized frame of a function that calls one with 128 bytes of slots, does
+/// `before`, calls an import with this convention, and then stores `v1` to `v10`.
+fn frames(level: &str, before: &str, convention: &str) -> [u32; 2] {
+    let stores = String::from_iter((1..=10).map(|at| format!("store v{at}, v0+{}\n", 8 * at)));
+    let unit = Unit::parse(&format!(
+        "function %import(i64) system_v {{}}
+        function %helper(i64) system_v {{
+            ss0 = explicit_slot 128
+            fn0 = u0:0(i64) system_v
+        block0(v0: i64): v1 = stack_addr.i64 ss0 \n call fn0(v1) \n return }}
+        function %walk(i64) system_v {{
+            fn0 = u0:1(i64) system_v
+            fn1 = u0:0(i64) {convention}
+        block0(v0: i64): call fn0(v0) \n {before} \n call fn1(v0) \n {stores} return }}"
+    ));
+    [unguessed(), Settings::default()].map(|settings| {
+        let inner = ObjectModule::new(builder(isa(HOST, &[("opt_level", level)]), "unit"));
+        let mut last = 0;
+        let finished = unit.wrapped(inner, None, settings).finish_with(|_, _, _, code| {
+            last = 16 + code.buffer.frame_layout().unwrap().frame_to_fp_offset;
+            Ok(())
+        });
+        finished.unwrap();
+        last
+    })
+}
+
+#[test]
+fn what_costs_a_plain_frame_nothing_makes_no_room() {
+    let each = |make: fn(u32) -> String| String::from_iter((1..=10).map(make));
+    // Threading makes parameters of the constants.
+    let constants = format!(
+        "v20 = load.i32 v0 \n v21 = iconst.i32 1 \n v22 = load.i32 v0+4
+        brif v20, block1(v21), block1(v22)
+        block1(v23: i32): {} brif v23, block3, block2
+        block2: return
+        block3:",
+        each(|at| format!("v{at} = iconst.i64 {at}\n"))
+    );
+    let floats = each(|at| format!("v{at} = load.f64 v0+{}\n", 8 * at));
+    for case @ (level, before, convention) in
+        [("none", &constants, "system_v"), ("speed", &floats, "windows_fastcall")]
+    {
+        let [plain, optimized] = frames(level, before, convention);
+        assert!(optimized <= 2 * plain, "{plain} {optimized} {case:?}");
     }
 }

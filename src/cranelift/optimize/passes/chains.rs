@@ -13,7 +13,8 @@ use cranelift::control_flow::{analyze, has_effect};
 const FEW: usize = 4;
 /// A table has at most this many entries for each case.
 const SPARSEST: u64 = 8;
-/// A test takes two instructions, and a table or a search at least this many times as much.
+/// A table or a search costs at least as much as this many tests. So a case that is taken more than
+/// once in so many times is worth a test of its own before those.
 const TESTS_PER_TABLE: u64 = 3;
 
 /// A constant, and the block that the chain goes to for it. Nothing else leads to that block.

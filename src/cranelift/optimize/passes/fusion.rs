@@ -5,7 +5,7 @@
 
 use super::prelude::*;
 use super::{edit, parameters, values};
-use cranelift::control_flow::{analyze, instructions};
+use cranelift::control_flow::{analyze, instructions, is_constant};
 use differences::flags_of;
 
 /// Run it after Cranelift's optimizer, whose rules expect the other forms.
@@ -108,7 +108,7 @@ fn step_once(function: &mut ir::Function, dominators: &DominatorTree) {
     let (mut first_users, mut has_others, mut repeats) =
         (SecondaryMap::<Value, Option<Inst>>::new(), EntitySet::new(), Vec::new());
     for inst in dominators.cfg_rpo().flat_map(|&block| layout.block_insts(block)) {
-        for value in dfg.inst_values(inst) {
+        for value in dfg.inst_values(inst).filter(|&it| !is_constant(dfg, it)) {
             let Some(first) = first_users[value] else {
                 first_users[value] = Some(inst);
                 continue;

@@ -39,7 +39,7 @@ impl Guess {
                     f64::min(std::mem::take(&mut arriving[block]) * turns[block], MOST_RUNS);
                 edges[block].iter().for_each(|&(to, chance)| arriving[to] += runs[block] * chance);
             }
-            // What has arrived at a block after its turn came round a loop.
+            // What has arrived at a block since it was visited has come round a loop.
             for (block, &again) in arriving.iter().filter(|it| *it.1 > 0.0 && runs[it.0] > 0.0) {
                 turns[block] = 1.0 / f64::max(1.0 - again / runs[block], 1.0 / MOST_TURNS);
             }

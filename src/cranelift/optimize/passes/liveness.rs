@@ -4,12 +4,12 @@ use super::prelude::*;
 use super::shape::Shape;
 use super::{edit, values};
 use crate::util::hash::Set;
-use cranelift::control_flow::{has_effect, is_call};
+use cranelift::control_flow::has_effect;
 use differences::flags_of;
 
 /// The search is given up if it takes this many steps for each instruction. Its time would otherwise
 /// grow with the square of a function's size.
-const MOST_STEPS: usize = 64;
+pub(super) const MOST_STEPS: usize = 64;
 
 /// The values that are live into each block, apart from its parameters. `uses` has each value that
 /// counts with each block that uses it.
@@ -34,25 +34,33 @@ pub(super) fn live_in(
     Some(live_in)
 }
 
-/// How many values, at the least, any compilation of `function` keeps across one of its calls.
-pub(crate) fn least_across_a_call(function: &ir::Function) -> usize {
+/// How many values, at the least, a plain compilation of `original` keeps across one of its calls.
+/// `function` is what simplification and threading have made of it.
+pub(crate) fn least_across_a_call(function: &ir::Function, original: &ir::Function) -> usize {
+    // A parameter that threading has added may stand for something that is cheap to compute again.
+    let is_original = |value: &Value| (value.as_u32() as usize) < original.dfg.num_values();
+    let needed = |inst| surely_needed(function, inst).filter(is_original);
+    // Under another convention, a callee may preserve registers that the caller need not save.
+    let is_alike = |inst| {
+        let signature = function.dfg.call_signature(inst).map(|it| &function.dfg.signatures[it]);
+        signature.is_some_and(|it| it.call_conv == function.signature.call_conv)
+    };
     let (layout, shape) = (&function.layout, Shape::of(function));
     let uses = shape.blocks.iter().flat_map(|&block| {
-        let needed = layout.block_insts(block).flat_map(|inst| surely_needed(function, inst));
-        needed.map(move |value| (value, block))
+        layout.block_insts(block).flat_map(needed).map(move |value| (value, block))
     });
     let Some(live_in) = live_in(function, &shape, uses.collect()) else { return 0 };
-    let has_call = |&&block: &&Block| layout.block_insts(block).any(|it| is_call(function, it));
+    let has_call = |&&block: &&Block| layout.block_insts(block).any(is_alike);
     let mut most = 0;
     for &block in shape.blocks.iter().filter(has_call) {
         let live_out = shape.ways_out(block).iter().flat_map(|&to| &live_in[to]);
         let mut live = Set::from_iter(live_out.copied());
         for inst in layout.block_insts(block).rev() {
             function.dfg.inst_results(inst).iter().for_each(|value| _ = live.swap_remove(value));
-            if is_call(function, inst) {
+            if is_alike(inst) {
                 most = most.max(live.len());
             }
-            live.extend(surely_needed(function, inst));
+            live.extend(needed(inst));
         }
     }
     most

@@ -11,6 +11,7 @@
 use super::prelude::*;
 use super::{edit, values};
 use codegen::ir::Endianness;
+use codegen::settings::OptLevel;
 use cranelift::control_flow::analyze;
 use differences::flags_of;
 
@@ -35,7 +36,11 @@ enum Base {
 /// What some places hold, the latest last.
 type Known = Vec<(Place, Value)>;
 
-pub(crate) fn remove_repeated(function: &mut ir::Function) {
+pub(crate) fn remove_repeated(isa: &dyn TargetIsa, function: &mut ir::Function) {
+    // CLIF has no volatile access. A front end that needs each of its loads has only this setting.
+    if isa.flags().opt_level() == OptLevel::None {
+        return;
+    }
     let (cfg, dominators) = analyze(function);
     let mut at_end = SecondaryMap::<Block, Option<Known>>::new();
     for &block in dominators.cfg_rpo() {

@@ -17,6 +17,7 @@ mod known;
 mod layout;
 pub(super) mod liveness;
 pub(super) mod loads;
+pub(super) mod merging;
 mod order;
 pub(super) mod parameters;
 pub(super) mod promote;
@@ -31,6 +32,7 @@ mod threading;
 pub(super) mod understood;
 mod users;
 mod values;
+pub(super) mod waiting;
 
 pub use block_counts::BlockCounts;
 pub use hazards::Hazard;

@@ -67,7 +67,7 @@ pub(super) struct Warm {
     /// It has been simplified, and its marks are in its debug tags.
     pub body: Body,
     pub facts: Facts,
-    /// Found when someone needs to know its frame.
+    /// How many values its plain form must keep across a call, once someone has needed to know.
     pub least_across_a_call: OnceLock<usize>,
     /// What has been done to it so far.
     pub summary: Summary,

@@ -117,7 +117,8 @@ impl Meter<'_> {
         if least >= enough {
             return least;
         }
-        let least = least + source.warm().map_or(0, |warm| self.least_saved(warm));
+        let least =
+            least + source.warm().map_or(0, |warm| self.least_saved(warm, &source.original));
         if least >= enough {
             return least;
         }
@@ -126,10 +127,12 @@ impl Meter<'_> {
         source.plain_code.get_or_init(compile).as_ref().map_or(least, |code| self.frame_of(code))
     }
 
-    /// Each value that outlasts a call takes a slot, or a register that has to be saved in one.
-    fn least_saved(&self, warm: &Warm) -> u64 {
-        let across =
-            warm.least_across_a_call.get_or_init(|| least_across_a_call(&warm.body.function));
+    /// The least that calls add to a plain frame. They need room for their arguments, and a value that
+    /// outlasts one takes a slot, or a register that has to be saved in one.
+    fn least_saved(&self, warm: &Warm, original: &ir::Function) -> u64 {
+        let across = warm
+            .least_across_a_call
+            .get_or_init(|| least_across_a_call(&warm.body.function, original));
         // On s390x the caller has the room for saved registers.
         let saved = if self.shared.host.isa.name() == "s390x" { 0 } else { 8 * *across as u64 };
         saved + least_outgoing(&warm.body.function)

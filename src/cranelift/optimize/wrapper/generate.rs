@@ -7,7 +7,7 @@ use super::body::{Body, Code, Evidence, Output, Prepared, State};
 use super::expand::{Callees, Expansion};
 use super::frames::{Meter, PlainStack};
 use super::passes::block_counts::scaled;
-use super::passes::{CallGraphNode, size, spilling, stores};
+use super::passes::{CallGraphNode, size, spilling, stores, waiting};
 use super::plan::{self, Choice, Outline};
 use super::prelude::*;
 use super::shallow::Shallow;
@@ -96,14 +96,16 @@ impl Generator<'_> {
         task: &Task,
         summary: &mut Summary,
     ) -> ModuleResult<Result<(Output, CallGraphNode), Obstacle>> {
-        let mut choices = task.outline.choices.clone();
+        let (mut choices, mut least_variants) = (task.outline.choices.clone(), 1);
         loop {
             let mut done = Summary { optimized: 1, ..task.function.planned().summary.clone() };
-            match catching(|| self.attempt(task, &choices, &mut done)) {
+            match catching(|| self.attempt(task, &choices, least_variants, &mut done)) {
                 Ok(Some(result)) => {
                     summary.add(&mut done);
                     return Ok(Ok(result));
                 }
+                // The slots of spilling may be what is too much, and the second variant has none.
+                Ok(None) if choices.is_empty() && least_variants == 1 => least_variants = 2,
                 Ok(None) if choices.is_empty() => return Ok(Err(Obstacle::FrameTooLarge)),
                 Ok(None) => self.drop_heavier_half(&mut choices, &task.callees),
                 Err(error) if self.shared.settings.verify_passes => return Err(error),
@@ -122,6 +124,7 @@ impl Generator<'_> {
         &mut self,
         Task { function: root, outline, callees, variants: allotted }: &Task,
         choices: &[Choice],
+        least_variants: usize,
         summary: &mut Summary,
     ) -> ModuleResult<Option<(Output, CallGraphNode)>> {
         let (shared, context, id) = (self.shared, &mut *self.context, root.id);
@@ -133,7 +136,9 @@ impl Generator<'_> {
         let activity = activity(id, &body, outline.calls);
 
         let mut variants = self.variants(&body.function);
-        variants.truncate(if shared.settings.runs(Pass::Variants) { *allotted } else { 1 });
+        variants.truncate(
+            if shared.settings.runs(Pass::Variants) { *allotted } else { 1 }.max(least_variants),
+        );
         let bodies = iter::repeat_n(body, variants.len());
         let mut finished = Vec::new();
         for (&variant, body) in variants.iter().zip(bodies) {
@@ -185,6 +190,7 @@ impl Generator<'_> {
         let wants_disassembly = root.wants_disassembly;
         let for_module = (!shared.host.takes_code).then(|| {
             stores::protect_from(shared.host.isa, &mut function);
+            waiting::protect(&mut function);
             Output::Body { function: function.clone(), wants_disassembly }
         });
         let mut code = shared.host.compile_optimized(context, root, function, marks, is_weighed)?;

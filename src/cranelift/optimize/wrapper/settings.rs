@@ -122,7 +122,8 @@ pub enum Pass {
     /// [`order_functions`](cranelift::optimize::order_functions), and the sections for hot
     /// and unlikely code. It needs [`Settings::reorder_functions`].
     Order,
-    /// Removes the block parameters that are always one value, or that nothing reads.
+    /// Removes the block parameters that are always one value or that nothing reads, and merges the
+    /// blocks that then only follow each other.
     Parameters,
     /// Removes a load of what an earlier load or store has told.
     Loads,

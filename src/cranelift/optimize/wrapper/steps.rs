@@ -5,8 +5,8 @@ use std::mem;
 use super::body::{Body, take_function};
 use super::expand::Expansion;
 use super::passes::{
-    chains, fusion, lay_out, loads, parameters, sink_to_rare_uses, spilling, stores,
-    test_dominant_cases, thread_jumps,
+    chains, fusion, lay_out, loads, merging, parameters, sink_to_rare_uses, spilling, stores,
+    test_dominant_cases, thread_jumps, waiting,
 };
 use super::prelude::*;
 use super::settings::Pass;
@@ -132,14 +132,17 @@ impl Job<'_, '_> {
                 self.marks.forget(&chains::rebuild(function, counts));
                 self.summary.tested_cases += test_dominant_cases(function, counts)
             }
+            Step::Run(Pass::Parameters) if self.expansion.is_none() => {
+                parameters::remove_redundant(function);
+                parameters::remove_unused(function);
+            }
+            // After inlining, threading is what removes the unused ones. Blocks can be merged only now
+            // that the marks are in them.
             Step::Run(Pass::Parameters) => {
                 parameters::remove_redundant(function);
-                // Later, threading has just done this.
-                if self.expansion.is_none() {
-                    parameters::remove_unused(function);
-                }
+                merging::merge_blocks(function);
             }
-            Step::Run(Pass::Loads) => loads::remove_repeated(function),
+            Step::Run(Pass::Loads) => loads::remove_repeated(host.isa, function),
             Step::Run(Pass::Fusion) => fusion::fuse(function),
             Step::Spill { spare } => spilling::spill(function, counts, spare),
             Step::Run(Pass::Sinking) => _ = sink_to_rare_uses(function, counts),
@@ -158,9 +161,15 @@ fn simplify(
     isa: &dyn TargetIsa,
 ) -> ModuleResult<()> {
     stores::protect_from(isa, function);
+    let fences = waiting::protect(function);
     context.clear();
     mem::swap(&mut context.func, function);
     context.optimize(isa, &mut ControlPlane::default())?;
     *function = take_function(context);
+    for fence in fences {
+        if function.layout.inst_block(fence).is_some() {
+            function.layout.remove_inst(fence);
+        }
+    }
     Ok(())
 }

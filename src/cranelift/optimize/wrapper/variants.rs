@@ -18,7 +18,7 @@ pub(super) struct Variant {
     pub lays_out: bool,
 }
 
-/// The best on average comes first. The last is what Cranelift makes of the function by itself.
+/// The best on average comes first. The last leaves registers and layout to Cranelift.
 pub(super) const VARIANTS: [Variant; 5] = [
     Variant { spare_registers: Some(2), lays_out: true },
     Variant { spare_registers: None, lays_out: true },
@@ -27,7 +27,7 @@ pub(super) const VARIANTS: [Variant; 5] = [
     Variant { spare_registers: None, lays_out: false },
 ];
 
-/// A function gets one more variant for each such part of the module's work that it does.
+/// A function gets one more variant for each fiftieth of the module's work that it does.
 const PARTS_OF_WORK: f64 = 50.0;
 /// The further variants together may have this much of the module's size, in percent, and this many
 /// instructions in any module. The function that does the most gets a second one regardless.

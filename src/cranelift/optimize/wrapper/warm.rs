@@ -24,9 +24,10 @@ const ROUNDS: usize = 3;
 const NOMINAL_CALLS: f64 = 65536.0;
 /// What a sample counts for, so that a guess can add fractions of one.
 const SAMPLE: u64 = 1 << 16;
-/// How much is guessed for each sample: spread over all functions, and within its own. Samples
-/// still single out the hot functions, but mislead little within one.
+/// For each sample, this many times as much is guessed, spread evenly over all functions. The hot
+/// ones still stand out, and the others get what they would without a profile.
 const GUESS_PER_SAMPLE: f64 = 24.0;
+/// And this many times as much in the sample's own function, so that it misleads little there.
 const OWN_GUESS_PER_SAMPLE: f64 = 3.0;
 /// How many blocks a call of a function runs, roughly.
 const BLOCKS_PER_CALL: f64 = 30.0;

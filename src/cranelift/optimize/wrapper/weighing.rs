@@ -1,7 +1,8 @@
 //! Counts the instructions that a function's machine code runs.
 //!
-//! Cranelift's listing has a line for each, on every target, under the number of its block. It numbers
-//! the blocks in reverse postorder, and adds one for each arm that leads from a branch to a join.
+//! Cranelift's listing has a line for each, on every target, under the number of its block. A few
+//! lines stand for several, as for a jump table, but those are the same in every variant. The blocks are
+//! numbered in reverse postorder, with one more for each arm that leads from a branch to a join.
 
 use super::passes::BlockCounts;
 use super::prelude::*;

@@ -4,12 +4,22 @@
 //! something else could use the register meanwhile.
 
 use super::BlockCounts;
+use super::liveness::MOST_STEPS;
 use super::prelude::*;
 use super::variables::{Action, Variable, Variables};
 use codegen::entity::{SparseMap, SparseMapValue};
 
 /// What is left of a worth after each event.
 const FADING: f32 = 0.995;
+/// What is left after each number of events. `powi` may round differently from host to host.
+static FADED: [f32; 1024] = {
+    let (mut table, mut events) = ([1.0; 1024], 1);
+    while events < table.len() {
+        table[events] = table[events - 1] * FADING;
+        events += 1;
+    }
+    table
+};
 /// An argument has to be moved to its register anyway, and a load does that nearly as well.
 const ARGUMENT_WORTH: f32 = 0.25;
 /// How many turns of a loop are looked ahead.
@@ -34,7 +44,7 @@ impl Need {
 
     /// Its worth at an earlier event of its block.
     pub fn worth_at(self, event: usize) -> f32 {
-        self.worth * FADING.powi((self.event - event) as i32)
+        self.worth * FADED[(self.event - event).min(FADED.len() - 1)]
     }
 }
 
@@ -69,26 +79,30 @@ pub(super) struct Demand {
     pub crossings: SparseMap<Variable, Crossing>,
     /// The most variables that are live at once.
     pub most_live: usize,
+    steps_left: usize,
 }
 
 impl Demand {
-    pub fn find(counts: &BlockCounts, variables: &Variables) -> Self {
+    /// `None` if too many variables live across too many calls.
+    pub fn find(counts: &BlockCounts, variables: &Variables) -> Option<Self> {
         let (mut on_entry, shape) = (SecondaryMap::<Block, Vec<Need>>::new(), variables.shape);
         for &block in &shape.blocks {
             let unknown = |&variable| Need::new(variable, variables.span(block).start, 0.0);
             on_entry[block].extend(variables.live_in[block].iter().map(unknown));
         }
         let after = vec![None; variables.events.len()];
-        let mut demand = Self { on_entry, after, crossings: SparseMap::new(), most_live: 0 };
+        let mut demand =
+            Self { on_entry, after, crossings: SparseMap::new(), most_live: 0, steps_left: 0 };
         let mut needs = Needs::new();
         for _ in 0..if shape.has_loop { ROUNDS } else { 1 } {
             demand.crossings.clear();
+            demand.steps_left = MOST_STEPS * variables.events.len();
             for &block in shape.blocks.iter().rev() {
                 demand.find_at_end(counts, variables, block, &mut needs);
-                demand.walk_back(counts[block] as f32, variables, block, &mut needs);
+                demand.walk_back(counts[block] as f32, variables, block, &mut needs)?;
             }
         }
-        demand
+        Some(demand)
     }
 
     fn find_at_end(
@@ -111,7 +125,13 @@ impl Demand {
     }
 
     /// Takes `needs` from the end of a block, which runs `count` times, to its start.
-    fn walk_back(&mut self, count: f32, variables: &Variables, block: Block, needs: &mut Needs) {
+    fn walk_back(
+        &mut self,
+        count: f32,
+        variables: &Variables,
+        block: Block,
+        needs: &mut Needs,
+    ) -> Option<()> {
         for event in variables.span(block).rev() {
             self.most_live = self.most_live.max(needs.len());
             self.after[event] = match variables.events[event].action {
@@ -123,13 +143,16 @@ impl Demand {
                     needs.remove(variables.of(value))
                 }
                 Action::Call { preserves } => {
+                    self.steps_left = self.steps_left.checked_sub(needs.len())?;
                     self.cross(event, if preserves { count } else { 0.0 }, needs);
                     None
                 }
             };
         }
         // A parameter that nothing reads has no need.
-        self.on_entry[block].retain_mut(|need| needs.get(need.variable).map(|it| *need = *it).is_some());
+        self.on_entry[block]
+            .retain_mut(|need| needs.get(need.variable).map(|it| *need = *it).is_some());
+        Some(())
     }
 
     /// Takes `needs` back across a call. A preserved register would help there `count` times.

@@ -79,7 +79,7 @@ pub(crate) fn spill(function: &mut ir::Function, counts: &mut BlockCounts, spare
     for Registers { holds, all, preserved } in [FLOATS, INTEGERS] {
         let is_held = |value| holds(function.dfg.value_type(value)) && !folded.contains(value);
         let Some(variables) = Variables::find(function, counts, &shape, is_held) else { continue };
-        let demand = Demand::find(counts, &variables);
+        let Some(demand) = Demand::find(counts, &variables) else { continue };
         if !shape.has_loop && demand.crossings.is_empty() && demand.most_live <= all - spare {
             continue;
         }

@@ -108,7 +108,7 @@ impl<'a> Variables<'a> {
         self.spans[block].0..self.spans[block].1
     }
 
-    /// Whether the parameters of a block get their values from jumps, and not from a call.
+    /// Whether a block has several ways in, or gets its parameters from a jump. Only jumps lead to it.
     pub fn is_join(&self, block: Block) -> bool {
         self.joins.contains(block)
     }
