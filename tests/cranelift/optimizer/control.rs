@@ -205,7 +205,7 @@ fn a_function_can_be_seen_after_each_pass() {
     });
     assert_eq!(
         Vec::from_iter(seen).join(", "),
-        "the front end, parameters, simplification, threading, inlining+, threading+, parameters+, \
+        "the front end, simplification, parameters, threading, inlining+, threading+, parameters+, \
          loads+, simplification+, cases+, fusion+, sinking+, spilling+, layout+"
     );
 }

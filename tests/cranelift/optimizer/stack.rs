@@ -155,10 +155,15 @@ fn what_costs_a_plain_frame_nothing_makes_no_room() {
         block3:",
         each(|at| format!("v{at} = iconst.i64 {at}\n"))
     );
+    let unread = each(|at| format!("v{at} = iconst.i64 1 \n v{at}00 = load.i64 v0+{}\n", 8 * at))
+        + "call fn1(v0)\n"
+        + &each(|at| format!("v{at}01 = bnot v{at}00\n"));
     let floats = each(|at| format!("v{at} = load.f64 v0+{}\n", 8 * at));
-    for case @ (level, before, convention) in
-        [("none", &constants, "system_v"), ("speed", &floats, "windows_fastcall")]
-    {
+    for case @ (level, before, convention) in [
+        ("none", &constants, "system_v"),
+        ("none", &unread, "system_v"),
+        ("speed", &floats, "windows_fastcall"),
+    ] {
         let [plain, optimized] = frames(level, before, convention);
         assert!(optimized <= 2 * plain, "{plain} {optimized} {case:?}");
     }

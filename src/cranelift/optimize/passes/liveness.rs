@@ -1,11 +1,10 @@
 //! Finds which values are still needed where.
 
+use super::edit;
 use super::prelude::*;
 use super::shape::Shape;
-use super::{edit, values};
-use crate::util::hash::Set;
+use codegen::entity::SparseSet;
 use cranelift::control_flow::has_effect;
-use differences::flags_of;
 
 /// The search is given up if it takes this many steps for each instruction. Its time would otherwise
 /// grow with the square of a function's size.
@@ -34,48 +33,50 @@ pub(super) fn live_in(
     Some(live_in)
 }
 
-/// How many values, at the least, a plain compilation of `original` keeps across one of its calls.
-/// `function` is what simplification and threading have made of it.
-pub(crate) fn least_across_a_call(function: &ir::Function, original: &ir::Function) -> usize {
-    // A parameter that threading has added may stand for something that is cheap to compute again.
-    let is_original = |value: &Value| (value.as_u32() as usize) < original.dfg.num_values();
-    let needed = |inst| surely_needed(function, inst).filter(is_original);
+/// How many values, at the least, the machine code of `function` keeps across one of its calls.
+/// Unless it `is_optimized`, it may have instructions that nothing needs, and that make no code.
+pub(crate) fn least_across_a_call(function: &ir::Function, is_optimized: bool) -> usize {
+    let (dfg, layout) = (&function.dfg, &function.layout);
     // Under another convention, a callee may preserve registers that the caller need not save.
     let is_alike = |inst| {
-        let signature = function.dfg.call_signature(inst).map(|it| &function.dfg.signatures[it]);
+        let signature = dfg.call_signature(inst).map(|it| &dfg.signatures[it]);
         signature.is_some_and(|it| it.call_conv == function.signature.call_conv)
     };
-    let (layout, shape) = (&function.layout, Shape::of(function));
-    let uses = shape.blocks.iter().flat_map(|&block| {
-        layout.block_insts(block).flat_map(needed).map(move |value| (value, block))
-    });
-    let Some(live_in) = live_in(function, &shape, uses.collect()) else { return 0 };
-    let has_call = |&&block: &&Block| layout.block_insts(block).any(is_alike);
-    let mut most = 0;
-    for &block in shape.blocks.iter().filter(has_call) {
-        let live_out = shape.ways_out(block).iter().flat_map(|&to| &live_in[to]);
-        let mut live = Set::from_iter(live_out.copied());
+    let callers =
+        Vec::from_iter(layout.blocks().filter(|&it| layout.block_insts(it).any(is_alike)));
+    if callers.is_empty() {
+        return 0;
+    }
+    // What is computed may become part of its users, and take no room.
+    let is_kept =
+        |&value: &Value| dfg.value_def(value).inst().is_none_or(|it| has_effect(function, it));
+    let needed = |inst| {
+        let makes_code = is_optimized || has_effect(function, inst);
+        dfg.inst_values(inst).filter(move |value| makes_code && is_kept(value))
+    };
+    let (shape, mut uses) = (Shape::of(function), Vec::new());
+    for &block in &shape.blocks {
+        for inst in layout.block_insts(block) {
+            needed(inst).for_each(|value| uses.push((value, block)));
+        }
+    }
+    let Some(live_in) = live_in(function, &shape, uses) else { return 0 };
+
+    let (mut most, mut live) = (0, SparseSet::new());
+    for block in callers {
+        live.clear();
+        shape
+            .ways_out(block)
+            .iter()
+            .flat_map(|&to| &live_in[to])
+            .for_each(|&it| _ = live.insert(it));
         for inst in layout.block_insts(block).rev() {
-            function.dfg.inst_results(inst).iter().for_each(|value| _ = live.swap_remove(value));
+            dfg.inst_results(inst).iter().for_each(|&value| _ = live.remove(value));
             if is_alike(inst) {
                 most = most.max(live.len());
             }
-            live.extend(needed(inst));
+            needed(inst).for_each(|value| _ = live.insert(value));
         }
     }
     most
-}
-
-/// The operands of `inst` that no optimizer can do without, or compute again.
-fn surely_needed(function: &ir::Function, inst: Inst) -> impl Iterator<Item = Value> {
-    let dfg = &function.dfg;
-    let is_fixed = move |inst: Inst| match dfg.insts[inst] {
-        InstructionData::Load { flags, .. } => !flags_of(dfg, flags).readonly(),
-        data => {
-            has_effect(function, inst) && (data.opcode().is_call() || !data.opcode().is_branch())
-        }
-    };
-    let operands = if is_fixed(inst) { dfg.inst_args(inst) } else { &[] };
-    let bases = operands.iter().map(|&operand| values::base_and_offset(dfg, operand, 0).0);
-    bases.filter(move |&value| dfg.value_def(value).inst().is_none_or(is_fixed))
 }

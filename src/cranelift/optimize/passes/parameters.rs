@@ -73,7 +73,7 @@ fn meanings(
 }
 
 /// Removes the parameters and the instructions that nothing needs.
-pub(crate) fn remove_unused(function: &mut ir::Function) {
+pub(super) fn remove_unused(function: &mut ir::Function) {
     let needed = needed_values(function);
     retain(function, |parameter| needed.contains(parameter));
     let mut cursor = FuncCursor::new(function);

@@ -36,6 +36,15 @@ pub(crate) fn protect(function: &mut ir::Function) -> Vec<Inst> {
     headers.into_iter().map(&mut add).collect()
 }
 
+/// Takes out what [`protect`] has added.
+pub(crate) fn remove(function: &mut ir::Function, points: Vec<Inst>) {
+    for point in points {
+        if function.layout.inst_block(point).is_some() {
+            function.layout.remove_inst(point);
+        }
+    }
+}
+
 fn waiting_loops(function: &ir::Function, shape: &Shape) -> Vec<Block> {
     let (dfg, mut positions) = (&function.dfg, SecondaryMap::<Block, usize>::new());
     shape.blocks.iter().enumerate().for_each(|(position, &block)| positions[block] = position);

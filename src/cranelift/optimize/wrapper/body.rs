@@ -67,8 +67,8 @@ pub(super) struct Warm {
     /// It has been simplified, and its marks are in its debug tags.
     pub body: Body,
     pub facts: Facts,
-    /// How many values its plain form must keep across a call, once someone has needed to know.
-    pub least_across_a_call: OnceLock<usize>,
+    /// The bytes that its plain frame surely has beyond its slots.
+    pub least_for_calls: u64,
     /// What has been done to it so far.
     pub summary: Summary,
 }

@@ -22,7 +22,7 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use super::body::{Code, Prepared, Warm};
+use super::body::{Code, Prepared};
 use super::passes::liveness::least_across_a_call;
 use super::prelude::*;
 use super::shallow::Shallow;
@@ -117,25 +117,13 @@ impl Meter<'_> {
         if least >= enough {
             return least;
         }
-        let least =
-            least + source.warm().map_or(0, |warm| self.least_saved(warm, &source.original));
+        let least = least + source.warm().map_or(0, |warm| warm.least_for_calls);
         if least >= enough {
             return least;
         }
         // Probes and counters shift the register allocator's choices, and so the frame.
         let compile = || self.shared.host.compile_plainly(self.context, source).ok().map(Box::new);
         source.plain_code.get_or_init(compile).as_ref().map_or(least, |code| self.frame_of(code))
-    }
-
-    /// The least that calls add to a plain frame. They need room for their arguments, and a value that
-    /// outlasts one takes a slot, or a register that has to be saved in one.
-    fn least_saved(&self, warm: &Warm, original: &ir::Function) -> u64 {
-        let across = warm
-            .least_across_a_call
-            .get_or_init(|| least_across_a_call(&warm.body.function, original));
-        // On s390x the caller has the room for saved registers.
-        let saved = if self.shared.host.isa.name() == "s390x" { 0 } else { 8 * *across as u64 };
-        saved + least_outgoing(&warm.body.function)
     }
 
     fn frame_of(&self, code: &Code) -> u64 {
@@ -150,7 +138,16 @@ impl Meter<'_> {
     }
 }
 
-/// At least how many bytes of its frame a function needs for the arguments of its calls.
+/// The least that calls add to the plain frame of a function, which Cranelift has optimized as it
+/// would there. They need room for their arguments, and a value that outlasts one takes a slot, or a
+/// register that has to be saved in one.
+pub(super) fn least_for_calls(isa: &dyn TargetIsa, function: &ir::Function) -> u64 {
+    let is_optimized = isa.flags().opt_level() != codegen::settings::OptLevel::None;
+    // On s390x the caller has the room for saved registers.
+    let saved = if isa.name() == "s390x" { 0 } else { least_across_a_call(function, is_optimized) };
+    8 * saved as u64 + least_outgoing(function)
+}
+
 fn least_outgoing(function: &ir::Function) -> u64 {
     /// No target passes more arguments than this in registers.
     const IN_REGISTERS: usize = 24;

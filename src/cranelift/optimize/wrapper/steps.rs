@@ -32,9 +32,11 @@ pub(super) enum Step {
     LastSimplification,
 }
 
-/// Every function goes through these before any inlining is planned.
-pub(super) const EARLY_STEPS: &[Step] =
-    &[Step::Run(Pass::Parameters), Step::FirstSimplification, Step::Run(Pass::Threading)];
+/// So far a function is what the plain build makes of it.
+pub(super) const FIRST_STEPS: &[Step] = &[Step::FirstSimplification];
+
+/// Every function goes through these too before any inlining is planned.
+pub(super) const EARLY_STEPS: &[Step] = &[Step::Run(Pass::Parameters), Step::Run(Pass::Threading)];
 
 pub(super) const LATE_STEPS: &[Step] = &[
     Step::Run(Pass::Inlining),
@@ -115,7 +117,9 @@ impl Job<'_, '_> {
                 host.instrument(function, &self.marks)?;
                 // A module that generates the code will optimize once more.
                 let isa = if host.takes_code { host.isa } else { &*host.early_isa };
+                let fences = waiting::protect(function);
                 simplify(self.context, function, isa)?;
+                waiting::remove(function, fences);
             }
             Step::Run(Pass::Inlining) => {
                 if let Some(expansion) = &mut self.expansion {
@@ -132,12 +136,6 @@ impl Job<'_, '_> {
                 self.marks.forget(&chains::rebuild(function, counts));
                 self.summary.tested_cases += test_dominant_cases(function, counts)
             }
-            Step::Run(Pass::Parameters) if self.expansion.is_none() => {
-                parameters::remove_redundant(function);
-                parameters::remove_unused(function);
-            }
-            // After inlining, threading is what removes the unused ones. Blocks can be merged only now
-            // that the marks are in them.
             Step::Run(Pass::Parameters) => {
                 parameters::remove_redundant(function);
                 merging::merge_blocks(function);
@@ -161,15 +159,9 @@ fn simplify(
     isa: &dyn TargetIsa,
 ) -> ModuleResult<()> {
     stores::protect_from(isa, function);
-    let fences = waiting::protect(function);
     context.clear();
     mem::swap(&mut context.func, function);
     context.optimize(isa, &mut ControlPlane::default())?;
     *function = take_function(context);
-    for fence in fences {
-        if function.layout.inst_block(fence).is_some() {
-            function.layout.remove_inst(fence);
-        }
-    }
     Ok(())
 }

@@ -12,8 +12,8 @@ use super::passes::hazards::{self, Facts};
 use super::passes::{BlockCounts, size, understood};
 use super::prelude::*;
 use super::shared::Shared;
-use super::steps::{EARLY_STEPS, Job};
-use super::{FinishError, Obstacle, Pass, Summary, Treatment};
+use super::steps::{EARLY_STEPS, FIRST_STEPS, Job};
+use super::{FinishError, Obstacle, Pass, Summary, Treatment, frames};
 use cranelift::control_flow::calls_of;
 use cranelift::counts::Flow;
 use cranelift::references::declared_callee;
@@ -24,11 +24,11 @@ const ROUNDS: usize = 3;
 const NOMINAL_CALLS: f64 = 65536.0;
 /// What a sample counts for, so that a guess can add fractions of one.
 const SAMPLE: u64 = 1 << 16;
-/// For each sample, this many times as much is guessed, spread evenly over all functions. The hot
-/// ones still stand out, and the others get what they would without a profile.
-const GUESS_PER_SAMPLE: f64 = 24.0;
-/// And this many times as much in the sample's own function, so that it misleads little there.
-const OWN_GUESS_PER_SAMPLE: f64 = 3.0;
+/// Each function gets a guess that is worth this part of all samples. The hot ones still stand out,
+/// and the others get about what they would without a profile.
+const GUESS_OF_ALL_SAMPLES: f64 = 1.0 / 64.0;
+/// On top of that, its guess is worth this many times its own samples, which then mislead little.
+const GUESS_OF_OWN_SAMPLES: f64 = 3.0;
 /// How many blocks a call of a function runs, roughly.
 const BLOCKS_PER_CALL: f64 = 30.0;
 
@@ -57,10 +57,10 @@ impl Coverage {
         let measured: f64 = flows.flat_map(|it| it.blocks.values()).map(|&it| it as f64).sum();
         let guessed = match self {
             Self::Nothing => return NOMINAL_CALLS,
-            Self::Sampled => measured * SAMPLE as f64 * GUESS_PER_SAMPLE,
-            Self::Exact => measured,
+            Self::Sampled => measured * SAMPLE as f64 * GUESS_OF_ALL_SAMPLES,
+            Self::Exact => measured / functions.len() as f64,
         };
-        guessed / BLOCKS_PER_CALL / functions.len() as f64
+        guessed / BLOCKS_PER_CALL
     }
 
     /// What one of the profile's counts becomes.
@@ -165,10 +165,21 @@ impl Shared<'_> {
             // Any block may run. The guess itself waits until threading has shown the true paths.
             function.layout.blocks().for_each(|block| counts.rescale(block, SAMPLE));
         }
-        let (id, body, marks) = (of.id, Body { function, counts }, of.numbered.marks.clone());
-        let job =
-            Job { shared: self, context, id, body, marks, expansion: None, summary: &mut summary };
-        let (mut body, _) = job.run(EARLY_STEPS)?;
+        let mut run = |steps, body, marks| {
+            Job {
+                shared: self,
+                context,
+                id: of.id,
+                body,
+                marks,
+                expansion: None,
+                summary: &mut summary,
+            }
+            .run(steps)
+        };
+        let (body, marks) = run(FIRST_STEPS, Body { function, counts }, of.numbered.marks.clone())?;
+        let least_for_calls = frames::least_for_calls(self.host.isa, &body.function);
+        let (mut body, _) = run(EARLY_STEPS, body, marks)?;
 
         let Body { function, counts } = &mut body;
         match source {
@@ -176,16 +187,11 @@ impl Shared<'_> {
             Source::Samples { extra } => {
                 let guess = Guess::of(function);
                 let total: f64 = function.layout.blocks().map(|block| counts[block] as f64).sum();
-                guess.add_to(counts, OWN_GUESS_PER_SAMPLE * total / guess.total() + extra);
+                guess.add_to(counts, GUESS_OF_OWN_SAMPLES * total / guess.total() + extra);
             }
             Source::Guess { calls } => Guess::of(function).add_to(counts, calls),
         }
-        Ok(Warm {
-            facts: Facts::of(function),
-            least_across_a_call: Default::default(),
-            body,
-            summary,
-        })
+        Ok(Warm { facts: Facts::of(function), least_for_calls, body, summary })
     }
 
     fn obstacle(&self, Prepared { id, original, .. }: &Prepared) -> Option<Obstacle> {

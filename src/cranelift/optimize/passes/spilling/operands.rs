@@ -136,13 +136,17 @@ fn hide(function: &mut ir::Function, inst: Inst, users: &[Inst]) {
     {
         return;
     }
-    let flags = differences::MemoryFlags::new();
-    let hidden =
-        edit::cursor_like(function, inst).after_inst(inst).ins().bitcast(kind, flags, value);
+    let hidden = hidden(&mut edit::cursor_like(function, inst).after_inst(inst), value);
     for &user in users {
         // An extension is free if it sees that the upper bits are clear already.
         if function.dfg.insts[user].opcode() != Opcode::Uextend {
             function.dfg.map_inst_values(user, |it| if it == value { hidden } else { it });
         }
     }
+}
+
+/// The same value, in the same register, but no pattern sees where it came from.
+pub(super) fn hidden(cursor: &mut FuncCursor, value: Value) -> Value {
+    let kind = cursor.func.dfg.value_type(value);
+    cursor.ins().bitcast(kind, differences::MemoryFlags::new(), value)
 }

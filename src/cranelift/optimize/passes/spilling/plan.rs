@@ -253,8 +253,10 @@ impl Planner<'_> {
     fn ending_operands(&self, held: &[Held], event: usize) -> Vec<StayId> {
         let opcode = self.function.dfg.insts[self.here.0].opcode();
         let is_alias = matches!(opcode, Opcode::Ireduce | Opcode::Bitcast | Opcode::Uextend);
+        // Most instructions overwrite an operand, but `mov` and `lea` can write any register.
+        let is_anywhere = opcode.can_load() || opcode == Opcode::Iadd;
         let ends = |it: &&Held| is_alias || it.need.is_none_or(|need| need.worth_at(event) == 0.0);
-        let operands = held.iter().filter(|it| it.is_operand && !opcode.can_load());
+        let operands = held.iter().filter(|it| it.is_operand && !is_anywhere);
         operands.filter(ends).map(|it| it.stay).collect()
     }
 

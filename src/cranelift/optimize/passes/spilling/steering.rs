@@ -13,7 +13,7 @@
 use super::plan::{Origin, Plan, StayId, Step, What};
 use super::prelude::*;
 use super::variables::Variable;
-use super::{BlockCounts, edit, values};
+use super::{BlockCounts, edit, operands, values};
 
 /// A bundle is worth a copy that runs this many times less often than it is read.
 const READS_PER_COPY: f32 = 5.0;
@@ -136,7 +136,7 @@ pub(super) fn moved(cursor: &mut FuncCursor, value: Value) -> Value {
     if !matches!(kind, types::I32 | types::I64) {
         return value;
     }
-    let zero = cursor.ins().iconst(kind, 0);
+    let (value, zero) = (operands::hidden(cursor, value), cursor.ins().iconst(kind, 0));
     cursor.ins().iadd(value, zero)
 }
 

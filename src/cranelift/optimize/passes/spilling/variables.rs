@@ -20,7 +20,7 @@ pub(super) struct Variables<'a> {
     /// The variables that come into each block with a value that is still needed.
     pub live_in: SecondaryMap<Block, Vec<Variable>>,
     pub ranges: SecondaryMap<Variable, Ranges>,
-    /// Every mention of a variable, in the order of `blocks` and of their instructions.
+    /// Every mention of a variable, in the order of the shape's blocks and of their instructions.
     pub events: Vec<Event>,
     joins: EntitySet<Block>,
     /// Each block's part of `events`.
@@ -78,7 +78,11 @@ impl<'a> Variables<'a> {
             };
             define(dfg.block_params(block));
             function.layout.block_insts(block).for_each(|inst| define(dfg.inst_results(inst)));
-            for inst in function.layout.block_insts(block).filter(|_| of_value.values().len() > 0) {
+            // Most functions have no float at all.
+            if of_value.is_empty() {
+                continue;
+            }
+            for inst in function.layout.block_insts(block) {
                 uses.extend(
                     dfg.inst_values(inst)
                         .filter(|&it| of_value[it].is_some())
