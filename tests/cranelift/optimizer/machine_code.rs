@@ -117,6 +117,20 @@ fn a_load_and_its_extension_are_one_instruction() {
     assert!(with < without, "{with} {without}");
 }
 
+#[test]
+#[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
+fn a_parameter_that_outlasts_calls_is_read_from_its_preserved_register() {
+    let turn = |stores: usize| {
+        let each = (100..100 + stores).map(|at| {
+            format!("v{at}0 = call fn0(v2) \n v{at}1 = load.i8 v0+1 \n store v{at}1, v0+1\n")
+        });
+        let body = String::from_iter(each) + "jump block2(v1000, v3, v4)";
+        per_turn(&looping(&body), Pass::Spilling)[0]
+    };
+    // A move and the call with its address, the callee's four, and the load and the store.
+    assert!(turn(3) - turn(2) <= 9);
+}
+
 /// A table of 60 handlers, each of which makes a call if a sum happens to end in ten zeros.
 fn interpreter() -> Unit {
     let handlers = (100..160).map(|at| {

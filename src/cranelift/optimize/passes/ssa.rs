@@ -108,6 +108,18 @@ impl Repair<'_> {
         if let Some(&value) = definitions.at_end.get(&(variable, block)) {
             return value;
         }
+        // A constant is better made again than passed along.
+        if let Some(source) = function.dfg.value_def(variable).inst()
+            && matches!(function.dfg.insts[source].opcode(), Opcode::Iconst | Opcode::StackAddr)
+        {
+            let first = function.layout.first_inst(block).expect("no block is empty");
+            let copy = function.dfg.clone_inst(source);
+            function.layout.insert_inst(copy, first);
+            edit::copy_location(function, first, copy);
+            let value = function.dfg.first_result(copy);
+            definitions.at_end.insert((variable, block), value);
+            return value;
+        }
         let of_homes = || frontiers.origins(&definitions.homes[&variable]);
         let origins = origins.entry(variable).or_insert_with(of_homes);
         let origin = frontiers.nearest(origins, block).expect("a definition comes before each use");

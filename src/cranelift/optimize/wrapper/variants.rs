@@ -48,14 +48,12 @@ pub(super) fn allot(functions: &[Prepared], plan: &[Outline]) -> Vec<usize> {
     let size = functions.iter().map(|it| it.size).sum::<u64>();
     let mut budget = SMALL_BUDGET.max(size * BUDGET_PERCENT / 100);
     let mut allotted = vec![1; functions.len()];
-    for round in 1..VARIANTS.len() {
-        for &position in busiest_first.iter().filter(|&&it| works[it] > part * round as f64) {
-            let size = functions[position].size + plan::growth(&plan[position].choices);
-            if size <= budget || round == 1 && position == busiest_first[0] {
-                budget = budget.saturating_sub(size);
-                allotted[position] += 1;
-            }
-        }
+    for (rank, position) in busiest_first.into_iter().enumerate() {
+        let size = (functions[position].size + plan::growth(&plan[position].choices)).max(1);
+        let wanted = ((works[position] / part) as u64).min(VARIANTS.len() as u64 - 1);
+        let further = wanted.min(budget / size).max((rank == 0).into());
+        budget = budget.saturating_sub(further * size);
+        allotted[position] += further as usize;
     }
     allotted
 }

@@ -31,6 +31,9 @@ const GUESS_OF_ALL_SAMPLES: f64 = 1.0 / 64.0;
 const GUESS_OF_OWN_SAMPLES: f64 = 3.0;
 /// How many blocks a call of a function runs, roughly.
 const BLOCKS_PER_CALL: f64 = 30.0;
+/// A function that is guessed to run more blocks than this is assumed to get that many fewer calls.
+/// Nested loops alone do not make it hot.
+const MOST_BLOCKS_PER_CALL: f64 = 100.0;
 
 /// What the profile tells of the module as a whole.
 #[derive(Clone, Copy, PartialEq)]
@@ -73,13 +76,18 @@ impl Coverage {
 #[derive(Clone, Copy)]
 enum Source {
     Exact,
-    /// With a guess mixed in, and on top of that one for `extra` calls.
-    Samples {
-        extra: f64,
-    },
+    /// A guess, added to its samples if it has any. It is for the calls that its callers are `known`
+    /// to make, and for those that any function is `assumed` to get.
     Guess {
-        calls: f64,
+        known: f64,
+        assumed: f64,
     },
+}
+
+impl Source {
+    fn assuming(calls: f64) -> Self {
+        Self::Guess { known: 0.0, assumed: calls }
+    }
 }
 
 impl Shared<'_> {
@@ -94,7 +102,7 @@ impl Shared<'_> {
         self.warm_some(functions, |function| {
             function.runs = function.measured().is_some();
             let source =
-                if coverage == Coverage::Exact { Source::Exact } else { Source::Samples { extra } };
+                if coverage == Coverage::Exact { Source::Exact } else { Source::assuming(extra) };
             function.runs.then_some(source)
         })?;
 
@@ -103,9 +111,9 @@ impl Shared<'_> {
             let calls = calls_from_warm(functions);
             self.warm_some(functions, |function| {
                 let is_unknown = !matches!(function.evidence, Evidence::NeverRan);
-                let calls = *calls.get(&function.id).filter(|_| is_unknown)?;
+                let known = *calls.get(&function.id).filter(|_| is_unknown)?;
                 function.runs = true;
-                Some(Source::Guess { calls: calls + extra })
+                Some(Source::Guess { known, assumed: extra })
             })?;
         }
 
@@ -118,7 +126,7 @@ impl Shared<'_> {
                     Evidence::NotInProfile => coverage != Coverage::Exact,
                     _ => true,
                 };
-                Some(Source::Guess { calls: if function.runs { usual } else { NOMINAL_CALLS } })
+                Some(Source::assuming(if function.runs { usual } else { NOMINAL_CALLS }))
             })?;
         }
 
@@ -128,7 +136,7 @@ impl Shared<'_> {
                 let mut involved = callees.chain([*id]);
                 involved
                     .any(|it| self.wishes.treatment(it) == Treatment::AlwaysInline)
-                    .then_some(Source::Guess { calls: NOMINAL_CALLS })
+                    .then_some(Source::assuming(NOMINAL_CALLS))
             })?;
         }
         Ok(())
@@ -182,14 +190,12 @@ impl Shared<'_> {
         let (mut body, _) = run(EARLY_STEPS, body, marks)?;
 
         let Body { function, counts } = &mut body;
-        match source {
-            Source::Exact => {}
-            Source::Samples { extra } => {
-                let guess = Guess::of(function);
-                let total: f64 = function.layout.blocks().map(|block| counts[block] as f64).sum();
-                guess.add_to(counts, GUESS_OF_OWN_SAMPLES * total / guess.total() + extra);
-            }
-            Source::Guess { calls } => Guess::of(function).add_to(counts, calls),
+        if let Source::Guess { known, assumed } = source {
+            let guess = Guess::of(function);
+            let samples = function.layout.blocks().map(|block| counts[block] as f64).sum::<f64>();
+            let own = of.measured().map_or(0.0, |_| GUESS_OF_OWN_SAMPLES * samples / guess.total());
+            let assumed = assumed * (MOST_BLOCKS_PER_CALL / guess.total()).min(1.0);
+            guess.add_to(counts, known + assumed + own);
         }
         Ok(Warm { facts: Facts::of(function), least_for_calls, body, summary })
     }

@@ -137,7 +137,9 @@ pub(super) fn moved(cursor: &mut FuncCursor, value: Value) -> Value {
         return value;
     }
     let (value, zero) = (operands::hidden(cursor, value), cursor.ins().iconst(kind, 0));
-    cursor.ins().iadd(value, zero)
+    let sum = cursor.ins().iadd(value, zero);
+    // Otherwise each address would fold the addition in, and read the original.
+    operands::hidden(cursor, sum)
 }
 
 /// Puts a branch that is never taken before `jump`, to a nest of loops that uses `anchored`.
