@@ -64,12 +64,12 @@ pub(crate) fn remove_repeated(isa: &dyn TargetIsa, function: &mut ir::Function) 
 fn follow(dfg: &ir::DataFlowGraph, inst: Inst, known: &mut Known) -> Option<Value> {
     let place = |address, offset: ir::immediates::Offset32, value, flags| {
         let (pointer, offset) = values::base_and_offset(dfg, address, offset.into());
-        let (base, offset) = match values::source(dfg, pointer) {
-            Some(InstructionData::StackAddr { stack_slot, offset: within, .. }) => {
-                (Base::Slot(stack_slot), i64::from(offset) + i64::from(within))
-            }
-            _ => (Base::Pointer(pointer), offset.into()),
-        };
+        let address = values::source(dfg, pointer).filter(|it| it.opcode() == Opcode::StackAddr);
+        let (base, offset) =
+            match address.and_then(|it| it.stack_slot().zip(it.load_store_offset())) {
+                Some((slot, within)) => (Base::Slot(slot), i64::from(offset) + i64::from(within)),
+                None => (Base::Pointer(pointer), offset.into()),
+            };
         let order = flags_of(dfg, flags).explicit_endianness();
         Place { base, offset, kind: dfg.value_type(value), order }
     };
