@@ -20,7 +20,10 @@ const MOST_RUNS: f64 = 1024.0;
 const ROUNDS: usize = 4;
 
 /// How often each block runs in one call.
-pub(crate) struct Guess(SecondaryMap<Block, f64>);
+pub(crate) struct Guess {
+    runs: SecondaryMap<Block, f64>,
+    loops: LoopAnalysis,
+}
 
 impl Guess {
     pub fn of(function: &ir::Function) -> Self {
@@ -44,19 +47,38 @@ impl Guess {
                 turns[block] = 1.0 / f64::max(1.0 - again / runs[block], 1.0 / MOST_TURNS);
             }
         }
-        Self(runs)
+        Self { runs, loops }
     }
 
     /// How many blocks one call runs.
     pub fn total(&self) -> f64 {
-        self.0.values().sum()
+        self.runs.values().sum()
     }
 
     /// Adds what this many calls would run to `counts`.
     pub fn add_to(&self, counts: &mut BlockCounts, calls: f64) {
-        for (block, runs) in self.0.iter() {
+        for (block, runs) in self.runs.iter() {
             let added = ((runs * calls).ceil() as u64).min(LARGEST_COUNT);
             counts[block] = (counts[block] + added).min(LARGEST_COUNT);
+        }
+    }
+
+    /// Raises each count to what it would be if `share` of the calls, and of each loop's turns, went
+    /// as guessed. The count of the entry stays as it is.
+    pub fn raise(&self, function: &ir::Function, counts: &mut BlockCounts, share: f64) {
+        let Self { runs, loops } = self;
+        let for_calls = share * counts.entry(function) as f64;
+        // As many guessed calls as make those turns. A loop comes after those that it is in.
+        let mut for_turns = SecondaryMap::new();
+        for it in loops.loops() {
+            let header = loops.loop_header(it);
+            let around = loops.loop_parent(it).map_or(for_calls, |parent| for_turns[parent]);
+            let own = share * counts[header] as f64 / runs[header].max(f64::MIN_POSITIVE);
+            for_turns[it] = around.max(own);
+        }
+        for (block, runs) in runs.iter() {
+            let calls = loops.innermost_loop(block).map_or(for_calls, |it| for_turns[it]);
+            counts[block] = counts[block].max(((runs * calls) as u64).min(LARGEST_COUNT));
         }
     }
 }

@@ -38,11 +38,34 @@ pub fn lay_out(function: &mut ir::Function, counts: &BlockCounts) {
     let (cfg, dominators) = analyze(function);
     let entry = function.layout.entry_block();
     let runs = |block: &Block| counts[*block] > 0 || Some(*block) == entry;
-    let order = Vec::from_iter(dominators.cfg_rpo().copied().filter(runs));
-    let cold = choose_cold(function, counts, &cfg, &order);
-    for block in cold.into_iter().chain(blocks.into_iter().filter(|block| !runs(block))) {
-        function.layout.set_cold(block);
-    }
+    let (order, mut cold): (Vec<_>, Vec<_>) = (dominators.cfg_rpo())
+        .partition(|&block| runs(block) && !only_repeats_loop(function, &cfg, &dominators, *block));
+    cold.extend(choose_cold(function, counts, &cfg, &order));
+    cold.into_iter().for_each(|block| function.layout.set_cold(block));
+}
+
+/// Whether a block is the first arm of a branch, and only jumps back to the top of a loop. Right
+/// after the branch it would stay a jump, which each turn runs. Anywhere else Cranelift drops it,
+/// and branches straight to the top.
+fn only_repeats_loop(
+    function: &ir::Function,
+    cfg: &ControlFlowGraph,
+    dominators: &DominatorTree,
+    block: Block,
+) -> bool {
+    let is_first_arm = |from| {
+        last_opcode(function, from) == Some(Opcode::Brif)
+            && successors(function, from).next() == Some(block)
+    };
+    only_jumps(function, block)
+        && successors(function, block).all(|top| dominators.block_dominates(top, block))
+        && cfg.pred_iter(block).all(|it| is_first_arm(it.block))
+}
+
+/// Whether a block's machine code is a jump alone, unless the register allocator adds moves.
+fn only_jumps(function: &ir::Function, block: Block) -> bool {
+    let mut opcodes = function.layout.block_insts(block).map(|it| function.dfg.insts[it].opcode());
+    opcodes.all(|it| matches!(it, Opcode::Jump | Opcode::Ireduce | Opcode::Bitcast))
 }
 
 fn put_likelier_arm_first(function: &mut ir::Function, counts: &BlockCounts, block: Block) {
@@ -151,15 +174,9 @@ fn gains(
     };
     // If the other arm only jumps, as at the end of a loop, Cranelift folds that jump into the
     // branch, provided that this arm comes right after it.
-    let only_jumps = |&block: &Block| {
-        opcode == Some(Opcode::Brif)
-            && block != to
-            && function
-                .layout
-                .first_inst(block)
-                .is_some_and(|it| function.dfg.insts[it].opcode() == Opcode::Jump)
-    };
-    let folded = successors(function, from).next().filter(only_jumps);
+    let is_folded =
+        |&block: &Block| opcode == Some(Opcode::Brif) && block != to && only_jumps(function, block);
+    let folded = successors(function, from).next().filter(is_folded);
     let folded = folded
         .map(|block| (block, (JUMP_GAIN - BRANCH_GAIN) * i128::from(counts.edge(from, block))));
     folded.into_iter().chain([(from, gain * i128::from(counts.edge(from, to)))])

@@ -1,8 +1,9 @@
 //! The second stage: gives each function that is to be optimized its counts, and simplifies it so
 //! that its size can be judged.
 //!
-//! Exact counts are taken as they are. Samples miss short blocks and small functions, and gather
-//! after mispredicted branches, so a guess is mixed into those. All else is guessed.
+//! Exact counts tell of one input, and another may take the paths that this one did not. So those
+//! paths get a little of a guess. Samples miss short blocks and small functions, and gather after
+//! mispredicted branches, so much more of a guess is mixed into them. All else is guessed.
 
 use std::collections::HashMap;
 
@@ -29,6 +30,8 @@ const SAMPLE: u64 = 1 << 16;
 const GUESS_OF_ALL_SAMPLES: f64 = 1.0 / 64.0;
 /// On top of that, its guess is worth this many times its own samples, which then mislead little.
 const GUESS_OF_OWN_SAMPLES: f64 = 3.0;
+/// An exact count is raised to this part of what a guess would give its block.
+const GUESS_OF_EXACT_COUNTS: f64 = 1.0 / 32.0;
 /// How many blocks a call of a function runs, roughly.
 const BLOCKS_PER_CALL: f64 = 30.0;
 /// A function that is guessed to run more blocks than this is assumed to get that many fewer calls.
@@ -190,12 +193,14 @@ impl Shared<'_> {
         let (mut body, _) = run(EARLY_STEPS, body, marks)?;
 
         let Body { function, counts } = &mut body;
+        let guess = Guess::of(function);
         if let Source::Guess { known, assumed } = source {
-            let guess = Guess::of(function);
             let samples = function.layout.blocks().map(|block| counts[block] as f64).sum::<f64>();
             let own = of.measured().map_or(0.0, |_| GUESS_OF_OWN_SAMPLES * samples / guess.total());
             let assumed = assumed * (MOST_BLOCKS_PER_CALL / guess.total()).min(1.0);
             guess.add_to(counts, known + assumed + own);
+        } else {
+            guess.raise(function, counts, GUESS_OF_EXACT_COUNTS);
         }
         Ok(Warm { facts: Facts::of(function), least_for_calls, body, summary })
     }
