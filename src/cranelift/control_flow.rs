@@ -55,6 +55,14 @@ pub(super) fn successors(function: &ir::Function, block: Block) -> impl Iterator
     .map(|destination| destination.block(&dfg.value_lists))
 }
 
+/// The blocks that control can reach. Each comes after all that lead to it, except round a loop.
+/// This takes a fraction of the time of [`analyze`].
+pub(super) fn reverse_postorder(function: &ir::Function) -> Vec<Block> {
+    let mut blocks = Vec::from_iter(codegen::traversals::Dfs::new().post_order_iter(function));
+    blocks.reverse();
+    blocks
+}
+
 /// The control flow graph and the dominator tree.
 pub(super) fn analyze(function: &ir::Function) -> (ControlFlowGraph, DominatorTree) {
     let cfg = ControlFlowGraph::with_function(function);

@@ -5,9 +5,10 @@
 //! many unlikely ones each test halves the rest.
 
 use super::prelude::*;
+use super::shape::Shape;
 use super::{BlockCounts, edit, values};
 use crate::util::hash::Set;
-use cranelift::control_flow::{analyze, has_effect};
+use cranelift::control_flow::has_effect;
 
 /// Up to this many tests cost no more than a table.
 const FEW: usize = 4;
@@ -36,10 +37,12 @@ struct Chain {
 
 /// Returns the blocks that it removed. What ran in those now runs in others, or not at all.
 pub(crate) fn rebuild(function: &mut ir::Function, counts: &mut BlockCounts) -> Vec<Block> {
-    let (cfg, dominators) = analyze(function);
+    // A block that nothing reaches could name a link that is about to go.
+    edit::remove_unreachable(function);
+    let shape = Shape::of(function);
     let (mut removed, mut is_link) = (Vec::new(), EntitySet::new());
-    for &head in dominators.cfg_rpo() {
-        let chain = (!is_link.contains(head)).then(|| find(function, counts, &cfg, head));
+    for &head in &shape.blocks {
+        let chain = (!is_link.contains(head)).then(|| find(function, counts, &shape, head));
         let Some(mut chain) = chain.flatten() else { continue };
         chain.links.iter().for_each(|&link| _ = is_link.insert(link));
         if chain.cases.len() <= FEW && !gains_by_order(&chain.cases) {
@@ -77,12 +80,11 @@ fn gains_by_order(cases: &[Case]) -> bool {
 fn find(
     function: &ir::Function,
     counts: &BlockCounts,
-    cfg: &ControlFlowGraph,
+    shape: &Shape,
     head: Block,
 ) -> Option<Chain> {
-    let is_private = |block| {
-        function.dfg.block_params(block).is_empty() && cfg.pred_iter(block).nth(1).is_none()
-    };
+    let is_private =
+        |block| function.dfg.block_params(block).is_empty() && shape.ways_in(block).len() <= 1;
     let is_link = |block| {
         let mut before_last = function.layout.block_insts(block).rev().skip(1);
         is_private(block) && before_last.all(|inst| !has_effect(function, inst))

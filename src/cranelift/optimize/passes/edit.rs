@@ -1,7 +1,7 @@
 //! Small questions about, and changes to, a function's blocks that several passes share.
 
 use super::prelude::*;
-use cranelift::control_flow::{analyze, last_opcode};
+use cranelift::control_flow::{last_opcode, reverse_postorder};
 
 /// The instruction that ends a block. Every block of a valid function has one.
 pub(super) fn terminator(function: &ir::Function, block: Block) -> Inst {
@@ -125,7 +125,13 @@ pub(super) fn resolve_aliases(function: &mut ir::Function) {
     let (function, mut values) = (&mut function.stencil, Vec::new());
     for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
         let dfg = &mut function.dfg;
-        if dfg.inst_values(inst).any(|value| !dfg.value_is_real(value)) {
+        let is_alias = |value| !dfg.value_is_real(value);
+        // Only a branch has values beyond its arguments, and those are far quicker to go through.
+        let has_alias = match dfg.insts[inst].opcode().is_branch() {
+            true => dfg.inst_values(inst).any(is_alias),
+            false => dfg.inst_args(inst).iter().copied().any(is_alias),
+        };
+        if has_alias {
             values.extend(dfg.inst_values(inst).map(|value| dfg.resolve_aliases(value)));
             dfg.overwrite_inst_values(inst, values.drain(..));
         }
@@ -141,18 +147,18 @@ pub(super) fn copy_annotations(function: &mut ir::Function, original: Inst, copy
     }
 }
 
-/// Removes the blocks that control cannot reach, and returns the dominator tree of the rest.
-pub(super) fn remove_unreachable(function: &mut ir::Function) -> DominatorTree {
-    let (_, dominators) = analyze(function);
-    let blocks = function.layout.blocks();
-    for block in Vec::from_iter(blocks.filter(|&block| !dominators.is_reachable(block))) {
+/// Removes the blocks that control cannot reach, and returns the rest in reverse postorder.
+pub(super) fn remove_unreachable(function: &mut ir::Function) -> Vec<Block> {
+    let (order, mut reached) = (reverse_postorder(function), EntitySet::new());
+    reached.extend(order.iter().copied());
+    for block in Vec::from_iter(function.layout.blocks().filter(|&it| !reached.contains(it))) {
         while let Some(inst) = function.layout.first_inst(block) {
             function.debug_tags.set(inst, []);
             function.layout.remove_inst(inst);
         }
         function.layout.remove_block(block);
     }
-    dominators
+    order
 }
 
 /// Where an arm goes, and the arguments that it passes.

@@ -7,7 +7,7 @@
 
 use super::prelude::*;
 use crate::util::hash::Set;
-use cranelift::control_flow::successors;
+use cranelift::control_flow::{analyze, successors};
 
 pub(super) struct Frontiers<'a> {
     dominators: &'a DominatorTree,
@@ -22,9 +22,10 @@ pub(super) struct Origins(Vec<(Block, Option<usize>)>);
 
 /// Whether the frontiers would take far more room than the function, as when many branches each
 /// lead into another step of one long ladder.
-pub(super) fn are_too_large(function: &ir::Function, dominators: &DominatorTree) -> bool {
+pub(super) fn are_too_large(function: &ir::Function) -> bool {
     const MOST_EACH: usize = 64;
-    pairs(function, dominators).nth(MOST_EACH * dominators.cfg_postorder().len()).is_some()
+    let blocks = function.layout.blocks().count();
+    blocks > MOST_EACH && pairs(function, &analyze(function).1).nth(MOST_EACH * blocks).is_some()
 }
 
 /// Each block with each block of its frontier.

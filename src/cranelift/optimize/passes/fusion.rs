@@ -3,15 +3,17 @@
 //! Cranelift's optimizer does not track which bits of a value are zero, and its x86-64 back end
 //! extends a loaded value a second time if the result has two uses.
 
+use std::cell::LazyCell;
+
 use super::prelude::*;
 use super::{edit, parameters, values};
-use cranelift::control_flow::{analyze, instructions, is_constant};
+use cranelift::control_flow::{analyze, instructions, is_constant, reverse_postorder};
 use differences::flags_of;
 
 /// Run it after Cranelift's optimizer, whose rules expect the other forms.
 pub(crate) fn fuse(function: &mut ir::Function) {
-    let (_, dominators) = analyze(function);
-    for &block in dominators.cfg_rpo() {
+    let order = reverse_postorder(function);
+    for &block in &order {
         for inst in Vec::from_iter(function.layout.block_insts(block)) {
             if let Some(shorter) = shorten(function, inst) {
                 edit::replace_with(function, inst, shorter);
@@ -21,7 +23,7 @@ pub(crate) fn fuse(function: &mut ir::Function) {
     }
     edit::resolve_aliases(function);
     parameters::remove_unused(function);
-    step_once(function, &dominators);
+    step_once(function, &order);
     extend_in_loads(function);
     edit::resolve_aliases(function);
 }
@@ -98,7 +100,8 @@ fn condition_behind(dfg: &ir::DataFlowGraph, flag: Value) -> Option<(Value, bool
 
 /// Cranelift adds a constant anew in each block that needs the sum, which keeps the old value alive
 /// beside the new. If that is the old value's only use, as with a loop's counter, once is better.
-fn step_once(function: &mut ir::Function, dominators: &DominatorTree) {
+fn step_once(function: &mut ir::Function, order: &[Block]) {
+    let dominators = LazyCell::new(|| analyze(function).1);
     let (dfg, layout) = (&function.dfg, &function.layout);
     let step = |inst| {
         let opcode = Some(dfg.insts[inst].opcode())
@@ -107,7 +110,7 @@ fn step_once(function: &mut ir::Function, dominators: &DominatorTree) {
     };
     let (mut first_users, mut has_others, mut repeats) =
         (SecondaryMap::<Value, Option<Inst>>::new(), EntitySet::new(), Vec::new());
-    for inst in dominators.cfg_rpo().flat_map(|&block| layout.block_insts(block)) {
+    for inst in order.iter().flat_map(|&block| layout.block_insts(block)) {
         for value in dfg.inst_values(inst).filter(|&it| !is_constant(dfg, it)) {
             let Some(first) = first_users[value] else {
                 first_users[value] = Some(inst);
@@ -121,10 +124,14 @@ fn step_once(function: &mut ir::Function, dominators: &DominatorTree) {
             }
         }
     }
-    for (_, first, repeat) in repeats.into_iter().filter(|it| !has_others.contains(it.0)) {
+    drop(dominators);
+    repeats.retain(|it| !has_others.contains(it.0));
+    for &(_, first, repeat) in &repeats {
         edit::replace_with(function, repeat, function.dfg.first_result(first));
     }
-    edit::resolve_aliases(function);
+    if !repeats.is_empty() {
+        edit::resolve_aliases(function);
+    }
 }
 
 /// Makes each load whose result is extended do that itself. The narrow value is then part of the

@@ -1,11 +1,10 @@
 //! Works out which way a branch goes, from what is known along one path to it.
 
-use std::collections::HashMap;
-
 use super::edit;
 use super::prelude::*;
 use super::ssa::Definitions;
 use super::values::{constant, mask};
+use crate::util::hash::Map;
 
 /// The integers that are known at the end of a path so far. They are kept by their
 /// [original](Definitions::original), since a path may go through a copy of a definition and then
@@ -13,12 +12,12 @@ use super::values::{constant, mask};
 pub(super) struct Known<'a> {
     function: &'a ir::Function,
     definitions: &'a Definitions,
-    values: HashMap<Value, u64>,
+    values: Map<Value, u64>,
 }
 
 impl<'a> Known<'a> {
     pub fn new(function: &'a ir::Function, definitions: &'a Definitions) -> Self {
-        Self { function, definitions, values: HashMap::new() }
+        Self { function, definitions, values: Map::default() }
     }
 
     /// Follows `arm` to the end of its block. Returns the position of the arm by which control
@@ -69,7 +68,7 @@ impl<'a> Known<'a> {
         let variable = self.definitions.original(value);
         match bits.zip(mask(self.function.dfg.value_type(value))) {
             Some((bits, mask)) => self.values.insert(variable, bits & mask),
-            None => self.values.remove(&variable),
+            None => self.values.swap_remove(&variable),
         };
     }
 

@@ -28,8 +28,15 @@ const COLD_COST: i128 = 1;
 ///
 /// Run it last, on a function that Cranelift has optimized.
 pub fn lay_out(function: &mut ir::Function, counts: &BlockCounts) {
+    if understood::check(function).is_ok() {
+        lay_out_checked(function, counts);
+    }
+}
+
+/// [`lay_out`], for a function that is known to be understood.
+pub(crate) fn lay_out_checked(function: &mut ir::Function, counts: &BlockCounts) {
     let blocks = Vec::from_iter(function.layout.blocks());
-    if blocks.iter().all(|&block| counts[block] == 0) || understood::check(function).is_err() {
+    if blocks.iter().all(|&block| counts[block] == 0) {
         return;
     }
     for &block in &blocks {

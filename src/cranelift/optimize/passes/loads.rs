@@ -9,10 +9,10 @@
 //! or a device keeps reading.
 
 use super::prelude::*;
+use super::shape::Shape;
 use super::{edit, values};
 use codegen::ir::Endianness;
 use codegen::settings::OptLevel;
-use cranelift::control_flow::analyze;
 use differences::flags_of;
 
 /// How many accesses are remembered. More would seldom find a register to stay in.
@@ -41,23 +41,27 @@ pub(crate) fn remove_repeated(isa: &dyn TargetIsa, function: &mut ir::Function) 
     if isa.flags().opt_level() == OptLevel::None {
         return;
     }
-    let (cfg, dominators) = analyze(function);
+    let (shape, mut has_removed) = (Shape::of(function), false);
     let mut at_end = SecondaryMap::<Block, Option<Known>>::new();
-    for &block in dominators.cfg_rpo() {
+    for &block in &shape.blocks {
         // Only a way round a loop has not been seen yet.
-        let mut ways_in = cfg.pred_iter(block).map(|it| at_end[it.block].as_deref().unwrap_or(&[]));
+        let mut ways_in =
+            shape.ways_in(block).iter().map(|&it| at_end[it].as_deref().unwrap_or(&[]));
         let mut known = ways_in.next().unwrap_or(&[]).to_vec();
         ways_in.for_each(|other| known.retain(|it| other.contains(it)));
 
         for inst in Vec::from_iter(function.layout.block_insts(block)) {
             if let Some(value) = follow(&function.dfg, inst, &mut known) {
                 edit::replace_with(function, inst, value);
+                has_removed = true;
             }
             known.drain(..known.len().saturating_sub(MOST_KNOWN));
         }
         at_end[block] = Some(known);
     }
-    edit::resolve_aliases(function);
+    if has_removed {
+        edit::resolve_aliases(function);
+    }
 }
 
 /// Updates `known` for `inst`. Returns its result instead, if it is a load of a known place.

@@ -18,15 +18,16 @@ const MOST_ROUNDS: usize = 16;
 
 /// Replaces each parameter that always gets the same value with that value.
 pub(crate) fn remove_redundant(function: &mut ir::Function) {
-    let dominators = edit::remove_unreachable(function);
-    let Some(meanings) = meanings(function, &dominators) else {
-        return edit::resolve_aliases(function);
-    };
+    let order = edit::remove_unreachable(function);
+    let Some(meanings) = meanings(function, &order) else { return };
     let is_kept = |parameter| meanings[parameter].is_none_or(|it| it == parameter);
-    for parameter in retain(function, is_kept) {
+    let removed = retain(function, is_kept);
+    for &parameter in &removed {
         function.dfg.change_to_alias(parameter, meanings[parameter].expect("it was not kept"));
     }
-    edit::resolve_aliases(function);
+    if !removed.is_empty() {
+        edit::resolve_aliases(function);
+    }
 }
 
 /// What each parameter stands for, which may be itself.
@@ -35,14 +36,17 @@ pub(crate) fn remove_redundant(function: &mut ir::Function) {
 /// check that, so a value that only goes round and round is seen through.
 fn meanings(
     function: &ir::Function,
-    dominators: &DominatorTree,
+    order: &[Block],
 ) -> Option<SecondaryMap<Value, Option<Value>>> {
     let (dfg, arms_into) = (&function.dfg, edit::arms_into(function));
     let mut meanings = SecondaryMap::<Value, Option<Value>>::new();
     for _ in 0..MOST_ROUNDS {
         let mut is_settled = true;
-        for &block in dominators.cfg_rpo() {
+        for &block in order {
             let parameters = dfg.block_params(block);
+            if parameters.is_empty() {
+                continue;
+            }
             let mut found = vec![None; parameters.len()];
             for (_, arm) in &arms_into[block] {
                 let args = arm.args(&dfg.value_lists);
@@ -97,6 +101,9 @@ pub(super) fn retain(function: &mut ir::Function, is_kept: impl Fn(Value) -> boo
         if !function.dfg.block_params(block).iter().all(|&it| is_kept(it)) {
             changed.insert(block);
         }
+    }
+    if changed.is_empty() {
+        return Vec::new();
     }
     for &block in &blocks {
         for position in 0..edit::arms(function, block).len() {

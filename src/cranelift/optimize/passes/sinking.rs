@@ -19,16 +19,18 @@ const MOST_COPIES: usize = 3;
 ///
 /// Run it after Cranelift's optimizer, which would move them back.
 pub fn sink_to_rare_uses(function: &mut ir::Function, counts: &BlockCounts) -> usize {
-    if understood::check(function).is_err() {
-        return 0;
-    }
+    understood::check(function).map_or(0, |()| sink_checked(function, counts))
+}
+
+/// [`sink_to_rare_uses`], for a function that is known to be understood.
+pub(crate) fn sink_checked(function: &mut ir::Function, counts: &BlockCounts) -> usize {
     // A use by way of an alias, or in a block that nothing reaches, would be overlooked.
     edit::resolve_aliases(function);
-    let dominators = edit::remove_unreachable(function);
+    let order = edit::remove_unreachable(function);
     let (mut users, mut mine) = (Users::default(), Vec::new());
     let mut sunk = 0;
     // Uses come before their definitions in this order, so a whole chain can follow its end.
-    for &block in dominators.cfg_postorder() {
+    for block in order.into_iter().rev() {
         let mut next = function.layout.last_inst(block);
         while let Some(inst) = next {
             next = function.layout.prev_inst(inst);

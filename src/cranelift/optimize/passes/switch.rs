@@ -9,9 +9,11 @@ const MOST_TESTS: usize = 2;
 /// Puts a comparison before each `br_table` that takes one case more than half the time, and returns
 /// how many it added. A comparison costs two instructions, and a table seven and an indirect jump.
 pub fn test_dominant_cases(function: &mut ir::Function, counts: &mut BlockCounts) -> usize {
-    if understood::check(function).is_err() {
-        return 0;
-    }
+    understood::check(function).map_or(0, |()| test_checked(function, counts))
+}
+
+/// [`test_dominant_cases`], for a function that is known to be understood.
+pub(crate) fn test_checked(function: &mut ir::Function, counts: &mut BlockCounts) -> usize {
     let mut tests = 0;
     for mut block in Vec::from_iter(function.layout.blocks()) {
         for _ in 0..MOST_TESTS {

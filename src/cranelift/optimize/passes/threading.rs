@@ -16,13 +16,12 @@
 //! the branch. The copy of `block3` is left with only `jump block5`, and Cranelift folds it away. Had
 //! `block3` defined a value that `block5` uses, that would now have two definitions, which `ssa` mends.
 
-use std::collections::HashMap;
-
 use super::block_counts::scaled;
 use super::known::Known;
 use super::prelude::*;
 use super::ssa::Definitions;
 use super::{BlockCounts, edit, frontiers, parameters, size, understood, values};
+use crate::util::hash::Map;
 use cranelift::control_flow::successors;
 
 /// The most instructions that are copied to save one branch on a path that runs.
@@ -62,13 +61,15 @@ const SEARCHED_ARMS: usize = 256;
 /// # anyhow::Ok(())
 /// ```
 pub fn thread_jumps(function: &mut ir::Function, counts: &mut BlockCounts) -> usize {
-    if understood::check(function).is_err() {
-        return 0;
-    }
-    let dominators = edit::remove_unreachable(function);
+    understood::check(function).map_or(0, |()| thread_checked(function, counts))
+}
+
+/// [`thread_jumps`], for a function that is known to be understood.
+pub(crate) fn thread_checked(function: &mut ir::Function, counts: &mut BlockCounts) -> usize {
+    let order = edit::remove_unreachable(function);
     edit::resolve_aliases(function);
-    let is_tangled = frontiers::are_too_large(function, &dominators);
-    let mut threader = Threader::new(function, counts, &dominators);
+    let is_tangled = frontiers::are_too_large(function);
+    let mut threader = Threader::new(function, counts, &order);
     let mut threaded = 0;
     // Copies can be threaded in their turn. Tying the effort to the function's size ends that.
     let mut pending = Vec::from_iter(threader.function.layout.blocks());
@@ -106,14 +107,10 @@ struct Threader<'a> {
 type Step = (Block, usize);
 
 impl<'a> Threader<'a> {
-    fn new(
-        function: &'a mut ir::Function,
-        counts: &'a mut BlockCounts,
-        dominators: &DominatorTree,
-    ) -> Self {
+    fn new(function: &'a mut ir::Function, counts: &'a mut BlockCounts, order: &[Block]) -> Self {
         let (mut ways_in, mut loop_headers) = (SecondaryMap::new(), EntitySet::new());
         let mut seen = EntitySet::new();
-        for &block in dominators.cfg_rpo() {
+        for &block in order {
             seen.insert(block);
             for successor in successors(function, block) {
                 ways_in[successor] += 1;
@@ -265,8 +262,8 @@ impl<'a> Threader<'a> {
     /// Makes the jump that ends `from` go to a copy of `block`, which jumps along one of its arms.
     fn copy_for(&mut self, from: Block, block: Block, way_out: usize) -> Block {
         let copy = edit::block_after(self.function, from);
-        let mut copies = HashMap::new();
-        let mut define = |value: Value, new: Value, copies: &mut HashMap<_, _>| {
+        let mut copies = Map::default();
+        let mut define = |value: Value, new: Value, copies: &mut Map<_, _>| {
             self.definitions.add_copy((value, block), (new, copy));
             copies.insert(value, new);
         };

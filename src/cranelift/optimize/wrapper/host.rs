@@ -13,7 +13,7 @@ use super::settings::{Settings, Wishes};
 use crate::profile::{Profile, StaleProfile};
 use cranelift::counts::Counts;
 use cranelift::error::{backend, catching};
-use cranelift::flags::{self, EARLY_OPTIMIZATION, LOWERING_ONLY};
+use cranelift::flags::{self, EARLY_OPTIMIZATION, LAST_OPTIMIZATION, LOWERING_ONLY};
 use cranelift::functions::{Heat, relocations_of};
 use cranelift::locations::Locations;
 use cranelift::marks::Marks;
@@ -32,6 +32,8 @@ pub(super) struct Host<'a> {
     pub isa: &'a dyn TargetIsa,
     /// `isa`, for a round of optimization that another will follow.
     pub early_isa: OwnedTargetIsa,
+    /// `isa`, for the last round that the wrapper runs.
+    pub late_isa: OwnedTargetIsa,
     lowering_isa: OwnedTargetIsa,
     /// Whether the front end gets to see each compiled function.
     shows_code: bool,
@@ -45,12 +47,16 @@ impl<'a> Host<'a> {
         wishes: &Wishes,
     ) -> ModuleResult<Self> {
         let (own, isa) = (own(module), module.isa());
+        let takes_code = own.is_some() || settings.define_as_bytes;
+        // A module that generates the code will optimize once more.
+        let late = if takes_code { LAST_OPTIMIZATION } else { EARLY_OPTIMIZATION };
         Ok(Self {
             declarations: module.declarations(),
             unit_name: own.map_or(&settings.unit_name, |own| own.config.unit_name()),
-            takes_code: own.is_some() || settings.define_as_bytes,
+            takes_code,
             isa,
             early_isa: flags::changed(isa, EARLY_OPTIMIZATION)?,
+            late_isa: flags::changed(isa, late)?,
             lowering_isa: flags::changed(isa, LOWERING_ONLY)?,
             shows_code: wishes.sees_code,
             own,
@@ -133,6 +139,7 @@ impl<'a> Host<'a> {
         wants_listing: bool,
     ) -> ModuleResult<Code> {
         put_function(context, function, of.wants_disassembly || wants_listing);
+        context.verify_if(self.isa)?;
         let control_plane = &mut ControlPlane::default();
         let isa = if self.takes_code { &*self.lowering_isa } else { self.isa };
         let found = match self.own {

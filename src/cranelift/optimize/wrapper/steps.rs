@@ -5,8 +5,8 @@ use std::mem;
 use super::body::{Body, take_function};
 use super::expand::Expansion;
 use super::passes::{
-    chains, fusion, lay_out, loads, merging, parameters, sink_to_rare_uses, spilling, stores,
-    test_dominant_cases, thread_jumps, waiting,
+    chains, fusion, layout, loads, merging, parameters, sinking, spilling, stores, switch,
+    threading, waiting,
 };
 use super::prelude::*;
 use super::settings::Pass;
@@ -115,10 +115,8 @@ impl Job<'_, '_> {
             Step::SetMarksAside => self.marks = Marks::take(function, self.id, |_| true),
             Step::LastSimplification => {
                 host.instrument(function, &self.marks)?;
-                // A module that generates the code will optimize once more.
-                let isa = if host.takes_code { host.isa } else { &*host.early_isa };
                 let fences = waiting::protect(function);
-                simplify(self.context, function, isa)?;
+                simplify(self.context, function, &*host.late_isa)?;
                 waiting::remove(function, fences);
             }
             Step::Run(Pass::Inlining) => {
@@ -130,11 +128,11 @@ impl Job<'_, '_> {
             Step::Run(Pass::Threading)
                 if self.expansion.is_some() && self.summary.inlined_calls == 0 => {}
             Step::Run(Pass::Threading) => {
-                self.summary.threaded_jumps += thread_jumps(function, counts)
+                self.summary.threaded_jumps += threading::thread_checked(function, counts)
             }
             Step::Run(Pass::Cases) => {
                 self.marks.forget(&chains::rebuild(function, counts));
-                self.summary.tested_cases += test_dominant_cases(function, counts)
+                self.summary.tested_cases += switch::test_checked(function, counts)
             }
             Step::Run(Pass::Parameters) => {
                 parameters::remove_redundant(function);
@@ -143,8 +141,8 @@ impl Job<'_, '_> {
             Step::Run(Pass::Loads) => loads::remove_repeated(host.isa, function),
             Step::Run(Pass::Fusion) => fusion::fuse(function),
             Step::Spill { spare } => spilling::spill(function, counts, spare),
-            Step::Run(Pass::Sinking) => _ = sink_to_rare_uses(function, counts),
-            Step::Run(Pass::Layout) => lay_out(function, counts),
+            Step::Run(Pass::Sinking) => _ = sinking::sink_checked(function, counts),
+            Step::Run(Pass::Layout) => layout::lay_out_checked(function, counts),
             Step::Run(Pass::Promotion | Pass::Order | Pass::Spilling | Pass::Variants) => {
                 unreachable!("none of these is a step of its own")
             }

@@ -71,6 +71,7 @@ pub(crate) fn applies(isa: &dyn TargetIsa, function: &ir::Function) -> bool {
 /// Leaves `spare` registers of each kind for constants, and for what one instruction needs in
 /// passing. Run it after Cranelift's optimizer, which would undo it.
 pub(crate) fn spill(function: &mut ir::Function, counts: &mut BlockCounts, spare: usize) {
+    edit::resolve_aliases(function);
     counts.separate_edges(function);
     parameters::remove_redundant(function);
     let shape = Shape::of(function);
