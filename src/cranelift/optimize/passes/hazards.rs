@@ -69,13 +69,17 @@ pub(crate) fn has_hidden_control_flow(
             .any(|it| matches!(it, Opcode::StackSwitch | Opcode::GetExceptionHandlerAddress))
 }
 
-/// What keeps `function` from taking in other functions.
-pub(crate) fn as_caller(
+/// What keeps every pass from `function`. The wrapper has ruled that out before it asks for more.
+pub(super) fn for_any_pass(
     function: &ir::Function,
     declarations: &ModuleDeclarations,
 ) -> Result<(), Hazard> {
     refuse_if(has_hidden_control_flow(function, declarations), Hazard::HiddenControlFlow)?;
-    refuse_if(understood::check(function).is_err(), Hazard::NotUnderstood)?;
+    refuse_if(understood::check(function).is_err(), Hazard::NotUnderstood)
+}
+
+/// What else keeps `function` from taking in other functions.
+pub(crate) fn as_caller(function: &ir::Function) -> Result<(), Hazard> {
     let dfg = &function.dfg;
     let of_globals = function.global_values.values().filter_map(|global| match *global {
         GlobalValueData::Load { flags, .. } => Some(flags),
@@ -87,7 +91,7 @@ pub(crate) fn as_caller(
     refuse_if(flags.any(|it| flags_of(dfg, it).alias_region().is_some()), Hazard::AliasRegions)
 }
 
-/// What keeps the function `id`, whose body this is, from being inlined anywhere.
+/// What else keeps the function `id`, whose body this is, from being inlined anywhere.
 pub(crate) fn as_callee(
     id: FuncId,
     function: &ir::Function,
@@ -101,7 +105,7 @@ pub(crate) fn as_callee(
         .any(|it| matches!(it, GetFramePointer | GetStackPointer | GetReturnAddress));
     let has_odd_frame = function.stack_limit.is_some() || !function.dynamic_stack_slots.is_empty();
     refuse_if(reads_frame || has_odd_frame, Hazard::OwnFrame)?;
-    as_caller(function, declarations)?;
+    as_caller(function)?;
 
     let uses_context =
         function.global_values.values().any(|it| matches!(it, GlobalValueData::VMContext));

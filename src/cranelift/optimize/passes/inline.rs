@@ -72,8 +72,10 @@ pub fn inline_call(
     }
     let check = || {
         let id = declared_callee(caller, call).ok_or(Hazard::NotPlainCall)?;
-        hazards::as_caller(caller, module.declarations())?;
+        hazards::for_any_pass(caller, module.declarations())?;
+        hazards::as_caller(caller)?;
         hazards::as_callee(id, body, module.declarations())?;
+        hazards::for_any_pass(body, module.declarations())?;
         let facts = Facts::of(body);
         hazards::between(&Facts::of(caller), id, &facts)?;
         hazards::at_call(caller, call, body, &facts).map(|()| id)

@@ -103,7 +103,7 @@ impl<'a> Inlinable<'a> {
     fn sites(&self, prepared: &Prepared) -> Vec<Site> {
         let caller = prepared.planned();
         let Body { function, counts } = &caller.body;
-        if hazards::as_caller(function, self.shared.host.declarations).is_err() {
+        if hazards::as_caller(function).is_err() {
             return Vec::new();
         }
         let mut sites = Vec::new();

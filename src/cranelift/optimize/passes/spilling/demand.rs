@@ -23,7 +23,7 @@ static FADED: [f32; 1024] = {
 /// An argument has to be moved to its register anyway, and a load does that nearly as well.
 const ARGUMENT_WORTH: f32 = 0.25;
 /// How many turns of a loop are looked ahead.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 2;
 
 /// When a variable is next read.
 #[derive(Clone, Copy)]

@@ -2,14 +2,14 @@
 //!
 //! A variable is loaded when it is needed, and evicts the one that is worth the least. Where paths
 //! join, it stays in a register if the paths that lack it are rare enough to load it. Those paths
-//! include the ways round a loop, which come later, so the plan is made a few times over.
+//! include the ways round a loop, which come later, so the plan is made twice.
 
 use super::demand::{Demand, Need};
 use super::prelude::*;
 use super::variables::{Action, Event, Variable, Variables};
 use super::{BlockCounts, edit};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 2;
 /// The demand looks no further than the next call, but a preserved variable outlasts that. So it is
 /// worth at least this much against others, and at a join.
 const PRESERVED_WORTH: f32 = 0.001;
