@@ -14,7 +14,7 @@ use super::shallow::Shallow;
 use super::shared::Shared;
 use super::steps::{Job, LATE_STEPS, last_steps};
 use super::summary::{Obstacle, Summary};
-use super::variants::{VARIANTS, Variant};
+use super::variants::{UP_TO_NO_SPILLING, VARIANTS, Variant};
 use super::{Pass, weighing};
 use cranelift::error::catching;
 use cranelift::marks::Marks;
@@ -104,8 +104,10 @@ impl Generator<'_> {
                     summary.add(&mut done);
                     return Ok(Ok(result));
                 }
-                // The slots of spilling may be what is too much, and the second variant has none.
-                Ok(None) if choices.is_empty() && least_variants == 1 => least_variants = 2,
+                // The slots of spilling may be what is too much.
+                Ok(None) if choices.is_empty() && least_variants == 1 => {
+                    least_variants = UP_TO_NO_SPILLING
+                }
                 Ok(None) if choices.is_empty() => return Ok(Err(Obstacle::FrameTooLarge)),
                 Ok(None) => self.drop_heavier_half(&mut choices, &task.callees),
                 Err(error) if self.shared.settings.verify_passes => return Err(error),

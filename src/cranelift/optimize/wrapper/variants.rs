@@ -6,8 +6,7 @@
 
 use std::cmp::Reverse;
 
-use super::body::{Body, Prepared};
-use super::passes::block_counts::scaled;
+use super::body::{Prepared, Warm};
 use super::plan::{self, Outline};
 
 /// One way to run the last passes.
@@ -18,14 +17,18 @@ pub(super) struct Variant {
     pub lays_out: bool,
 }
 
-/// The best on average comes first. The last leaves registers and layout to Cranelift.
+/// The best on average comes first, and then the one that most often beats it. The last leaves
+/// registers and layout to Cranelift.
 pub(super) const VARIANTS: [Variant; 5] = [
     Variant { spare_registers: Some(2), lays_out: true },
-    Variant { spare_registers: None, lays_out: true },
     Variant { spare_registers: Some(3), lays_out: true },
+    Variant { spare_registers: None, lays_out: true },
     Variant { spare_registers: Some(1), lays_out: true },
     Variant { spare_registers: None, lays_out: false },
 ];
+
+/// This many of them include one that does not spill, and so adds no slot to the frame.
+pub(super) const UP_TO_NO_SPILLING: usize = 3;
 
 /// A function gets one more variant for each fiftieth of the module's work that it does.
 const PARTS_OF_WORK: f64 = 50.0;
@@ -36,6 +39,9 @@ const SMALL_BUDGET: u64 = 128;
 
 /// How many variants each function gets.
 pub(super) fn allot(functions: &[Prepared], plan: &[Outline]) -> Vec<usize> {
+    // Guesses add up to more than a profile's samples, but say less about what is hot.
+    let is_profiled = functions.iter().any(|it| it.measured().is_some());
+    let work = |function, calls| work(function, calls, is_profiled);
     let works = Vec::from_iter(functions.iter().zip(plan).map(|(function, outline)| {
         let copies =
             plan::flatten(&outline.choices).map(|it| work(&functions[it.site.callee], it.count));
@@ -59,13 +65,13 @@ pub(super) fn allot(functions: &[Prepared], plan: &[Outline]) -> Vec<usize> {
 }
 
 /// How many blocks run in `calls` of the calls that a function's counts tell of.
-fn work(function: &Prepared, calls: u64) -> f64 {
-    let Some(Body { function, counts }) =
-        function.warm().filter(|_| function.runs).map(|it| &it.body)
-    else {
-        return 0.0;
+fn work(function: &Prepared, calls: u64, only_measured: bool) -> f64 {
+    let Some(Warm { body, .. }) = function.warm().filter(|_| function.runs) else { return 0.0 };
+    let all: f64 = match function.measured() {
+        Some(measured) => measured.flow.blocks.values().map(|&it| it as f64).sum(),
+        None if only_measured => 0.0,
+        None => body.function.layout.blocks().map(|block| body.counts[block] as f64).sum(),
     };
-    let all_calls = counts.entry(function).max(calls);
-    let share = |count| if calls < all_calls { scaled(count, calls, all_calls) } else { count };
-    function.layout.blocks().map(|block| share(counts[block]) as f64).sum()
+    let all_calls = body.counts.entry(&body.function);
+    if calls < all_calls { all * calls as f64 / all_calls as f64 } else { all }
 }
