@@ -162,6 +162,34 @@ fn rare_calls_keep_nothing_of_an_interpreter_on_the_stack() {
 
 #[test]
 #[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
+fn handlers_that_the_training_never_ran_are_as_quick_as_guessed_ones() {
+    let unit = interpreter();
+    let of_first_handler = unit.profile(|_, block| match block {
+        0 | 3 => Some(1),
+        1 | 2 | 1000 | 1002 => Some(1_000_000),
+        _ => Some(0),
+    });
+    let [trained, guessed] = [Some(&of_first_handler), None].map(|profile| {
+        instructions(&Build::new(&unit, profile, Settings::default()).sandbox) / TURNS
+    });
+    assert!(trained <= guessed, "{trained} {guessed}");
+}
+
+#[test]
+#[ignore = "needs a C compiler and LLVM; run `cargo xtask test`"]
+fn a_loop_repeats_by_its_branch_and_not_by_a_jump_after_that() {
+    let guessed = Build::new(&interpreter(), None, Settings::default());
+    let listing =
+        guessed.sandbox.run("llvm-objdump -d --no-show-raw-insn --no-leading-addr unit.o");
+    // The loop ends by testing the next byte, and no other test is of a byte.
+    let lines = Vec::from_iter(listing.lines().map(str::trim));
+    let branches = lines.windows(2).filter(|pair| pair[0].starts_with("testb"));
+    let branches = Vec::from_iter(branches.filter_map(|pair| pair[1].split_whitespace().next()));
+    assert_eq!(branches, ["jne"], "{listing}");
+}
+
+#[test]
+#[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
 fn the_variant_that_is_kept_runs_no_more_than_any_other() {
     for unit in [interpreter(), chain(1..60)] {
         for pass in [Pass::Variants, Pass::Spilling] {
