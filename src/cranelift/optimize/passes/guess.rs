@@ -64,21 +64,22 @@ impl Guess {
     }
 
     /// Raises each count to what it would be if `share` of the calls, and of each loop's turns, went
-    /// as guessed. The count of the entry stays as it is.
+    /// as guessed. No block gets more than that share, so a loop that never ran does not become hot.
     pub fn raise(&self, function: &ir::Function, counts: &mut BlockCounts, share: f64) {
         let Self { runs, loops } = self;
-        let for_calls = share * counts.entry(function) as f64;
-        // As many guessed calls as make those turns. A loop comes after those that it is in.
-        let mut for_turns = SecondaryMap::new();
+        let Some(entry) = function.layout.entry_block() else { return };
+        // Of the entry and the loops around a block, the one that runs most often sets the scale.
+        let mut busiest = SecondaryMap::with_default(entry);
+        // A loop comes after those that it is in.
         for it in loops.loops() {
+            let around = loops.loop_parent(it).map_or(entry, |parent| busiest[parent]);
             let header = loops.loop_header(it);
-            let around = loops.loop_parent(it).map_or(for_calls, |parent| for_turns[parent]);
-            let own = share * counts[header] as f64 / runs[header].max(f64::MIN_POSITIVE);
-            for_turns[it] = around.max(own);
+            busiest[it] = if counts[header] > counts[around] { header } else { around };
         }
-        for (block, runs) in runs.iter() {
-            let calls = loops.innermost_loop(block).map_or(for_calls, |it| for_turns[it]);
-            counts[block] = counts[block].max(((runs * calls) as u64).min(LARGEST_COUNT));
+        for (block, own_runs) in runs.iter() {
+            let top = loops.innermost_loop(block).map_or(entry, |it| busiest[it]);
+            let least = share * counts[top] as f64 * (own_runs / runs[top]).min(1.0);
+            counts[block] = counts[block].max(least as u64);
         }
     }
 }
