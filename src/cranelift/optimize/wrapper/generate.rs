@@ -141,11 +141,17 @@ impl Generator<'_> {
         variants.truncate(
             if shared.settings.runs(Pass::Variants) { *allotted } else { 1 }.max(least_variants),
         );
-        let bodies = iter::repeat_n(body, variants.len());
-        let mut finished = Vec::new();
-        for (&variant, body) in variants.iter().zip(bodies) {
-            finished.push(self.finish(root, body, &marks, variant, variants.len() > 1)?);
+        let mut shaped = Vec::<(Body, Summary)>::new();
+        for (body, variant) in iter::repeat_n(body, variants.len()).zip(variants) {
+            let (body, summary) = self.shape(id, body, variant)?;
+            // Where registers are not scarce, several variants come out the same.
+            if shaped.iter().all(|it| it.0.function != body.function) {
+                shaped.push((body, summary));
+            }
         }
+        let is_weighed = shaped.len() > 1;
+        let finished = shaped.into_iter().map(|it| self.finish(root, it, &marks, is_weighed));
+        let mut finished = finished.collect::<ModuleResult<Vec<_>>>()?;
         finished.sort_by(|a, b| a.cost.total_cmp(&b.cost));
         let mut meter = Meter { shared, context: self.context };
         let mut fitting = finished
@@ -168,26 +174,22 @@ impl Generator<'_> {
         VARIANTS.into_iter().filter(|it| spills || it.spare_registers.is_none()).collect()
     }
 
+    /// Runs the passes in which the variants differ.
+    fn shape(&mut self, id: FuncId, body: Body, variant: Variant) -> ModuleResult<(Body, Summary)> {
+        let (shared, context, marks) = (self.shared, &mut *self.context, Marks::default());
+        let mut summary = Summary::default();
+        let job = Job { shared, context, id, body, marks, expansion: None, summary: &mut summary };
+        Ok((job.run(&last_steps(variant))?.0, summary))
+    }
+
     fn finish(
         &mut self,
         root: &Prepared,
-        body: Body,
+        (Body { mut function, counts }, summary): (Body, Summary),
         marks: &Marks,
-        variant: Variant,
         is_weighed: bool,
     ) -> ModuleResult<Finished> {
-        let (shared, context, mut summary) = (self.shared, &mut *self.context, Summary::default());
-        let job = Job {
-            shared,
-            context,
-            id: root.id,
-            body,
-            marks: Marks::default(),
-            expansion: None,
-            summary: &mut summary,
-        };
-        let (Body { mut function, counts }, _) = job.run(&last_steps(variant))?;
-
+        let (shared, context) = (self.shared, &mut *self.context);
         // If the inner module is to compile the function, we do so too, only to judge it.
         let wants_disassembly = root.wants_disassembly;
         let for_module = (!shared.host.takes_code).then(|| {
