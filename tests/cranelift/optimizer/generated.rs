@@ -6,7 +6,9 @@ use fastrand::Rng;
 use probelf::cranelift::optimize::Settings;
 use probelf::profile::Profile;
 
-use super::generator::{Build, Coverage, Feature, Form, Runner, Variant, generate_with, relatives};
+use super::generator::{
+    Build, Coverage, Feature, Form, Runner, Variant, edited, generate_with, relatives,
+};
 use super::unit::{Unit, name_of, settings, unguessed};
 use crate::harness::*;
 use crate::support::Sandbox;
@@ -86,20 +88,24 @@ impl Comparison {
         let turn = seeds.start / BATCH % 4;
         let level = if turn == 1 { "none" } else { "speed" };
         let build = Build { architecture, level, is_thorough: turn == 0 && host.is_none() };
-        let object = build.plain(&unit);
 
-        let forms = [Form::Executable, Form::SharedLibrary].map(|form| {
-            let ample = Vec::from_iter(seeds.clone().map(|_| AMPLE_STACK));
-            let lines = runner.run(&object, form, true, &ample);
-            let stacks = Vec::from_iter(seeds.clone().zip(&lines).map(|(seed, line)| {
-                let Some(used) = line.count("stack") else {
-                    panic!("seed {seed}, plain {form:?} ({batch}): {}", line.0)
-                };
-                coverage.add_events(line);
-                2 * used
-            }));
-            (form, lines, stacks)
-        });
+        // What the plain build of a unit prints in each form, and the stacks that an optimized one gets.
+        let expect = |unit: &Unit| {
+            let object = build.plain(unit);
+            [Form::Executable, Form::SharedLibrary].map(|form| {
+                let ample = Vec::from_iter(seeds.clone().map(|_| AMPLE_STACK));
+                let lines = runner.run(&object, form, true, &ample);
+                let stacks = Vec::from_iter(seeds.clone().zip(&lines).map(|(seed, line)| {
+                    let Some(used) = line.count("stack") else {
+                        panic!("seed {seed}, plain {form:?} ({batch}): {}", line.0)
+                    };
+                    2 * used
+                }));
+                (form, lines, stacks)
+            })
+        };
+        let forms = expect(&unit);
+        forms.iter().flat_map(|it| &it.1).for_each(|line| coverage.add_events(line));
         let truth = match host {
             // The executable of the plain build is still there.
             None => record(&runner.sandbox),
@@ -114,7 +120,13 @@ impl Comparison {
 
         let random = &mut Rng::with_seed(seeds.start);
         for variant in build.variants() {
-            let (object, summary) = match build.optimized(&unit, variant, &truth, random) {
+            // An edit can change a function's plain frame, and so the stack that it may take.
+            let edited = (variant == Variant::Stale).then(|| edited(&unit, random));
+            let (unit, forms) = match &edited {
+                Some(edited) => (edited, &expect(edited)),
+                None => (&unit, &forms),
+            };
+            let (object, summary) = match build.optimized(unit, variant, &truth, random) {
                 Ok(compiled) => compiled,
                 // The name of the function has the seed.
                 Err(error) => {
@@ -128,7 +140,7 @@ impl Comparison {
             if build.is_thorough {
                 coverage.add_snapshots(&summary);
             }
-            for (form, expected, stacks) in &forms {
+            for (form, expected, stacks) in forms {
                 let lines = runner.run(&object, *form, !variant.reorders(), stacks);
                 for ((seed, plain), optimized) in seeds.clone().zip(expected).zip(&lines) {
                     if plain.behaviour() != optimized.behaviour() {

@@ -64,7 +64,8 @@ impl Guess {
     }
 
     /// Raises each count to what it would be if `share` of the calls, and of each loop's turns, went
-    /// as guessed. No block gets more than that share, so a loop that never ran does not become hot.
+    /// as guessed. None is raised above that share of the entry or of a loop around it, so a loop that
+    /// never ran does not become hot.
     pub fn raise(&self, function: &ir::Function, counts: &mut BlockCounts, share: f64) {
         let Self { runs, loops } = self;
         let Some(entry) = function.layout.entry_block() else { return };

@@ -69,7 +69,7 @@ pub(crate) fn has_hidden_control_flow(
             .any(|it| matches!(it, Opcode::StackSwitch | Opcode::GetExceptionHandlerAddress))
 }
 
-/// What keeps every pass from `function`. The wrapper has ruled that out before it asks for more.
+/// What keeps every pass from `function`. The wrapper checks this once, before its first pass.
 pub(super) fn for_any_pass(
     function: &ir::Function,
     declarations: &ModuleDeclarations,

@@ -66,11 +66,20 @@ pub(super) enum State {
 pub(super) struct Warm {
     /// It has been simplified, and its marks are in its debug tags.
     pub body: Body,
+    /// Its exact counts, if those of `body` have been raised by a guess.
+    pub exact_counts: Option<BlockCounts>,
     pub facts: Facts,
     /// The bytes that its plain frame surely has beyond its slots.
     pub least_for_calls: u64,
     /// What has been done to it so far.
     pub summary: Summary,
+}
+
+impl Warm {
+    /// How often a call is made, without what a guess has added to exact counts.
+    pub fn real_count(&self, call: Inst) -> u64 {
+        self.exact_counts.as_ref().unwrap_or(&self.body.counts).of(&self.body.function, call)
+    }
 }
 
 impl Prepared {

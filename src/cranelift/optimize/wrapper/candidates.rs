@@ -23,6 +23,8 @@ const CALL_OVERHEAD: u64 = 8;
 const CONSTANT_ARGUMENT: u64 = 2;
 /// The instructions of the test before a promoted call.
 const GUARD: u64 = 3;
+/// The most blocks that one call of a brief function runs.
+const BRIEF: u64 = 32;
 
 /// A node for each function, in the same order.
 pub(super) fn list(shared: &Shared, functions: &[Prepared]) -> Vec<Node> {
@@ -48,6 +50,14 @@ fn may_inline(Shared { host, settings, wishes }: &Shared, id: FuncId, body: &ir:
         && !mentioned.any(|item| host.is_private_to_group(item))
 }
 
+/// Whether a function soon returns, and makes no call on the way. Only such a function is inlined
+/// for calls that are guessed beside exact counts. A copy of any other would seem to be hot.
+fn is_brief(warm @ Warm { body: Body { function, counts }, .. }: &Warm) -> bool {
+    let runs =
+        function.layout.blocks().fold(0, |sum: u64, block| sum.saturating_add(counts[block]));
+    runs / BRIEF <= counts.entry(function) && calls_of(function).all(|it| warm.real_count(it) == 0)
+}
+
 /// The functions that may be inlined.
 struct Inlinable<'a> {
     shared: &'a Shared<'a>,
@@ -61,6 +71,7 @@ struct Callee<'a> {
     size: u64,
     /// What a copy counts for, even where it replaces a call of its own size.
     least_growth: u64,
+    is_brief: bool,
     warm: &'a Warm,
 }
 
@@ -70,6 +81,7 @@ struct Call {
     inst: Inst,
     /// Among the calls of its function.
     position: usize,
+    /// Without what a guess has added to exact counts.
     count: u64,
 }
 
@@ -83,7 +95,10 @@ impl<'a> Inlinable<'a> {
                 prepared.warm().filter(|it| is_wanted && may_inline(shared, id, &it.body.function));
             let Some(warm) = warm else { continue };
             let least_growth = size::least_of_copy(&warm.body.function);
-            callees.by_id.insert(id, Callee { position, size, least_growth, warm });
+            callees.by_id.insert(
+                id,
+                Callee { position, size, least_growth, is_brief: is_brief(warm), warm },
+            );
             // The test before a promoted call refers to the function.
             if shared.settings.runs(Pass::Promotion)
                 && !host.is_private_to_group(FuncOrDataId::Func(id))
@@ -108,9 +123,12 @@ impl<'a> Inlinable<'a> {
         }
         let mut sites = Vec::new();
         for (position, inst) in calls_of(function).enumerate() {
-            let count = if prepared.runs { counts.of(function, inst) } else { 0 };
+            let count = if prepared.runs { caller.real_count(inst) } else { 0 };
             let call = Call { inst, position, count };
             if let Some(id) = declared_callee(function, inst) {
+                let is_brief = self.by_id.get(&id).is_some_and(|it| it.is_brief);
+                let count =
+                    if is_brief && prepared.runs { counts.of(function, inst) } else { count };
                 sites.extend(self.site(caller, call, id, count, None));
             }
             // The targets' counts give their shares. The inferred count of the call is the surer.
@@ -159,6 +177,7 @@ impl<'a> Inlinable<'a> {
             position: call.position,
             callee: callee.position,
             count,
+            real_count: count.min(call.count),
             saving,
             growth: growth.max(callee.least_growth),
             guard,

@@ -56,6 +56,8 @@ pub(super) struct Site {
     /// The position of its node.
     pub callee: usize,
     pub count: u64,
+    /// How many of those calls are among the callee's own. The rest are guessed for other inputs.
+    pub real_count: u64,
     /// How many fewer instructions would run, over all `count` calls.
     pub saving: u64,
     /// How many instructions the caller would gain.
@@ -161,9 +163,9 @@ impl Planner<'_> {
                 plan[function].choices =
                     self.share(&plan[function].choices, left, all, DEPTH_LIMIT);
             }
-            for choice in flatten(&plan[function].choices.clone()) {
-                let calls = &mut plan[choice.site.callee].calls;
-                *calls = calls.saturating_sub(choice.count);
+            for Choice { site, count, .. } in flatten(&plan[function].choices.clone()) {
+                let calls = &mut plan[site.callee].calls;
+                *calls = calls.saturating_sub(scaled(*count, site.real_count, site.count));
             }
         }
         Some(plan)

@@ -193,16 +193,18 @@ impl Shared<'_> {
         let (mut body, _) = run(EARLY_STEPS, body, marks)?;
 
         let Body { function, counts } = &mut body;
-        let guess = Guess::of(function);
+        let mut exact_counts = None;
         if let Source::Guess { known, assumed } = source {
+            let guess = Guess::of(function);
             let samples = function.layout.blocks().map(|block| counts[block] as f64).sum::<f64>();
             let own = of.measured().map_or(0.0, |_| GUESS_OF_OWN_SAMPLES * samples / guess.total());
             let assumed = assumed * (MOST_BLOCKS_PER_CALL / guess.total()).min(1.0);
             guess.add_to(counts, known + assumed + own);
-        } else {
-            guess.raise(function, counts, GUESS_OF_EXACT_COUNTS);
+        } else if self.settings.guess_counts {
+            exact_counts = Some(counts.clone());
+            Guess::of(function).raise(function, counts, GUESS_OF_EXACT_COUNTS);
         }
-        Ok(Warm { facts: Facts::of(function), least_for_calls, body, summary })
+        Ok(Warm { facts: Facts::of(function), least_for_calls, body, exact_counts, summary })
     }
 
     fn obstacle(&self, Prepared { id, original, .. }: &Prepared) -> Option<Obstacle> {
@@ -219,11 +221,11 @@ impl Shared<'_> {
 /// How often the functions with counts call each function, if they do at all.
 fn calls_from_warm(functions: &[Prepared]) -> HashMap<FuncId, f64> {
     let mut totals = HashMap::<FuncId, f64>::new();
-    for Body { function, counts } in functions.iter().filter_map(Prepared::warm).map(|it| &it.body)
-    {
-        for call in calls_of(function).filter(|&call| counts.of(function, call) > 0) {
+    for warm in functions.iter().filter_map(Prepared::warm) {
+        let function = &warm.body.function;
+        for call in calls_of(function).filter(|&call| warm.real_count(call) > 0) {
             if let Some(callee) = declared_callee(function, call) {
-                *totals.entry(callee).or_default() += counts.of(function, call) as f64;
+                *totals.entry(callee).or_default() += warm.real_count(call) as f64;
             }
         }
     }

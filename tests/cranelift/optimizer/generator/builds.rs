@@ -101,7 +101,6 @@ impl Build {
         truth: &Profile,
         random: &mut Rng,
     ) -> Result<(Vec<u8>, Summary), FinishError> {
-        let unit = if variant == Variant::Stale { &edited(unit, random) } else { unit };
         // `verify_passes` runs the verifier. Cranelift need not also do so between its own passes.
         let inner = self.module("false");
         let profile = variant.profile(unit, truth, random);
@@ -124,7 +123,7 @@ impl Build {
 
 /// The unit after an edit that changes the control flow of a third of its functions, and nothing
 /// that they do.
-fn edited(unit: &Unit, random: &mut Rng) -> Unit {
+pub fn edited(unit: &Unit, random: &mut Rng) -> Unit {
     let mut functions = unit.0.clone();
     for function in functions.iter_mut().skip(random.usize(..3)).step_by(3) {
         let Some(entry) = function.layout.entry_block() else { continue };

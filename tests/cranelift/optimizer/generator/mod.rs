@@ -16,7 +16,7 @@ mod tables;
 use std::fmt::Write;
 use std::ops::Range;
 
-pub use builds::{Build, Variant};
+pub use builds::{Build, Variant, edited};
 pub use coverage::Coverage;
 pub use program::Feature;
 use program::{FUNCTIONS, Program};
