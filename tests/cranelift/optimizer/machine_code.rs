@@ -189,6 +189,59 @@ fn a_loop_repeats_by_its_branch_and_not_by_a_jump_after_that() {
 }
 
 #[test]
+#[ignore = "needs LLVM; run `cargo xtask test`"]
+fn a_call_that_is_only_guessed_does_not_make_its_callee_seem_unused() {
+    let unit = Unit::parse(
+        "function %step(i64) -> i64 system_v {
+        block0(v0: i64): v1 = imul v0, v0
+            return v1
+        }
+        function %work(i64) -> i64 system_v {
+            fn0 = u0:0(i64) -> i64 system_v
+        block0(v0: i64): jump block1(v0)
+        block1(v1: i64): v2 = call fn0(v1)
+            brif v2, block1(v2), block2
+        block2: return v1
+        }
+        function %brief(i64) -> i64 system_v {
+        block0(v0: i64): v1 = ineg v0
+            return v1
+        }
+        function %busy(i64) system_v {
+            fn0 = u0:1(i64) -> i64 system_v
+            fn1 = u0:2(i64) -> i64 system_v
+        block0(v0: i64): jump block1
+        block1: v1 = atomic_load.i64 v0
+            brif v1, block2, block3
+        block2: v2 = call fn0(v1) \n v3 = call fn1(v2) \n store v3, v0
+            jump block3
+        block3: v4 = atomic_load.i8 v0
+            brif v4, block1, block4
+        block4: return
+        }",
+    );
+    // Only code outside has called `work` and `brief`.
+    let exact = unit.profile(|name, block| match (name, block) {
+        ("step", _) | ("work", 1) => Some(2_500_000),
+        ("work" | "brief", _) => Some(500),
+        (_, 1 | 3) => Some(1_000_000),
+        (_, block) => Some((block != 2).into()),
+    });
+    for profile in [Some(&exact), None] {
+        let (builder, sandbox) =
+            (builder(isa(HOST, &[("opt_level", "speed")]), "unit"), Sandbox::new());
+        sandbox.write("unit.o", unit.compile(builder, profile, settings(|_| {})).0);
+        let sections = sandbox.run("llvm-objdump --section-headers unit.o");
+        assert!(
+            !sections.contains("unlikely.work") && !sections.contains("unlikely.brief"),
+            "{sections}"
+        );
+        let code = sandbox.run("llvm-objdump --disassemble-symbols=work unit.o");
+        assert!(code.contains("imul") && !code.contains("call"), "{code}");
+    }
+}
+
+#[test]
 #[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
 fn the_variant_that_is_kept_runs_no_more_than_any_other() {
     for unit in [interpreter(), chain(1..60)] {

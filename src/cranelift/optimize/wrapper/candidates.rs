@@ -9,6 +9,7 @@ use super::passes::{hazards, size};
 use super::plan::{Node, Site};
 use super::prelude::*;
 use super::shared::Shared;
+use super::warm::Coverage;
 use super::{Pass, Treatment};
 use crate::format::probe::Guid;
 use crate::profile::guid_of_name;
@@ -27,7 +28,7 @@ const GUARD: u64 = 3;
 const BRIEF: u64 = 32;
 
 /// A node for each function, in the same order.
-pub(super) fn list(shared: &Shared, functions: &[Prepared]) -> Vec<Node> {
+pub(super) fn list(shared: &Shared, functions: &[Prepared], coverage: Coverage) -> Vec<Node> {
     let callees = Inlinable::new(shared, functions);
     let node = |function: &Prepared| match function.warm() {
         None => Node { size: function.size, ..Node::default() },
@@ -38,7 +39,12 @@ pub(super) fn list(shared: &Shared, functions: &[Prepared]) -> Vec<Node> {
             sites: callees.sites(function),
         },
     };
-    functions.iter().map(node).collect()
+    let mut nodes = Vec::from_iter(functions.iter().map(node));
+    // Without a profile, nothing says that the calls which we see are all that a function gets.
+    if coverage == Coverage::Nothing {
+        nodes.iter_mut().flat_map(|node| &mut node.sites).for_each(|site| site.real_count = 0);
+    }
+    nodes
 }
 
 fn may_inline(Shared { host, settings, wishes }: &Shared, id: FuncId, body: &ir::Function) -> bool {

@@ -82,7 +82,7 @@ pub(super) fn run<M: Module + 'static>(
     }
 
     let host = Host::of(module, settings, wishes).map_err(|cause| blame(module, first, cause))?;
-    let mut generated = generate_all(&Shared { host, settings, wishes }, prepared, plan)?;
+    let mut generated = generate_all(&Shared { host, settings, wishes }, prepared, plan, coverage)?;
     let heats = if settings.runs(Pass::Order) {
         heat::arrange(&mut generated)
     } else {
@@ -113,7 +113,7 @@ fn plan_inlining(
     profile: Option<&Profile>,
     coverage: Coverage,
 ) -> Vec<Outline> {
-    let nodes = candidates::list(shared, functions);
+    let nodes = candidates::list(shared, functions, coverage);
     let percent = u64::from(shared.settings.growth_percent);
     let growth = nodes.iter().map(|node| node.size).sum::<u64>() * percent / 100;
     let counts = profile.into_iter().flat_map(Profile::functions).flat_map(|it| it.counts());
@@ -130,9 +130,10 @@ fn generate_all(
     shared: &Shared,
     functions: Vec<Prepared>,
     plan: Vec<Outline>,
+    coverage: Coverage,
 ) -> Result<Vec<Generated>, FinishError> {
     let shallow = &Shallow::find(shared, &functions);
-    let allotted = variants::allot(&functions, &plan);
+    let allotted = variants::allot(&functions, &plan, coverage);
     let functions = Vec::from_iter(functions.into_iter().map(Arc::new));
     let tasks = functions.iter().cloned().zip(plan).zip(allotted);
     let tasks = Vec::from_iter(tasks.map(|((function, outline), variants)| {

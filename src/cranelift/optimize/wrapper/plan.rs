@@ -56,7 +56,7 @@ pub(super) struct Site {
     /// The position of its node.
     pub callee: usize,
     pub count: u64,
-    /// How many of those calls are among the callee's own. The rest are guessed for other inputs.
+    /// How many of those calls are known to be among the callee's own. The rest are only guessed.
     pub real_count: u64,
     /// How many fewer instructions would run, over all `count` calls.
     pub saving: u64,
