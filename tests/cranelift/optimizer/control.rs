@@ -63,7 +63,7 @@ fn by_default_what_has_no_counts_is_guessed() {
     let unit = chain("");
     let idle = unit.profile(|name, _| Some((name == "leaf").into()));
     // An exact profile that shows a function idle keeps it from inlining, but not from the passes.
-    for (profile, calls) in [(None, [1, 0]), (Some(&idle), [1, 1])] {
+    for (profile, calls) in [(None, [0, 0]), (Some(&idle), [1, 1])] {
         let mut module = OptimizingModule::new(host_module("unit"));
         if let Some(profile) = profile {
             module = module.with_profile(profile.clone());
