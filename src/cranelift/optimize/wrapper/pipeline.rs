@@ -82,7 +82,7 @@ pub(super) fn run<M: Module + 'static>(
     }
 
     let host = Host::of(module, settings, wishes).map_err(|cause| blame(module, first, cause))?;
-    let mut generated = generate_all(&Shared { host, settings, wishes }, prepared, plan, coverage)?;
+    let mut generated = generate_all(&Shared { host, settings, wishes }, prepared, plan)?;
     let heats = if settings.runs(Pass::Order) {
         heat::arrange(&mut generated)
     } else {
@@ -130,10 +130,9 @@ fn generate_all(
     shared: &Shared,
     functions: Vec<Prepared>,
     plan: Vec<Outline>,
-    coverage: Coverage,
 ) -> Result<Vec<Generated>, FinishError> {
     let shallow = &Shallow::find(shared, &functions);
-    let allotted = variants::allot(&functions, &plan, coverage);
+    let allotted = variants::allot(&functions, &plan);
     let functions = Vec::from_iter(functions.into_iter().map(Arc::new));
     let tasks = functions.iter().cloned().zip(plan).zip(allotted);
     let tasks = Vec::from_iter(tasks.map(|((function, outline), variants)| {

@@ -8,7 +8,6 @@ use std::cmp::Reverse;
 
 use super::body::{Prepared, Warm};
 use super::plan::{self, Outline};
-use super::warm::Coverage;
 
 /// One way to run the last passes.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,9 +38,10 @@ const BUDGET_PERCENT: u64 = 15;
 const SMALL_BUDGET: u64 = 128;
 
 /// How many variants each function gets.
-pub(super) fn allot(functions: &[Prepared], plan: &[Outline], coverage: Coverage) -> Vec<usize> {
+pub(super) fn allot(functions: &[Prepared], plan: &[Outline]) -> Vec<usize> {
     // Guesses add up to more than a profile's samples, but say less about what is hot.
-    let work = |function, calls| work(function, calls, coverage != Coverage::Nothing);
+    let is_profiled = functions.iter().any(|it| it.measured().is_some());
+    let work = |function, calls| work(function, calls, is_profiled);
     let works = Vec::from_iter(functions.iter().zip(plan).map(|(function, outline)| {
         let copies =
             plan::flatten(&outline.choices).map(|it| work(&functions[it.site.callee], it.count));
