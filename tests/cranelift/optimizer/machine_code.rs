@@ -96,7 +96,9 @@ fn chain(constants: impl Iterator<Item = u32>) -> Unit {
 fn a_chain_that_loads_its_value_for_each_test_becomes_a_choice_of_few_steps() {
     for pass in [Pass::Loads, Pass::Cases] {
         let [with, without] = per_turn(&chain(1..60), pass);
-        assert!(with <= 14 && without > 50, "{pass:?}: {with} {without}");
+        // From 0.136 on, Cranelift removes these loads itself.
+        let is_needed = pass == Pass::Cases || !cfg!(any(cranelift = "0.136", cranelift = "0.137"));
+        assert!(with <= 14 && (without > 50) == is_needed, "{pass:?}: {with} {without}");
     }
 }
 
