@@ -54,6 +54,26 @@ pub(super) struct Measured {
     pub targets: BTreeMap<Inst, Vec<(String, u64)>>,
 }
 
+/// What the profile tells of the module as a whole.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Coverage {
+    Nothing,
+    Sampled,
+    Exact,
+}
+
+impl Coverage {
+    pub fn of(functions: &[Prepared]) -> Self {
+        let measured = || functions.iter().filter_map(Prepared::measured);
+        match measured().count() {
+            0 => Self::Nothing,
+            // A function that exits or unwinds seems sampled, and one without a branch never does.
+            all if measured().filter(|it| it.seems_sampled).count() * 4 > all => Self::Sampled,
+            _ => Self::Exact,
+        }
+    }
+}
+
 pub(super) enum State {
     /// There is no reason so far to optimize it.
     Plain,

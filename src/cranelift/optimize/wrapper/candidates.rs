@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::body::{Body, Prepared, Warm};
+use super::body::{Body, Coverage, Prepared, Warm};
 use super::guard::Guard;
 use super::passes::block_counts::scaled;
 use super::passes::{hazards, size};
 use super::plan::{Node, Site};
 use super::prelude::*;
 use super::shared::Shared;
-use super::warm::Coverage;
 use super::{Pass, Treatment};
 use crate::format::probe::Guid;
 use crate::profile::guid_of_name;
@@ -29,7 +28,7 @@ const BRIEF: u64 = 32;
 
 /// A node for each function, in the same order.
 pub(super) fn list(shared: &Shared, functions: &[Prepared], coverage: Coverage) -> Vec<Node> {
-    let callees = Inlinable::new(shared, functions);
+    let callees = Inlinable::new(shared, functions, coverage);
     let node = |function: &Prepared| match function.warm() {
         None => Node { size: function.size, ..Node::default() },
         Some(Warm { body, .. }) => Node {
@@ -39,12 +38,7 @@ pub(super) fn list(shared: &Shared, functions: &[Prepared], coverage: Coverage) 
             sites: callees.sites(function),
         },
     };
-    let mut nodes = Vec::from_iter(functions.iter().map(node));
-    // Without a profile, nothing says that the calls which we see are all that a function gets.
-    if coverage == Coverage::Nothing {
-        nodes.iter_mut().flat_map(|node| &mut node.sites).for_each(|site| site.real_count = 0);
-    }
-    nodes
+    functions.iter().map(node).collect()
 }
 
 fn may_inline(Shared { host, settings, wishes }: &Shared, id: FuncId, body: &ir::Function) -> bool {
@@ -67,6 +61,7 @@ fn is_brief(warm @ Warm { body: Body { function, counts }, .. }: &Warm) -> bool 
 /// The functions that may be inlined.
 struct Inlinable<'a> {
     shared: &'a Shared<'a>,
+    coverage: Coverage,
     by_id: HashMap<FuncId, Callee<'a>>,
     by_profile_name: HashMap<Guid, (FuncId, Guard)>,
 }
@@ -92,9 +87,10 @@ struct Call {
 }
 
 impl<'a> Inlinable<'a> {
-    fn new(shared: &'a Shared<'a>, functions: &'a [Prepared]) -> Self {
+    fn new(shared: &'a Shared<'a>, functions: &'a [Prepared], coverage: Coverage) -> Self {
         let host = &shared.host;
-        let mut callees = Self { shared, by_id: HashMap::new(), by_profile_name: HashMap::new() };
+        let mut callees =
+            Self { shared, coverage, by_id: HashMap::new(), by_profile_name: HashMap::new() };
         for (position, prepared @ &Prepared { id, size, .. }) in functions.iter().enumerate() {
             let is_wanted = prepared.runs || shared.wishes.treatment(id) == Treatment::AlwaysInline;
             let warm =
@@ -183,7 +179,8 @@ impl<'a> Inlinable<'a> {
             position: call.position,
             callee: callee.position,
             count,
-            real_count: count.min(call.count),
+            // Without a profile, nothing says that the calls which we see are all that it gets.
+            real_count: if self.coverage == Coverage::Nothing { 0 } else { count.min(call.count) },
             saving,
             growth: growth.max(callee.least_growth),
             guard,

@@ -14,7 +14,7 @@
 
 use std::sync::Arc;
 
-use super::body::{Evidence, Prepared};
+use super::body::{Coverage, Evidence, Prepared};
 use super::generate::{Generated, Generator, Task};
 use super::host::{self, Host};
 use super::plan::{self, Budget, Outline};
@@ -23,7 +23,6 @@ use super::queue::{Bytes, Queue};
 use super::settings::Wishes;
 use super::shallow::Shallow;
 use super::shared::Shared;
-use super::warm::Coverage;
 use super::{Callback, FinishError, Pass, Settings, Summary, candidates, heat, variants};
 use crate::profile::Profile;
 use cranelift::functions::Heat;
@@ -82,7 +81,7 @@ pub(super) fn run<M: Module + 'static>(
     }
 
     let host = Host::of(module, settings, wishes).map_err(|cause| blame(module, first, cause))?;
-    let mut generated = generate_all(&Shared { host, settings, wishes }, prepared, plan)?;
+    let mut generated = generate_all(&Shared { host, settings, wishes }, prepared, plan, coverage)?;
     let heats = if settings.runs(Pass::Order) {
         heat::arrange(&mut generated)
     } else {
@@ -130,9 +129,10 @@ fn generate_all(
     shared: &Shared,
     functions: Vec<Prepared>,
     plan: Vec<Outline>,
+    coverage: Coverage,
 ) -> Result<Vec<Generated>, FinishError> {
     let shallow = &Shallow::find(shared, &functions);
-    let allotted = variants::allot(&functions, &plan);
+    let allotted = variants::allot(&functions, &plan, coverage);
     let functions = Vec::from_iter(functions.into_iter().map(Arc::new));
     let tasks = functions.iter().cloned().zip(plan).zip(allotted);
     let tasks = Vec::from_iter(tasks.map(|((function, outline), variants)| {

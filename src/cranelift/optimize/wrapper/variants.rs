@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use super::body::{Prepared, Warm};
+use super::body::{Coverage, Prepared, Warm};
 use super::plan::{self, Outline};
 
 /// One way to run the last passes.
@@ -38,10 +38,8 @@ const BUDGET_PERCENT: u64 = 15;
 const SMALL_BUDGET: u64 = 128;
 
 /// How many variants each function gets.
-pub(super) fn allot(functions: &[Prepared], plan: &[Outline]) -> Vec<usize> {
-    // Guesses add up to more than a profile's samples, but say less about what is hot.
-    let is_profiled = functions.iter().any(|it| it.measured().is_some());
-    let work = |function, calls| work(function, calls, is_profiled);
+pub(super) fn allot(functions: &[Prepared], plan: &[Outline], coverage: Coverage) -> Vec<usize> {
+    let work = |function, calls| work(function, calls, coverage);
     let works = Vec::from_iter(functions.iter().zip(plan).map(|(function, outline)| {
         let copies =
             plan::flatten(&outline.choices).map(|it| work(&functions[it.site.callee], it.count));
@@ -65,11 +63,12 @@ pub(super) fn allot(functions: &[Prepared], plan: &[Outline]) -> Vec<usize> {
 }
 
 /// How many blocks run in `calls` of the calls that a function's counts tell of.
-fn work(function: &Prepared, calls: u64, only_measured: bool) -> f64 {
+fn work(function: &Prepared, calls: u64, coverage: Coverage) -> f64 {
     let Some(Warm { body, .. }) = function.warm().filter(|_| function.runs) else { return 0.0 };
     let all: f64 = match function.measured() {
         Some(measured) => measured.flow.blocks.values().map(|&it| it as f64).sum(),
-        None if only_measured => 0.0,
+        // Guesses add up to more than a profile's samples, but say less about what is hot.
+        None if coverage != Coverage::Nothing => 0.0,
         None => body.function.layout.blocks().map(|block| body.counts[block] as f64).sum(),
     };
     let all_calls = body.counts.entry(&body.function);

@@ -7,7 +7,7 @@
 
 use std::collections::HashMap;
 
-use super::body::{Body, Evidence, Prepared, State, Warm};
+use super::body::{Body, Coverage, Evidence, Prepared, State, Warm};
 use super::passes::guess::Guess;
 use super::passes::hazards::{self, Facts};
 use super::passes::{BlockCounts, size, understood};
@@ -38,25 +38,7 @@ const BLOCKS_PER_CALL: f64 = 30.0;
 /// Nested loops alone do not make it hot.
 const MOST_BLOCKS_PER_CALL: f64 = 100.0;
 
-/// What the profile tells of the module as a whole.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Coverage {
-    Nothing,
-    Sampled,
-    Exact,
-}
-
 impl Coverage {
-    pub fn of(functions: &[Prepared]) -> Self {
-        let measured = || functions.iter().filter_map(Prepared::measured);
-        match measured().count() {
-            0 => Self::Nothing,
-            // A function that exits or unwinds seems sampled, and one without a branch never does.
-            all if measured().filter(|it| it.seems_sampled).count() * 4 > all => Self::Sampled,
-            _ => Self::Exact,
-        }
-    }
-
     /// How often a function is taken to be called if the profile does not tell.
     fn usual_calls(self, functions: &[Prepared]) -> f64 {
         let flows = functions.iter().filter_map(Prepared::measured).map(|it| &it.flow);
