@@ -10,8 +10,8 @@ type Changes = &'static [(&'static str, &'static str)];
 pub(super) const EARLY_OPTIMIZATION: Changes =
     &[("enable_nan_canonicalization", "false"), ("enable_verifier", "false")];
 
-/// For the optimizer's last round. Cranelift would verify the function four times in it, and it is
-/// verified anyway once all passes are done.
+/// For the optimizer's last round. Cranelift would verify the function four times in it, and the
+/// wrapper verifies it anyway once all passes are done.
 pub(super) const LAST_OPTIMIZATION: Changes = &[("enable_verifier", "false")];
 
 /// For compiling a function that is optimized already. `Context::compile` would otherwise optimize

@@ -34,7 +34,8 @@ pub(super) struct Host<'a> {
     pub early_isa: OwnedTargetIsa,
     /// `isa`, for the last round that the wrapper runs.
     pub late_isa: OwnedTargetIsa,
-    lowering_isa: OwnedTargetIsa,
+    /// `isa`, for compiling what the passes have made, which has just been verified.
+    final_isa: OwnedTargetIsa,
     /// Whether the front end gets to see each compiled function.
     shows_code: bool,
     own: Option<&'a ObjectModule>,
@@ -49,7 +50,11 @@ impl<'a> Host<'a> {
         let (own, isa) = (own(module), module.isa());
         let takes_code = own.is_some() || settings.define_as_bytes;
         // A module that generates the code will optimize once more.
-        let late = if takes_code { LAST_OPTIMIZATION } else { EARLY_OPTIMIZATION };
+        let (late, last) = if takes_code {
+            (LAST_OPTIMIZATION, LOWERING_ONLY)
+        } else {
+            (EARLY_OPTIMIZATION, LAST_OPTIMIZATION)
+        };
         Ok(Self {
             declarations: module.declarations(),
             unit_name: own.map_or(&settings.unit_name, |own| own.config.unit_name()),
@@ -57,7 +62,7 @@ impl<'a> Host<'a> {
             isa,
             early_isa: flags::changed(isa, EARLY_OPTIMIZATION)?,
             late_isa: flags::changed(isa, late)?,
-            lowering_isa: flags::changed(isa, LOWERING_ONLY)?,
+            final_isa: flags::changed(isa, last)?,
             shows_code: wishes.sees_code,
             own,
         })
@@ -141,12 +146,11 @@ impl<'a> Host<'a> {
         put_function(context, function, of.wants_disassembly || wants_listing);
         context.verify_if(self.isa)?;
         let control_plane = &mut ControlPlane::default();
-        let isa = if self.takes_code { &*self.lowering_isa } else { self.isa };
         let found = match self.own {
             Some(own) => own.with_locations(context, self.shows_code, |context| {
                 own.lower(context, control_plane, marks)
             })?,
-            None => context.compile(isa, control_plane).map(|_| Default::default())?,
+            None => context.compile(&*self.final_isa, control_plane).map(|_| Default::default())?,
         };
         Ok(take_code(context, of, found))
     }
