@@ -71,8 +71,14 @@ fn only_repeats_loop(
 
 /// Whether a block's machine code is a jump alone, unless the register allocator adds moves.
 fn only_jumps(function: &ir::Function, block: Block) -> bool {
-    let mut opcodes = function.layout.block_insts(block).map(|it| function.dfg.insts[it].opcode());
-    opcodes.all(|it| matches!(it, Opcode::Jump | Opcode::Ireduce | Opcode::Bitcast))
+    let dfg = &function.dfg;
+    function.layout.block_insts(block).all(|inst| match dfg.insts[inst] {
+        // Between an integer and a float, a `bitcast` is a move to the other kind of register.
+        InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. } => {
+            dfg.value_type(arg).is_int() == dfg.value_type(dfg.first_result(inst)).is_int()
+        }
+        other => matches!(other.opcode(), Opcode::Jump | Opcode::Ireduce),
+    })
 }
 
 fn put_likelier_arm_first(function: &mut ir::Function, counts: &BlockCounts, block: Block) {
@@ -211,6 +217,20 @@ mod tests {
             };
         }
         (function, counts)
+    }
+
+    #[test]
+    fn a_bitcast_is_free_only_within_one_kind_of_register() {
+        for (to, is_free) in [(types::I64, true), (types::F64, false)] {
+            let mut function = ir::Function::new();
+            let block = function.dfg.make_block();
+            let integer = function.dfg.append_block_param(block, types::I64);
+            let mut cursor = FuncCursor::new(&mut function);
+            cursor.insert_block(block);
+            cursor.ins().bitcast(to, differences::MemoryFlags::new(), integer);
+            cursor.ins().jump(block, &[integer.into()]);
+            assert_eq!(only_jumps(&function, block), is_free, "{to}");
+        }
     }
 
     #[test]
