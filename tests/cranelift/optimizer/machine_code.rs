@@ -1,5 +1,7 @@
 //! What the passes that only the wrapper has do to the instructions that run, as callgrind counts them.
 
+use std::collections::HashMap;
+
 use probelf::cranelift::optimize::{Pass, Settings};
 use probelf::profile::Profile;
 
@@ -250,6 +252,50 @@ fn the_variant_that_is_kept_runs_no_more_than_any_other() {
         for pass in [Pass::Variants, Pass::Spilling] {
             let [with, without] = per_turn(&unit, pass);
             assert!(with <= without, "{pass:?}: {with} {without}");
+        }
+    }
+}
+
+#[test]
+fn only_what_was_measured_hot_is_compiled_in_variants_and_only_if_those_differ() {
+    let mut unit = looping(
+        "brif v2, block4, block2(v3, v4, v2)
+        block4: v20 = call fn0(v2) \n jump block2(v20, v3, v4)",
+    );
+    unit.0.push(parse("function %tiny() system_v { block0: return }"));
+    let dropped = |dispatch: Option<u64>, tiny, settings| {
+        let profile = unit.profile(|name, block| match (name, block) {
+            ("tiny", _) => Some(tiny),
+            (_, 1 | 2) => dispatch,
+            _ => dispatch.map(|_| 1),
+        });
+        unit.optimize(&profile, settings).1.dropped_variants
+    };
+    assert!(dropped(Some(1000), 1, Settings::default()) > 0);
+    assert_eq!(dropped(Some(1000), 1, settings(|it| it.skipped.push(Pass::Variants))), 0);
+    // `tiny` is the hot one now, and comes out the same in every variant.
+    for dispatch in [Some(1), None] {
+        assert_eq!(dropped(dispatch, 1_000_000, Settings::default()), 0, "{dispatch:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs a C compiler and valgrind; run `cargo xtask test`"]
+fn few_and_skewed_samples_cost_at_most_three_percent_more_than_guessing() {
+    for unit in [interpreter(), chain(1..60)] {
+        let exact = record(&Build::new(&unit, None, unguessed()).sandbox);
+        let exact = HashMap::<_, _>::from_iter(block_counts(&unit, &exact));
+        let guessed = instructions(&Build::new(&unit, None, Settings::default()).sandbox);
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..4 {
+            // A block is hit once in 200 runs, and some up to four times as often.
+            let sampled = unit.profile(|name, block| {
+                let (runs, skew) = (exact[&format!("block{block} of {name}")]?, random.u8(..=4));
+                Some((0..runs).filter(|_| random.u8(..200) < skew).count() as u64)
+            });
+            let with =
+                instructions(&Build::new(&unit, Some(&sampled), Settings::default()).sandbox);
+            assert!(with * 100 <= guessed * 103, "{with} {guessed}");
         }
     }
 }

@@ -149,6 +149,7 @@ impl Generator<'_> {
                 shaped.push((body, summary));
             }
         }
+        summary.dropped_variants = shaped.len() - 1;
         let is_weighed = shaped.len() > 1;
         let finished = shaped.into_iter().map(|it| self.finish(root, it, &marks, is_weighed));
         let mut finished = finished.collect::<ModuleResult<Vec<_>>>()?;

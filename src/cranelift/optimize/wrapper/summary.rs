@@ -31,6 +31,8 @@ pub struct Summary {
     pub threaded_jumps: usize,
     /// How many cases are tested before their jump table.
     pub tested_cases: usize,
+    /// How many more [variants](super::Pass::Variants) it compiled than it kept.
+    pub dropped_variants: usize,
     /// How many functions count as hot.
     pub hot: usize,
     /// How many functions are not expected to run.
@@ -104,6 +106,7 @@ impl Summary {
         self.promoted_calls += function.promoted_calls;
         self.threaded_jumps += function.threaded_jumps;
         self.tested_cases += function.tested_cases;
+        self.dropped_variants += function.dropped_variants;
         self.snapshots.append(&mut function.snapshots);
     }
 }
@@ -131,6 +134,7 @@ impl fmt::Display for Summary {
         writeln!(out, "inlined calls: {} ({} indirect)", self.inlined_calls, self.promoted_calls)?;
         writeln!(out, "threaded jumps: {}", self.threaded_jumps)?;
         writeln!(out, "cases tested before their table: {}", self.tested_cases)?;
+        writeln!(out, "variants compiled and dropped: {}", self.dropped_variants)?;
         write!(out, "placed: {hot} hot, {unlikely} unlikely")?;
         self.left_alone.iter().try_for_each(|function| write!(out, "\n{function}"))
     }
